@@ -1,0 +1,1 @@
+"""Pure tensor functions under the layers. Images here are always channels-last."""

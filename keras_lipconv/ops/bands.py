@@ -1,0 +1,112 @@
+"""The band convolution of orthogonal mode: transform, one product per band, transform back."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from keras import ops
+
+from keras_lipconv.aliases import Pair, Tensor
+from keras_lipconv.ops.band_plan import BandPlan, band_plan
+from keras_lipconv.ops.orthogonalize import orthogonalize, orthogonalize_complex
+from keras_lipconv.ops.padding import zero_pad
+from keras_lipconv.ops.tensors import constant_like, dtype_of, mix_channels, split_by_sizes
+
+
+def transform_size(image_size: Pair, kernel_size: Pair, padding: str) -> Pair:
+    """Return the size at which the transform runs: with its zero border, if there is one."""
+    if padding == "circular":
+        return image_size
+    return image_size[0] + kernel_size[0] - 1, image_size[1] + kernel_size[1] - 1
+
+
+def padded_plan(image_size: Pair, kernel_size: Pair, k: int, padding: str) -> BandPlan:
+    """Return the plan that `band_conv` needs for this image and padding."""
+    return band_plan(transform_size(image_size, kernel_size, padding), kernel_size, k)
+
+
+def band_matrices(proxy: Tensor, plan: BandPlan, t: int | None) -> list[Tensor]:
+    """Orthogonalise the proxy matrices that `plan` uses.
+
+    Returns one matrix per group of the plan: W for a real band, Re W and Im W for a complex one.
+    """
+    real = [band.real for band in plan.bands if band.imag is None]
+    paired = [band for band in plan.bands if band.imag is not None]
+    matrices = list(ops.unstack(orthogonalize(_select(proxy, real), t)))
+    if paired:
+        first, second = (_select(proxy, indices) for indices in zip(*paired, strict=True))
+        parts = map(ops.unstack, orthogonalize_complex(first, second, t))
+        matrices += [matrix for both in zip(*parts, strict=True) for matrix in both]
+    return matrices
+
+
+def band_conv(
+    x: Tensor, matrices: Sequence[Tensor], plan: BandPlan, kernel_size: Pair, padding: str
+) -> Tensor:
+    """Multiply each frequency of `x` by its band's matrix."""
+    matrices = [ops.cast(matrix, dtype_of(x)) for matrix in matrices]
+    if padding == "circular":
+        return _circular(x, matrices, plan)
+    rows, columns = (size // 2 for size in kernel_size)
+    y = _circular(zero_pad(x, (rows, rows), (columns, columns)), matrices, plan)
+    if padding == "valid":
+        rows, columns = 2 * rows, 2 * columns
+    return y[:, rows : y.shape[1] - rows, columns : y.shape[2] - columns]
+
+
+def _select(proxy: Tensor, indices: Sequence[int]) -> Tensor:
+    if list(indices) == list(range(proxy.shape[0])):
+        return proxy
+    # Not a gather: TensorFlow would hand the optimiser a sparse gradient.
+    matrices = ops.unstack(proxy)
+    return ops.stack([matrices[index] for index in indices])
+
+
+def _circular(x: Tensor, matrices: Sequence[Tensor], plan: BandPlan) -> Tensor:
+    if not plan.stages:
+        return mix_channels(x, matrices[0])
+    groups = split_by_sizes(_analyse(x, plan), plan.sizes, 1)
+    pending = iter(zip(groups, matrices, strict=True))
+    outputs = []
+    for band in plan.bands:
+        cosines, real = next(pending)
+        if band.imag is None:
+            outputs.append(mix_channels(cosines, real))
+        else:
+            sines, imag = next(pending)
+            outputs.append(mix_channels(cosines, real) + mix_channels(sines, imag))
+            outputs.append(mix_channels(sines, real) - mix_channels(cosines, imag))
+    return _synthesise(ops.concatenate(outputs, 1), plan, x.shape[1], x.shape[2])
+
+
+def _analyse(x: Tensor, plan: BandPlan) -> Tensor:
+    _, height, width, channels = x.shape
+    stages = [constant_like(stage, x) for stage in plan.stages]
+    if plan.order is None:
+        return stages[0] @ ops.reshape(x, (-1, height * width, channels))
+    x = stages[0] @ ops.reshape(x, (-1, height, width * channels))
+    x = stages[1] @ ops.reshape(x, (-1, 2 * width, channels))
+    return _permute(ops.reshape(x, (-1, len(plan.order), channels)), plan.order)
+
+
+def _synthesise(y: Tensor, plan: BandPlan, height: int, width: int) -> Tensor:
+    channels = y.shape[-1]
+    stages = [constant_like(stage.T.copy(), y) for stage in plan.stages]
+    if plan.order is not None:
+        y = _permute(y, np.argsort(plan.order).astype("int32"))
+        y = stages[1] @ ops.reshape(y, (-1, 2 * width, channels))
+        y = ops.reshape(y, (-1, len(plan.stages[0]), width * channels))
+    return ops.reshape(stages[0] @ y, (-1, height, width, channels))
+
+
+def _permute(x: Tensor, order: np.ndarray) -> Tensor:
+    """Reorder axis 1. The gradient is the inverse gather, not autodiff's slow scatter."""
+
+    @ops.custom_gradient
+    def apply(x: Tensor) -> Tensor:
+        def gradient(*args: Tensor, upstream: Tensor = None) -> Tensor:
+            upstream = args[0] if upstream is None else upstream
+            return ops.take(upstream, np.argsort(order).astype("int32"), axis=1)
+
+        return ops.take(x, order, axis=1), gradient
+
+    return apply(x)

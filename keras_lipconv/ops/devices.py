@@ -1,0 +1,48 @@
+"""What the active backend computes on."""
+
+import contextlib
+from collections.abc import Iterator
+
+import keras
+
+
+def gpu_count() -> int:
+    """Return the number of GPUs that the active backend can use."""
+    backend = keras.backend.backend()
+    if backend == "tensorflow":
+        import tensorflow as tf
+
+        return len(tf.config.get_visible_devices("GPU"))
+    if backend == "jax":
+        import jax
+
+        return sum(device.platform == "gpu" for device in jax.local_devices())
+    if backend == "torch":
+        import torch
+
+        return int(torch.cuda.device_count())
+    return 0
+
+
+@contextlib.contextmanager
+def full_precision() -> Iterator[None]:
+    """Turn off TF32, with which a GPU rounds the factors of a float32 product to 10 bits."""
+    backend = keras.backend.backend()
+    with contextlib.ExitStack() as stack:
+        if backend == "tensorflow":
+            import tensorflow as tf
+
+            switch = tf.config.experimental.enable_tensor_float_32_execution
+            stack.callback(switch, tf.config.experimental.tensor_float_32_execution_enabled())
+            switch(False)
+        elif backend == "jax":
+            import jax
+
+            stack.enter_context(jax.default_matmul_precision("highest"))
+        elif backend == "torch":
+            import torch
+
+            for library in (torch.backends.cuda.matmul, torch.backends.cudnn):
+                stack.callback(setattr, library, "allow_tf32", library.allow_tf32)
+                library.allow_tf32 = False
+        yield

@@ -1,0 +1,137 @@
+"""Orthogonalisation by Newton iteration (ONI).
+
+ONI_t(Z) divides Z by its Frobenius norm, then maps every singular value x to
+1.5x - 0.5x^3, t times. The values rise to 1 from below, so every t gives a norm of at most 1.
+"""
+
+import math
+
+import numpy as np
+from keras import ops
+
+from keras_lipconv import arguments
+from keras_lipconv.aliases import Tensor
+from keras_lipconv.ops.devices import gpu_count
+from keras_lipconv.ops.tensors import at_least_float32, dtype_of, transposed
+
+METHODS = ("auto", "newton", "eigh")
+MAX_STEPS = 100
+
+# t steps amplify an eigenvalue's rounding error by up to 1.5^(2t). Up to these counts the
+# singular values stay far below 2, from where one plain step returns them to at most 1.
+_MAX_EIGH_STEPS = {"float32": 16, "float64": 36}
+
+
+def default_steps(side: int) -> int:
+    """Return the steps that converge from a near-orthogonal matrix with this smaller side."""
+    return math.ceil(math.log(math.sqrt(side), 1.5)) + 6
+
+
+def check_steps(t: int | None) -> int | None:
+    """Validate the `t` argument of a layer or a constraint."""
+    return arguments.optional_integer("t", t, 1, MAX_STEPS)
+
+
+def orthogonalize(matrices: Tensor, t: int | None = None, method: str = "auto") -> Tensor:
+    """Apply ONI_t to the last two axes, in float32 or better.
+
+    Args:
+        matrices: Tensor of shape `(..., m, n)`.
+        t: Newton steps. `None` means `default_steps(min(m, n))`.
+        method: `"newton"` uses matrix products, `"eigh"` one eigendecomposition whatever t
+            is, and `"auto"` the first on a GPU or for t below 3. They compute one function.
+
+    Example:
+        >>> w = ops.convert_to_numpy(orthogonalize(np.diag([3.0, 4.0]).astype("float32")))
+        >>> np.allclose(w, np.eye(2))
+        True
+    """
+    unit = _unit_frobenius(at_least_float32(matrices))
+    return _iterate(unit, check_steps(t) or default_steps(min(unit.shape[-2:])), method)
+
+
+def orthogonalize_complex(
+    real: Tensor, imag: Tensor, t: int | None = None, method: str = "auto"
+) -> tuple[Tensor, Tensor]:
+    """Return the real and imaginary parts of ONI_t(real + i imag), in real arithmetic."""
+    steps = check_steps(t) or default_steps(min(real.shape[-2:]))
+    top = _unit_frobenius(at_least_float32(ops.concatenate([real, imag], -1)))
+    real, imag = ops.split(top, 2, -1)
+    # [[A, B], [-B, A]] has each singular value of A + iB twice.
+    embedded = ops.concatenate([top, ops.concatenate([-imag, real], -1)], -2)
+    top, bottom = ops.split(_iterate(embedded, steps, method), 2, -2)
+    (a, b), (minus_b, a_again) = ops.split(top, 2, -1), ops.split(bottom, 2, -1)
+    # Rounding can part the two copies. Their mean is a convex mix, so it keeps the bound.
+    return 0.5 * (a + a_again), 0.5 * (b - minus_b)
+
+
+def _unit_frobenius(z: Tensor) -> Tensor:
+    # Scaling by the largest entry first keeps the squares from overflow and underflow.
+    peak = ops.stop_gradient(ops.max(ops.abs(z), axis=(-2, -1), keepdims=True))
+    vanishes = ops.cast(peak < 1e-30, dtype_of(z))
+    z = z * (1.0 / (peak + vanishes))
+    return z * (ops.sum(z * z, axis=(-2, -1), keepdims=True) + vanishes) ** -0.5
+
+
+def _iterate(v: Tensor, steps: int, method: str) -> Tensor:
+    if arguments.choice("method", method, METHODS) == "auto":
+        method = "newton" if steps < 3 or gpu_count() else "eigh"
+    tall = v.shape[-2] > v.shape[-1]
+    v = transposed(v) if tall else v
+    if method == "eigh":
+        at_once = min(steps, _MAX_EIGH_STEPS[dtype_of(v)])
+        v, steps = _steps_through_eigh(v, at_once), steps - at_once
+    for _ in range(steps):
+        v = _newton_step(v)
+    return transposed(v) if tall else v
+
+
+def _newton_step(v: Tensor) -> Tensor:
+    return 1.5 * v - (0.5 * (v @ transposed(v))) @ v
+
+
+def _steps_through_eigh(v: Tensor, steps: int) -> Tensor:
+    """Return b(VV')V, where b is the scalar form of `steps` Newton steps."""
+
+    @ops.custom_gradient
+    def apply(v: Tensor) -> Tensor:
+        gram = v @ transposed(v)
+        # `eigh` raises on NaN. This way a diverged proxy gives NaN, like any other layer.
+        values, vectors = ops.eigh(ops.where(ops.isfinite(gram), gram, ops.zeros_like(gram)))
+        values = ops.abs(values)
+        last_but_one, gain, slope = _scalar_steps(values, steps)
+        rotated = transposed(vectors) @ v
+
+        def gradient(*args: Tensor, upstream: Tensor = None) -> Tensor:
+            upstream = transposed(vectors) @ (args[0] if upstream is None else upstream)
+            inner = upstream @ transposed(rotated)
+            inner = _divided_differences(values, gain, slope, steps) * (inner + transposed(inner))
+            return vectors @ (gain[..., None] * upstream + inner @ rotated)
+
+        # The last step is a plain one: it caps the norm at 1 whatever `eigh` rounded.
+        return _newton_step((vectors * last_but_one[..., None, :]) @ rotated), gradient
+
+    return apply(v)
+
+
+def _scalar_steps(values: Tensor, steps: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Return b after `steps - 1` steps, b after `steps`, and the derivative of the latter."""
+    gain = previous = square_slope = ops.ones_like(values)
+    square, log_slope = values, ops.zeros_like(values)
+    for _ in range(steps):
+        factor = 1.5 - 0.5 * square
+        log_slope = log_slope - 0.5 * square_slope / factor
+        square_slope = square_slope * factor * (factor - square)
+        square = square * factor * factor
+        previous, gain = gain, gain * factor
+    return previous, gain, gain * log_slope
+
+
+def _divided_differences(values: Tensor, gain: Tensor, slope: Tensor, steps: int) -> Tensor:
+    """Return (b_i - b_j) / (l_i - l_j), or the mean derivative where l_i and l_j meet."""
+    gap = values[..., None] - values[..., None, :]
+    # b varies on the scale of l + 1.5^(-2t); the cube root balances rounding and truncation.
+    scale = values[..., None] + values[..., None, :] + 1.5 ** (-2 * steps)
+    meet = ops.abs(gap) <= 0.5 * float(np.finfo(dtype_of(values)).eps) ** (1 / 3) * scale
+    quotient = (gain[..., None] - gain[..., None, :]) / ops.where(meet, scale, gap)
+    return ops.where(meet, 0.5 * (slope[..., None] + slope[..., None, :]), quotient)

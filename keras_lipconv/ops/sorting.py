@@ -1,0 +1,24 @@
+"""Activations that only reorder their input."""
+
+from keras import ops
+
+from keras_lipconv.aliases import Tensor
+
+
+def max_min(x: Tensor, axis: int = -1) -> Tensor:
+    """Pair entry i with entry i + n/2 along `axis`; return all maxima, then all minima."""
+
+    @ops.custom_gradient
+    def apply(x: Tensor) -> Tensor:
+        first, second = ops.split(x, 2, axis)
+
+        # Autodiff would merge or halve the gradients at a tie. This is always a permutation.
+        def gradient(*args: Tensor, upstream: Tensor = None) -> Tensor:
+            high, low = ops.split(args[0] if upstream is None else upstream, 2, axis)
+            kept = first >= second
+            return ops.concatenate([ops.where(kept, high, low), ops.where(kept, low, high)], axis)
+
+        pieces = [ops.maximum(first, second), ops.minimum(first, second)]
+        return ops.concatenate(pieces, axis), gradient
+
+    return apply(x)

@@ -1,0 +1,58 @@
+"""Small tensor helpers.
+
+The package uses Python's operators (`@`, `*`, `+`) on tensors: unlike their `keras.ops`
+twins they keep float64 on every backend, and they trace faster.
+"""
+
+import itertools
+from collections.abc import Sequence
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_lipconv.aliases import Tensor
+
+
+def dtype_of(x: Tensor) -> str:
+    """Return a tensor's dtype as a string."""
+    return keras.backend.standardize_dtype(x.dtype)
+
+
+def constant_like(value: Tensor, x: Tensor) -> Tensor:
+    """Return an array as a tensor of `x`'s dtype."""
+    return ops.convert_to_tensor(value, dtype_of(x))
+
+
+def at_least_float32(x: Tensor) -> Tensor:
+    """Return `x` as a float32 tensor, or a float64 one if it is that already."""
+    x = ops.convert_to_tensor(x)
+    return x if dtype_of(x) == "float64" else ops.cast(x, "float32")
+
+
+def transposed(x: Tensor) -> Tensor:
+    """Swap the last two axes."""
+    rank = len(x.shape)
+    return ops.transpose(x, (*range(rank - 2), rank - 1, rank - 2))
+
+
+def mix_channels(x: Tensor, matrix: Tensor) -> Tensor:
+    """Multiply the last axis by `matrix`, as one product and not one per leading index."""
+    leading = ops.shape(x)[1:-1]
+    product = ops.reshape(x, (-1, matrix.shape[0])) @ matrix
+    return ops.reshape(product, (-1, *leading, matrix.shape[1]))
+
+
+def split_by_sizes(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
+    """Split `x` into pieces of the given sizes."""
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        # `ops.split` loses the pieces' static shapes here, which XLA and the exporters need.
+        return tf.split(x, list(sizes), axis)
+    return list(ops.split(x, list(itertools.accumulate(sizes))[:-1], axis)) if sizes[1:] else [x]
+
+
+def to_float64(x: Tensor) -> np.ndarray:
+    """Return a tensor, a variable or an array as a NumPy float64 array."""
+    return np.asarray(ops.convert_to_numpy(x), dtype="float64")
