@@ -1,0 +1,47 @@
+"""Starting points for proxies and factors."""
+
+import keras
+from keras import ops
+
+from keras_lipconv import arguments
+from keras_lipconv.aliases import Config, Shape, Tensor
+
+__all__ = ["SharedOrthogonal"]
+
+
+@keras.saving.register_keras_serializable("keras_lipconv")
+class SharedOrthogonal(keras.initializers.Initializer):
+    """One random orthogonal matrix, repeated with noise: the start of `COCKConv2D`.
+
+    The layer so begins close to an orthogonal 1x1 convolution, and its Newton steps converge.
+
+    Args:
+        noise: Standard deviation of the noise, relative to the size of the matrix's entries.
+        shared: How many of the leading matrices hold the orthogonal one; the others are noise
+            alone. `None` means all, but for the imaginary parts of a `COCKConv2D`.
+        seed: Integer that makes the values repeatable.
+
+    Example:
+        >>> tuple(SharedOrthogonal(noise=0.1, seed=0)((5, 16, 32)).shape)
+        (5, 16, 32)
+    """
+
+    def __init__(self, noise: float = 0.2, shared: int | None = None, seed: int | None = None):
+        self.noise = arguments.number("noise", noise)
+        self.shared = arguments.optional_integer("shared", shared)
+        self.seed = arguments.optional_integer("seed", seed, 0)
+
+    def __call__(self, shape: Shape, dtype: str | None = None) -> Tensor:
+        if len(shape) not in (2, 3):
+            raise arguments.invalid("shape", "(rows, columns) or (k, rows, columns)", shape)
+        matrix = keras.initializers.Orthogonal(seed=self.seed)(shape[-2:], "float32")
+        if len(shape) == 3:
+            holds = ops.cast(ops.arange(shape[0]) < (self.shared or shape[0]), "float32")
+            matrix = holds[:, None, None] * matrix
+        deviation = self.noise * max(shape[-2:]) ** -0.5
+        seed = None if self.seed is None else self.seed + 1
+        noise = keras.initializers.RandomNormal(0.0, deviation, seed)(shape, "float32")
+        return ops.cast(matrix + noise, dtype or keras.config.floatx())
+
+    def get_config(self) -> Config:
+        return {"noise": self.noise, "shared": self.shared, "seed": self.seed}

@@ -1,0 +1,98 @@
+"""What the layers share: a format version, a bias and an activation."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_lipconv.aliases import Config, Shape, Tensor
+from keras_lipconv.formats import FORMAT, check_format
+
+register = keras.saving.register_keras_serializable("keras_lipconv")
+
+_WEIGHT_OPTIONS = {
+    "initializer": keras.initializers,
+    "regularizer": keras.regularizers,
+    "constraint": keras.constraints,
+}
+
+
+class VersionedLayer(keras.layers.Layer):
+    """A layer whose config carries the format version."""
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "format": FORMAT}
+
+    @classmethod
+    def from_config(cls, config: Config) -> Any:
+        config = dict(config)
+        check_format(config.pop("format", FORMAT), f"Layer {config.get('name')!r}")
+        return cls(**config)
+
+
+class AffineLayer(VersionedLayer):
+    """A linear map of the channels, then a bias and an activation."""
+
+    def __init__(
+        self,
+        *,
+        activation: Any,
+        use_bias: bool,
+        bias_initializer: Any = "zeros",
+        bias_regularizer: Any = None,
+        bias_constraint: Any = None,
+        **kwargs: Any,
+    ):
+        super().__init__(**kwargs)
+        self.activation = keras.activations.get(activation)
+        self.use_bias = bool(use_bias)
+        self.bias = None
+        self._weight_names: tuple[str, ...] = ()
+        self._declare("bias", bias_initializer, bias_regularizer, bias_constraint)
+
+    def _declare(self, name: str, initializer: Any, regularizer: Any, constraint: Any) -> None:
+        """Keep a weight's options as `<name>_initializer` and so on, and in the config."""
+        values = (initializer, regularizer, constraint)
+        for (option, module), value in zip(_WEIGHT_OPTIONS.items(), values, strict=True):
+            setattr(self, f"{name}_{option}", module.get(value))
+        self._weight_names = (*self._weight_names, name)
+
+    def _add_declared(self, name: str, shape: Shape, **overrides: Any) -> keras.Variable:
+        """Create a declared weight. Mixed precision leaves it alone unless `autocast` is set."""
+        options = {option: getattr(self, f"{name}_{option}") for option in _WEIGHT_OPTIONS}
+        return self.add_weight(
+            shape=shape, **{"name": name, "autocast": False, **options, **overrides}
+        )
+
+    def _build_bias(self, size: int) -> None:
+        if self.use_bias:
+            self.bias = self._add_declared("bias", (size,))
+
+    def _add_bias(self, outputs: Tensor) -> Tensor:
+        return outputs + ops.cast(self.bias, self.compute_dtype) if self.use_bias else outputs
+
+    def _input_channels(self, input_shape: Shape, axis: int) -> int:
+        if input_shape[axis] is None:
+            raise ValueError(
+                f"Layer {self.name!r} needs a known number of input channels. "
+                f"Received: input_shape={tuple(input_shape)}"
+            )
+        return int(input_shape[axis])
+
+    def _require_built(self) -> None:
+        if not self.built:
+            raise AttributeError(f"Layer {self.name!r} has no kernel until it is built.")
+
+    def _frozen(self, layer_class: type, weights: list[Tensor], **options: Any) -> Any:
+        """Return an unbuilt fixed twin of this layer, and the weights to give it."""
+        layer = layer_class(activation=self.activation, use_bias=self.use_bias, **options)
+        return layer, [*weights, *([self.bias] if self.use_bias else [])]
+
+    def get_config(self) -> Config:
+        config = super().get_config()
+        config["activation"] = keras.activations.serialize(self.activation)
+        config["use_bias"] = self.use_bias
+        for name in self._weight_names:
+            for option, module in _WEIGHT_OPTIONS.items():
+                config[f"{name}_{option}"] = module.serialize(getattr(self, f"{name}_{option}"))
+        return config

@@ -1,0 +1,35 @@
+"""Argument checks and the input stage that the zoo's models share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_lipconv import arguments
+from keras_lipconv.aliases import Shape, Tensor
+
+
+def image_input(input_shape: Shape, mean: Any, std: Any) -> tuple[Tensor, Tensor]:
+    """Return a channels-last input for pixels in [0, 1], and its normalised form."""
+    if not isinstance(input_shape, Sequence) or len(input_shape) != 3:
+        raise arguments.invalid("input_shape", "(height, width, channels)", input_shape)
+    *sizes, channels = input_shape
+    sizes = [arguments.optional_integer("input_shape", size) for size in sizes]
+    inputs = keras.Input((*sizes, arguments.integer("input_shape", channels)), name="pixels")
+    for name, value in (("mean", mean), ("std", std)):
+        if np.shape(value) not in ((), (channels,)) or not np.isfinite(value).all():
+            raise arguments.invalid(name, "one finite number, or one per channel", value)
+    if np.min(std) <= 0:
+        raise arguments.invalid("std", "above 0", std)
+    scale, offset = 1 / np.asarray(std), -np.asarray(mean) / np.asarray(std)
+    return inputs, keras.layers.Rescaling(scale.tolist(), offset.tolist(), name="normalize")(inputs)
+
+
+def per_layer(name: str, value: Any, count: int) -> list[Any]:
+    """Return one value per layer, from one value for all or a sequence."""
+    if np.ndim(value) == 0:
+        return [value] * count
+    if len(value) != count:
+        raise arguments.invalid(name, f"one value, or one for each of the {count} layers", value)
+    return list(value)

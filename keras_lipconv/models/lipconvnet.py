@@ -1,0 +1,108 @@
+"""LipConvNet, the standard network for certified L2 robustness."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_lipconv import arguments, layers
+from keras_lipconv.aliases import Shape, Tensor
+from keras_lipconv.models.common import image_input, per_layer
+from keras_lipconv.ops.band_plan import smallest_equivalent_k
+from keras_lipconv.ops.bands import transform_size
+
+STAGES = 5
+DEPTHS = range(5, 41, STAGES)
+CONVS = ("cock",)
+HEADS = {"orthogonal": layers.OrthogonalDense, "unit_row": layers.UnitRowDense}
+
+
+def LipConvNet(
+    depth: int = 5,
+    *,
+    width: int = 32,
+    input_shape: Shape = (32, 32, 3),
+    classes: int = 10,
+    conv: str = "cock",
+    k: int | Sequence[int | None] | None = None,
+    t: int | Sequence[int | None] | None = None,
+    mode: str = "orthogonal",
+    kernel_size: int = 3,
+    padding: str = "circular",
+    head: str = "orthogonal",
+    mean: Any = 0.5,
+    std: Any = 1.0,
+    name: str | None = None,
+) -> keras.Model:
+    """Build a LipConvNet that maps pixels in [0, 1] to logits.
+
+    It has five stages of `depth / 5` convolutions, each followed by `MaxMin`. A stage's last
+    layer halves the sides and doubles the channels, and the very last one is 1x1.
+
+    Args:
+        depth: Number of convolutions: 5, 10, ..., 40.
+        width: Channels of the first stage, an even number. 32 is the published network.
+        input_shape: (height, width, channels), of any size. A side of 1 is not halved again.
+        classes: Number of logits.
+        conv: The kind of convolution: `"cock"`.
+        k: One value for all 3x3 layers, or one per layer. `None` gives each layer the least k
+            with a matrix for every conjugate class that its map has.
+        t: Newton steps: one value, or one per layer.
+        mode: As in `COCKConv2D`.
+        kernel_size: Side of every kernel but the last.
+        padding: `"circular"` or `"same"`.
+        head: `"orthogonal"` (`OrthogonalDense`) or `"unit_row"` (`UnitRowDense`).
+        mean: Subtracted from the pixels inside the model: one number, or one per channel.
+        std: Divides them after that, which multiplies the Lipschitz bound by `1 / min(std)`.
+        name: The model's name.
+
+    Example:
+        >>> LipConvNet(5, width=4, input_shape=(28, 28, 1), k=[5, 5, 3, 2, 1]).output_shape
+        (None, 10)
+    """
+    if depth not in DEPTHS:
+        raise arguments.invalid("depth", "one of 5, 10, 15, 20, 25, 30, 35, 40", depth)
+    if arguments.integer("width", width, 2) % 2:
+        raise arguments.invalid("width", "even, because MaxMin pairs the channels", width)
+    arguments.choice("conv", conv, CONVS)
+    arguments.choice("padding", padding, ("circular", "same"))
+    head_class = HEADS[arguments.choice("head", head, HEADS)]
+    ks, ts = per_layer("k", k, depth), per_layer("t", t, depth)
+    if np.ndim(k) == 0:
+        ks[-1] = 1
+    inputs, x = image_input(input_shape, mean, std)
+    if None in input_shape:
+        raise arguments.invalid("input_shape", "fully known in LipConvNet", input_shape)
+
+    for index in range(depth):
+        stage, position = divmod(index, depth // STAGES)
+        reduces = position == depth // STAGES - 1
+        x = _cock_layer(
+            x,
+            filters=width * 2 ** (stage + reduces),
+            kernel_size=1 if index == depth - 1 else kernel_size,
+            reduces=reduces,
+            padding=padding,
+            k=ks[index],
+            t=ts[index],
+            mode=mode,
+            name=f"conv_{index + 1}",
+        )
+        x = layers.MaxMin(name=f"max_min_{index + 1}")(x)
+    x = keras.layers.Flatten(data_format="channels_last", name="flatten")(x)
+    logits = head_class(arguments.integer("classes", classes), name="logits")(x)
+    return keras.Model(inputs, logits, name=name or f"lipconvnet_{depth}")
+
+
+def _cock_layer(x: Tensor, *, reduces: bool, k: int | None, **options: Any) -> Tensor:
+    sizes = x.shape[1:3]
+    strides = tuple(2 if reduces and size > 1 else 1 for size in sizes)
+    if k is None and options["mode"] == "orthogonal":
+        kernel_size = arguments.pair("kernel_size", options["kernel_size"])
+        if all(size % 2 for size in kernel_size):  # The layer explains an even size.
+            folded = (-(-sizes[0] // strides[0]), -(-sizes[1] // strides[1]))
+            k = smallest_equivalent_k(
+                transform_size(folded, kernel_size, options["padding"]), kernel_size
+            )
+    return layers.COCKConv2D(strides=strides, k=k, data_format="channels_last", **options)(x)
