@@ -1,0 +1,19 @@
+"""Lipschitz bounds from real weights, and the certificates that follow from them."""
+
+from keras_lipconv.certification import own_rules, shape_rules, stock_rules  # noqa: F401
+from keras_lipconv.certification.certificate import Certificate, radius_from_margin
+from keras_lipconv.certification.certifier import Certifier, certify
+from keras_lipconv.certification.registry import NoBoundError, register_bound
+from keras_lipconv.certification.walk import LayerBound, layer_bounds, lipschitz_bound
+
+__all__ = [
+    "Certificate",
+    "Certifier",
+    "LayerBound",
+    "NoBoundError",
+    "certify",
+    "layer_bounds",
+    "lipschitz_bound",
+    "radius_from_margin",
+    "register_bound",
+]

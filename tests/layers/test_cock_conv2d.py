@@ -1,0 +1,210 @@
+import warnings
+
+import keras
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import keras_lipconv as klc
+from keras_lipconv.layers import cock_conv2d
+from tests import oracles
+from tests.oracles import array, model_of, normal, randomized, singular_values
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*not 1-Lipschitz")
+MODES = ["orthogonal", "compact", "paper"]
+
+
+@pytest.mark.parametrize("k", range(1, 10))
+@pytest.mark.parametrize("size", [(1, 1), (2, 2), (1, 4), (6, 6), (7, 5), (12, 10), (9, 11)])
+def test_orthogonal_mode_equals_a_loop_over_the_fft(k, size):
+    layer = randomized(klc.COCKConv2D(2, k=k, t=4, use_bias=False), (*size, 3))
+    x = normal(2, *size, 3)
+    expected = oracles.band_conv_by_fft(array(x), array(layer.proxy), 4)
+    np.testing.assert_allclose(array(layer(x)), expected, atol=2e-5)
+
+
+@pytest.mark.parametrize("k", range(1, 10))
+@pytest.mark.parametrize("mode", ["compact", "paper"])
+def test_kernel_is_the_inverse_dft(mode, k):
+    layer = randomized(klc.COCKConv2D(2, k=k, t=4, mode=mode), (5, 4, 3))
+    kernel = oracles.kernel_by_ifft(array(layer.proxy), 4, paper=mode == "paper")
+    np.testing.assert_allclose(array(layer.kernel), kernel, atol=1e-5)
+    x = normal(2, 5, 4, 3)
+    expected = oracles.conv_by_loop(array(x), kernel, padding="circular") + array(layer.bias)
+    np.testing.assert_allclose(array(layer(x)), expected, atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("shape", "filters", "options"),
+    [
+        *[((6, 6, 4), 4, {"k": k}) for k in range(1, 10)],
+        ((7, 5, 3), 6, {"k": 9}),
+        ((10, 9, 6), 2, {"k": 7}),
+        ((8, 6, 2), 8, {"strides": 2}),
+        ((6, 6, 2), 4, {"strides": (1, 3)}),
+        ((2, 2, 4), 4, {"kernel_size": 5, "k": 25}),
+        ((9, 10, 2), 2, {"kernel_size": 5, "k": 20}),
+        ((8, 8, 2), 2, {"kernel_size": (3, 7)}),
+        ((3, 3, 64), 64, {"k": 9}),
+        ((4, 5, 6), 4, {"data_format": "channels_first"}),
+    ],
+)
+def test_fresh_orthogonal_layer_has_all_singular_values_one(shape, filters, options):
+    values = singular_values(klc.COCKConv2D(filters, **options), shape)
+    np.testing.assert_allclose(values, 1, atol=1e-4)
+
+
+@pytest.mark.parametrize("size", [(6, 5), (10, 12)])
+def test_orthogonal_mode_is_shift_equivariant(size):
+    layer = randomized(klc.COCKConv2D(3, 5, k=22), (*size, 3))
+    x = normal(2, *size, 3)
+    shifted = array(layer(np.roll(x, (1, 3), (1, 2))))
+    np.testing.assert_allclose(shifted, np.roll(array(layer(x)), (1, 3), (1, 2)), atol=1e-5)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@given(
+    size=st.tuples(st.integers(1, 9), st.integers(1, 9)),
+    kernel_size=st.sampled_from([1, 3, 5]),
+    strides=st.integers(1, 2),
+    padding=st.sampled_from(["circular", "same", "valid"]),
+    t=st.sampled_from([1, 3, 9, 30]),
+    data=st.data(),
+)
+def test_any_proxy_stays_under_its_bound(mode, size, kernel_size, strides, padding, t, data):
+    if padding == "valid":
+        strides, size = 1, tuple(max(n, kernel_size) for n in size)
+    k = data.draw(st.integers(1, kernel_size**2))
+    shape = (*size, 2)
+    layer = randomized(
+        klc.COCKConv2D(3, kernel_size, strides, padding, k=k, t=t, mode=mode), shape, k
+    )
+    layer.bias.assign(np.zeros(3))
+    stock = keras.layers.Conv2D(3, kernel_size, strides, "valid" if padding == "valid" else "same")
+    expected_shape = stock.compute_output_shape((2, *shape))
+    assert tuple(layer(normal(2, *shape)).shape) == expected_shape
+    assert layer.compute_output_shape((2, *shape)) == expected_shape
+    bound = klc.lipschitz_bound(model_of(shape, layer))
+    assert singular_values(layer, shape)[0] <= bound * (1 + 1e-6)  # The responses are float32.
+    assert mode == "paper" or bound <= 1 + 1e-4
+
+
+@pytest.mark.parametrize("k", [5, 9])
+def test_paper_mode_exceeds_one_and_its_bound_is_tight(k):
+    layer = randomized(klc.COCKConv2D(4, k=k, mode="paper"), (8, 8, 4))
+    norm = singular_values(layer, (8, 8, 4))[0]
+    assert 1.2 < norm <= klc.lipschitz_bound(model_of((8, 8, 4), layer)) * (1 + 1e-6) <= 1.01 * norm
+
+
+def test_paper_mode_warns_once():
+    cock_conv2d._warn_about_paper_mode.cache_clear()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        klc.COCKConv2D(2, mode="paper"), klc.COCKConv2D(2, mode="paper")
+    assert ["not 1-Lipschitz" in str(warning.message) for warning in caught] == [True]
+
+
+@pytest.mark.parametrize(("padding", "crop"), [("same", 1), ("valid", 2)])
+def test_zero_padding_pads_applies_and_crops(padding, crop):
+    layer = randomized(klc.COCKConv2D(2, padding=padding, k=9, t=4, use_bias=False), (5, 6, 2))
+    x = normal(1, 5, 6, 2)
+    full = oracles.band_conv_by_fft(
+        np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]), array(layer.proxy), 4
+    )
+    np.testing.assert_allclose(array(layer(x)), full[:, crop:-crop, crop:-crop], atol=1e-5)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_channels_first_is_the_transpose(mode):
+    last = randomized(klc.COCKConv2D(4, strides=2, mode=mode), (7, 6, 3))
+    first = randomized(
+        klc.COCKConv2D(4, strides=2, mode=mode, data_format="channels_first"), (3, 7, 6)
+    )
+    x = normal(2, 7, 6, 3)
+    actual = array(first(x.transpose(0, 3, 1, 2))).transpose(0, 2, 3, 1)
+    np.testing.assert_allclose(actual, array(last(x)), atol=1e-6)
+
+
+@pytest.mark.parametrize("strides", [1, 2])
+def test_compact_mode_takes_unknown_sizes(strides):
+    layer = klc.COCKConv2D(3, 5, strides, mode="compact")
+    model = model_of((None, None, 2), layer)
+    for size in (1, 4, 7):
+        x = normal(2, size, size + 1, 2)
+        np.testing.assert_allclose(model.predict_on_batch(x), array(layer(x)), atol=1e-5)
+    assert singular_values(layer, (9, 9, 2))[0] <= klc.lipschitz_bound(model) < 1.01
+
+
+def test_compact_mode_dilates():
+    layer = klc.COCKConv2D(2, mode="compact", dilation_rate=2)
+    x = normal(1, 5, 6, 2)
+    actual = array(layer(x))
+    expected = oracles.conv_by_loop(x, array(layer.kernel), padding="circular", dilation=(2, 2))
+    np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+
+@oracles.needs_float64
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("size", [(4, 4), (9, 8)])
+def test_gradients_match_finite_differences(mode, size):
+    layer = klc.COCKConv2D(2, k=7, mode=mode, dtype="float64", use_bias=False)
+    x, weights = array(normal(1, *size, 2)), array(normal(1, *size, 2, seed=1))
+    layer(x)
+    proxy = array(layer.proxy)
+
+    def loss(proxy, x):
+        return keras.ops.sum(layer.stateless_call([proxy], [], x)[0] * weights)
+
+    for function, point in ((lambda p: loss(p, x), proxy), (lambda x: loss(proxy, x), x)):
+        direction = array(normal(*point.shape, seed=3))
+        slope = (function(point + 1e-6 * direction) - function(point - 1e-6 * direction)) / 2e-6
+        assert np.sum(oracles.gradient(function, point) * direction) == pytest.approx(
+            float(slope), rel=1e-6
+        )
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ({"k": 0}, "`k` must be an integer from 1 to 9"),
+        ({"k": 10}, "k=10"),
+        ({"k": 2.5}, "k=2.5"),
+        ({"t": 0}, "`t`"),
+        ({"t": True}, "`t`"),
+        ({"kernel_size": 4}, "`kernel_size` must be odd"),
+        ({"kernel_size": -1}, "`kernel_size`"),
+        ({"filters": 0}, "`filters`"),
+        ({"mode": "fast"}, "`mode`"),
+        ({"padding": "reflect"}, "`padding`"),
+        ({"padding": "valid", "strides": 2}, "`strides`"),
+        ({"dilation_rate": 2}, "`dilation_rate`"),
+        ({"groups": 2}, "`groups`"),
+        ({"data_format": "nchw"}, "`data_format`"),
+    ],
+)
+def test_bad_arguments_are_named(options, named):
+    with pytest.raises(ValueError, match=named):
+        klc.COCKConv2D(**{"filters": 4, **options})
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [
+        ((None, None, 3), "mode='compact'"),
+        ((8, 3), "4 axes"),
+        ((8, 8, None), "channels"),
+        ((2, 8, 3), "at least 3x3"),
+    ],
+)
+def test_bad_shapes_are_named(shape, message):
+    with pytest.raises(ValueError, match=message):
+        klc.COCKConv2D(4, padding="valid")(keras.Input(shape))
+
+
+def test_imaginary_parts_start_as_noise():
+    layer = klc.COCKConv2D(32, k=9)
+    layer.build((None, 4, 4, 32))
+    norms = np.linalg.norm(array(layer.proxy), axis=(1, 2)) / np.sqrt(32)
+    np.testing.assert_allclose(norms, [1.02] * 5 + [0.2] * 4, atol=0.03)
+    assert np.linalg.norm(array(layer.proxy[0] - layer.proxy[4])) / np.sqrt(32) < 0.35

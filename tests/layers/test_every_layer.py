@@ -1,0 +1,76 @@
+"""What must hold for each layer with weights."""
+
+import keras
+import numpy as np
+import pytest
+
+import keras_lipconv as klc
+from keras_lipconv import layers
+from tests import oracles
+from tests.oracles import array, model_of, normal, randomized
+
+SHAPE = (9, 8, 4)
+LAYERS = {
+    "orthogonal": lambda **kw: layers.COCKConv2D(4, k=7, **kw),
+    "compact": lambda **kw: layers.COCKConv2D(4, strides=2, k=7, mode="compact", **kw),
+    "paper": lambda **kw: layers.COCKConv2D(4, padding="same", mode="paper", **kw),
+    "circular": lambda **kw: layers.CircularConv2D(4, activation="relu", **kw),
+    "orthogonal_dense": lambda **kw: layers.OrthogonalDense(3, t=5, **kw),
+    "unit_row": lambda **kw: layers.UnitRowDense(3, use_bias=False, **kw),
+}
+pytestmark = [
+    pytest.mark.parametrize("make", LAYERS.values(), ids=LAYERS),
+    pytest.mark.filterwarnings("ignore:.*not 1-Lipschitz"),
+]
+
+
+def test_saves_loads_and_freezes(make, tmp_path):
+    model = model_of(SHAPE, randomized(make(), SHAPE))
+    x = normal(3, *SHAPE)
+    expected = array(model(x))
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    klc.to_inference_model(loaded).save(tmp_path / "frozen.keras")  # Before any forward pass.
+    frozen = keras.saving.load_model(tmp_path / "frozen.keras")
+    np.testing.assert_array_equal(array(loaded(x)), expected)
+    np.testing.assert_allclose(array(frozen(x)), expected, rtol=1e-5, atol=1e-4)
+    assert not any("proxy" in weight.path for weight in frozen.weights)
+    assert model.output_shape[1:] == expected.shape[1:]
+
+
+def test_later_formats_are_refused(make):
+    layer = make()
+    assert layer.get_config()["format"] == 1
+    with pytest.raises(ValueError, match="Upgrade keras-lipconv"):
+        type(layer).from_config({**layer.get_config(), "format": 2})
+
+
+@pytest.mark.parametrize("xla", [False, pytest.param(True, marks=oracles.tensorflow_only)])
+def test_nothing_goes_stale_when_weights_change(make, xla):
+    model, x = model_of(SHAPE, make()), normal(3, *SHAPE)
+    model.compile(jit_compile=xla)
+    before, snapshot = model.predict_on_batch(x), klc.to_inference_model(model)
+    fresh = model_of(SHAPE, randomized(make(), SHAPE))
+    model.set_weights(fresh.get_weights())
+    np.testing.assert_allclose(model.predict_on_batch(x), array(fresh(x)), rtol=1e-5, atol=1e-4)
+    np.testing.assert_allclose(array(snapshot(x)), before, rtol=1e-5, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "policy",
+    ["mixed_float16", "mixed_bfloat16", pytest.param("float64", marks=oracles.needs_float64)],
+)
+def test_one_step_in_other_precisions(make, policy):
+    model = model_of(SHAPE, make(dtype=policy))
+    x = normal(4, *SHAPE)
+    before = model.get_weights()
+    model.compile(keras.optimizers.SGD(0.1), "mse")
+    assert np.isfinite(model.train_on_batch(x, normal(4, *model.output_shape[1:], seed=1)))
+    assert not np.array_equal(model.get_weights()[0], before[0])
+    assert keras.backend.standardize_dtype(model(x).dtype) == policy.removeprefix("mixed_")
+    exact = model_of(SHAPE, make())
+    exact.set_weights(model.get_weights())
+    # Equal to 1e-5 only if orthogonalisation ran in float32 or better.
+    bound = klc.lipschitz_bound(model)
+    assert bound == pytest.approx(klc.lipschitz_bound(exact), rel=1e-5)
+    assert oracles.jacobian_norm(exact, x[0]) <= bound * (1 + 1e-5)
