@@ -1,12 +1,13 @@
 """Starting points for proxies and factors."""
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_lipconv import arguments
 from keras_lipconv.aliases import Config, Shape, Tensor
 
-__all__ = ["SharedOrthogonal"]
+__all__ = ["OrthonormalFactors", "SharedOrthogonal"]
 
 
 @keras.saving.register_keras_serializable("keras_lipconv")
@@ -45,3 +46,38 @@ class SharedOrthogonal(keras.initializers.Initializer):
 
     def get_config(self) -> Config:
         return {"noise": self.noise, "shared": self.shared, "seed": self.seed}
+
+
+@keras.saving.register_keras_serializable("keras_lipconv")
+class OrthonormalFactors(keras.initializers.Initializer):
+    """Orthonormal columns for each tap, from the QR of a Gaussian matrix: the PSD paper's start.
+
+    At full rank every tap U U' is then the identity.
+
+    Args:
+        off_center: Factor on every tap but the central one. `PSDConv2D(lipschitz=True)` uses
+            0.1, and so starts close to the identity. At 0 those taps would get no gradient.
+        seed: Integer that makes the values repeatable.
+
+    Example:
+        >>> u = ops.convert_to_numpy(OrthonormalFactors(seed=0)((3, 3, 8, 2)))[0, 1]
+        >>> np.allclose(u.T @ u, np.eye(2), atol=1e-5)
+        True
+    """
+
+    def __init__(self, off_center: float = 1.0, seed: int | None = None):
+        self.off_center = arguments.number("off_center", off_center)
+        self.seed = arguments.optional_integer("seed", seed, 0)
+
+    def __call__(self, shape: Shape, dtype: str | None = None) -> Tensor:
+        if len(shape) < 2 or shape[-1] > shape[-2]:
+            raise arguments.invalid("shape", "(..., N, rank) with rank at most N", shape)
+        gaussian = keras.initializers.RandomNormal(0.0, 1.0, self.seed)(shape, "float32")
+        q, r = np.linalg.qr(ops.convert_to_numpy(gaussian))
+        scale = np.full((*shape[:-2], 1, 1), self.off_center)
+        scale[tuple((size - 1) // 2 for size in shape[:-2])] = 1
+        signs = np.where(np.diagonal(r, axis1=-2, axis2=-1) < 0, -1, 1)[..., None, :]
+        return ops.convert_to_tensor(q * signs * scale, dtype or keras.config.floatx())
+
+    def get_config(self) -> Config:
+        return {"off_center": self.off_center, "seed": self.seed}

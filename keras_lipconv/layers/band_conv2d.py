@@ -3,12 +3,14 @@
 from typing import Any
 
 import keras
+import numpy as np
 
 from keras_lipconv import arguments
 from keras_lipconv.aliases import Config, Pair, Shape, Tensor
 from keras_lipconv.layers.base import register
 from keras_lipconv.layers.base_conv import BaseConv2D, from_channels_last, to_channels_last
 from keras_lipconv.ops.bands import band_conv, padded_plan
+from keras_lipconv.ops.tensors import to_float64
 
 
 @register
@@ -64,6 +66,14 @@ class BandConv2D(BaseConv2D):
         self.matrices = [
             self.add_weight(shape=(channels, self.filters), initializer="zeros", name=f"matrix_{i}")
             for i in range(len(self.plan.sizes))
+        ]
+
+    def band_matrices(self) -> list[np.ndarray]:
+        """Return each band's real or complex matrix, in double precision."""
+        stored = map(to_float64, self.matrices)
+        return [
+            next(stored) if band.imag is None else next(stored) + 1j * next(stored)
+            for band in self.plan.bands
         ]
 
     def _convolve(self, images: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from keras import ops
 
 from keras_lipconv.aliases import Config, Shape, Tensor
 from keras_lipconv.formats import FORMAT, check_format
+from keras_lipconv.layers.structure import with_kernel_penalty
 
 register = keras.saving.register_keras_serializable("keras_lipconv")
 
@@ -64,6 +65,12 @@ class AffineLayer(VersionedLayer):
             shape=shape, **{"name": name, "autocast": False, **options, **overrides}
         )
 
+    def _add_kernel_source(self, name: str, shape: Shape) -> keras.Variable:
+        """Create the weight that `_to_kernel` reads, with `kernel_regularizer` on the result."""
+        own = getattr(self, f"{name}_regularizer")
+        penalty = with_kernel_penalty(own, self.kernel_regularizer, self._to_kernel)
+        return self._add_declared(name, shape, regularizer=penalty)
+
     def _build_bias(self, size: int) -> None:
         if self.use_bias:
             self.bias = self._add_declared("bias", (size,))
@@ -78,6 +85,15 @@ class AffineLayer(VersionedLayer):
                 f"Received: input_shape={tuple(input_shape)}"
             )
         return int(input_shape[axis])
+
+    def _require_square(self, name: str, value: int | None, inputs: int) -> None:
+        if value not in (None, inputs):
+            stock = "1x1 Conv2D" if name == "filters" else "Dense layer"
+            raise ValueError(
+                f"{type(self).__name__} has square matrices, so `{name}` must equal the {inputs} "
+                f"input channels. Leave `{name}` out, or put a {stock} with {value} {name} before "
+                f"it. Received: {name}={value}"
+            )
 
     def _require_built(self) -> None:
         if not self.built:
@@ -95,4 +111,6 @@ class AffineLayer(VersionedLayer):
         for name in self._weight_names:
             for option, module in _WEIGHT_OPTIONS.items():
                 config[f"{name}_{option}"] = module.serialize(getattr(self, f"{name}_{option}"))
+        if hasattr(self, "kernel_regularizer"):
+            config["kernel_regularizer"] = keras.regularizers.serialize(self.kernel_regularizer)
         return config

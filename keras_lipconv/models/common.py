@@ -1,6 +1,6 @@
 """Argument checks and the input stage that the zoo's models share."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import keras
@@ -12,6 +12,8 @@ from keras_lipconv.aliases import Shape, Tensor
 
 def image_input(input_shape: Shape, mean: Any, std: Any) -> tuple[Tensor, Tensor]:
     """Return a channels-last input for pixels in [0, 1], and its normalised form."""
+    if keras.config.image_data_format() != "channels_last":
+        raise ValueError("The zoo's models need Keras's `image_data_format` to be 'channels_last'.")
     if not isinstance(input_shape, Sequence) or len(input_shape) != 3:
         raise arguments.invalid("input_shape", "(height, width, channels)", input_shape)
     *sizes, channels = input_shape
@@ -28,7 +30,7 @@ def image_input(input_shape: Shape, mean: Any, std: Any) -> tuple[Tensor, Tensor
 
 def per_layer(name: str, value: Any, count: int) -> list[Any]:
     """Return one value per layer, from one value for all or a sequence."""
-    if np.ndim(value) == 0:
+    if not isinstance(value, Sized):
         return [value] * count
     if len(value) != count:
         raise arguments.invalid(name, f"one value, or one for each of the {count} layers", value)

@@ -1,10 +1,9 @@
 """LipConvNet, the standard network for certified L2 robustness."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import keras
-import numpy as np
 
 from keras_lipconv import arguments, layers
 from keras_lipconv.aliases import Shape, Tensor
@@ -14,7 +13,7 @@ from keras_lipconv.ops.bands import transform_size
 
 STAGES = 5
 DEPTHS = range(5, 41, STAGES)
-CONVS = ("cock",)
+CONVS = ("cock", "cock_psd")
 HEADS = {"orthogonal": layers.OrthogonalDense, "unit_row": layers.UnitRowDense}
 
 
@@ -28,6 +27,7 @@ def LipConvNet(
     k: int | Sequence[int | None] | None = None,
     t: int | Sequence[int | None] | None = None,
     mode: str = "orthogonal",
+    rank_ratio: float | None = None,
     kernel_size: int = 3,
     padding: str = "circular",
     head: str = "orthogonal",
@@ -45,11 +45,13 @@ def LipConvNet(
         width: Channels of the first stage, an even number. 32 is the published network.
         input_shape: (height, width, channels), of any size. A side of 1 is not halved again.
         classes: Number of logits.
-        conv: The kind of convolution: `"cock"`.
+        conv: `"cock"`, or `"cock_psd"`, which adds a 1-Lipschitz `PSDConv2D` and a `MaxMin`
+            between each two stages, wherever the map is larger than 1x1.
         k: One value for all 3x3 layers, or one per layer. `None` gives each layer the least k
             with a matrix for every conjugate class that its map has.
         t: Newton steps: one value, or one per layer.
         mode: As in `COCKConv2D`.
+        rank_ratio: Of the PSD layers. Each takes the t of the layer before it.
         kernel_size: Side of every kernel but the last.
         padding: `"circular"` or `"same"`.
         head: `"orthogonal"` (`OrthogonalDense`) or `"unit_row"` (`UnitRowDense`).
@@ -65,11 +67,12 @@ def LipConvNet(
         raise arguments.invalid("depth", "one of 5, 10, 15, 20, 25, 30, 35, 40", depth)
     if arguments.integer("width", width, 2) % 2:
         raise arguments.invalid("width", "even, because MaxMin pairs the channels", width)
-    arguments.choice("conv", conv, CONVS)
+    if arguments.choice("conv", conv, CONVS) != "cock_psd" and rank_ratio is not None:
+        raise arguments.invalid("rank_ratio", "left out unless conv='cock_psd'", rank_ratio)
     arguments.choice("padding", padding, ("circular", "same"))
     head_class = HEADS[arguments.choice("head", head, HEADS)]
     ks, ts = per_layer("k", k, depth), per_layer("t", t, depth)
-    if np.ndim(k) == 0:
+    if not isinstance(k, Sized):
         ks[-1] = 1
     inputs, x = image_input(input_shape, mean, std)
     if None in input_shape:
@@ -90,14 +93,25 @@ def LipConvNet(
             name=f"conv_{index + 1}",
         )
         x = layers.MaxMin(name=f"max_min_{index + 1}")(x)
-    x = keras.layers.Flatten(data_format="channels_last", name="flatten")(x)
+        if conv == "cock_psd" and reduces and stage < STAGES - 1 and max(x.shape[1:3]) > 1:
+            x = layers.PSDConv2D(
+                kernel_size=kernel_size,
+                padding=padding,
+                rank_ratio=rank_ratio,
+                lipschitz=True,
+                t=ts[index],
+                use_bias=True,
+                name=f"psd_{stage + 1}",
+            )(x)
+            x = layers.MaxMin(name=f"psd_max_min_{stage + 1}")(x)
+    x = keras.layers.Flatten(name="flatten")(x)
     logits = head_class(arguments.integer("classes", classes), name="logits")(x)
     return keras.Model(inputs, logits, name=name or f"lipconvnet_{depth}")
 
 
 def _cock_layer(x: Tensor, *, reduces: bool, k: int | None, **options: Any) -> Tensor:
     sizes = x.shape[1:3]
-    strides = tuple(2 if reduces and size > 1 else 1 for size in sizes)
+    strides = (min(sizes[0], 2), min(sizes[1], 2)) if reduces else (1, 1)
     if k is None and options["mode"] == "orthogonal":
         kernel_size = arguments.pair("kernel_size", options["kernel_size"])
         if all(size % 2 for size in kernel_size):  # The layer explains an even size.
@@ -105,4 +119,4 @@ def _cock_layer(x: Tensor, *, reduces: bool, k: int | None, **options: Any) -> T
             k = smallest_equivalent_k(
                 transform_size(folded, kernel_size, options["padding"]), kernel_size
             )
-    return layers.COCKConv2D(strides=strides, k=k, data_format="channels_last", **options)(x)
+    return layers.COCKConv2D(strides=strides, k=k, **options)(x)

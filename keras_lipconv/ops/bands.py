@@ -7,6 +7,7 @@ from keras import ops
 
 from keras_lipconv.aliases import Pair, Tensor
 from keras_lipconv.ops.band_plan import BandPlan, band_plan
+from keras_lipconv.ops.custom_gradient import with_gradient
 from keras_lipconv.ops.orthogonalize import orthogonalize, orthogonalize_complex
 from keras_lipconv.ops.padding import zero_pad
 from keras_lipconv.ops.tensors import constant_like, dtype_of, mix_channels, split_by_sizes
@@ -101,12 +102,10 @@ def _synthesise(y: Tensor, plan: BandPlan, height: int, width: int) -> Tensor:
 def _permute(x: Tensor, order: np.ndarray) -> Tensor:
     """Reorder axis 1. The gradient is the inverse gather, not autodiff's slow scatter."""
 
-    @ops.custom_gradient
-    def apply(x: Tensor) -> Tensor:
-        def gradient(*args: Tensor, upstream: Tensor = None) -> Tensor:
-            upstream = args[0] if upstream is None else upstream
+    def forward(x: Tensor) -> Tensor:
+        def gradient(upstream: Tensor) -> Tensor:
             return ops.take(upstream, np.argsort(order).astype("int32"), axis=1)
 
         return ops.take(x, order, axis=1), gradient
 
-    return apply(x)
+    return with_gradient(forward, x)

@@ -11,6 +11,7 @@ from keras import ops
 
 from keras_lipconv import arguments
 from keras_lipconv.aliases import Tensor
+from keras_lipconv.ops.custom_gradient import with_gradient
 from keras_lipconv.ops.devices import gpu_count
 from keras_lipconv.ops.tensors import at_least_float32, dtype_of, transposed
 
@@ -93,8 +94,7 @@ def _newton_step(v: Tensor) -> Tensor:
 def _steps_through_eigh(v: Tensor, steps: int) -> Tensor:
     """Return b(VV')V, where b is the scalar form of `steps` Newton steps."""
 
-    @ops.custom_gradient
-    def apply(v: Tensor) -> Tensor:
+    def forward(v: Tensor) -> Tensor:
         gram = v @ transposed(v)
         # `eigh` raises on NaN. This way a diverged proxy gives NaN, like any other layer.
         values, vectors = ops.eigh(ops.where(ops.isfinite(gram), gram, ops.zeros_like(gram)))
@@ -102,8 +102,8 @@ def _steps_through_eigh(v: Tensor, steps: int) -> Tensor:
         last_but_one, gain, slope = _scalar_steps(values, steps)
         rotated = transposed(vectors) @ v
 
-        def gradient(*args: Tensor, upstream: Tensor = None) -> Tensor:
-            upstream = transposed(vectors) @ (args[0] if upstream is None else upstream)
+        def gradient(upstream: Tensor) -> Tensor:
+            upstream = transposed(vectors) @ upstream
             inner = upstream @ transposed(rotated)
             inner = _divided_differences(values, gain, slope, steps) * (inner + transposed(inner))
             return vectors @ (gain[..., None] * upstream + inner @ rotated)
@@ -111,7 +111,7 @@ def _steps_through_eigh(v: Tensor, steps: int) -> Tensor:
         # The last step is a plain one: it caps the norm at 1 whatever `eigh` rounded.
         return _newton_step((vectors * last_but_one[..., None, :]) @ rotated), gradient
 
-    return apply(v)
+    return with_gradient(forward, v)
 
 
 def _scalar_steps(values: Tensor, steps: int) -> tuple[Tensor, Tensor, Tensor]:

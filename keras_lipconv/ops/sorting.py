@@ -3,22 +3,22 @@
 from keras import ops
 
 from keras_lipconv.aliases import Tensor
+from keras_lipconv.ops.custom_gradient import with_gradient
 
 
 def max_min(x: Tensor, axis: int = -1) -> Tensor:
     """Pair entry i with entry i + n/2 along `axis`; return all maxima, then all minima."""
 
-    @ops.custom_gradient
-    def apply(x: Tensor) -> Tensor:
+    def forward(x: Tensor) -> Tensor:
         first, second = ops.split(x, 2, axis)
 
         # Autodiff would merge or halve the gradients at a tie. This is always a permutation.
-        def gradient(*args: Tensor, upstream: Tensor = None) -> Tensor:
-            high, low = ops.split(args[0] if upstream is None else upstream, 2, axis)
+        def gradient(upstream: Tensor) -> Tensor:
+            high, low = ops.split(upstream, 2, axis)
             kept = first >= second
             return ops.concatenate([ops.where(kept, high, low), ops.where(kept, low, high)], axis)
 
         pieces = [ops.maximum(first, second), ops.minimum(first, second)]
         return ops.concatenate(pieces, axis), gradient
 
-    return apply(x)
+    return with_gradient(forward, x)

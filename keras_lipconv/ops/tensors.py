@@ -56,3 +56,15 @@ def split_by_sizes(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
 def to_float64(x: Tensor) -> np.ndarray:
     """Return a tensor, a variable or an array as a NumPy float64 array."""
     return np.asarray(ops.convert_to_numpy(x), dtype="float64")
+
+
+def safe_sqrt(x: Tensor) -> Tensor:
+    """Return the square root, with gradient 0 and not NaN at 0."""
+    is_zero = x == 0
+    return ops.where(is_zero, x, ops.sqrt(ops.where(is_zero, ops.ones_like(x), x)))
+
+
+def mirror_upper(x: Tensor) -> Tensor:
+    """Return the symmetric matrices that share their upper triangles with `x`."""
+    above = constant_like(np.triu(np.ones(tuple(x.shape[-2:]), "float32"), 1), x)
+    return x * (1.0 - transposed(above)) + transposed(x * above)

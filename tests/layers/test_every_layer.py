@@ -17,6 +17,16 @@ LAYERS = {
     "circular": lambda **kw: layers.CircularConv2D(4, activation="relu", **kw),
     "orthogonal_dense": lambda **kw: layers.OrthogonalDense(3, t=5, **kw),
     "unit_row": lambda **kw: layers.UnitRowDense(3, use_bias=False, **kw),
+    "psd": lambda **kw: layers.PSDConv2D(kernel_regularizer="l2", use_bias=True, **kw),
+    "psd_factored": lambda **kw: layers.PSDConv2D(
+        strides=2, padding="circular", rank=2, compute="factored", lipschitz=True, **kw
+    ),
+    "low_rank": lambda **kw: layers.LowRankConv2D(rank=1, compute="factored", **kw),
+    "symmetric": lambda **kw: layers.SymmetricConv2D(padding="valid", **kw),
+    "psd_dense": lambda **kw: layers.PSDDense(rank=2, **kw),
+    "symmetric_dense": lambda **kw: layers.SymmetricDense(**kw),
+    "householder": lambda **kw: layers.Householder(**kw),
+    "centering": lambda **kw: layers.BatchCentering(**kw),
 }
 pytestmark = [
     pytest.mark.parametrize("make", LAYERS.values(), ids=LAYERS),

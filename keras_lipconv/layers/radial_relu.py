@@ -1,0 +1,45 @@
+"""The COCK paper's r-ReLU."""
+
+from typing import Any
+
+from keras import ops
+
+from keras_lipconv import arguments
+from keras_lipconv.aliases import Config, Shape, Tensor
+from keras_lipconv.layers.base import register
+from keras_lipconv.layers.base_channelwise import ChannelwiseLayer
+from keras_lipconv.ops.tensors import at_least_float32, safe_sqrt
+
+
+@register
+class RadialReLU(ChannelwiseLayer):
+    """r-ReLU(x) = max(|x| - r, 0): the distance to a ball, as one channel. It is 1-Lipschitz.
+
+    Args:
+        radius: r.
+        axis: The axis over which the L2 norm is taken.
+
+    Example:
+        >>> import numpy as np
+        >>> ops.convert_to_numpy(RadialReLU(1.0)(np.array([[3.0, 4.0]]))).tolist()
+        [[4.0]]
+    """
+
+    def __init__(self, radius: float = 1.0, axis: int = -1, **kwargs: Any):
+        super().__init__(axis, **kwargs)
+        self.radius = arguments.number("radius", radius)
+
+    def build(self, input_shape: Shape) -> None:
+        self._groups(input_shape, 1)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        norms = safe_sqrt(ops.sum(ops.square(at_least_float32(inputs)), self.axis, keepdims=True))
+        return ops.cast(ops.relu(norms - self.radius), self.compute_dtype)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        shape = list(input_shape)
+        shape[self.axis] = 1
+        return tuple(shape)
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "radius": self.radius}

@@ -1,0 +1,56 @@
+"""The PSD paper's deep multi-layer perceptron."""
+
+from typing import Any
+
+import keras
+
+from keras_lipconv import arguments, layers
+from keras_lipconv.aliases import Shape
+from keras_lipconv.models.common import image_input
+from keras_lipconv.models.variants import Variant
+
+
+def MLP(
+    depth: int = 10,
+    *,
+    variant: str = "psd",
+    rank_ratio: float | None = None,
+    input_shape: Shape = (32, 32, 3),
+    classes: int = 10,
+    width: int = 512,
+    mean: Any = 0.5,
+    std: Any = 0.25,
+    l2: float = 0.0,
+    name: str | None = None,
+) -> keras.Model:
+    """Build a ReLU network of sizes (pixels, 2 * width, width, width, ..., classes).
+
+    Args:
+        depth: Number of dense layers, at least 3. All but the first two and the last are square.
+        variant: The square layers: `"psd"`, `"symmetric"` or `"baseline"`. The other arguments
+            are those of `ResNet18`.
+
+    Example:
+        >>> MLP(6, width=16).output_shape
+        (None, 10)
+    """
+    arguments.integer("depth", depth, 3)
+    arguments.integer("width", width)
+    make = Variant(variant, rank_ratio, l2, allowed=("psd", "symmetric", "baseline"))
+    inputs, x = image_input(input_shape, mean, std)
+    x = keras.layers.Flatten(name="flatten")(x)
+    for index in range(1, depth):
+        options: Any = {
+            "activation": "relu",
+            "use_bias": True,
+            "kernel_regularizer": make.penalty,
+            "name": f"dense_{index}",
+        }
+        if index <= 2 or variant == "baseline":
+            units = 2 * width if index == 1 else width
+            x = keras.layers.Dense(units, kernel_initializer="he_normal", **options)(x)
+        elif variant == "symmetric":
+            x = layers.SymmetricDense(**options)(x)
+        else:
+            x = layers.PSDDense(rank_ratio=rank_ratio, **options)(x)
+    return keras.Model(inputs, make.classifier(x, classes), name=name or f"mlp{depth}_{variant}")

@@ -1,0 +1,46 @@
+"""MobileNet with structured pointwise convolutions."""
+
+from typing import Any
+
+import keras
+
+from keras_lipconv import arguments
+from keras_lipconv.aliases import Shape
+from keras_lipconv.models.common import image_input
+from keras_lipconv.models.variants import Variant, batch_norm, is_small, relu
+
+# Each block's channels, as a multiple of the width, and its stride.
+_BLOCKS = ((2, 1), (4, 2), (4, 1), (8, 2), (8, 1), (16, 2), *[(16, 1)] * 5, (32, 2), (32, 1))
+
+
+def MobileNet(
+    *,
+    variant: str = "psd",
+    rank_ratio: float | None = None,
+    input_shape: Shape = (32, 32, 3),
+    classes: int = 10,
+    width: int = 32,
+    mean: Any = 0.5,
+    std: Any = 0.25,
+    l2: float = 1e-5,
+    name: str | None = None,
+) -> keras.Model:
+    """Build MobileNet (version 1), whose eight square 1x1 convolutions are of the `variant`.
+
+    The stem has stride 1 on images of up to 64 pixels a side. The arguments are those of
+    `ResNet18`; width 32 is the published network.
+
+    Example:
+        >>> MobileNet(width=2).output_shape
+        (None, 10)
+    """
+    arguments.integer("width", width)
+    make = Variant(variant, rank_ratio, l2)
+    inputs, x = image_input(input_shape, mean, std)
+    x = relu(make.conv(x, width, 3, "stem", strides=1 if is_small(x) else 2), "stem")
+    for index, (multiple, strides) in enumerate(_BLOCKS, 1):
+        label = f"depthwise_{index}"
+        options = {"use_bias": False, "depthwise_initializer": "he_normal", "name": label}
+        x = keras.layers.DepthwiseConv2D(3, strides, "same", **options)(x)
+        x = make.unit(relu(batch_norm(x, label), label), width * multiple, 1, f"pointwise_{index}")
+    return keras.Model(inputs, make.classifier(x, classes), name=name or f"mobilenet_{variant}")

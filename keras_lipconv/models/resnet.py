@@ -1,0 +1,91 @@
+"""ResNet-18 and ResNet-34 with a structured second convolution in every block."""
+
+from typing import Any
+
+import keras
+
+from keras_lipconv import arguments
+from keras_lipconv.aliases import Shape, Tensor
+from keras_lipconv.models.common import image_input
+from keras_lipconv.models.variants import Variant, is_small, relu
+
+
+def ResNet18(
+    *,
+    variant: str = "psd",
+    rank_ratio: float | None = None,
+    input_shape: Shape = (32, 32, 3),
+    classes: int = 10,
+    width: int = 64,
+    mean: Any = 0.5,
+    std: Any = 0.25,
+    l2: float = 1e-5,
+    name: str | None = None,
+) -> keras.Model:
+    """Build the PSD paper's ResNet-18, from pixels in [0, 1] to logits.
+
+    Images of up to 64 pixels a side get a 3x3 stem. Larger ones, like the paper's 160x160, and
+    unknown sizes get a 7x7 stem of stride 2 and max pooling.
+
+    Args:
+        variant: The second convolution of each block: `"psd"`, `"linear_psd"` (without the batch
+            normalisation and ReLU after it), `"symmetric"`, `"uv"` or `"baseline"`.
+        rank_ratio: Its rank as a fraction of its channels, for the PSD and UV variants.
+        input_shape: (height, width, channels).
+        classes: Number of logits.
+        width: Channels of the first stage. 64 is the published network.
+        mean: Subtracted from the pixels inside the model: one number, or one per channel.
+        std: Divides them after that.
+        l2: Weight of the L2 penalty on every kernel.
+        name: The model's name.
+
+    Example:
+        >>> ResNet18(rank_ratio=0.5, width=8).output_shape
+        (None, 10)
+    """
+    inputs, x = image_input(input_shape, mean, std)
+    logits = _resnet(x, (2, 2, 2, 2), Variant(variant, rank_ratio, l2), width, classes)
+    return keras.Model(inputs, logits, name=name or f"resnet18_{variant}")
+
+
+def ResNet34(
+    *,
+    variant: str = "psd",
+    rank_ratio: float | None = None,
+    input_shape: Shape = (32, 32, 3),
+    classes: int = 10,
+    width: int = 64,
+    mean: Any = 0.5,
+    std: Any = 0.25,
+    l2: float = 1e-5,
+    name: str | None = None,
+) -> keras.Model:
+    """Build the PSD paper's ResNet-34. The arguments are those of `ResNet18`.
+
+    Example:
+        >>> ResNet34(variant="symmetric", width=4, input_shape=(160, 160, 3)).output_shape
+        (None, 10)
+    """
+    inputs, x = image_input(input_shape, mean, std)
+    logits = _resnet(x, (3, 4, 6, 3), Variant(variant, rank_ratio, l2), width, classes)
+    return keras.Model(inputs, logits, name=name or f"resnet34_{variant}")
+
+
+def _resnet(x: Tensor, blocks: Shape, variant: Variant, width: int, classes: int) -> Tensor:
+    arguments.integer("width", width)
+    if is_small(x):
+        x = relu(variant.conv(x, width, 3, "stem"), "stem")
+    else:
+        x = relu(variant.conv(x, width, 7, "stem", strides=2), "stem")
+        x = keras.layers.MaxPooling2D(3, 2, "same", name="stem_pool")(x)
+    for stage, count in enumerate(blocks):
+        for block in range(count):
+            name, filters = f"block_{stage + 1}_{block + 1}", width * 2**stage
+            strides = 2 if stage > 0 and block == 0 else 1
+            shortcut = (
+                variant.conv(x, filters, 1, f"{name}_shortcut", strides) if strides > 1 else x
+            )
+            x = relu(variant.conv(x, filters, 3, f"{name}_conv_1", strides), f"{name}_conv_1")
+            x = variant.square_conv(x, 3, f"{name}_conv_2")
+            x = variant.after_square(keras.layers.Add(name=f"{name}_add")([shortcut, x]), name)
+    return variant.classifier(x, classes)

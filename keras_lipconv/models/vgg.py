@@ -1,0 +1,51 @@
+"""VGG with structured square convolutions."""
+
+from typing import Any
+
+import keras
+
+from keras_lipconv import arguments
+from keras_lipconv.aliases import Shape
+from keras_lipconv.models.common import image_input
+from keras_lipconv.models.variants import Variant
+
+_LAYERS_PER_STAGE = {
+    11: (1, 1, 2, 2, 2),
+    13: (2, 2, 2, 2, 2),
+    16: (2, 2, 3, 3, 3),
+    19: (2, 2, 4, 4, 4),
+}
+
+
+def VGG(
+    depth: int = 16,
+    *,
+    variant: str = "psd",
+    rank_ratio: float | None = None,
+    input_shape: Shape = (32, 32, 3),
+    classes: int = 10,
+    width: int = 64,
+    mean: Any = 0.5,
+    std: Any = 0.25,
+    l2: float = 1e-5,
+    name: str | None = None,
+) -> keras.Model:
+    """Build VGG-11, 13, 16 or 19 with batch normalisation and a one-layer head.
+
+    Every convolution with as many outputs as inputs is of the `variant`. The other arguments
+    are those of `ResNet18`.
+
+    Example:
+        >>> VGG(11, width=4).output_shape
+        (None, 10)
+    """
+    if depth not in _LAYERS_PER_STAGE:
+        raise arguments.invalid("depth", "11, 13, 16 or 19", depth)
+    arguments.integer("width", width)
+    make = Variant(variant, rank_ratio, l2)
+    inputs, x = image_input(input_shape, mean, std)
+    for stage, count in enumerate(_LAYERS_PER_STAGE[depth]):
+        for index in range(count):
+            x = make.unit(x, width * min(2**stage, 8), 3, f"conv_{stage + 1}_{index + 1}")
+        x = keras.layers.MaxPooling2D(2, padding="same", name=f"pool_{stage + 1}")(x)
+    return keras.Model(inputs, make.classifier(x, classes), name=name or f"vgg{depth}_{variant}")

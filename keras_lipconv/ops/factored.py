@@ -1,0 +1,57 @@
+"""Convolutions whose taps are products of two thin matrices."""
+
+import numpy as np
+from keras import ops
+
+from keras_lipconv.aliases import Pair, Tensor
+from keras_lipconv.ops.custom_gradient import with_gradient
+from keras_lipconv.ops.padding import kernel_spans, pad_for_conv
+from keras_lipconv.ops.tensors import constant_like, mix_channels, transposed
+
+
+def gram_taps(factors: Tensor) -> Tensor:
+    """Return U U' for each U in the last two axes."""
+
+    def forward(factors: Tensor) -> Tensor:
+        # One product where autodiff would take two.
+        def gradient(upstream: Tensor) -> Tensor:
+            return (upstream + transposed(upstream)) @ factors
+
+        return factors @ transposed(factors), gradient
+
+    return with_gradient(forward, factors)
+
+
+def side_by_side(factors: Tensor) -> Tensor:
+    """Return factors of shape (rows, columns, N, rank) as one matrix [U_1 ... U_taps]."""
+    return ops.reshape(ops.transpose(factors, (2, 0, 1, 3)), (factors.shape[2], -1))
+
+
+def factoring_pays(channels: int, rank: int, kernel_size: Pair, strides: Pair) -> bool:
+    """Whether `factored_conv` beats forming the kernel, by a cost model fitted on a CPU."""
+    # The projection runs before the stride, and moving a value costs about 110 products.
+    placing = 110 / channels if kernel_size != (1, 1) else 0
+    return rank / channels * (1 + strides[0] * strides[1] * (1 + placing)) < 0.9
+
+
+def factored_conv(
+    x: Tensor, left: Tensor, right: Tensor, strides: Pair, padding: str, dilation_rate: Pair
+) -> Tensor:
+    """Convolve with the taps L_i R_i' without forming them: project, shift, project back."""
+    rows, columns, _, rank = left.shape
+    x = mix_channels(x, side_by_side(left))
+    if (rows, columns) != (1, 1):
+        # TensorFlow's depthwise convolution takes equal strides only.
+        equal = strides[0] == strides[1]
+        if padding == "circular" or not equal:
+            spans = kernel_spans((rows, columns), dilation_rate)
+            x, padding = pad_for_conv(x, spans, strides, padding), "valid"
+        # A one-hot depthwise kernel shifts each tap's channels in a single pass.
+        shifts = np.repeat(np.eye(rows * columns), rank, axis=1).reshape(rows, columns, -1, 1)
+        inner, strides = (strides, (1, 1)) if equal else ((1, 1), strides)
+        x = ops.depthwise_conv(
+            x, constant_like(shifts, x), inner, padding, "channels_last", dilation_rate
+        )
+    if strides != (1, 1):
+        x = x[:, :: strides[0], :: strides[1]]
+    return mix_channels(x, transposed(side_by_side(right)))
