@@ -1,13 +1,16 @@
 """A fixed copy of a model, with every computed kernel computed once."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops, tree
 
 from keras_lipconv import arguments, graph
 from keras_lipconv.aliases import Shape, Tensor
 from keras_lipconv.ops.devices import full_precision
+from keras_lipconv.ops.tensors import to_float64
 
 # Identities under `predict`, but random under a plain call, so the copy leaves them out.
 _AUGMENTATIONS = tuple(
@@ -41,6 +44,30 @@ def to_inference_model(model: keras.Model, input_shape: Shape | None = None) -> 
     single = len(inputs) == 1 and not isinstance(getattr(model, "input", None), dict)
     structure = inputs[0] if single else tree.pack_sequence_as(model.input, inputs)
     return keras.Model(structure, outputs, name=model.name)
+
+
+def predictor(model: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a compiled function from a batch to the model's outputs, in float64."""
+    forward = model.predict_on_batch
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        # Traced here, since TensorFlow warns of retracing when many models predict in a row.
+        spec = tf.TensorSpec(model.inputs[0].shape, model.inputs[0].dtype)
+        forward = tf.function(
+            lambda x: model(x, training=False), autograph=False
+        ).get_concrete_function(spec)
+
+    def predict(batch: np.ndarray) -> np.ndarray:
+        with full_precision():
+            outputs = to_float64(forward(ops.convert_to_tensor(batch, model.inputs[0].dtype)))
+        if not np.isfinite(outputs).all():
+            raise ValueError(
+                "The model's outputs are NaN or infinite: its weights are, or it overflows."
+            )
+        return outputs
+
+    return predict
 
 
 def is_own(layer_class: type) -> bool:

@@ -3,6 +3,7 @@
 from keras_lipconv.certification import own_rules, shape_rules, stock_rules  # noqa: F401
 from keras_lipconv.certification.certificate import Certificate, radius_from_margin
 from keras_lipconv.certification.certifier import Certifier, certify
+from keras_lipconv.certification.lower_bound import lipschitz_lower_bound
 from keras_lipconv.certification.registry import NoBoundError, register_bound
 from keras_lipconv.certification.walk import LayerBound, layer_bounds, lipschitz_bound
 
@@ -14,6 +15,7 @@ __all__ = [
     "certify",
     "layer_bounds",
     "lipschitz_bound",
+    "lipschitz_lower_bound",
     "radius_from_margin",
     "register_bound",
 ]

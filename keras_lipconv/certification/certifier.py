@@ -12,11 +12,8 @@ from keras_lipconv.certification import head, samples
 from keras_lipconv.certification.certificate import Certificate
 from keras_lipconv.certification.rounding import output_error
 from keras_lipconv.certification.walk import Walk
+from keras_lipconv.inference import predictor
 from keras_lipconv.ops.devices import full_precision
-from keras_lipconv.ops.tensors import to_float64
-
-# Compiling the model pays only after about this many batches.
-_EAGER_BATCHES = 4
 
 
 def certify(model: keras.Model, x: Any, y: Any = None, *, batch_size: int = 128) -> Certificate:
@@ -59,16 +56,22 @@ class Certifier:
         self._model = model
         self._by_shape: dict[Shape, _SizedCertifier] = {}
 
+    def logits_model(self, shape: Shape) -> keras.Model:
+        """Return the model that the certificates for samples of this shape are about."""
+        return self._sized(tuple(shape)).model
+
+    def _sized(self, shape: Shape) -> "_SizedCertifier":
+        if shape not in self._by_shape:
+            self._by_shape[shape] = _SizedCertifier(self._model, shape)
+        return self._by_shape[shape]
+
     def __call__(self, x: Any, y: Any = None, *, batch_size: int = 128) -> Certificate:
         radii, predictions, labels, allowance = [], [], [], 0.0
         used = {}
         sample_shape = tuple(self._model.inputs[0].shape[1:])
         with full_precision():
             for inputs, targets in samples.batches(x, y, sample_shape, batch_size):
-                shape = inputs.shape[1:]
-                if shape not in self._by_shape:
-                    self._by_shape[shape] = _SizedCertifier(self._model, shape)
-                sized = used[shape] = self._by_shape[shape]
+                sized = used[inputs.shape[1:]] = self._sized(inputs.shape[1:])
                 predicted, radius, allowed = sized.run(inputs)
                 if targets is not None:
                     labels.append(samples.class_indices(targets, sized.classes))
@@ -99,7 +102,7 @@ class _SizedCertifier:
         self._error = output_error(self.walk)
         self._vectors = head.class_vectors(self.walk.calls[-1])
         self._body_bound = self.walk.gains(self.walk.calls[-1].inputs)[0]
-        self._batches = 0
+        self._predict = predictor(self.model)
 
     def run(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """Return the predictions, their radii, and the largest allowance for rounding."""
@@ -129,11 +132,4 @@ class _SizedCertifier:
         cast = inputs.astype(dtype, copy=False)
         if "float" not in dtype and not np.array_equal(cast, inputs):
             raise ValueError(f"The model takes {dtype}, but `x` holds values that are not {dtype}.")
-        self._batches += 1
-        eager = self._batches <= _EAGER_BATCHES and keras.backend.backend() == "tensorflow"
-        logits = to_float64(
-            self.model(cast, training=False) if eager else self.model.predict_on_batch(cast)
-        )
-        if not np.isfinite(logits).all():
-            raise ValueError("The model's outputs overflow to NaN or infinity on `x`.")
-        return logits
+        return self._predict(cast)

@@ -8,10 +8,11 @@ import numpy as np
 from keras_lipconv import graph
 from keras_lipconv.aliases import Shape
 from keras_lipconv.inference import to_inference_model
+from keras_lipconv.layers import DataInfo
 from keras_lipconv.ops.tensors import to_float64
 
 _SOFTMAXES = (keras.activations.softmax, keras.activations.log_softmax)
-_PASS_THROUGH = (keras.layers.Identity, keras.layers.Dropout)
+_PASS_THROUGH = (keras.layers.Identity, keras.layers.Dropout, DataInfo)
 
 
 def logits_model(model: keras.Model, input_shape: Shape | None = None) -> keras.Model:
@@ -52,11 +53,11 @@ def _does_nothing(call: graph.Call) -> bool:
 def _squash_of(layer: Any) -> Any:
     if type(layer) is keras.layers.Softmax and np.ravel(layer.axis).tolist() in ([-1], [1]):
         return keras.activations.softmax
-    has_activation = type(layer) in (keras.layers.Dense, keras.layers.Activation)
-    if has_activation and layer.quantization_mode is None:
-        if layer.activation in (*_SOFTMAXES, keras.activations.sigmoid):
-            return layer.activation
-    return None
+    if type(layer) not in (keras.layers.Dense, keras.layers.Activation) or layer.quantization_mode:
+        return None
+    return (
+        layer.activation if layer.activation in (*_SOFTMAXES, keras.activations.sigmoid) else None
+    )
 
 
 def class_vectors(call: graph.Call) -> np.ndarray | None:

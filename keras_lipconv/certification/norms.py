@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from keras_lipconv.ops.frequency_grid import grid_excess, grid_phases
+
 # Far above the backward error of a float64 eigensolver, which is about side * 1e-16.
 SLACK = 1 + 1e-9
 # Multiplications allowed for an exact grid, and numbers held at once.
@@ -105,17 +107,10 @@ def _response_bound(kernel: np.ndarray, grid: list[int | None]) -> float:
     for side, count in zip(grid, taps, strict=True):
         fine = 24 * max(count - 1, 1)
         if side is None or (side > fine and cost > _GRID_BUDGET):
-            # A trigonometric polynomial of degree m peaks at most 1 / cos(pi m / n) above its
-            # largest value on n points, so this holds for every image size.
-            side, excess = fine, excess / math.cos(math.pi * (count - 1) / 2 / fine)
+            side, excess = fine, excess * grid_excess(count, fine)  # Holds for every image size.
         sides.append(side)
-    # The response at -f is the conjugate of that at f, so half of the last axis is enough.
-    points = np.indices((*sides[:-1], sides[-1] // 2 + 1)).reshape(len(sides), -1).T / sides
-    offsets = np.indices(taps).reshape(len(taps), -1)
-    flat = kernel.reshape(offsets.shape[1], -1)
+    phases = grid_phases(taps, sides)
+    flat = kernel.reshape(phases.shape[1], -1)
     step = max(_CHUNK // flat.shape[1], 1)
-    largest = 0.0
-    for start in range(0, len(points), step):
-        response = np.exp(-2j * np.pi * points[start : start + step] @ offsets) @ flat
-        largest = max(largest, spectral_norm(response.reshape(-1, rows, columns)))
-    return largest * excess
+    responses = (np.exp(-1j * phases[i : i + step]) @ flat for i in range(0, len(phases), step))
+    return excess * max(spectral_norm(r.reshape(-1, rows, columns)) for r in responses)

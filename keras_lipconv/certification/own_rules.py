@@ -9,22 +9,44 @@ from keras_lipconv.aliases import Shape
 from keras_lipconv.certification.activations import activation_bound
 from keras_lipconv.certification.norms import spectral_norm
 from keras_lipconv.certification.registry import rule_for
+from keras_lipconv.certification.shape_rules import broadcast_gains
+from keras_lipconv.certification.stock_rules import ROUNDED, conv_bound
 from keras_lipconv.ops.tensors import to_float64
 
 
-@rule_for(layers.MaxMin, layers.SpaceToDepth)
-def _keeps_distances(layer: Any, input_shape: Shape) -> float:
+@rule_for(
+    *(layers.MaxMin, layers.GroupSort, layers.RadialReLU, layers.L2NormPooling2D),
+    *(layers.SpaceToDepth, layers.BatchCentering, layers.DataInfo),
+)
+def _never_stretches(layer: Any, input_shape: Shape) -> float:
     return 1.0
 
 
 @rule_for(layers.BandConv2D)
 def _band_conv(layer: Any, input_shape: Shape) -> float:
-    stored = map(to_float64, layer.matrices)
-    bound = max(
-        spectral_norm(next(stored) if band.imag is None else next(stored) + 1j * next(stored))
-        for band in layer.plan.bands
-    )
+    bound = max(map(spectral_norm, layer.band_matrices()))
     for stage in layer.plan.stages:
         # Each stage runs forward and back, rounded to the layer's dtype.
         bound *= spectral_norm(stage.astype(layer.compute_dtype).astype(np.float64)) ** 2
     return bound * activation_bound(layer, input_shape)
+
+
+@rule_for(layers.PSDConv2D, layers.LowRankConv2D)
+def _factored_conv(layer: Any, input_shape: Shape) -> float:
+    factors = to_float64(layer.factors)
+    left, right = factors if type(layer) is layers.LowRankConv2D else (factors, factors)
+    return conv_bound(layer, input_shape, left @ right.swapaxes(-1, -2), 1)
+
+
+@rule_for(layers.Householder)
+def _householder(layer: Any, input_shape: Shape) -> float:
+    return ROUNDED**2  # The mirror's normal has length 1 only up to the rounding of sin and cos.
+
+
+@rule_for(layers.ConvexResidual)
+def _convex_residual(layer: Any, input_shapes: list[Shape]) -> list[float]:
+    skip = (1 + np.tanh(to_float64(layer.logit) / 2)) / 2
+    gains = broadcast_gains(layer, input_shapes)
+    return [
+        gain * (weight + ROUNDED - 1) for gain, weight in zip(gains, (skip, 1 - skip), strict=True)
+    ]

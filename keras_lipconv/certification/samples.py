@@ -80,7 +80,8 @@ def _check_shape(shape: Shape, sample_shape: Shape) -> None:
     )
     if not fits:
         raise ValueError(
-            f"`x` must have the model's input shape {(None, *sample_shape)}. Received: shape {shape}"
+            f"`x` must have the model's input shape {(None, *sample_shape)}. "
+            f"Received: shape {shape}"
         )
 
 
@@ -90,12 +91,13 @@ def _elements(source: Any, rank: int, batch_size: int) -> Iterator[tuple[Any, An
         if shape.rank == rank and shape.is_fully_defined():
             source = source.batch(batch_size)
         source = source.as_numpy_iterator()
+    elif hasattr(source, "batches"):  # A split from `keras_lipconv.data`.
+        source = source.batches(batch_size)
     elif isinstance(source, keras.utils.PyDataset):
         source = map(source.__getitem__, range(len(source)))
     for element in source:
-        inputs, labels = (
-            (*element, None)[:2] if isinstance(element, tuple | list) else (element, None)
-        )
+        parts: Any = element if isinstance(element, tuple | list) else [element]
+        inputs, labels = parts[0], parts[1] if len(parts) > 1 else None
         if not hasattr(inputs, "shape"):
             raise ValueError(
                 "A data set must yield (x, y) pairs of arrays, or x alone (for TFDS, pass "

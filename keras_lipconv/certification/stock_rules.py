@@ -34,7 +34,8 @@ def _dense(layer: Any, input_shape: Shape) -> float:
     return spectral_norm(to_float64(layer.kernel)) * activation_bound(layer, input_shape)
 
 
-def _conv_bound(layer: Any, input_shape: Shape, kernel: np.ndarray, groups: int) -> float:
+def conv_bound(layer: Any, input_shape: Shape, kernel: np.ndarray, groups: int) -> float:
+    """Bound a convolution layer that applies this kernel."""
     sizes = spatial_sizes(layer, input_shape)
     norm = conv_norm(kernel, sizes, layer.padding, layer.strides, layer.dilation_rate, groups)
     return norm * activation_bound(layer, input_shape)
@@ -42,13 +43,13 @@ def _conv_bound(layer: Any, input_shape: Shape, kernel: np.ndarray, groups: int)
 
 @rule_for(layers.Conv1D, layers.Conv2D, layers.Conv3D, CircularConv2D)
 def _conv(layer: Any, input_shape: Shape) -> float:
-    return _conv_bound(layer, input_shape, to_float64(layer.kernel), getattr(layer, "groups", 1))
+    return conv_bound(layer, input_shape, to_float64(layer.kernel), getattr(layer, "groups", 1))
 
 
 @rule_for(layers.DepthwiseConv1D, layers.DepthwiseConv2D)
 def _depthwise(layer: Any, input_shape: Shape) -> float:
     kernel = to_float64(layer.kernel)
-    return _conv_bound(
+    return conv_bound(
         layer, input_shape, kernel.reshape(*kernel.shape[:-2], 1, -1), kernel.shape[-2]
     )
 
@@ -57,7 +58,7 @@ def _depthwise(layer: Any, input_shape: Shape) -> float:
 def _separable(layer: Any, input_shape: Shape) -> float:
     depthwise = to_float64(layer.depthwise_kernel)
     pointwise = to_float64(layer.pointwise_kernel).reshape(*depthwise.shape[-2:], -1)
-    return _conv_bound(layer, input_shape, np.einsum("...cm,cmo->...co", depthwise, pointwise), 1)
+    return conv_bound(layer, input_shape, np.einsum("...cm,cmo->...co", depthwise, pointwise), 1)
 
 
 @rule_for(layers.Conv1DTranspose, layers.Conv2DTranspose, layers.Conv3DTranspose)

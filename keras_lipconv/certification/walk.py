@@ -40,7 +40,7 @@ def combine(bound: Bound, changes: Sequence[float]) -> float:
 
 
 class Walk:
-    """The bound of each call of an inference model, and of each tensor as a function of the input."""
+    """The bound of each call of an inference model, and from its input to each tensor."""
 
     def __init__(self, model: keras.Model):
         self.model = model

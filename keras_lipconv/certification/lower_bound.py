@@ -1,0 +1,46 @@
+"""A slope that the model really has, to show how tight its upper bound is."""
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_lipconv import arguments
+from keras_lipconv.aliases import Tensor
+from keras_lipconv.inference import to_inference_model
+from keras_lipconv.ops.devices import full_precision
+from keras_lipconv.ops.gradients import input_gradient, sample_norms, unit_samples
+
+
+def lipschitz_lower_bound(
+    model: keras.Model, x: np.ndarray, steps: int = 10, seed: int = 0
+) -> float:
+    """Return the largest Jacobian norm found at the samples `x`. It certifies nothing.
+
+    Each step of a power iteration gives |J'u| for a unit vector u, which never exceeds |J|.
+
+    Example:
+        >>> model = keras.Sequential([keras.Input((3,)), keras.layers.Rescaling(2.0)])
+        >>> round(lipschitz_lower_bound(model, np.ones((1, 3))), 4)
+        2.0
+    """
+    model = to_inference_model(model, np.shape(x)[1:])
+    x = np.asarray(x, model.inputs[0].dtype)
+
+    def along(x: Tensor, direction: Tensor) -> Tensor:
+        return ops.reshape(model(x, training=False), ops.shape(direction)) * direction
+
+    run = input_gradient(along)
+    shape = (len(x), int(np.prod(model.outputs[0].shape[1:])))
+    direction = unit_samples(
+        np.random.default_rng(seed).normal(size=shape).astype(model.outputs[0].dtype)
+    )
+    ones, best = np.ones_like(direction), 0.0
+    with full_precision():
+        outputs, _ = run(x, ones)
+        for _ in range(arguments.integer("steps", steps)):
+            _, gradient = run(x, direction)
+            best = max(best, float(sample_norms(gradient).max()))
+            # A difference stands in for Jv. It only steers, so its error cannot inflate the result.
+            nudge = 1e-3 * np.maximum(sample_norms(x), 1) * unit_samples(gradient)
+            direction = unit_samples(run((x + nudge).astype(x.dtype), ones)[0] - outputs)
+    return best
