@@ -1,0 +1,148 @@
+"""`.npz` and IDX files, read as streams and never unpickled."""
+
+import contextlib
+import dataclasses
+import gzip
+import math
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from keras_lipconv.aliases import Shape
+from keras_lipconv.data import arrays
+from keras_lipconv.data.folders import visible
+from keras_lipconv.data.source import Source
+from keras_lipconv.data.splits import SPLIT_NAMES, UNSPLIT
+
+_ROLES = {
+    **dict.fromkeys(("x", "image", "images", "data"), "images"),
+    **dict.fromkeys(("y", "label", "labels", "target", "targets"), "labels"),
+}
+_IDX_NAME = re.compile(r"(train|t10k|test)-(images|labels)[-.]idx[13]-ubyte(\.gz)?$")
+_IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
+_CHUNK_BYTES = 2**23
+
+
+@dataclasses.dataclass
+class _Stream:
+    """An array whose header has been read."""
+
+    file: IO[bytes] | gzip.GzipFile
+    shape: Shape
+    dtype: np.dtype
+    column_major: bool = False
+
+    def chunks(self) -> Iterator[np.ndarray]:
+        row = math.prod(self.shape[1:]) * self.dtype.itemsize
+        step = self.shape[0] if self.column_major else max(_CHUNK_BYTES // max(row, 1), 1)
+        for start in range(0, self.shape[0], step):
+            count = min(step, self.shape[0] - start)
+            content = self.file.read(count * row)
+            if len(content) < count * row:
+                raise EOFError("it ends early")
+            values = np.frombuffer(content, self.dtype)
+            yield values.reshape((count, *self.shape[1:]), order="F" if self.column_major else "C")
+
+
+def read_npz(path: Path, pixel_max: float | None) -> Source:
+    """Read arrays named like `x_train` and `y_train`, `test_images`, or just `x` and `y`."""
+    with _reading(path), zipfile.ZipFile(path) as archive, contextlib.ExitStack() as stack:
+        keys = [name.removesuffix(".npy") for name in archive.namelist()]
+        streams: dict[str, dict[str, _Stream]] = {}
+        for key, member in zip(keys, archive.namelist(), strict=True):
+            words = re.split(r"[\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower())
+            words = {"arr_0": ["x"], "arr_1": ["y"]}.get(key, words) if len(keys) == 2 else words
+            splits = [SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES]
+            roles = [_ROLES[word] for word in words if word in _ROLES]
+            if len(roles) == 1 and len(splits) == len(words) - 1:
+                stream = _npy(stack.enter_context(archive.open(member)), f"{key} in {path}")
+                streams.setdefault(splits[0] if splits else UNSPLIT, {})[roles[0]] = stream
+        if not streams or any(len(both) != 2 for both in streams.values()):
+            raise ValueError(
+                f"{path} must hold x_train, y_train, x_test and y_test, or x and y. "
+                f"Received: {', '.join(keys[:12])}"
+            )
+        return _source(path, streams, pixel_max)
+
+
+def idx_files(folder: Path) -> dict[tuple[str, str], Path]:
+    """Return a folder's IDX files by (split, role)."""
+    found: dict[tuple[str, str], Path] = {}
+    for entry in visible(folder):
+        if entry.is_file() and (match := _IDX_NAME.search(entry.name.lower())):
+            path = Path(entry.path)
+            first = found.setdefault(("train" if match[1] == "train" else "test", match[2]), path)
+            if first.name.removesuffix(".gz") != path.name.removesuffix(".gz"):
+                raise ValueError(
+                    f"{folder} holds more than one data set: {first.name} and {path.name}."
+                )
+    return found
+
+
+def read_idx(folder: Path, pixel_max: float | None) -> Source:
+    """Read files named like MNIST's, compressed or not."""
+    files = idx_files(folder)
+    with _reading(folder), contextlib.ExitStack() as stack:
+        streams: dict[str, dict[str, _Stream]] = {}
+        for (split, role), path in files.items():
+            file: Any = stack.enter_context(open(path, "rb"))
+            if file.peek(2)[:2] == b"\x1f\x8b":
+                file = gzip.GzipFile(fileobj=file)
+            magic = file.read(4)
+            if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _IDX_TYPES:
+                raise ValueError(f"{path} is not an IDX file.")
+            shape = tuple(int.from_bytes(file.read(4)) for _ in range(magic[3]))
+            streams.setdefault(split, {})[role] = _Stream(
+                file, shape, np.dtype(_IDX_TYPES[magic[2]])
+            )
+        for split, both in streams.items():
+            if len(both) != 2:
+                raise ValueError(f"{folder} needs both an images and a labels file for {split}.")
+        source = _source(folder, streams, pixel_max)
+    source.can_flip = "fashion" in str(folder.resolve()).lower()
+    return source
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(f"Cannot read {path}, which is damaged: {error}.") from None
+
+
+def _npy(file: IO[bytes], what: str) -> _Stream:
+    formats = np.lib.format
+    read = (
+        formats.read_array_header_1_0
+        if formats.read_magic(file) == (1, 0)
+        else formats.read_array_header_2_0
+    )
+    shape, column_major, dtype = read(file)
+    if dtype.hasobject:
+        raise ValueError(
+            f"{what} holds pickled objects, which could run code and are never loaded. "
+            "Save it as an array of numbers or strings."
+        )
+    return _Stream(file, shape, dtype, column_major)
+
+
+def _source(path: Path, streams: dict[str, dict[str, _Stream]], pixel_max: float | None) -> Source:
+    source = Source({})
+    for split, both in streams.items():
+        what = str(path) if split == UNSPLIT else f"{path} ({split})"
+        images, labels = both["images"], both["labels"]
+        if not images.shape or not images.shape[0] or images.shape[:1] != labels.shape[:1]:
+            raise ValueError(
+                f"{what} needs one label per image, and at least one image. "
+                f"Received: images of shape {images.shape} and labels of shape {labels.shape}"
+            )
+        arrays.channel_axis(images.shape, what)  # Refuse from the header, before any reading.
+        names = [name for chunk in labels.chunks() for name in arrays.label_names(chunk, what)]
+        source.parts[split] = arrays.part(images.chunks(), names, what, pixel_max)
+    return source

@@ -1,0 +1,108 @@
+"""Images that come as arrays: their layout, their range and their labels."""
+
+import itertools
+import sys
+from collections.abc import Iterator
+
+import numpy as np
+
+from keras_lipconv.aliases import Shape
+from keras_lipconv.data.limits import check_input_size
+from keras_lipconv.data.source import Part, Source, clean_name
+from keras_lipconv.data.store import ImageStore
+
+# Below this peak, values could as well be on a scale of their own, like 0-1 or 0-16.
+_LEAST_BYTE_PEAK = 32
+
+
+def digits() -> Source:
+    """Return the 1,797 handwritten 8x8 digits that ship inside scikit-learn."""
+    from sklearn.datasets import load_digits
+
+    bunch = load_digits()
+    train = part(iter([bunch.images]), label_names(bunch.target, "digits"), "digits", 16)
+    return Source({"train": train}, can_flip=False)
+
+
+def channel_axis(shape: Shape, what: str) -> int | None:
+    """Return the channel axis of a batch of images, or `None` if it has none."""
+    axis = None
+    if len(shape) == 4:
+        axis = 1 if shape[1] in (1, 3) and shape[3] not in (1, 3) else 3
+    if len(shape) not in (3, 4) or 0 in shape or (axis and shape[axis] > 64):
+        raise ValueError(
+            f"The images of {what} must have shape (count, height, width), with or without "
+            f"channels. Received: shape {shape}"
+        )
+    check_input_size(tuple(size for index, size in enumerate(shape) if index not in (0, axis)))
+    return axis
+
+
+def label_names(labels: np.ndarray, what: str) -> list[str]:
+    """Return integer, one-hot or text labels as class names."""
+    if (
+        labels.ndim == 2
+        and labels.shape[1] > 1
+        and np.isin(labels, (0, 1)).all()
+        and (labels.sum(1) == 1).all()
+    ):
+        labels = labels.argmax(1)
+    if labels.size != len(labels):
+        raise ValueError(f"The labels of {what} must be one class per image, or one-hot rows.")
+    labels = labels.reshape(-1)
+    if labels.dtype.kind in "SU":
+        texts = np.char.decode(labels, "utf-8") if labels.dtype.kind == "S" else labels
+        return [sys.intern(clean_name(text)) for text in texts.tolist()]
+    wrong = ~(np.isfinite(labels) & (labels >= 0) & (labels == np.round(labels.astype("float64"))))
+    if wrong.any():
+        raise ValueError(
+            f"The labels of {what} must be whole numbers from 0. Received: label {labels[wrong][0]}"
+        )
+    return [sys.intern(str(int(label))) for label in labels.tolist()]
+
+
+def part(
+    chunks: Iterator[np.ndarray], labels: list[str], what: str, pixel_max: float | None
+) -> Part:
+    """Store a stream of images, and work out which value is white."""
+    first = next(chunks)
+    axis = channel_axis(first.shape, what)
+    if first.dtype.kind not in "biuf":
+        raise ValueError(f"The images of {what} must hold numbers. Received: dtype={first.dtype}")
+
+    def channels_last(chunk: np.ndarray) -> np.ndarray:
+        return chunk[..., None] if axis is None else np.moveaxis(chunk, axis, -1)
+
+    store = ImageStore(
+        channels_last(first).shape[1:], "uint8" if first.dtype == "uint8" else "float32"
+    )
+    low, high = np.inf, -np.inf
+    for chunk in itertools.chain([first], chunks):
+        finite = np.isfinite(chunk).reshape(len(chunk), -1).all(1)
+        if not finite.all():
+            raise ValueError(
+                f"Image {store.count + finite.argmin()} of {what} holds NaN or infinite values."
+            )
+        low, high = min(low, float(chunk.min())), max(high, float(chunk.max()))
+        store.append(channels_last(chunk))
+    store.scale = _white(low, high, first.dtype, what, pixel_max)
+    return Part(labels, store)
+
+
+def _white(low: float, high: float, dtype: np.dtype, what: str, pixel_max: float | None) -> float:
+    found = f"The pixels of {what} run from {low:g} to {high:g}"
+    if low < 0:
+        raise ValueError(f"{found}. Save them from 0 up, without normalising: the model does that.")
+    peak = high * (1 - 1e-5)  # Resizing in float32 can overshoot a little.
+    if pixel_max is not None:
+        if peak > pixel_max:
+            raise ValueError(f"{found}, which is past the given pixel maximum of {pixel_max:g}.")
+        return float(pixel_max)
+    if peak <= 1 and dtype.kind in "bf":
+        return 1.0
+    if high >= _LEAST_BYTE_PEAK and peak <= 255:
+        return 255.0
+    raise ValueError(
+        f"{found}, which is not clearly 0-1 or 0-255, and every radius depends on it. "
+        "Give the value of white with --pixel-max (`pixel_max`)."
+    )

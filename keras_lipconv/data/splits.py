@@ -1,0 +1,150 @@
+"""A data set, its splits, and the seeded way to make them."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from keras_lipconv.aliases import Shape
+from keras_lipconv.data.store import ImageStore
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+# The key of images that their source does not split.
+UNSPLIT = "all"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Split:
+    """Labelled images, read from disk as they are needed.
+
+    Example:
+        >>> from keras_lipconv.data import load
+        >>> x, y = load("digits").test.arrays()
+        >>> x.shape, float(x.max()), y.shape
+        ((359, 8, 8, 1), 1.0, (359,))
+    """
+
+    _store: ImageStore
+    _rows: np.ndarray
+    labels: np.ndarray
+    _names: Sequence[str] | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def image_shape(self) -> Shape:
+        """(height, width, channels)."""
+        return self._store.shape
+
+    def name(self, position: int) -> str:
+        """Return an image's file name, or else its index in its source."""
+        row = int(self._rows[position])
+        return str(row) if self._names is None else self._names[row]
+
+    def images(self, positions: Any) -> np.ndarray:
+        """Return the images at these positions, as float32 in [0, 1]."""
+        return self._store.read(self._rows[positions])
+
+    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return all images and labels in memory."""
+        return self.images(slice(None)), self.labels
+
+    def batches(self, batch_size: int = 128) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield (images, labels) in order."""
+        for start in range(0, len(self), batch_size):
+            positions = slice(start, start + batch_size)
+            yield self.images(positions), self.labels[positions]
+
+    def dataset(self, batch_size: int = 128) -> Any:
+        """Return the batches, in order, as a `tf.data.Dataset`."""
+
+        def batch(index: int) -> tuple[np.ndarray, np.ndarray]:
+            positions = slice(index * batch_size, (index + 1) * batch_size)
+            return self.images(positions), self.labels[positions]
+
+        return as_dataset(batch, range(-(-len(self) // batch_size)), (None, *self.image_shape))
+
+    def subset(self, positions: Any) -> "Split":
+        """Return the images at these positions as a split of their own."""
+        return Split(self._store, self._rows[positions], self.labels[positions], self._names)
+
+    def sample(self, count: int, seed: int = 0) -> "Split":
+        """Return at most `count` images, drawn at random and kept in order."""
+        return self.subset(np.sort(np.random.default_rng(seed).permutation(len(self))[:count]))
+
+    def hold_out(self, fraction: float, seed: int = 0) -> tuple["Split", "Split"]:
+        """Return (rest, held out), with the same fraction of each class held out."""
+        order = np.random.default_rng(seed).permutation(len(self))
+        order = order[np.argsort(self.labels[order], kind="stable")]
+        held = np.zeros(len(self), bool)
+        for members in np.split(order, np.flatnonzero(np.diff(self.labels[order])) + 1):
+            held[members[: min(max(round(fraction * len(members)), 1), len(members) - 1)]] = True
+        if not held.any():
+            raise ValueError("There are too few images to hold some out: each class has only one.")
+        return self.subset(~held), self.subset(held)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class ImageData:
+    """What `load` returns.
+
+    Attributes:
+        splits: Those of `"train"`, `"validation"` and `"test"` that the data have.
+        class_names: The name of each label.
+        fingerprint: A hash of the pixels and the labels.
+        can_flip: False for sets known to hold digits, which a mirror would change.
+        notes: What the user should know about how the data were read.
+
+    Example:
+        >>> from keras_lipconv.data import load
+        >>> data = load("digits")
+        >>> data.image_shape, len(data.class_names), list(data.splits)
+        ((8, 8, 1), 10, ['train', 'test'])
+    """
+
+    splits: dict[str, Split]
+    class_names: tuple[str, ...]
+    fingerprint: str
+    can_flip: bool = True
+    notes: tuple[str, ...] = ()
+
+    @property
+    def train(self) -> Split:
+        """The training split."""
+        return self.splits["train"]
+
+    @property
+    def validation(self) -> Split | None:
+        """The validation split, if there is one."""
+        return self.splits.get("validation")
+
+    @property
+    def test(self) -> Split:
+        """The test split."""
+        return self.splits["test"]
+
+    @property
+    def image_shape(self) -> Shape:
+        """(height, width, channels)."""
+        return self.test.image_shape
+
+
+def as_dataset(
+    batch: Callable[[int], tuple[np.ndarray, np.ndarray]], indices: range, shape: Shape
+) -> Any:
+    """Return a prefetching `tf.data.Dataset` of `batch(index)`, whose images have this shape."""
+    import tensorflow as tf
+
+    def load(index: Any) -> tuple[Any, Any]:
+        images, labels = tf.numpy_function(lambda i: batch(int(i)), [index], ("float32", "int64"))
+        return tf.ensure_shape(images, shape), tf.ensure_shape(labels, shape[:1])
+
+    # Not `from_generator`, which retunes the process's allocator and slows every step.
+    dataset = tf.data.Dataset.range(indices.start, indices.stop)
+    return dataset.map(tf.autograph.experimental.do_not_convert(load)).prefetch(2)
