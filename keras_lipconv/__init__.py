@@ -11,36 +11,60 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _MODULES = (
-    *("callbacks", "certification", "data", "initializers", "layers", "losses", "metrics"),
-    *("models",),
+    "attacks",
+    "callbacks",
+    "certification",
+    "constraints",
+    "data",
+    "initializers",
+    "layers",
+    "losses",
+    "metrics",
+    "models",
+    "tuning",
 )
 _HOMES = {
     "COCKConv2D": "layers",
     "MaxMin": "layers",
     "OrthogonalDense": "layers",
+    "PSDConv2D": "layers",
+    "PSDDense": "layers",
     "certify": "certification",
+    "convert_to_psd": "conversion",
+    "export_model": "exporting",
+    "layer_bounds": "certification",
     "lipschitz_bound": "certification",
+    "lipschitz_lower_bound": "certification",
     "register_bound": "certification",
     "to_inference_model": "inference",
 }
 __all__ = [*_HOMES, *_MODULES]
 
 if TYPE_CHECKING:
+    from keras_lipconv import attacks as attacks
     from keras_lipconv import callbacks as callbacks
     from keras_lipconv import certification as certification
+    from keras_lipconv import constraints as constraints
     from keras_lipconv import data as data
     from keras_lipconv import initializers as initializers
     from keras_lipconv import layers as layers
     from keras_lipconv import losses as losses
     from keras_lipconv import metrics as metrics
     from keras_lipconv import models as models
+    from keras_lipconv import tuning as tuning
     from keras_lipconv.certification import certify as certify
+    from keras_lipconv.certification import layer_bounds as layer_bounds
     from keras_lipconv.certification import lipschitz_bound as lipschitz_bound
+    from keras_lipconv.certification import lipschitz_lower_bound as lipschitz_lower_bound
     from keras_lipconv.certification import register_bound as register_bound
+    from keras_lipconv.conversion import convert_to_psd as convert_to_psd
+    from keras_lipconv.exporting import export_model as export_model
     from keras_lipconv.inference import to_inference_model as to_inference_model
     from keras_lipconv.layers import COCKConv2D as COCKConv2D
     from keras_lipconv.layers import MaxMin as MaxMin
     from keras_lipconv.layers import OrthogonalDense as OrthogonalDense
+    from keras_lipconv.layers import PSDConv2D as PSDConv2D
+    from keras_lipconv.layers import PSDDense as PSDDense
 
 
 def __getattr__(name: str) -> Any:
@@ -57,7 +81,7 @@ def __dir__() -> list[str]:
 
 def register_all() -> None:
     """Register everything that a `.keras` file can hold. Importing the package does this."""
-    for name in ("initializers", "layers", "losses", "metrics"):
+    for name in ("constraints", "initializers", "layers", "losses", "metrics"):
         importlib.import_module(f"{__name__}.{name}")
 
 

@@ -15,14 +15,15 @@ __all__ = ["Certify", "TrackBound"]
 class Certify(keras.callbacks.Callback):
     """Runs `certify` after each epoch and adds the result to the logs.
 
-    The keys are `val_certified_accuracy`, `val_mean_radius` and `lipschitz_bound`. List this
-    callback before any that monitors them, and give that one `mode="max"`.
+    The keys are `val_accuracy`, `val_certified_accuracy`, `val_mean_radius` and
+    `lipschitz_bound`. List this callback before any that monitors them, and give that one
+    `mode="max"`.
 
     Args:
         x: Validation samples, or a `tf.data.Dataset` of (x, y).
         y: Their labels.
         epsilon: The L2 radius, in the units of the model's input.
-        prefix: What the first two keys start with.
+        prefix: What the first three keys start with.
 
     Example:
         >>> import numpy as np
@@ -30,7 +31,7 @@ class Certify(keras.callbacks.Callback):
         >>> model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
         >>> x, y = np.eye(4), np.array([0, 1, 0, 1])
         >>> sorted(model.fit(x, y, callbacks=[Certify(x, y)], verbose=0).history)
-        ['lipschitz_bound', 'loss', 'val_certified_accuracy', 'val_mean_radius']
+        ['lipschitz_bound', 'loss', 'val_accuracy', 'val_certified_accuracy', 'val_mean_radius']
     """
 
     def __init__(self, x: Any, y: Any = None, *, epsilon: float = 36 / 255, prefix: str = "val_"):
@@ -41,6 +42,7 @@ class Certify(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         certificate = certify(self.model, *self._data)
+        logs.setdefault(f"{self.prefix}accuracy", certificate.accuracy)
         logs[f"{self.prefix}certified_accuracy"] = certificate.certified_accuracy(self.epsilon)
         logs[f"{self.prefix}mean_radius"] = float(certificate.radii.mean())
         logs["lipschitz_bound"] = certificate.lipschitz_bound

@@ -1,0 +1,44 @@
+"""Export a saved model to SavedModel, LiteRT or ONNX."""
+
+import argparse
+
+from keras_lipconv.cli import flags as shared
+from keras_lipconv.cli import startup
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    """Add this subcommand's flags."""
+    shared.add_model_file(parser)
+    shared.add_output(
+        parser, "a .tflite or .onnx file, or a folder for a SavedModel", required=True
+    )
+    parser.add_argument(
+        "--format",
+        choices=("saved_model", "litert", "onnx"),
+        help="default: by the ending of --out",
+    )
+    parser.add_argument(
+        "--image-size",
+        type=shared.size,
+        metavar="N|HxW",
+        help="for a model that leaves the size open",
+    )
+
+
+def run(flags: argparse.Namespace) -> None:
+    """Do what the flags ask."""
+    startup.require_model_file(flags.model)
+    if flags.out.resolve() == flags.model.resolve():
+        raise ValueError("--out is the model itself. Choose another path.")
+    startup.start_backend(flags)
+
+    from keras_lipconv.exporting import export_model
+
+    model = startup.load_model(flags.model)
+    shape = (*flags.image_size, model.inputs[0].shape[-1]) if flags.image_size else None
+    with startup.silenced(flags):
+        difference = export_model(
+            model, flags.out, flags.format, input_shape=shape, overwrite=flags.overwrite
+        )
+    print(f"Wrote {flags.out}. In its own runtime its outputs match within {difference:.1e}.")
+    print("Certificates hold for it in float32. Quantising it voids them.")

@@ -1,0 +1,125 @@
+"""Loading the backend, a model and data for a subcommand."""
+
+import argparse
+import contextlib
+import importlib
+import logging
+import os
+import re
+import sys
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import keras_lipconv
+
+if TYPE_CHECKING:
+    from keras_lipconv.data import ImageData
+    from keras_lipconv.training.distribution import Runtime
+
+
+@contextlib.contextmanager
+def silenced(flags: argparse.Namespace) -> Iterator[None]:
+    """Drop what native code writes to standard error, which no log level turns off."""
+    if flags.debug:
+        yield
+        return
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        sys.stderr.flush()
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+def start_backend(flags: argparse.Namespace) -> "Runtime":
+    """Import Keras and set up the devices."""
+    device = getattr(flags, "device", "cpu")
+    if device == "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+    with silenced(flags):
+        importlib.import_module("tensorflow")
+        keras_lipconv.register_all()
+        from keras_lipconv.training.distribution import start_runtime
+
+        if not flags.debug:
+            logging.getLogger("tensorflow").setLevel(logging.ERROR)
+        return start_runtime(
+            device, getattr(flags, "strategy", "none"), getattr(flags, "xla", None)
+        )
+
+
+def require_model_file(path: Path) -> None:
+    """Check a model's path, which needs no backend."""
+    if not path.is_file():
+        inside = (
+            f" Did you mean {path / 'model.keras'}?" if (path / "model.keras").is_file() else ""
+        )
+        raise ValueError(f"There is no model file {path}.{inside}")
+    if path.suffix != ".keras" or not zipfile.is_zipfile(path):
+        raise ValueError(
+            f"{path} is not a .keras file. "
+            "Older formats can run code as they load, so they are refused."
+        )
+
+
+def refuse_to_replace(flags: argparse.Namespace, *names: str) -> None:
+    """Raise if one of these files is in `--out` already, unless `--overwrite` was given."""
+    for name in names:
+        if flags.out and not flags.overwrite and (flags.out / name).exists():
+            raise ValueError(
+                f"{flags.out / name} exists. Choose another --out, or pass --overwrite."
+            )
+
+
+def load_model(path: Path) -> Any:
+    """Load a `.keras` file in safe mode, which runs no code from it."""
+    import keras
+
+    try:
+        return keras.saving.load_model(path, compile=False, safe_mode=True)
+    except Exception as error:  # Keras raises many kinds, each with the whole config in its text.
+        text = str(error)
+        if "safe_mode" in text or "unsafe_deserialization" in text:
+            reason = (
+                "it holds a Lambda layer or other code, and models are loaded in safe mode only"
+            )
+        elif found := re.search(r"Could not locate (\w+) '([^']+)'", text):
+            reason = f"it holds the custom {found[1]} {found[2]!r}, so load it in Python"
+        else:
+            reason = (
+                text.rpartition("Exception encountered: ")[2]
+                .strip()
+                .partition("\n")[0][:300]
+                .rstrip(".")
+            )
+        raise ValueError(f"Cannot load {path}: {reason}.") from error
+
+
+def announce(data: "ImageData") -> None:
+    """Say what was read."""
+    from keras_lipconv.reports.tables import printable
+
+    counts = ", ".join(f"{len(split):,} {name}" for name, split in data.splits.items())
+    shape = "x".join(map(str, data.image_shape))
+    print(f"Data: {counts} images of {shape} in {len(data.class_names)} classes.", flush=True)
+    for note in data.notes:
+        print(f"note: {printable(note)}", flush=True)
+
+
+def progress_style() -> int:
+    """Return Keras's `verbose`: a bar on a terminal, and one line per epoch in a log."""
+    return 1 if sys.stdout.isatty() else 2
+
+
+def data_name(source: str) -> str:
+    """Return a short name for a data source, fit for a folder."""
+    name = (
+        source.removeprefix("tfds:") if source.startswith("tfds:") else Path(source).resolve().stem
+    )
+    return re.sub(r"[^\w.-]+", "_", name) or "data"

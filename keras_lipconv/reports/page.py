@@ -1,0 +1,105 @@
+"""The result files of `train`, `certify` and `tune`."""
+
+import base64
+import importlib.resources
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+import keras_lipconv
+from keras_lipconv import files
+from keras_lipconv.formats import FORMAT
+from keras_lipconv.reports import plots, tables
+from keras_lipconv.training.evaluation import Evaluation
+
+if TYPE_CHECKING:
+    from keras_lipconv.tuning.leaderboard import TrialResult
+
+_EXAMPLES = 8
+
+
+def write_results(
+    folder: Path,
+    evaluation: Evaluation,
+    title: str,
+    *,
+    history: Sequence[dict[str, Any]] = (),
+    settings: dict[str, Any] | None = None,
+    search: dict[str, Any] | None = None,
+    extra_metrics: dict[str, Any] | None = None,
+) -> None:
+    """Write the report and the radii, and last `metrics.json`, which marks the folder finished."""
+    template = (
+        importlib.resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8")
+    )
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.filters["png"] = lambda png: (
+        "data:image/png;base64," + base64.b64encode(png).decode()
+    )
+    correct = np.flatnonzero(evaluation.test.predictions == evaluation.data.test.labels)
+    by_radius = correct[np.argsort(evaluation.test.radii[correct], kind="stable")]
+    page = environment.from_string(template).render(
+        title=title,
+        version=keras_lipconv.__version__,
+        format=FORMAT,
+        accuracy=tables.accuracy_table(evaluation),
+        remarks=[*tables.bound_remarks(evaluation), *evaluation.data.notes],
+        certified_curve=plots.certified_curve(evaluation),
+        learning_curves=plots.learning_curves(history) if history else None,
+        layer_plots=plots.layer_plots(evaluation),
+        layers=tables.layer_table(evaluation),
+        classes=tables.class_table(evaluation),
+        galleries={
+            "Most robust": [_example(evaluation, i) for i in by_radius[::-1][:_EXAMPLES]],
+            "Least robust, of those classified correctly": [
+                _example(evaluation, i) for i in by_radius[:_EXAMPLES]
+            ],
+        },
+        settings=tables.Table(
+            ["setting", "value"],
+            [[k, str(v)] for k, v in (settings or {}).items() if v is not None],
+            2,
+        ),
+        search=search,
+    )
+    files.write_text(folder / "report.html", page)
+    tables.write_radii(folder / "radii.csv", evaluation)
+    files.write_json(folder / "metrics.json", {**evaluation.metrics(), **(extra_metrics or {})})
+
+
+def write_search(
+    folder: Path, results: Sequence["TrialResult"], front: Sequence["TrialResult"]
+) -> dict[str, Any]:
+    """Write a search's leaderboard and plots. Returns the `search` of `write_results`."""
+    tables.write_leaderboard(folder / "leaderboard.csv", results, front)
+    images = {
+        "hyperparameters": plots.hyperparameter_plots(results),
+        "pareto": plots.pareto_plot(results, front),
+    }
+    for name, png in images.items():
+        files.write_bytes(folder / f"{name}.png", png)
+    return {"leaderboard": tables.leaderboard_table(results), **images}
+
+
+def _example(evaluation: Evaluation, position: int) -> dict[str, Any]:
+    split = evaluation.data.test
+    pixels = split.images([position])[0]
+    image = Image.fromarray(
+        (255 * (pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0]))
+        .round()
+        .astype("uint8")
+    )
+    image.thumbnail((192, 192))
+    buffer = io.BytesIO()
+    image.save(buffer, "png")
+    return {
+        "png": buffer.getvalue(),
+        "name": split.name(position),
+        "label": evaluation.data.class_names[split.labels[position]],
+        "radius": f"{evaluation.test.radii[position]:.3g}",
+    }

@@ -1,0 +1,214 @@
+"""Plots, as PNG bytes."""
+
+import io
+import math
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from keras_lipconv.reports import tables
+from keras_lipconv.training.evaluation import Evaluation
+from keras_lipconv.training.robustness import Robustness
+
+if TYPE_CHECKING:
+    from keras_lipconv.tuning.leaderboard import TrialResult
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#777777"
+_SPLIT_COLOURS = {"train": BLUE, "validation": GREEN, "test": ORANGE}
+
+
+def _panels(
+    rows: int, columns: int, size: tuple[float, float], **options: Any
+) -> tuple[Figure, Any]:
+    figure = Figure(figsize=size, layout="constrained")
+    panels = figure.subplots(rows, columns, squeeze=False, **options).ravel()
+    for panel in panels:
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.grid(alpha=0.25)
+        panel.set_axisbelow(True)
+    return figure, panels
+
+
+def _png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # A layer name in another script.
+        figure.savefig(buffer, format="png", dpi=110)
+    return buffer.getvalue()
+
+
+def learning_curves(history: Sequence[dict[str, Any]]) -> bytes:
+    """Loss and accuracy by epoch."""
+    figure, (loss, accuracy) = _panels(1, 2, (9, 3.2))
+    epochs = np.arange(1, len(history) + 1)
+    curves = [
+        (loss, "loss", "train", BLUE, "-"),
+        (accuracy, "accuracy", "train", BLUE, "-"),
+        (accuracy, "val_accuracy", "validation", GREEN, "-"),
+        (accuracy, "val_certified_accuracy", "validation, certified", GREEN, "--"),
+    ]
+    for panel, key, label, colour, style in curves:
+        if key in history[0]:
+            values = np.array([row.get(key) for row in history], float)
+            panel.plot(
+                epochs,
+                values,
+                style,
+                color=colour,
+                label=label,
+                marker="o" * (len(history) < 20),
+                markersize=4,
+            )
+    for panel, label in ((loss, "loss"), (accuracy, "accuracy")):
+        panel.set(xlabel="epoch", ylabel=label)
+        panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        panel.legend(frameon=False)
+    accuracy.yaxis.set_major_formatter(PercentFormatter(1))
+    return _png(figure)
+
+
+def certified_curve(evaluation: Evaluation) -> bytes:
+    """Certified accuracy against the radius, for each split."""
+    figure, (panel,) = _panels(1, 1, (9, 3.6))
+    radii = {split: np.sort(c.radii) for split, c in evaluation.certificates.items()}
+    reach = max(r[np.isfinite(r)].max(initial=0) for r in radii.values()) or 1.0
+    grid = np.linspace(0, 1.02 * reach, 400)
+    for split, values in radii.items():
+        above = 1 - np.searchsorted(values, grid, side="right") / len(values)
+        panel.plot(grid, above, color=_SPLIT_COLOURS[split], label=split)
+    for name, epsilon in evaluation.epsilons.items():
+        if epsilon < reach:
+            panel.axvline(epsilon, color=GREY, linewidth=0.8, linestyle=":")
+            panel.text(
+                epsilon,
+                0.02,
+                f" {name}",
+                color=GREY,
+                fontsize=8,
+                rotation=90,
+                ha="right",
+                va="bottom",
+            )
+    panel.set(xlabel="L2 radius", ylabel="certified accuracy", xlim=(0, grid[-1]), ylim=(0, 1.02))
+    panel.yaxis.set_major_formatter(PercentFormatter(1))
+    panel.legend(frameon=False)
+    return _png(figure)
+
+
+def layer_plots(evaluation: Evaluation) -> bytes:
+    """The running bound through the model, and each linear layer's singular values."""
+    figure, (running, spectra) = _panels(1, 2, (9, 3.6))
+    bounds = np.array([row.running_bound for row in evaluation.test.layers])
+    running.step(np.arange(len(bounds) + 1), [1, *bounds], color=BLUE, where="post")
+    running.set(xlabel="layers applied", ylabel="running Lipschitz bound")
+    running.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if bounds.max() > 20:
+        running.set_yscale("log")
+    else:
+        running.set_ylim(0, 1.15 * max(bounds.max(), 1))
+    count = len(evaluation.spectra)
+    labelled = set(np.linspace(0, count - 1, min(count, 8)).round().astype(int).tolist())
+    for index, (name, values) in enumerate(evaluation.spectra.items()):
+        colour = matplotlib.colormaps["viridis"](0.9 * index / max(count - 1, 1))
+        label = " " + name[:28].replace("$", r"\$") if index in labelled else None
+        shares = np.linspace(0, 1, 200)
+        spectra.plot(shares, np.quantile(values, 1 - shares), color=colour, label=label)
+    spectra.set(xlabel="share of the layer's singular values", ylabel="singular value")
+    spectra.set_ylim(
+        0, 1.15 * max((values[0] for values in evaluation.spectra.values()), default=1) or 1
+    )
+    spectra.xaxis.set_major_formatter(PercentFormatter(1))
+    if count:
+        spectra.legend(frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
+    return _png(figure)
+
+
+def attack_curve(result: Robustness, norm: str, kind: str) -> bytes:
+    """Accuracy under attack and certified (or claimed) accuracy against the radius."""
+    figure, (panel,) = _panels(1, 1, (6.5, 3.8))
+    epsilons, clean = [0, *(255 * epsilon for epsilon in result.epsilons.values())], result.accuracy
+    panel.axhline(clean, color=GREY, linestyle=":", label="clean")
+    panel.plot(
+        epsilons,
+        [clean, *result.attacked.values()],
+        "o-",
+        color=ORANGE,
+        label=f"under {result.attack.upper()}",
+    )
+    if result.certified:
+        panel.plot(epsilons[1:], list(result.certified.values()), "s-", color=BLUE, label=kind)
+    panel.set(xlabel=f"{norm} radius, in 255ths", ylabel="accuracy", ylim=(-0.02, 1.02))
+    panel.yaxis.set_major_formatter(PercentFormatter(1))
+    panel.legend(frameon=False)
+    return _png(figure)
+
+
+def hyperparameter_plots(results: Sequence["TrialResult"]) -> bytes:
+    """Clean and certified validation accuracy against each hyperparameter."""
+    done = [result for result in results if not result.failure]
+    names = tables.hyperparameter_names(done) or ["(nothing searched)"]
+    columns = min(len(names), 3)
+    rows = math.ceil(len(names) / columns)
+    figure, panels = _panels(rows, columns, (max(3 * columns, 5), 2.2 * rows + 0.5), sharey=True)
+    for panel, name in zip(panels, names, strict=False):
+        having = [result for result in done if name in result.values]
+        values = sorted({result.values[name] for result in having})
+        places = np.array([values.index(result.values[name]) for result in having])
+        panel.scatter(
+            places - 0.08, [r.accuracy for r in having], 18, BLUE, "o", alpha=0.75, label="clean"
+        )
+        panel.scatter(
+            places + 0.08,
+            [r.certified_accuracy for r in having],
+            18,
+            ORANGE,
+            "s",
+            alpha=0.75,
+            label="certified",
+        )
+        panel.set_xticks(range(len(values)), [tables.value_text(name, value) for value in values])
+        panel.set(xlabel=name, xlim=(-0.5, max(len(values), 1) - 0.5))
+        panel.yaxis.set_major_formatter(PercentFormatter(1))
+    for panel in panels[len(names) :]:
+        panel.set_visible(False)
+    figure.supylabel("validation accuracy", fontsize=10)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False
+    )
+    return _png(figure)
+
+
+def pareto_plot(results: Sequence["TrialResult"], front: Sequence["TrialResult"]) -> bytes:
+    """Certified against clean validation accuracy, with the trials that no other beats."""
+    figure, (panel,) = _panels(1, 1, (6.5, 4))
+    others = [result for result in results if not result.failure and result not in front]
+    if others:
+        panel.scatter(
+            [r.accuracy for r in others],
+            [r.certified_accuracy for r in others],
+            22,
+            GREY,
+            label="other trials",
+        )
+    panel.plot(
+        [r.accuracy for r in front],
+        [r.certified_accuracy for r in front],
+        "o-",
+        color=ORANGE,
+        label="Pareto front",
+    )
+    for result in front:
+        point = (result.accuracy, result.certified_accuracy)
+        panel.annotate(result.trial_id, point, (5, 4), textcoords="offset points", fontsize=8)
+    panel.set(xlabel="clean validation accuracy", ylabel="certified validation accuracy")
+    panel.margins(0.08)
+    for axis in (panel.xaxis, panel.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    panel.legend(frameon=False, loc="upper left")
+    return _png(figure)

@@ -1,0 +1,265 @@
+"""Results as tables of text, for the terminal, the HTML page and CSV files."""
+
+import csv
+import dataclasses
+import decimal
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from keras_lipconv import files
+from keras_lipconv.training.evaluation import Evaluation
+from keras_lipconv.training.robustness import Robustness
+
+if TYPE_CHECKING:
+    from keras_lipconv.tuning.leaderboard import TrialResult
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Cells of text. The first `text_columns` columns are aligned left, the others right."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int = 1
+
+    def __str__(self) -> str:
+        lines = [[printable(cell) for cell in line] for line in [self.header, *self.rows]]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        sides = ["<" if index < self.text_columns else ">" for index in range(len(widths))]
+        return "\n".join(
+            "  ".join(
+                f"{cell:{side}{width}}"
+                for cell, side, width in zip(line, sides, widths, strict=True)
+            ).rstrip()
+            for line in lines
+        )
+
+
+def printable(text: str) -> str:
+    """Replace the control characters with which a name could steer a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
+
+
+def percent(fraction: float | None) -> str:
+    """Format a fraction."""
+    return "-" if fraction is None else f"{fraction:.1%}"
+
+
+def bound_text(bound: float) -> str:
+    """Format an upper bound, rounded up so that it stays one."""
+    if not math.isfinite(bound):
+        return "inf"
+    rounded = decimal.Context(prec=6, rounding=decimal.ROUND_CEILING).create_decimal(bound)
+    return f"{float(rounded):.6g}"
+
+
+def accuracy_table(evaluation: Evaluation) -> Table:
+    """Clean and certified accuracy of each split, and the gap between training and test."""
+    figures = {
+        split: np.array([c.accuracy, *map(c.certified_accuracy, evaluation.epsilons.values())])
+        for split, c in evaluation.certificates.items()
+    }
+    rows = [
+        [split, f"{len(evaluation.data.splits[split]):,}", *map(percent, row)]
+        for split, row in figures.items()
+    ]
+    if "train" in figures:
+        rows.append(
+            ["gap", "", *(f"{100 * gap:+.1f} " for gap in figures["train"] - figures["test"])]
+        )
+    return Table(
+        ["", "images", "clean", *(f"certified {name}" for name in evaluation.epsilons)], rows
+    )
+
+
+def bound_remarks(evaluation: Evaluation) -> list[str]:
+    """Say what the bound is and, if it certifies nothing, why."""
+    test = evaluation.test
+    remarks = [
+        f"Lipschitz bound from the weights: {bound_text(test.lipschitz_bound)} (steepest slope "
+        f"found: {evaluation.lower_bound:.4g}). Radii are L2, for pixels in [0, 1]."
+    ]
+    name, smallest = min(evaluation.epsilons.items(), key=lambda item: item[1])
+    if test.certified_accuracy(smallest) >= 0.001:
+        return remarks
+    found = (
+        f"almost no test image is certified at {name}; the largest radius is {test.radii.max():.2g}"
+    )
+    if test.lipschitz_bound <= 2:
+        return [*remarks, f"The bound is small, but so are the margins: {found}. Train for longer."]
+    worst = max(test.layers, key=lambda row: row.bound)
+    return [
+        *remarks,
+        f"This model has no useful bound: {found}. That does not show that it can be attacked. "
+        f"Its layers' norms multiply, and the largest is {bound_text(worst.bound)}, in "
+        f"{worst.name}. "
+        "For certificates, train a lipconvnet in orthogonal or compact mode.",
+    ]
+
+
+def layer_table(evaluation: Evaluation) -> Table:
+    """Each layer's bound and the running product."""
+    rows = [
+        [row.name, row.kind, bound_text(row.bound), bound_text(row.running_bound)]
+        for row in evaluation.test.layers
+    ]
+    return Table(["layer", "kind", "bound", "running bound"], rows, text_columns=2)
+
+
+def class_table(evaluation: Evaluation) -> Table:
+    """The test figures of each class that has test images."""
+    test, labels = evaluation.test, evaluation.data.test.labels
+    counts = np.bincount(labels)
+    hits = [test.predictions == labels, *(test.radii > e for e in evaluation.epsilons.values())]
+    means = np.array([np.bincount(labels, values) for values in [*hits, test.radii]]) / np.maximum(
+        counts, 1
+    )
+    rows = [
+        [
+            evaluation.data.class_names[i],
+            f"{counts[i]:,}",
+            *map(percent, means[:-1, i]),
+            f"{means[-1, i]:.3g}",
+        ]
+        for i in np.flatnonzero(counts)
+    ]
+    return Table(
+        [
+            "class",
+            "images",
+            "clean",
+            *(f"certified {name}" for name in evaluation.epsilons),
+            "mean radius",
+        ],
+        rows,
+    )
+
+
+def attack_table(result: Robustness, norm: str, kind: str) -> Table:
+    """Certified (or claimed), attacked and clean accuracy at each radius."""
+    rows = [
+        [name, *map(percent, (result.certified.get(name), result.attacked[name], result.accuracy))]
+        for name in result.epsilons
+    ]
+    return Table([f"{norm} radius", kind, "attacked", "clean"], rows)
+
+
+def attack_remarks(result: Robustness, kind: str) -> list[str]:
+    """Say what the audit found, and why nothing is certified if that is so."""
+    if result.lipschitz_bound is None:
+        return [f"Nothing is certified. {printable(str(result.refusal))}"]
+    remarks = [f"Audit: {len(result.broken)} of {result.audited:,} {kind} radii were broken."]
+    if not any(result.certified.values()):
+        bound = bound_text(result.lipschitz_bound)
+        remarks.append(
+            f"This model has no useful bound at these radii: its Lipschitz bound is {bound}."
+        )
+    return remarks
+
+
+def value_text(name: str, value: Any) -> str:
+    """Format a hyperparameter's value as the command line takes it."""
+    if value is None:
+        return "-"
+    if value == 0 and name in ("t", "rank_ratio"):
+        return "auto" if name == "t" else "none"
+    if name == "offset" and abs(value * 255 - round(value * 255)) < 1e-4:
+        return f"{round(value * 255)}/255"
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def hyperparameter_names(results: Sequence["TrialResult"]) -> list[str]:
+    """Return the names of what was searched."""
+    return list(dict.fromkeys(name for result in results for name in result.values))
+
+
+def leaderboard_table(results: Sequence["TrialResult"]) -> Table:
+    """A search's trials, with their validation figures."""
+    names = hyperparameter_names(results)
+    by_epochs = any(result.epochs for result in results)
+    rows = [
+        [
+            result.trial_id,
+            *(
+                ["failed", "-"]
+                if result.failure
+                else map(percent, (result.accuracy, result.certified_accuracy))
+            ),
+            *([str(result.epochs)] if by_epochs else []),
+            *(value_text(name, result.values.get(name)) for name in names),
+        ]
+        for result in results
+    ]
+    short = [name.replace("_stage_", "").replace("_layer_", "") for name in names]
+    return Table(["trial", "clean", "certified", *(["epochs"] if by_epochs else []), *short], rows)
+
+
+def write_leaderboard(
+    path: Path, results: Sequence["TrialResult"], front: Sequence["TrialResult"]
+) -> None:
+    """Write every trial as CSV."""
+    names = hyperparameter_names(results)
+    header = [
+        "trial",
+        "val_accuracy",
+        "val_certified_accuracy",
+        "lipschitz_bound",
+        "pareto",
+        "epochs",
+        *names,
+        "failure",
+    ]
+    rows = (
+        [
+            r.trial_id,
+            r.accuracy,
+            r.certified_accuracy,
+            r.lipschitz_bound,
+            r in front,
+            r.epochs,
+            *map(r.values.get, names),
+            r.failure,
+        ]
+        for r in results
+    )
+    _write_csv(path, header, rows)
+
+
+def write_radii(path: Path, evaluation: Evaluation) -> None:
+    """Write each image's label, prediction and radius as CSV."""
+    names = evaluation.data.class_names
+    rows = (
+        [
+            split,
+            images.name(i),
+            names[images.labels[i]],
+            names[certificate.predictions[i]],
+            float(certificate.radii[i]),
+        ]
+        for split, certificate in evaluation.certificates.items()
+        for images in [evaluation.data.splits[split]]
+        for i in range(len(images))
+    )
+    _write_csv(path, ["split", "image", "label", "prediction", "radius"], rows)
+
+
+def _write_csv(path: Path, header: list[str], rows: Iterable[list[Any]]) -> None:
+    with (
+        files.atomic(path) as partial,
+        open(partial, "w", newline="", encoding="utf-8", errors="replace") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(header)
+        writer.writerows(map(_as_text, row) for row in rows)
+
+
+def _as_text(cell: Any) -> Any:
+    """Keep a spreadsheet from running a name as a formula."""
+    is_formula = isinstance(cell, str) and (
+        cell.lstrip().startswith(tuple("=+-@")) or cell.startswith(("\t", "\r"))
+    )
+    return f"'{cell}" if is_formula else cell

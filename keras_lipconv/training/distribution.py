@@ -1,0 +1,154 @@
+"""Devices, and training on several of them with TensorFlow's strategies."""
+
+import contextlib
+import dataclasses
+import functools
+import json
+import os
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_lipconv import arguments
+from keras_lipconv.data.batching import TrainingBatches
+from keras_lipconv.data.splits import as_dataset
+from keras_lipconv.ops.devices import gpu_count
+
+
+@dataclasses.dataclass(frozen=True)
+class Runtime:
+    """Where a run computes.
+
+    Attributes:
+        strategy: A `tf.distribute` strategy, or `None` for one device.
+        workers: The number of processes that train together.
+        is_chief: Whether this process writes the results.
+        xla: `jit_compile` for `compile`.
+    """
+
+    strategy: Any = None
+    workers: int = 1
+    is_chief: bool = True
+    xla: bool | str = "auto"
+
+    def scope(self) -> Any:
+        """Return the context in which to create the model."""
+        return self.strategy.scope() if self.strategy else contextlib.nullcontext()
+
+    def require_same(self, what: str, value: int) -> None:
+        """Raise on every worker unless all of them hold this value."""
+        if self.workers > 1:
+            import tensorflow as tf
+
+            local = self.strategy.run(lambda: tf.constant([value], "int64"))
+            if len(set(self.strategy.gather(local, axis=0).numpy().tolist())) > 1:
+                raise ValueError(f"The workers do not agree on {what}.")
+
+
+def start_runtime(device: str = "auto", strategy: str = "auto", xla: bool | None = None) -> Runtime:
+    """Set up the devices. Call it before anything computes.
+
+    Args:
+        device: `"auto"` uses a GPU if there is one, `"gpu"` insists, `"cpu"` hides them.
+        strategy: `"auto"` is `"multi_worker"` if `TF_CONFIG` is set, `"mirrored"` with several
+            GPUs, and else `"none"`.
+        xla: Whether to compile the training step. `None` leaves it to Keras: yes on a GPU.
+
+    Example:
+        >>> start_runtime(strategy="none").workers
+        1
+    """
+    import tensorflow as tf
+
+    arguments.choice("device", device, ("auto", "cpu", "gpu"))
+    arguments.choice("strategy", strategy, ("auto", "none", "mirrored", "multi_worker"))
+    on_tensorflow = keras.backend.backend() == "tensorflow"
+    if gpus := tf.config.list_physical_devices("GPU"):
+        if device == "cpu" or not on_tensorflow:  # On other backends it only reads the data.
+            tf.config.set_visible_devices([], "GPU")
+        for gpu in gpus:
+            tf.config.experimental.set_memory_growth(gpu, True)
+    if device == "gpu" and not gpu_count():
+        raise ValueError(
+            f"--device gpu was asked for, but {keras.backend.backend()} sees no GPU. Check "
+            "`nvidia-smi`, and install the [gpu] extra for TensorFlow's CUDA libraries."
+        )
+    if strategy == "auto":
+        several = "mirrored" if on_tensorflow and gpu_count() > 1 else "none"
+        strategy = "multi_worker" if os.environ.get("TF_CONFIG") else several
+    if strategy == "none":
+        return Runtime(xla="auto" if xla is None else xla)
+    if not on_tensorflow:
+        raise ValueError(f"The {strategy} strategy needs the TensorFlow backend.")
+    if xla:
+        raise ValueError(
+            "XLA cannot compile a step that spans devices. Drop --xla, or pass --strategy none."
+        )
+    if strategy == "mirrored":
+        return Runtime(tf.distribute.MirroredStrategy(), xla=False)
+    workers, is_chief = _cluster()
+    return Runtime(tf.distribute.MultiWorkerMirroredStrategy(), workers, is_chief, xla=False)
+
+
+def _cluster() -> tuple[int, bool]:
+    try:
+        config = json.loads(os.environ["TF_CONFIG"])
+        cluster, task = config["cluster"], config["task"]
+        cluster[task["type"]][task["index"]]
+        first = "chief" if "chief" in cluster else "worker"
+        workers = len(cluster.get("chief", [])) + len(cluster.get("worker", []))
+        return workers, (task["type"], task["index"]) == (first, 0)
+    except (LookupError, TypeError, ValueError):
+        raise ValueError(
+            'TF_CONFIG must be JSON like {"cluster": {"worker": ["host1:2222", "host2:2222"]}, '
+            '"task": {"type": "worker", "index": 0}}.'
+        ) from None
+
+
+def fit_across_workers(
+    model: keras.Model,
+    runtime: Runtime,
+    batches: TrainingBatches,
+    epochs: range,
+    callbacks: keras.callbacks.CallbackList,
+) -> None:
+    """Do what `fit` does, which fails under `MultiWorkerMirroredStrategy` in Keras 3.
+
+    Every worker draws the same global batches and trains on its share of each.
+    """
+    import tensorflow as tf
+
+    strategy = runtime.strategy
+
+    def own_share(context: Any) -> Any:
+        local = strategy.num_replicas_in_sync // context.num_input_pipelines
+        size = batches.shape[0] // strategy.num_replicas_in_sync
+
+        def share(index: int) -> tuple[np.ndarray, np.ndarray]:
+            step, replica = divmod(index, local)
+            start = (context.input_pipeline_id * local + replica) * size
+            images, labels = batches(step)
+            return images[start : start + size], labels[start : start + size]
+
+        per_epoch = batches.steps * local
+        indices = range(epochs.start * per_epoch, epochs.stop * per_epoch)
+        return as_dataset(share, indices, (size, *batches.shape[1:]))
+
+    with runtime.scope():
+        # These make variables, which cannot be done inside a step.
+        y, logits = keras.ops.zeros((1,), "int64"), keras.ops.zeros((1, model.output_shape[-1]))
+        model.compute_loss(y=y, y_pred=logits)
+        model.compute_metrics(None, y, logits)
+    step = tf.function(functools.partial(strategy.run, model.train_step), autograph=False)
+    iterator = iter(strategy.distribute_datasets_from_function(own_share))
+    callbacks.on_train_begin()
+    for epoch in epochs:
+        model.reset_metrics()
+        callbacks.on_epoch_begin(epoch)
+        for _ in range(batches.steps):
+            step(args=(next(iterator),))
+        callbacks.on_epoch_end(
+            epoch, {name: float(value) for name, value in model.get_metrics_result().items()}
+        )
+    callbacks.on_train_end()

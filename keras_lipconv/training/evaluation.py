@@ -1,0 +1,75 @@
+"""Certificates for every split of a data set, and the figures that sum them up."""
+
+import dataclasses
+from typing import Any
+
+import keras
+
+from keras_lipconv.certification import Certificate, Certifier
+from keras_lipconv.certification.lower_bound import lipschitz_lower_bound
+from keras_lipconv.certification.spectra import layer_spectra
+from keras_lipconv.data import ImageData
+
+EPSILONS = {f"{numerator}/255": numerator / 255 for numerator in (36, 72, 108)}
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    """A model's certificates on a data set.
+
+    Attributes:
+        data: The data set.
+        certificates: One per split.
+        epsilons: The radii to report, by their names.
+        lower_bound: A slope that the logits really reach.
+        spectra: Singular values by layer name.
+    """
+
+    data: ImageData
+    certificates: dict[str, Certificate]
+    epsilons: dict[str, float]
+    lower_bound: float
+    spectra: dict[str, Any]
+
+    @property
+    def test(self) -> Certificate:
+        """The test split's certificate."""
+        return self.certificates["test"]
+
+    def metrics(self) -> dict[str, Any]:
+        """Return the content of `metrics.json`."""
+        content: dict[str, Any] = {
+            "lipschitz_bound": self.test.lipschitz_bound,
+            "lipschitz_lower_bound": self.lower_bound,
+            "class_names": list(self.data.class_names),
+        }
+        for split, certificate in self.certificates.items():
+            content[split] = {
+                "count": len(certificate.radii),
+                "accuracy": certificate.accuracy,
+                "certified_accuracy": {
+                    name: certificate.certified_accuracy(e) for name, e in self.epsilons.items()
+                },
+                "mean_radius": min(float(certificate.radii.mean()), 1e300),
+                "rounding_allowance": certificate.rounding_allowance,
+            }
+        content["layers"] = [dataclasses.asdict(row) for row in self.test.layers]
+        return content
+
+
+def evaluate(
+    model: keras.Model, data: ImageData, epsilons: dict[str, float] | None = None
+) -> Evaluation:
+    """Certify every split.
+
+    Example:
+        >>> from keras_lipconv import data, models
+        >>> model = models.LipConvNet(width=2, input_shape=(8, 8, 1))
+        >>> evaluate(model, data.load("digits")).metrics()["test"]["count"]
+        359
+    """
+    certifier = Certifier(model)
+    certificates = {name: certifier(split) for name, split in data.splits.items()}
+    logits = certifier.logits_model(data.image_shape)
+    lower = lipschitz_lower_bound(logits, data.test.sample(8).arrays()[0])
+    return Evaluation(data, certificates, epsilons or EPSILONS, lower, layer_spectra(logits))

@@ -1,0 +1,154 @@
+"""Named training setups, and the compiled model that a configuration describes."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+
+from keras_lipconv import losses, models
+from keras_lipconv.aliases import Shape
+from keras_lipconv.data import ImageData
+from keras_lipconv.data.batching import channel_statistics, steps_per_epoch
+from keras_lipconv.layers import DataInfo
+from keras_lipconv.training.config import FAMILIES, TrainConfig
+
+CPU_WIDTH = 16
+BATCH_SIZE = 128
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """The values that a configuration leaves open."""
+
+    optimizer: str
+    learning_rate: float
+    schedule: str
+    loss: str
+    augment: str
+    l2: float = 0.0
+
+
+RECIPES = {
+    "certified": Recipe("adam", 3e-3, "one_cycle", "offset_cross_entropy", "none"),
+    # The PSD paper gives neither a learning rate nor a schedule for its ResNets.
+    "psd_paper": Recipe("sgd", 0.1, "cosine", "cross_entropy", "flip", l2=1e-5),
+    "psd_paper_mlp": Recipe("adam", 1e-4, "constant", "cross_entropy", "flip"),
+}
+_DEFAULT_RECIPES = {"lipconvnet": "certified", "mlp": "psd_paper_mlp"}
+
+
+def with_recipe(config: TrainConfig, can_flip: bool = True) -> TrainConfig:
+    """Fill in what `config` leaves to the recipe."""
+    family, _ = config.architecture
+    name = config.recipe or _DEFAULT_RECIPES.get(family, "psd_paper")
+    recipe = RECIPES[name]
+    return dataclasses.replace(
+        config,
+        width=config.width or (CPU_WIDTH if family == "lipconvnet" else None),
+        recipe=name,
+        loss=config.loss or recipe.loss,
+        learning_rate=config.learning_rate or recipe.learning_rate,
+        augment=config.augment or (recipe.augment if can_flip else "none"),
+    )
+
+
+def resolve(config: TrainConfig, data: ImageData) -> TrainConfig:
+    """Fill in what `config` leaves to the recipe and the data."""
+    batch_size = min(config.batch_size or BATCH_SIZE, len(data.train))
+    # At least 10 epochs, and on a small set enough of them for about 1,000 steps.
+    epochs = min(max(math.ceil(1000 / steps_per_epoch(data.train, batch_size)), 10), 100)
+    config = with_recipe(config, data.can_flip)
+    return dataclasses.replace(config, epochs=config.epochs or epochs, batch_size=batch_size)
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """What a model needs to know of its data."""
+
+    input_shape: Shape
+    class_names: Sequence[str]
+    fingerprint: str | None = None
+    mean: Any = 0.5
+    std: Any = 0.25
+
+    @classmethod
+    def of(cls, data: ImageData, config: TrainConfig) -> "Task":
+        """Describe a data set, with its channels' statistics if the model normalises by them."""
+        plain = config.architecture[0] == "lipconvnet"
+        statistics = () if plain else channel_statistics(data.train)
+        return cls(data.image_shape, data.class_names, data.fingerprint, *statistics)
+
+
+def build_model(
+    config: TrainConfig, task: Task, steps: int, xla: bool | str = "auto"
+) -> keras.Model:
+    """Return a configuration's model with its class names, compiled for this many steps."""
+    config = with_recipe(config)
+    previous = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(config.precision)
+    try:
+        network = _network(config, task)
+    finally:
+        keras.config.set_dtype_policy(previous)
+    info = DataInfo(
+        task.class_names, fingerprint=task.fingerprint, dtype="float32", name="data_info"
+    )
+    model = keras.Model(network.input, info(network.output), name=network.name)
+    compile_model(model, config, steps, xla)
+    return model
+
+
+def compile_model(model: keras.Model, config: TrainConfig, steps: int, xla: bool | str) -> None:
+    """Give a model a fresh, built optimiser and the loss of a configuration with a recipe."""
+    optimizer = make_optimizer(str(config.recipe), config.learning_rate, steps)
+    if config.precision == "mixed_float16":
+        optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+    optimizer.build(model.trainable_variables)
+    model.compile(
+        optimizer, make_loss(str(config.loss), config.offset), metrics=["accuracy"], jit_compile=xla
+    )
+
+
+def make_optimizer(recipe: str, learning_rate: float | None, steps: int) -> keras.Optimizer:
+    """Return a recipe's optimiser, with its schedule laid over `steps` steps."""
+    chosen = RECIPES[recipe]
+    rate: Any = learning_rate or chosen.learning_rate
+    if chosen.schedule != "constant":
+        warmup = math.ceil(steps * (0.3 if chosen.schedule == "one_cycle" else 0.05))
+        # It ends at 1% of the peak, not 0, so that a further `fit` still learns.
+        rate = keras.optimizers.schedules.CosineDecay(
+            rate / 25, max(steps - warmup, 1), alpha=0.01, warmup_target=rate, warmup_steps=warmup
+        )
+    if chosen.optimizer == "sgd":
+        return keras.optimizers.SGD(rate, momentum=0.9)
+    return keras.optimizers.Adam(rate)
+
+
+def make_loss(name: str, offset: float | None) -> keras.Loss:
+    """Return a loss that asks for the margin of radius `offset`, or for its default one."""
+    if name == "cross_entropy":
+        if offset is not None:
+            raise ValueError("Plain cross-entropy has no offset. Choose another `loss`.")
+        return keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    if name == "epsilon_margin":
+        return losses.EpsilonMargin() if offset is None else losses.EpsilonMargin(offset)
+    if offset is None:
+        return losses.OffsetCrossEntropy()
+    return losses.OffsetCrossEntropy(math.sqrt(2) * offset)
+
+
+def _network(config: TrainConfig, task: Task) -> keras.Model:
+    family, depth = config.architecture
+    given = {name: getattr(config, name) for name in ("width", *FAMILIES[family][1])}
+    options = {name: value for name, value in given.items() if value is not None}
+    options.update(input_shape=task.input_shape, classes=len(task.class_names))
+    if family == "lipconvnet":
+        return models.LipConvNet(depth, **options)
+    options.update(mean=task.mean, std=task.std, l2=RECIPES[str(config.recipe)].l2)
+    if family == "resnet":
+        return (models.ResNet18 if depth == 18 else models.ResNet34)(**options)
+    if family == "mobilenet":
+        return models.MobileNet(**options)
+    return (models.VGG if family == "vgg" else models.MLP)(depth, **options)

@@ -1,0 +1,131 @@
+"""Clean, attacked and certified accuracy side by side, with an audit of every radius."""
+
+import dataclasses
+import math
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_lipconv import arguments
+from keras_lipconv.attacks import Attacker
+from keras_lipconv.certification import NoBoundError, certify, radius_from_margin
+from keras_lipconv.data import Split
+
+_CHUNK = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Robustness:
+    """What `measure_robustness` found.
+
+    Attributes:
+        attack: `"pgd"` or `"fgsm"`.
+        count: The number of images.
+        accuracy: Clean accuracy.
+        epsilons: The radii, by their names.
+        attacked: By radius, the fraction that stayed correct under every attack up to it.
+        certified: By radius, the fraction that is certified. Empty if the model has no bound.
+        lipschitz_bound: The computed or claimed bound, if there is one.
+        refusal: Why there is none.
+        audited: How many images have a radius above 0, each of which was attacked inside it.
+        broken: The names of the images whose prediction changed inside their radius.
+    """
+
+    attack: str
+    count: int
+    accuracy: float
+    epsilons: dict[str, float]
+    attacked: dict[str, float]
+    certified: dict[str, float]
+    lipschitz_bound: float | None
+    refusal: str | None
+    audited: int
+    broken: list[str]
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the content of `attack.json`."""
+        return dataclasses.asdict(self)
+
+
+def measure_robustness(
+    model: keras.Model,
+    split: Split,
+    attack: str,
+    epsilons: dict[str, float],
+    *,
+    claimed_bound: float | None = None,
+    show_progress: bool = False,
+    **pgd_options: Any,
+) -> Robustness:
+    """Attack every image at each radius, and again inside its own certified radius."""
+    is_pgd = arguments.choice("attack", attack, ("pgd", "fgsm")) == "pgd"
+    attacker = Attacker(model, split.image_shape)
+    radii, bound, refusal = _radii(attacker, split, claimed_bound)
+    radii = radii if is_pgd else radii / math.sqrt(math.prod(split.image_shape))
+    epsilons = dict(sorted(epsilons.items(), key=lambda item: item[1]))
+
+    correct, broken = np.zeros(len(split), bool), np.zeros(len(split), bool)
+
+    def flips(positions: np.ndarray, radius: Any, **options: Any) -> np.ndarray:
+        """Attack these images' predictions, and note any change inside a radius."""
+        x = split.images(positions)
+        before = attacker.predict(x)
+        if is_pgd:
+            found = attacker.pgd_l2(x, before, radius, **pgd_options, **options)
+        else:
+            found = attacker.fgsm(x, before, radius, **options)
+        change = (found.astype("float64") - x).reshape(len(x), -1)
+        flipped = attacker.predict(found) != before
+        inside = np.linalg.norm(change, 2 if is_pgd else np.inf, axis=1) < radii[positions]
+        broken[positions] |= flipped & inside
+        return flipped
+
+    survivors = dict.fromkeys(epsilons, 0)
+    progress = keras.utils.Progbar(len(split), verbose=int(show_progress), unit_name="image")
+    for start in range(0, len(split), _CHUNK):
+        chunk = np.arange(start, min(start + _CHUNK, len(split)))
+        correct[chunk] = attacker.predict(split.images(chunk)) == split.labels[chunk]
+        standing = chunk[correct[chunk]]
+        for name, epsilon in epsilons.items():
+            if len(standing):
+                standing = standing[~flips(standing, epsilon)]
+            survivors[name] += len(standing)
+        if len(audited := chunk[radii[chunk] > 0]):
+            # A radius holds outside the pixel range too, so this attack does not clip.
+            flips(audited, np.minimum(radii[audited], 1e6) * (1 - 1e-5), clip=None)
+        progress.add(len(chunk))
+    return Robustness(
+        attack=attack,
+        count=len(split),
+        accuracy=float(correct.mean()),
+        epsilons=epsilons,
+        attacked={name: count / len(split) for name, count in survivors.items()},
+        certified={}
+        if refusal
+        else {name: float(np.mean(correct & (radii > e))) for name, e in epsilons.items()},
+        lipschitz_bound=bound,
+        refusal=refusal,
+        audited=int(np.sum(radii > 0)),
+        broken=[split.name(position) for position in np.flatnonzero(broken).tolist()],
+    )
+
+
+def _radii(
+    attacker: Attacker, split: Split, claimed: float | None
+) -> tuple[np.ndarray, float | None, str | None]:
+    """Return the L2 radius of each prediction, right or wrong, the bound, and any refusal."""
+    images = (x for x, _ in split.batches())
+    if claimed is not None:
+        top = np.concatenate([np.sort(attacker.logits(x), 1)[:, -2:] for x in images])
+        one_logit = attacker.model.output_shape[-1] == 1
+        return (
+            radius_from_margin(top[:, 1] - top[:, 0], claimed, 1 if one_logit else 2),
+            claimed,
+            None,
+        )
+    try:
+        certificate = certify(attacker.model, images)
+    except NoBoundError as error:
+        return np.zeros(len(split)), None, str(error)
+    return certificate.radii, certificate.lipschitz_bound, None

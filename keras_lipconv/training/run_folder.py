@@ -1,0 +1,163 @@
+"""The folder of one run: its configuration, checkpoints and results."""
+
+import contextlib
+import filecmp
+import importlib.metadata
+import itertools
+import json
+import platform
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import keras
+
+import keras_lipconv
+from keras_lipconv import files
+
+# All that a run or a search writes. `--overwrite` removes these and nothing else.
+OWN_FILES = (
+    *("metrics.json", "model.keras", "report.html", "radii.csv", "history.json", "checkpoints"),
+    *("tensorboard", "trials", "leaderboard.csv", "hyperparameters.png", "pareto.png"),
+    "config.json",
+)
+
+
+class RunFolder:
+    """A run's files. It is finished once `metrics.json`, which is written last, exists."""
+
+    def __init__(self, path: Path | str):
+        self.path = Path(path)
+        self.model = self.path / "model.keras"
+        self.metrics = self.path / "metrics.json"
+
+    @classmethod
+    def under(
+        cls, parent: Path, name: str, settings: dict[str, Any], reuse_finished: bool = False
+    ) -> "RunFolder":
+        """Return this run's earlier folder under `parent` if it can go on, else a new one."""
+        for number in itertools.count(1):
+            folder = cls(parent / (name if number == 1 else f"{name}-{number}"))
+            with contextlib.suppress(ValueError):
+                folder.check(settings, reuse_finished)
+                break
+        return folder
+
+    @contextlib.contextmanager
+    def lock(self) -> Iterator[None]:
+        """Keep other commands out of the folder. The lock dies with the process."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with open(self.path / ".lock", "w") as file:
+            if sys.platform != "win32":
+                import fcntl
+
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    raise ValueError(f"Another command is running in {self.path}.") from None
+            yield
+
+    def refuse_if_finished(self) -> None:
+        """Raise if results would be lost."""
+        if self.metrics.exists():
+            raise ValueError(
+                f"{self.path} holds finished results. Choose another --out, or pass --overwrite."
+            )
+
+    def check(self, settings: dict[str, Any], reuse_finished: bool = False) -> None:
+        """Raise unless a run with these settings can start or go on here."""
+        if not reuse_finished:
+            self.refuse_if_finished()
+        config = self.path / "config.json"
+        if not config.exists():
+            if present := [name for name in OWN_FILES if (self.path / name).exists()]:
+                raise ValueError(
+                    f"{self.path} already holds {present[0]}. "
+                    "Choose another --out, or pass --overwrite."
+                )
+            return
+        stored, given = (
+            files.read_json(config).get("settings", {}),
+            json.loads(json.dumps(settings)),
+        )
+        changed = [key for key in {**given, **stored} if stored.get(key) != given.get(key)]
+        if changed:
+            key = changed[0]
+            detail = (
+                ""
+                if key in ("data", "space")
+                else f" ({stored.get(key)!r} then, {given.get(key)!r} now)"
+            )
+            raise ValueError(
+                f"{self.path} was started with a different `{key}`{detail}. Repeat that command to "
+                "resume it, choose another --out, or pass --overwrite."
+            )
+
+    def start(
+        self,
+        settings: dict[str, Any],
+        about: dict[str, Any],
+        overwrite: bool,
+        reuse_finished: bool = False,
+    ) -> None:
+        """Check or clear the folder, and record a new run's settings."""
+        config = self.path / "config.json"
+        # A run that failed before it stored anything leaves nothing to protect.
+        barren = config.exists() and not any(
+            (self.path / name).exists()
+            for name in OWN_FILES
+            if name not in ("config.json", "tensorboard")
+        )
+        if overwrite or (barren and "settings" in files.read_json(config)):
+            for path in (self.path / name for name in OWN_FILES):
+                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+        self.check(settings, reuse_finished)
+        if not config.exists():
+            files.write_json(config, {"settings": settings, **about, "versions": _versions()})
+
+    def last_checkpoint(self) -> tuple[int, Path | None]:
+        """Return the number of epochs done, and their checkpoint."""
+        found = (self.path / "checkpoints").glob("epoch-*.keras")
+        return max(((int(path.stem[6:]), path) for path in found), default=(0, None))
+
+    def save_checkpoint(self, model: keras.Model, history: list[dict[str, float | None]]) -> None:
+        """Store the model and its optimiser, then drop the checkpoint before."""
+        _, previous = self.last_checkpoint()
+        files.write_json(self.path / "history.json", {"epochs": history})
+        save_model(model, self.path / "checkpoints" / f"epoch-{len(history):04d}.keras")
+        if previous is not None:
+            previous.unlink()
+
+    def history(self) -> list[dict[str, float | None]]:
+        """Return the logs of each epoch up to the last checkpoint."""
+        done, _ = self.last_checkpoint()
+        return files.read_json(self.path / "history.json")["epochs"][:done] if done else []
+
+
+def history_beside(model: Path) -> list[dict[str, float | None]]:
+    """Return the learning curves of a finished run's `model.keras`, or none for another file."""
+    folder = RunFolder(model.parent)
+    _, checkpoint = folder.last_checkpoint()
+    is_that_run = checkpoint is not None and filecmp.cmp(checkpoint, model, shallow=False)
+    return folder.history() if is_that_run and (folder.path / "history.json").exists() else []
+
+
+def save_model(model: keras.Model, path: Path) -> None:
+    """Write a `.keras` file atomically."""
+    with files.atomic(path) as partial:
+        model.save(partial)
+
+
+def _versions() -> dict[str, str]:
+    backend = keras.backend.backend()
+    versions = {
+        "keras-lipconv": keras_lipconv.__version__,
+        "python": platform.python_version(),
+        "backend": backend,
+    }
+    for package in ("keras", "keras-tuner", "numpy", "pillow", backend):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
+    return versions

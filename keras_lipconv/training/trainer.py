@@ -1,0 +1,127 @@
+"""A training run that survives a crash."""
+
+import dataclasses
+import math
+import shutil
+import tempfile
+import time
+import zlib
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_lipconv import arguments, files
+from keras_lipconv.data import ImageData
+from keras_lipconv.data.batching import steps_per_epoch
+from keras_lipconv.training import fitting, recipes
+from keras_lipconv.training.config import TrainConfig
+from keras_lipconv.training.distribution import Runtime
+from keras_lipconv.training.run_folder import RunFolder
+
+# Checkpoints may take up to about this share of the time.
+_CHECKPOINT_SHARE = 0.1
+
+
+def data_settings(data: ImageData) -> dict[str, Any]:
+    """Return what identifies a data set and its splits."""
+    return {
+        "data": data.fingerprint,
+        **{f"{name}_images": len(split) for name, split in data.splits.items()},
+    }
+
+
+def run_settings(config: TrainConfig, data: ImageData) -> dict[str, Any]:
+    """Return what must stay the same for a run to resume."""
+    return {**data_settings(data), **dataclasses.asdict(recipes.resolve(config, data))}
+
+
+def train(
+    config: TrainConfig,
+    data: ImageData,
+    folder: RunFolder,
+    *,
+    runtime: Runtime | None = None,
+    overwrite: bool = False,
+    about: dict[str, Any] | None = None,
+    verbose: int = 0,
+) -> keras.Model | None:
+    """Train, or resume from the folder's last checkpoint, and write `model.keras`.
+
+    Returns the trained model, or `None` on a worker that is not the chief.
+
+    Example:
+        >>> from keras_lipconv.data import load
+        >>> with tempfile.TemporaryDirectory() as out:
+        ...     train(TrainConfig(width=2, epochs=1), load("digits"), RunFolder(out)).output_shape
+        (None, 10)
+    """
+    runtime = runtime or Runtime()
+    config, settings = recipes.resolve(config, data), run_settings(config, data)
+    assert config.epochs and config.batch_size
+    replicas = runtime.strategy.num_replicas_in_sync if runtime.strategy else 1
+    if config.batch_size % replicas:
+        raise arguments.invalid(
+            "batch_size", f"a multiple of the {replicas} replicas", config.batch_size
+        )
+    steps = config.epochs * steps_per_epoch(data.train, config.batch_size)
+    keras.utils.set_random_seed(config.seed)
+    with runtime.scope():
+        model = recipes.build_model(config, recipes.Task.of(data, config), steps, runtime.xla)
+    if runtime.is_chief:
+        folder.start(settings, about or {}, overwrite)
+    # This also keeps the other workers from reading the folder before the chief has cleared it.
+    runtime.require_same("the data and the flags", zlib.crc32(str(settings).encode()))
+    done, checkpoint = folder.last_checkpoint()
+    runtime.require_same("the last checkpoint: to resume, they need a shared --out", done)
+    if checkpoint is not None:
+        model.load_weights(checkpoint)
+        if verbose:
+            print(f"Resuming after epoch {done} of {config.epochs}.", flush=True)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        # Reading a distributed variable takes every worker, so all of them save, some to waste.
+        target = folder if runtime.is_chief else RunFolder(scratch)
+        callbacks = [_Record(target, folder.history(), every_epoch=runtime.workers > 1)]
+        if done < config.epochs:
+            fitting.fit(
+                model, config, data, range(done, config.epochs), callbacks, runtime, verbose
+            )
+    if not runtime.is_chief:
+        return None
+    _, checkpoint = folder.last_checkpoint()
+    with files.atomic(folder.model) as partial:
+        shutil.copyfile(Path(str(checkpoint)), partial)
+    return keras.saving.load_model(folder.model, compile=False) if runtime.strategy else model
+
+
+class _Record(keras.callbacks.Callback):
+    """Writes TensorBoard logs after each epoch, and checkpoints as often as is cheap."""
+
+    def __init__(self, folder: RunFolder, history: list[dict[str, Any]], every_epoch: bool):
+        super().__init__()
+        self._folder, self._history, self._every_epoch = folder, history, every_epoch
+        self._due = 0.0
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        import tensorflow as tf
+
+        # Keras's own callback fails under the multi-worker strategy.
+        self._writer = tf.summary.create_file_writer(str(self._folder.path / "tensorboard"))
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        import tensorflow as tf
+
+        values = {name: float(value) for name, value in logs.items()}
+        self._history.append({name: v if math.isfinite(v) else None for name, v in values.items()})
+        start = time.monotonic()
+        if self._every_epoch or start >= self._due or epoch + 1 == self.params["epochs"]:
+            self._folder.save_checkpoint(self.model, self._history)
+            self._due = start + (time.monotonic() - start) / _CHECKPOINT_SHARE
+        with self._writer.as_default(step=epoch + 1):
+            for name, value in values.items():
+                tf.summary.scalar(name, value)
+        self._writer.flush()
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self._writer.close()

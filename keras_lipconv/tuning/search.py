@@ -1,0 +1,143 @@
+"""A whole search in a run folder, in one process or as a chief with workers."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import keras_tuner
+
+from keras_lipconv.data import ImageData
+from keras_lipconv.training import recipes
+from keras_lipconv.training.config import TrainConfig
+from keras_lipconv.training.run_folder import RunFolder, save_model
+from keras_lipconv.training.trainer import data_settings
+from keras_lipconv.tuning import tuners, workers
+from keras_lipconv.tuning.hypermodels import LipConvNetHyperModel, PSDResNetHyperModel
+from keras_lipconv.tuning.leaderboard import TrialResult, leaderboard
+
+_FIXED = ("width", "head", "epochs", "batch_size", "augment", "precision")
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """Every trial, best first, and the winner's model, history and configuration."""
+
+    results: list[TrialResult]
+    model: keras.Model
+    history: list[dict[str, float]]
+    settings: dict[str, Any]
+
+
+class Search:
+    """A search that sees the training and validation splits, and never the test split.
+
+    Attributes:
+        settings: What must stay the same for the search to go on in a folder.
+    """
+
+    def __init__(
+        self,
+        config: TrainConfig,
+        data: ImageData,
+        space: dict[str, Any],
+        tuner: str,
+        epsilon: float,
+        xla: bool | str = "auto",
+    ):
+        if data.validation is None:
+            raise ValueError(
+                "A search needs a validation split. Give --validation a share above 0."
+            )
+        config = recipes.resolve(config, data)
+        assert config.epochs
+        family, depth = config.architecture
+        fixed = {name: getattr(config, name) for name in _FIXED}
+        kind = LipConvNetHyperModel if family == "lipconvnet" else PSDResNetHyperModel
+        task = recipes.Task.of(data, config)
+        self._hypermodel = kind(
+            depth=depth,
+            task=task,
+            epsilon=epsilon,
+            max_epochs=config.epochs,
+            seed=config.seed,
+            xla=xla,
+            **fixed,
+            **space,
+        )
+        self._tuner_name, self._epochs, self._seed = tuner, config.epochs, config.seed
+        self._fit = {"x": data.train, "validation_data": data.validation, "epochs": config.epochs}
+        hp = keras_tuner.HyperParameters()
+        self._hypermodel.build(hp)  # A model that cannot be built should fail before any trial.
+        self.settings = {
+            **data_settings(data),
+            "model": f"{family}-{depth}",
+            **fixed,
+            "tuner": tuner,
+            "epsilon": epsilon,
+            "seed": config.seed,
+            "space": {
+                "values": self._hypermodel.space,
+                "names": [entry.name for entry in hp.space],
+            },
+        }
+
+    def _tuner(self, folder: RunFolder, trials: int, **options: Any) -> tuners.SafeTuner:
+        return tuners.make_tuner(
+            self._tuner_name,
+            self._hypermodel,
+            folder.path / "trials",
+            trials=trials,
+            epochs=self._epochs,
+            seed=self._seed,
+            **options,
+        )
+
+    def work(self, folder: RunFolder) -> None:
+        """Run the trials that a chief hands out."""
+        tuner = self._tuner(folder, trials=1)
+        workers.keep_in_touch(tuner)
+        tuner.oracle.get_space()  # The chief has written the folder by the time it answers.
+        if not (folder.path / "config.json").exists():
+            raise ValueError(
+                f"{folder.path} is not the chief's folder. Workers need a shared --out."
+            )
+        folder.check(self.settings, reuse_finished=True)
+        tuner.search(**self._fit)
+
+    def run(
+        self,
+        folder: RunFolder,
+        trials: int,
+        *,
+        on_result: Callable[[TrialResult, int], None] = lambda result, done: None,
+        local_workers: int = 0,
+        worker_command: Sequence[str] = (),
+        verbose: int = 0,
+    ) -> Outcome:
+        """Bring the folder's search up to `trials` trials, and save the winner."""
+
+        def on_trial_end(trial: Any) -> None:
+            ended = sum(other.status != "RUNNING" for other in tuner.oracle.trials.values())
+            on_result(TrialResult.of(trial), ended)
+
+        starts_chief = local_workers and not tuners.is_chief()
+        with workers.as_local_chief() if starts_chief else contextlib.nullcontext():
+            tuner = self._tuner(folder, trials, on_trial_end=on_trial_end)
+            if tuners.is_chief():
+                workers.serve(tuner, worker_command, local_workers)
+            else:
+                tuner.fit_verbose = verbose
+                tuner.search(**self._fit)
+        results = leaderboard(tuner.oracle)
+        if results[0].failure:
+            raise ValueError(f"All {len(results)} trials failed. The first: {results[0].failure}")
+        winner = tuner.oracle.trials[results[0].trial_id]
+        model = tuner.load_model(winner)
+        folder.metrics.unlink(missing_ok=True)  # It must never describe an earlier winner.
+        save_model(model, folder.model)
+        config = dataclasses.replace(
+            self._hypermodel.config(winner.hyperparameters), seed=self._seed
+        )
+        return Outcome(results, model, tuner.history(winner.trial_id), dataclasses.asdict(config))

@@ -1,0 +1,66 @@
+"""Helpers that put k, t and rank into your own `build(hp)`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras_tuner
+
+from keras_lipconv import arguments
+from keras_lipconv.layers.structure import check_rank
+from keras_lipconv.ops.orthogonalize import check_steps
+
+K_VALUES = (1, 2, 3, 5, 9)
+T_VALUES = (None, 5, 9)
+RANK_RATIOS = (1.0, 0.5, 0.25)
+
+
+def choose(hp: keras_tuner.HyperParameters, name: str, values: Sequence[Any]) -> Any:
+    """Choose among `values`, the first being the default. One value alone is not searched."""
+    if isinstance(values, str) or not isinstance(values, Sequence):
+        values = [values]
+    if not values or len(set(values)) < len(values):
+        raise arguments.invalid(name, "a list of one or more distinct values", values)
+    if len(values) == 1:
+        return values[0]
+    # KerasTuner stores one type per choice and has no `None`, so 0 stands for it.
+    kind = next(kind for kind in (str, float, int) if any(isinstance(v, kind) for v in values))
+    chosen = hp.Choice(name, [kind(value or 0) for value in values])
+    return None if not chosen and None in values else chosen
+
+
+def choose_k(
+    hp: keras_tuner.HyperParameters, name: str = "k", values: Sequence[int] = K_VALUES
+) -> int:
+    """Choose the `k` of a `COCKConv2D`. Calls with the same name share their value.
+
+    Example:
+        >>> choose_k(keras_tuner.HyperParameters(), "k_stem", values=(5, 9))
+        5
+    """
+    return int(choose(hp, name, [arguments.integer("k", value) for value in values]))
+
+
+def choose_t(
+    hp: keras_tuner.HyperParameters, name: str = "t", values: Sequence[int | None] = T_VALUES
+) -> int | None:
+    """Choose the Newton steps. `None`, enough to converge, shows as 0 in KerasTuner's results.
+
+    Example:
+        >>> choose_t(keras_tuner.HyperParameters(), values=(None, 4)) is None
+        True
+    """
+    return choose(hp, name, [check_steps(value) for value in values])
+
+
+def choose_rank_ratio(
+    hp: keras_tuner.HyperParameters,
+    name: str = "rank_ratio",
+    values: Sequence[float | None] = RANK_RATIOS,
+) -> float | None:
+    """Choose the `rank_ratio` of a PSD layer.
+
+    Example:
+        >>> choose_rank_ratio(keras_tuner.HyperParameters(), values=(0.5, 0.25))
+        0.5
+    """
+    return choose(hp, name, [check_rank(None, value)[1] for value in values])

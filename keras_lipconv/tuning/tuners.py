@@ -1,0 +1,119 @@
+"""Tuners over the durable oracles, in which a diverged or oversized trial just fails."""
+
+import math
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras_tuner
+import tensorflow as tf
+
+from keras_lipconv import arguments, files
+from keras_lipconv.training.fitting import DivergedError
+from keras_lipconv.tuning import oracles
+from keras_lipconv.tuning.base import ZooHyperModel
+
+TUNERS = ("random", "hyperband", "bayesian", "grid")
+
+
+class SafeTuner(keras_tuner.Tuner):
+    """Leaves all state to its oracle, and keeps each trial's history."""
+
+    # Not an argument of `search`, which would turn on the oracle's own tables with it.
+    fit_verbose = 0
+    _last_request = 0.0
+
+    def save(self) -> None:
+        """Do nothing: the oracle saves itself after every change."""
+
+    def pre_create_trial(self) -> None:
+        # KerasTuner would have an idle worker ask the chief without pause.
+        time.sleep(max(self._last_request + 0.5 - time.monotonic(), 0))
+        self._last_request = time.monotonic()
+
+    def run_trial(self, trial: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            histories = super().run_trial(trial, *args, **kwargs, verbose=self.fit_verbose)
+            logs = histories[0].history
+            epochs = [
+                dict(zip(logs, map(float, row), strict=True))
+                for row in zip(*logs.values(), strict=True)
+            ]
+            earlier = trial.hyperparameters.values.get("tuner/trial_id")
+            epochs = [*(self.history(earlier) if earlier else []), *epochs]
+            files.write_json(
+                Path(self.get_trial_dir(trial.trial_id), "history.json"), {"epochs": epochs}
+            )
+            return histories
+        except OSError as error:  # A full disk would fail every trial to come.
+            raise keras_tuner.errors.FatalValueError(str(error)) from error
+        except Exception as error:
+            if not isinstance(error, DivergedError) and not _is_out_of_memory(error):
+                raise
+            trial.message = (
+                str(error) if isinstance(error, DivergedError) else "It ran out of memory."
+            )
+            return {self.oracle.objective.name: math.nan}
+
+    def history(self, trial_id: str) -> list[dict[str, float]]:
+        """Return the logs of each epoch of a finished trial, and of the trials it goes on from."""
+        return list(files.read_json(Path(self.get_trial_dir(trial_id), "history.json"))["epochs"])
+
+
+class SafeHyperband(keras_tuner.Hyperband, SafeTuner):
+    """Hyperband's promotions, with an oracle that is given and not made."""
+
+    def __init__(self, **options: Any):
+        SafeTuner.__init__(self, **options)
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    said = "RESOURCE_EXHAUSTED" in str(error) or "out of memory" in str(error).lower()
+    return said or isinstance(error, MemoryError | tf.errors.ResourceExhaustedError)
+
+
+def is_worker() -> bool:
+    """Whether KerasTuner's environment variables make this process a worker of some chief."""
+    return "KERASTUNER_ORACLE_IP" in os.environ and not is_chief()
+
+
+def is_chief() -> bool:
+    """Whether they make it the chief."""
+    return "KERASTUNER_ORACLE_IP" in os.environ and "chief" in os.environ.get(
+        "KERASTUNER_TUNER_ID", ""
+    )
+
+
+def make_tuner(
+    name: str,
+    hypermodel: ZooHyperModel,
+    folder: Path,
+    *,
+    trials: int,
+    epochs: int,
+    seed: int = 0,
+    on_trial_end: Callable[[Any], None] | None = None,
+) -> SafeTuner:
+    """Return a tuner that keeps its search in `folder` and resumes from there."""
+    options = {
+        "objective": hypermodel.objective,
+        "seed": seed + 1,
+        "max_consecutive_failed_trials": -1,
+    }
+    if arguments.choice("tuner", name, TUNERS) == "hyperband":
+        # `trials` ends the search, so that a larger one goes on with further brackets.
+        oracle = oracles.HyperbandOracle(max_epochs=epochs, hyperband_iterations=10**6, **options)
+    elif name == "bayesian":
+        oracle = oracles.BayesianOracle(num_initial_points=5, **options)
+    else:
+        oracle = (oracles.RandomOracle if name == "random" else oracles.GridOracle)(**options)
+    oracle.max_trials = trials
+    kind = SafeHyperband if name == "hyperband" else SafeTuner
+    tuner = kind(
+        oracle=oracle, hypermodel=hypermodel, directory=folder.parent, project_name=folder.name
+    )
+    if not is_worker():
+        oracle.attach(folder / "search.json", on_trial_end)
+    return tuner

@@ -1,0 +1,128 @@
+"""KerasTuner's chief and workers: starting local ones, and noticing when one side is gone."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from keras_lipconv.ops.devices import gpu_count
+from keras_lipconv.tuning import oracles
+
+_LOCAL = "KERAS_LIPCONV_LOCAL_WORKER"
+_HEARTBEAT_SECONDS = 5.0
+# KerasTuner's own workers wait an hour for a chief that is not there.
+_CHIEF_TIMEOUT_SECONDS = 300.0
+
+
+@contextlib.contextmanager
+def as_local_chief() -> Iterator[None]:
+    """Make this process the chief, on a free port of 127.0.0.1."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    chief = {
+        "KERASTUNER_TUNER_ID": "chief",
+        "KERASTUNER_ORACLE_IP": "127.0.0.1",
+        "KERASTUNER_ORACLE_PORT": str(port),
+    }
+    before = {name: os.environ.get(name) for name in chief}
+    os.environ.update(chief)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name) if value is None else os.environ.update({name: value})
+
+
+def serve(tuner: Any, command: Sequence[str] = (), count: int = 0) -> None:
+    """Hand out trials until none is left, to remote workers and to `count` runs of `command`."""
+    oracle = tuner.oracle
+    server = threading.Thread(target=tuner.search, daemon=True)
+    server.start()
+    running = {index: _start(command, index, count) for index in range(count)}
+    deaths, ended = 0, len(oracle.end_order)
+    try:
+        while not oracle.is_exhausted or oracle.tuner_ids:
+            time.sleep(0.2)
+            if not server.is_alive() and not oracle.is_exhausted:
+                raise ValueError(
+                    f"The chief could not listen on port {os.environ['KERASTUNER_ORACLE_PORT']}."
+                )
+            oracle.release_silent()
+            if len(oracle.end_order) > ended:
+                deaths, ended = 0, len(oracle.end_order)
+            for index, process in running.items():
+                if process.poll() is None or oracle.is_exhausted:
+                    continue
+                oracle.release(f"worker{index}")
+                deaths += 1
+                if deaths > (oracles.MAX_INTERRUPTIONS + 1) * count:
+                    raise ValueError("The workers keep dying. Their messages are above.")
+                print(
+                    f"Worker {index} ended with status {process.returncode}. Starting it again.",
+                    flush=True,
+                )
+                running[index] = _start(command, index, count)
+    finally:
+        for process in running.values():
+            process.kill()
+            process.communicate()
+
+
+def _start(command: Sequence[str], index: int, count: int) -> subprocess.Popen:
+    environment = {
+        **os.environ,
+        "KERASTUNER_TUNER_ID": f"worker{index}",
+        _LOCAL: "1",
+        "no_grpc_proxy": "127.0.0.1",
+    }
+    if gpus := gpu_count():
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus))))
+        environment["CUDA_VISIBLE_DEVICES"] = visible.split(",")[index % gpus]
+    threads = str(max((os.cpu_count() or 1) // count, 1))
+    for name in ("TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS"):
+        environment.setdefault(name, threads)
+    return subprocess.Popen(
+        command,
+        env=environment,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
+def exit_with_local_chief() -> None:
+    """If the chief started this worker, end it the moment the chief is gone."""
+
+    def wait() -> None:
+        os.read(0, 1)  # The chief holds the other end of the pipe and never writes.
+        os._exit(1)
+
+    if _LOCAL in os.environ:
+        threading.Thread(target=wait, daemon=True).start()
+
+
+def keep_in_touch(tuner: Any) -> None:
+    """Tell the chief that this worker lives, and end the process if the chief stops answering."""
+    answered = [time.monotonic()]
+
+    def beat() -> None:
+        while True:
+            with contextlib.suppress(Exception):  # Silence is dealt with below.
+                tuner.oracle.create_trial(oracles.HEARTBEAT + tuner.tuner_id)
+                answered[0] = time.monotonic()
+            time.sleep(_HEARTBEAT_SECONDS)
+
+    def watch() -> None:
+        while time.monotonic() - answered[0] < _CHIEF_TIMEOUT_SECONDS:
+            time.sleep(_HEARTBEAT_SECONDS)
+        print("error: The chief does not answer.", file=sys.stderr, flush=True)
+        os._exit(1)
+
+    for task in (beat, watch):
+        threading.Thread(target=task, daemon=True).start()

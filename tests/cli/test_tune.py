@@ -1,0 +1,117 @@
+import csv
+
+import keras
+import psutil
+import pytest
+
+import keras_lipconv as klc
+from tests import oracles
+from tests.commands import call, finished, read, started, wait_for
+from tests.image_files import class_folders
+
+pytestmark = oracles.tensorflow_only
+SEARCH = [
+    "tune",
+    "--width",
+    2,
+    "--epochs",
+    2,
+    "--k",
+    "1,2",
+    "--k-per",
+    "model",
+    "--t",
+    "2,4",
+    "--rank-ratio",
+    "none",
+    "--mode",
+    "compact",
+    "--epsilons",
+    "0.01",
+]
+
+
+def state(folder):
+    path = folder / "trials/search.json"
+    return read(path) if path.exists() else {"trials": [], "oracle": {"ongoing_trials": {}}}
+
+
+def rows(folder):
+    with open(folder / "leaderboard.csv") as file:
+        return list(csv.DictReader(file))
+
+
+def test_kill_resume_continue_and_refuse(tmp_path, capsys):
+    words = [*SEARCH, "--tuner", "grid", "--out", tmp_path / "search"]
+    with started(*words, "--trials", 2) as process:
+        wait_for(lambda: len(state(tmp_path / "search")["trials"]) == 2, process)
+    assert call(*words, "--trials", 3) == 0
+    assert capsys.readouterr().out.count("] trial") == 2
+    board = rows(tmp_path / "search")
+    scores = [float(row["val_certified_accuracy"]) for row in board]
+    assert len(board) == 3 and scores == sorted(scores, reverse=True)
+    winner = keras.saving.load_model(tmp_path / "search/model.keras")
+    validation = klc.data.load(validation=0.1).validation
+    assert klc.certify(winner, validation).certified_accuracy(0.01) == pytest.approx(scores[0])
+    assert read(tmp_path / "search/metrics.json")["search"]["winner"] == board[0]["trial"]
+    assert all(
+        (tmp_path / "search" / name).exists()
+        for name in ("pareto.png", "hyperparameters.png", "report.html")
+    )
+    for change, named in (
+        (["--k", "1,3"], "`space`"),
+        (["--data", class_folders(tmp_path / "data")], "`data`"),
+    ):
+        assert call(*words, *change) == 1
+        assert f"different {named}" in capsys.readouterr().err
+    assert rows(tmp_path / "search") == board
+
+
+def test_two_workers_finish_although_one_is_killed(tmp_path):
+    with started(
+        *SEARCH,
+        "--tuner",
+        "hyperband",
+        "--epochs",
+        3,
+        "--trials",
+        5,
+        "--workers",
+        2,
+        "--out",
+        tmp_path,
+    ) as chief:
+        wait_for(lambda: "worker0" in state(tmp_path)["oracle"]["ongoing_trials"], chief)
+        children = psutil.Process(chief.pid).children()
+        next(
+            child for child in children if child.environ()["KERASTUNER_TUNER_ID"] == "worker0"
+        ).kill()
+        listening = {
+            c.laddr.ip for c in psutil.Process(chief.pid).net_connections() if c.status == "LISTEN"
+        }
+        out, err = finished(chief)
+    assert listening in ({"127.0.0.1"}, {"::ffff:127.0.0.1"})
+    assert "Worker 0 ended" in out and not err
+    assert [row["failure"] for row in rows(tmp_path)] == [""] * 5
+    assert not any(child.is_running() for child in children)
+
+
+def test_resnet_search_is_scored_by_clean_accuracy(tmp_path):
+    words = [
+        "--model",
+        "resnet-18",
+        "--width",
+        2,
+        "--variant",
+        "psd,baseline",
+        "--trials",
+        1,
+        "--epochs",
+        1,
+    ]
+    assert call("tune", *words, "--out", tmp_path) == 0
+    assert (
+        read(tmp_path / "metrics.json")["search"]["score"]
+        == float(rows(tmp_path)[0]["val_accuracy"])
+        > 0
+    )

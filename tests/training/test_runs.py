@@ -1,0 +1,128 @@
+import errno
+import json
+import signal
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+
+from keras_lipconv.training.run_folder import RunFolder
+from tests import oracles
+from tests.commands import TINY, call, finished, free_port, read, started, wait_for, weights
+
+pytestmark = oracles.tensorflow_only
+LONG = ["train", *TINY, "--epochs", 30, "--augment", "crop"]
+SHORT = ["train", *TINY, "--epochs", 2]
+
+
+def assert_same_weights(first, second, tolerance=0.0):
+    for a, b in zip(weights(first), weights(second), strict=True):
+        np.testing.assert_allclose(a, b, rtol=0, atol=tolerance)
+
+
+def test_a_killed_and_interrupted_run_ends_like_an_unbroken_one(tmp_path):
+    folder = RunFolder(tmp_path / "broken")
+    for stop, status in ((signal.SIGKILL, -9), (signal.SIGINT, 130)):
+        done = folder.last_checkpoint()[0]
+        with started(*LONG, "--out", folder.path) as process:
+            wait_for(lambda done=done: folder.last_checkpoint()[0] > done, process)
+            process.send_signal(stop)
+            _, err = process.communicate()
+            assert process.returncode == status
+    assert err.strip() == "Interrupted. Repeat the command to resume."  # And no log noise.
+    assert 1 < folder.last_checkpoint()[0] < 30
+    assert call(*LONG, "--out", folder.path) == call(*LONG, "--out", tmp_path / "whole") == 0
+    assert_same_weights(folder.path, tmp_path / "whole")
+    assert read(folder.path / "history.json") == read(tmp_path / "whole/history.json")
+
+
+def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch, capsys):
+    save = keras.Model.save
+
+    def fill_up(model, path):
+        if "0002" not in path.name:
+            return save(model, path)
+        path.write_bytes(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(keras.Model, "save", fill_up)
+        assert call(*SHORT, "--out", tmp_path) == 1
+    assert "No space left" in capsys.readouterr().err
+    assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["epoch-0001.keras"]
+    assert call(*SHORT, "--seed", 1, "--out", tmp_path) == 1
+    assert "different `seed` (0 then, 1 now)" in capsys.readouterr().err
+    assert call(*SHORT, "--out", tmp_path) == 0
+    assert "Resuming after epoch 1" in capsys.readouterr().out
+
+
+def test_results_are_replaced_only_on_request(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    words = ["train", "--model", "mlp-3", "--width", 2, "--epochs", 1]
+    assert call(*words) == call(*words, "--seed", 1) == 0
+    first, second = Path("runs/digits-mlp-3"), Path("runs/digits-mlp-3-2")
+    (first / "notes.txt").write_text("mine")
+    assert not np.array_equal(weights(first)[0], weights(second)[0])
+    assert call(*words, "--seed", 1, "--out", first, "--overwrite") == 0
+    assert_same_weights(first, second)
+    assert (first / "notes.txt").exists()
+
+
+def test_a_folder_is_guarded(tmp_path):
+    folder = RunFolder(tmp_path)
+    with folder.lock(), pytest.raises(ValueError, match="Another command"), folder.lock():
+        pass
+    folder.model.write_text("someone's model")
+    with pytest.raises(ValueError, match=r"already holds model\.keras"):
+        folder.start({}, {}, overwrite=False)
+    (tmp_path / "config.json").write_text('{"format": 2}')
+    with pytest.raises(ValueError, match="Upgrade"):
+        folder.start({}, {}, overwrite=False)
+
+
+# SGD, since Adam would magnify the rounding of a gradient that is all but zero.
+SHARED = ["train", *TINY, "--recipe", "psd_paper", "--epochs", 2, "--validation", 0.1]
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    out = tmp_path_factory.mktemp("alone")
+    assert call(*SHARED, "--out", out) == 0
+    return out
+
+
+def test_two_processes_end_with_the_weights_of_one(tmp_path, alone):
+    cluster = {"worker": [f"127.0.0.1:{free_port()}" for _ in range(2)]}
+    configs = [
+        json.dumps({"cluster": cluster, "task": {"type": "worker", "index": i}}) for i in range(2)
+    ]
+    with (
+        started(*SHARED, "--out", tmp_path, TF_CONFIG=configs[0]) as chief,
+        started(*SHARED, "--out", tmp_path, TF_CONFIG=configs[1]) as worker,
+    ):
+        assert "certified" in finished(chief)[0]
+        finished(worker)
+    assert_same_weights(tmp_path, alone, 1e-5)
+    for ours, theirs in zip(
+        *(read(out / "history.json")["epochs"] for out in (tmp_path, alone)), strict=True
+    ):
+        assert ours["loss"] == pytest.approx(theirs["loss"], rel=1e-4)
+
+
+def test_two_mirrored_devices_end_with_the_weights_of_one(tmp_path, alone):
+    script = (
+        "import functools, tensorflow as tf\n"
+        "cpu, halves = tf.config.list_physical_devices('CPU')[0], "
+        "[tf.config.LogicalDeviceConfiguration()] * 2\n"
+        "tf.config.set_logical_device_configuration(cpu, halves)\n"
+        "tf.distribute.MirroredStrategy = functools.partial(tf.distribute.MirroredStrategy, "
+        "['CPU:0', 'CPU:1'])\n"
+        "from keras_lipconv.cli.main import run; run()"
+    )
+    with started(
+        "-c", script, *SHARED, "--strategy", "mirrored", "--out", tmp_path, command=[sys.executable]
+    ) as process:
+        finished(process)
+    assert_same_weights(tmp_path, alone, 1e-5)

@@ -1,0 +1,109 @@
+import keras
+import keras_tuner
+import pytest
+import tensorflow as tf
+
+from keras_lipconv.training.fitting import DivergedError
+from keras_lipconv.tuning import leaderboard, oracles, tuners
+
+
+class Killed(BaseException):
+    pass
+
+
+class Scripted(keras_tuner.HyperModel):
+    """Scores a trial by its `a`, unless the script holds an error for that call."""
+
+    objective = keras_tuner.Objective("val_certified_accuracy", "max")
+
+    def __init__(self, *script):
+        super().__init__()
+        self.script, self.calls = list(script), 0
+
+    def build(self, hp):
+        hp.Choice("a", [0.1, 0.9, 0.5]), hp.Choice("b", list(range(10)))
+        return keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+
+    def fit(self, hp, model, callbacks, **options):
+        self.calls += 1
+        if self.script and (error := self.script.pop(0)):
+            raise error
+        logs = {
+            "val_certified_accuracy": hp["a"],
+            "val_accuracy": hp["b"] / 10,
+            "lipschitz_bound": 1.0,
+        }
+        history = keras.callbacks.History()
+        keras.callbacks.CallbackList([*callbacks, history], model=model).on_epoch_end(0, logs)
+        return history
+
+
+@pytest.fixture(autouse=True)
+def no_pause(monkeypatch):
+    monkeypatch.setattr(tuners.SafeTuner, "pre_create_trial", lambda self: None)
+    monkeypatch.setattr("gc.collect", lambda: 0)
+
+
+def search(name, folder, trials, *script):
+    hypermodel = Scripted(*script)
+    tuner = tuners.make_tuner(name, hypermodel, folder, trials=trials, epochs=3)
+    tuner.search()
+    return leaderboard.leaderboard(tuner.oracle), hypermodel.calls
+
+
+@pytest.mark.parametrize("name", tuners.TUNERS)
+def test_every_tuner_resumes_and_continues(name, tmp_path):
+    with pytest.raises(Killed):
+        search(name, tmp_path, 5, None, None, Killed())
+    for torn in tmp_path.glob("trial_*/trial.json"):
+        torn.write_text("")
+    results, calls = search(name, tmp_path, 5)
+    assert (len(results), calls) == (5, 3)
+    assert results == search(name, tmp_path / "unbroken", 5)[0]
+    assert search(name, tmp_path, 5) == (results, 0)
+    results, calls = search(name, tmp_path, 12)
+    assert (len(results), calls, results[0].score) == (12, 7, 0.9)
+
+
+def test_grid_visits_each_point_once(tmp_path):
+    results, _ = search("grid", tmp_path, 99)
+    assert len({tuple(result.values.values()) for result in results}) == len(results) == 30
+    assert [result.values for result in leaderboard.pareto_front(results)] == [{"a": 0.9, "b": 9}]
+
+
+def test_failures_are_recorded_and_the_search_goes_on(tmp_path):
+    errors = [
+        DivergedError("NaN loss"),
+        MemoryError(),
+        tf.errors.ResourceExhaustedError(None, None, "OOM"),
+        MemoryError(),
+    ]
+    results, _ = search("random", tmp_path, 5, *errors)
+    assert [result.failure for result in results] == [
+        None,
+        "NaN loss",
+        *["It ran out of memory."] * 3,
+    ]
+    assert search("random", tmp_path, 5) == (results, 0)
+
+
+def test_a_trial_that_always_kills_its_process_is_given_up(tmp_path):
+    for _ in range(oracles.MAX_INTERRUPTIONS + 1):
+        with pytest.raises(Killed):
+            search("grid", tmp_path, 2, Killed())
+    results, _ = search("grid", tmp_path, 2)
+    assert [bool(result.failure) for result in results] == [False, True]
+
+
+def test_a_silent_workers_trial_goes_to_the_one_in_reserve(tmp_path, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(oracles.time, "monotonic", lambda: now[0])
+    oracle = tuners.make_tuner("grid", Scripted(), tmp_path, trials=1, epochs=1).oracle
+    lost = oracle.create_trial("first")
+    for now[0], beats in ((50, "first"), (100, "second")):
+        oracle.create_trial(oracles.HEARTBEAT + beats)
+        oracle.release_silent()
+        assert oracle.create_trial("second").status == "IDLE"
+    now[0] = 111
+    oracle.release_silent()
+    assert oracle.create_trial("second").trial_id == lost.trial_id
