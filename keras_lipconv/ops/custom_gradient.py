@@ -40,11 +40,11 @@ def _tie_to_graph(value: Tensor) -> None:
     model's weights, so a search would grow with every trial. It offers no way to remove one. If
     its internals change, this does nothing, and the test of this module says so.
     """
-    with contextlib.suppress(AttributeError, ImportError, KeyError, ValueError):
+    with contextlib.suppress(AttributeError, ImportError, KeyError, TypeError, ValueError):
         from tensorflow.python.framework.ops import gradient_registry
 
         table, name = gradient_registry._registry, value.op.get_attr("_gradient_op_type").decode()
         gradient = table[name]["type"]
-        vars(value.graph).setdefault("keras_lipconv_gradients", []).append(gradient)
+        value.graph.add_to_collection(("keras_lipconv_gradients",), gradient)
         reference = weakref.ref(gradient, lambda _: table.pop(name, None))
         table[name]["type"] = lambda *args: cast(Any, reference())(*args)
