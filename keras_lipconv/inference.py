@@ -107,7 +107,8 @@ class _Copier:
             outputs = twin(*args, **kwargs)
             # A layer used as the activation adds its own weights at the end, and is shared.
             for variable, value in zip(twin.weights, weights, strict=False):
-                variable.assign(ops.cast(value, variable.dtype))
+                # A copy, since JAX frees the buffers that a compiled step is given.
+                variable.assign(ops.copy(ops.cast(value, variable.dtype)))
             args = (outputs,)
         return outputs
 

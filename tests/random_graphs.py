@@ -107,6 +107,9 @@ def _changes_shape(dice, x):
             **dice.geometry(x, ["same", "valid", "circular"]),
         ),
         lambda: own.COCKConv2D(dice.up_to(4), strides=2, mode=dice.pick("orthogonal", "compact")),
+        lambda: dice.pick(own.SOCConv2D, own.BCOPConv2D, own.CayleyConv2D)(
+            dice.up_to(4), 3, dice.up_to(2), dice.pick("same", "circular")
+        ),
         lambda: layers.AveragePooling2D(**dice.pooling(x)),
         lambda: layers.MaxPooling2D(**dice.pooling(x)),
         lambda: dice.pick(layers.GlobalAveragePooling2D, layers.GlobalMaxPooling2D)(keepdims=True),

@@ -24,6 +24,7 @@ def make_parser() -> argparse.ArgumentParser:
     """Return the parser of all subcommands."""
     parser = _Parser(
         prog="keras-lipconv",
+        allow_abbrev=False,
         description="Train, certify, search, attack and export Keras models with "
         "provable structure.",
     )
@@ -75,6 +76,7 @@ def run() -> None:
             os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
             os.environ.setdefault("GRPC_VERBOSITY", "NONE")
             logging.set_verbosity(logging.ERROR)
+            warnings.filterwarnings("ignore", module="keras_tuner|sklearn")
             warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
         return main(flags)
 

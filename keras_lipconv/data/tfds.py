@@ -3,6 +3,7 @@
 import difflib
 import functools
 import os
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,7 +29,8 @@ def read(name: str) -> Source:
 
     small = name == "small_imagenet"
     name = _TFDS_NAMES.get(name, name)
-    builder = _prepared(tfds, name)
+    folder = os.path.expanduser(tfds.core.constants.get_default_data_dir())
+    builder = _prepared(tfds, name, folder)
     image_key, label_key = _supervised_keys(tfds, builder)
     # Left encoded, because every image goes through the one decoder.
     decoders = {image_key: tfds.decode.SkipDecoding()}
@@ -36,7 +38,11 @@ def read(name: str) -> Source:
         split for split in ("train", "extra", "validation", "test") if split in builder.info.splits
     ]
     datasets = dict(
-        zip(wanted, tfds.load(name, split=wanted, decoders=decoders, download=False), strict=True)
+        zip(
+            wanted,
+            tfds.load(name, split=wanted, decoders=decoders, data_dir=folder, download=False),
+            strict=True,
+        )
     )
     if "train" not in datasets:
         raise ValueError(
@@ -70,8 +76,7 @@ def _images(dataset: Any, key: str, chosen: np.ndarray) -> Iterator[bytes]:
     return (image for image, keep in zip(images, chosen, strict=True) if keep)
 
 
-def _prepared(tfds: Any, name: str) -> Any:
-    folder = tfds.core.constants.get_default_data_dir()
+def _prepared(tfds: Any, name: str, folder: str) -> Any:
     base = name.replace(":", "/").split("/")[0]
     if not base or not os.path.isdir(os.path.join(folder, base)):
         known = tfds.list_builders(with_community_datasets=False)
@@ -79,7 +84,7 @@ def _prepared(tfds: Any, name: str) -> Any:
             close = difflib.get_close_matches(base, [*known, *PAPER_SETS])
             hint = f" Did you mean {' or '.join(dict.fromkeys(close))}?" if close else ""
             raise ValueError(f"TensorFlow Datasets has no data set {base!r}.{hint}")
-    builder = tfds.builder(name)
+    builder = tfds.builder(name, data_dir=folder)
     _supervised_keys(tfds, builder)
     if builder.is_prepared():
         return builder
@@ -98,9 +103,9 @@ def _prepared(tfds: Any, name: str) -> Any:
         what = (
             "\n".join(files) or builder.MANUAL_DOWNLOAD_INSTRUCTIONS or f"  {builder.info.homepage}"
         )
+        cause = textwrap.shorten(f"{type(error).__name__}: {error}", 120, placeholder=" ...")
         raise ValueError(
-            f"Could not fetch tfds:{name} ({type(error).__name__}: "
-            f"{str(error).strip()[:120].splitlines()[0]}).\n"
+            f"Could not fetch tfds:{name} ({cause}).\n"
             f"Download\n{what}\ninto {manual}, and run the command again."
         ) from None
     return builder

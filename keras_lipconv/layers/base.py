@@ -58,7 +58,7 @@ class AffineLayer(VersionedLayer):
             setattr(self, f"{name}_{option}", module.get(value))
         self._weight_names = (*self._weight_names, name)
 
-    def _add_declared(self, name: str, shape: Shape, **overrides: Any) -> keras.Variable:
+    def _add_declared(self, name: str, shape: Shape, /, **overrides: Any) -> keras.Variable:
         """Create a declared weight. Mixed precision leaves it alone unless `autocast` is set."""
         options = {option: getattr(self, f"{name}_{option}") for option in _WEIGHT_OPTIONS}
         return self.add_weight(

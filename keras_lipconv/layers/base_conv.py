@@ -1,5 +1,6 @@
 """The geometry that all convolution layers share with `Conv2D`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -82,10 +83,14 @@ class BaseConv2D(AffineLayer):
         self.input_spec = keras.InputSpec(ndim=4, axes={axis: channels})
 
     def call(self, inputs: Tensor) -> Tensor:
-        def affine(images: Tensor) -> Tensor:
-            return self._add_bias(self._convolve(images))
+        return self._finish(self._convolve, inputs)
 
-        return self.activation(in_data_format(affine, inputs, self.data_format))
+    def _finish(self, convolve: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+        """Apply a convolution of channels-last images, the bias and the activation."""
+        outputs = in_data_format(
+            lambda images: self._add_bias(convolve(images)), inputs, self.data_format
+        )
+        return self.activation(outputs)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         batch, *sizes, channels = to_channels_last(input_shape, self.data_format)

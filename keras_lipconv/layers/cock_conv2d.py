@@ -11,21 +11,20 @@ from keras_lipconv.aliases import Config, Pair, Shape, Tensor
 from keras_lipconv.initializers import SharedOrthogonal
 from keras_lipconv.layers.band_conv2d import BandConv2D
 from keras_lipconv.layers.base import register
-from keras_lipconv.layers.base_conv import BaseConv2D, to_channels_last
+from keras_lipconv.layers.base_orthogonal import BaseOrthogonalConv2D
 from keras_lipconv.layers.circular_conv2d import plain_conv_class
-from keras_lipconv.layers.space_to_depth import SpaceToDepth
 from keras_lipconv.ops import frequencies
-from keras_lipconv.ops.band_plan import BandPlan
-from keras_lipconv.ops.bands import band_conv, band_matrices, padded_plan
+from keras_lipconv.ops.band_plan import BandPlan, band_plan
+from keras_lipconv.ops.bands import band_conv, band_matrices
 from keras_lipconv.ops.kernels import compact_kernel, paper_kernel
 from keras_lipconv.ops.orthogonalize import check_steps
-from keras_lipconv.ops.padding import conv2d, space_to_depth
+from keras_lipconv.ops.padding import conv2d, on_torus, torus_size
 
 MODES = ("orthogonal", "compact", "paper")
 
 
 @register
-class COCKConv2D(BaseConv2D):
+class COCKConv2D(BaseOrthogonalConv2D):
     """A convolution built from k orthogonalised matrices in the frequency domain.
 
     From "Bridging the Gap Between Training and Testing for Certified Robustness". The weight
@@ -43,11 +42,9 @@ class COCKConv2D(BaseConv2D):
         mode: How the response is filled in between the samples. `"orthogonal"` takes the
             nearest sample and needs a known image size. `"compact"` is an ordinary kernel of
             norm at most 1. `"paper"` is the paper's Algorithm 1 and is **not** 1-Lipschitz.
-        proxy_initializer: Defaults to `SharedOrthogonal`.
-        proxy_regularizer: Regularizer of the stored proxy.
-        proxy_constraint: Constraint of the stored proxy.
-        **kwargs: `Conv2D`'s `data_format`, `dilation_rate` (not in orthogonal mode), `bias_*`
-            and `activity_regularizer`.
+        **kwargs: `proxy_initializer` (by default `SharedOrthogonal`), `proxy_regularizer`,
+            `proxy_constraint`, and `Conv2D`'s `activation`, `use_bias`, `data_format`,
+            `dilation_rate` (not in orthogonal mode), `bias_*` and `activity_regularizer`.
 
     Example:
         >>> import keras
@@ -66,37 +63,21 @@ class COCKConv2D(BaseConv2D):
         k: int | None = None,
         t: int | None = None,
         mode: str = "orthogonal",
-        activation: Any = None,
-        use_bias: bool = True,
-        proxy_initializer: Any = None,
-        proxy_regularizer: Any = None,
-        proxy_constraint: Any = None,
         **kwargs: Any,
     ):
-        super().__init__(
-            arguments.integer("filters", filters),
-            kernel_size,
-            strides,
-            padding,
-            activation=activation,
-            use_bias=use_bias,
-            **kwargs,
-        )
+        super().__init__(filters, kernel_size, strides, padding, **kwargs)
         rows, columns = self.kernel_size
-        if rows % 2 == 0 or columns % 2 == 0:
-            raise arguments.invalid("kernel_size", "odd", kernel_size)
         self.k = arguments.optional_integer("k", k, 1, rows * columns) or (rows * columns + 1) // 2
         self.t = check_steps(t)
         self.mode = arguments.choice("mode", mode, MODES)
-        if self.padding == "valid" and max(self.strides) > 1:
-            raise arguments.invalid("strides", "1 with padding='valid'", strides)
         if mode == "orthogonal" and max(self.dilation_rate) > 1:
             rule = "1 in orthogonal mode (mode='compact' can dilate)"
             raise arguments.invalid("dilation_rate", rule, self.dilation_rate)
         if mode == "paper":
             _warn_about_paper_mode()
-        initializer = SharedOrthogonal() if proxy_initializer is None else proxy_initializer
-        self._declare("proxy", initializer, proxy_regularizer, proxy_constraint)
+
+    def _default_initializer(self) -> Any:
+        return SharedOrthogonal()
 
     @property
     def kernel(self) -> Tensor:
@@ -109,48 +90,37 @@ class COCKConv2D(BaseConv2D):
 
     def build(self, input_shape: Shape) -> None:
         if self.mode == "orthogonal":
-            self._plan(to_channels_last(input_shape, self.data_format))
+            self._folded_size(input_shape)
         super().build(input_shape)
 
-    def _build_weights(self, channels: int) -> None:
+    def _build_proxy(self, channels: int) -> None:
         initializer = self.proxy_initializer
         has_imaginary_parts = self.mode != "paper"
         if type(initializer) is SharedOrthogonal and not initializer.shared and has_imaginary_parts:
             real = len(frequencies.classes(self.kernel_size))
             initializer = SharedOrthogonal(initializer.noise, real, initializer.seed)
-        shape = (self.k, channels * self.strides[0] * self.strides[1], self.filters)
+        shape = (self.k, channels, self.filters)
         self.proxy = self._add_declared("proxy", shape, initializer=initializer)
 
-    def _plan(self, shape: Shape) -> BandPlan:
-        if not all(isinstance(size, int) for size in shape[1:3]):
-            raise ValueError(
-                f"Layer {self.name!r} needs a known image size in orthogonal mode. Give the input "
-                f"a height and width, or use mode='compact'. Received: size={tuple(shape[1:3])}"
-            )
-        size = (-(-shape[1] // self.strides[0]), -(-shape[2] // self.strides[1]))
-        return padded_plan(size, self.kernel_size, self.k, self.padding)
+    def _plan(self, size: Pair) -> BandPlan:
+        return band_plan(torus_size(size, self.kernel_size, self.padding), self.kernel_size, self.k)
 
-    def _convolve(self, images: Tensor) -> Tensor:
-        folded = space_to_depth(images, self.strides)
+    def _convolve_folded(self, images: Tensor) -> Tensor:
         if self.mode != "orthogonal":
             kernel = ops.cast(self.kernel, self.compute_dtype)
-            return conv2d(folded, kernel, (1, 1), self.padding, self.dilation_rate)
-        plan = self._plan(tuple(images.shape))
+            return conv2d(images, kernel, (1, 1), self.padding, self.dilation_rate)
+        plan = self._plan(self._known_size(tuple(images.shape[1:3])))
         matrices = band_matrices(ops.convert_to_tensor(self.proxy), plan, self.t)
-        return band_conv(folded, matrices, plan, self.kernel_size, self.padding)
+        return on_torus(
+            lambda x: band_conv(x, matrices, plan), images, self.kernel_size, self.padding
+        )
 
-    def freeze(self, input_shape: Shape, **options: Any) -> list[Any]:
-        """Return the (layer, weights) pairs that stand for this layer in an inference model."""
-        steps: list[Any] = []
-        if self.strides != (1, 1):
-            named = {**options, "name": f"{options['name']}_space_to_depth"}
-            steps.append((SpaceToDepth(self.strides, self.data_format, **named), []))
-        options = {**options, **self._geometry(), "strides": 1}
+    def _freeze_folded(self, input_shape: Shape, **options: Any) -> Any:
         if self.mode != "orthogonal":
-            return [*steps, self._frozen(plain_conv_class(self.padding), [self.kernel], **options)]
-        plan = self._plan(to_channels_last(input_shape, self.data_format))
+            return self._frozen(plain_conv_class(self.padding), [self.kernel], **options)
+        plan = self._plan(self._folded_size(input_shape))
         matrices = band_matrices(ops.convert_to_tensor(self.proxy), plan, self.t)
-        return [*steps, self._frozen(BandConv2D, matrices, k=self.k, **options)]
+        return self._frozen(BandConv2D, matrices, k=self.k, **options)
 
     def get_config(self) -> Config:
         return {**super().get_config(), "k": self.k, "t": self.t, "mode": self.mode}

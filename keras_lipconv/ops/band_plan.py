@@ -68,7 +68,7 @@ def band_plan(image_size: Pair, kernel_size: Pair, k: int) -> BandPlan:
     if len(parts) == 1:
         return BandPlan(bands, sizes, ())
     order = np.array([(2 * u + side) * width + v for part in parts for u, side, v in part])
-    rows, columns = _row_stage(height), _column_stage(width)
+    rows, columns = half_spectrum_stages(image_size)
     if not dense:
         return BandPlan(bands, sizes, (rows, columns), order.astype("int32"))
     both = columns @ np.kron(rows, np.eye(width)).reshape(-1, 2 * width, height * width)
@@ -84,6 +84,11 @@ def smallest_equivalent_k(image_size: Pair, kernel_size: Pair) -> int:
         if len({frequencies.matrix_of_class(kernel_size, k)[i] for i in present}) == len(present):
             return k
     return count
+
+
+def half_spectrum_stages(image_size: Pair) -> tuple[np.ndarray, np.ndarray]:
+    """Return the two matrices whose product gives the cosine and sine of each (u <= Nyquist, v)."""
+    return _row_stage(image_size[0]), _column_stage(image_size[1])
 
 
 def _angles(count: int, size: int) -> np.ndarray:

@@ -5,24 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from keras import ops
 
-from keras_lipconv.aliases import Pair, Tensor
-from keras_lipconv.ops.band_plan import BandPlan, band_plan
+from keras_lipconv.aliases import Tensor
+from keras_lipconv.ops.band_plan import BandPlan
 from keras_lipconv.ops.custom_gradient import with_gradient
 from keras_lipconv.ops.orthogonalize import orthogonalize, orthogonalize_complex
-from keras_lipconv.ops.padding import zero_pad
 from keras_lipconv.ops.tensors import constant_like, dtype_of, mix_channels, split_by_sizes
-
-
-def transform_size(image_size: Pair, kernel_size: Pair, padding: str) -> Pair:
-    """Return the size at which the transform runs: with its zero border, if there is one."""
-    if padding == "circular":
-        return image_size
-    return image_size[0] + kernel_size[0] - 1, image_size[1] + kernel_size[1] - 1
-
-
-def padded_plan(image_size: Pair, kernel_size: Pair, k: int, padding: str) -> BandPlan:
-    """Return the plan that `band_conv` needs for this image and padding."""
-    return band_plan(transform_size(image_size, kernel_size, padding), kernel_size, k)
 
 
 def band_matrices(proxy: Tensor, plan: BandPlan, t: int | None) -> list[Tensor]:
@@ -40,20 +27,6 @@ def band_matrices(proxy: Tensor, plan: BandPlan, t: int | None) -> list[Tensor]:
     return matrices
 
 
-def band_conv(
-    x: Tensor, matrices: Sequence[Tensor], plan: BandPlan, kernel_size: Pair, padding: str
-) -> Tensor:
-    """Multiply each frequency of `x` by its band's matrix."""
-    matrices = [ops.cast(matrix, dtype_of(x)) for matrix in matrices]
-    if padding == "circular":
-        return _circular(x, matrices, plan)
-    rows, columns = (size // 2 for size in kernel_size)
-    y = _circular(zero_pad(x, (rows, rows), (columns, columns)), matrices, plan)
-    if padding == "valid":
-        rows, columns = 2 * rows, 2 * columns
-    return y[:, rows : y.shape[1] - rows, columns : y.shape[2] - columns]
-
-
 def _select(proxy: Tensor, indices: Sequence[int]) -> Tensor:
     if list(indices) == list(range(proxy.shape[0])):
         return proxy
@@ -62,7 +35,9 @@ def _select(proxy: Tensor, indices: Sequence[int]) -> Tensor:
     return ops.stack([matrices[index] for index in indices])
 
 
-def _circular(x: Tensor, matrices: Sequence[Tensor], plan: BandPlan) -> Tensor:
+def band_conv(x: Tensor, matrices: Sequence[Tensor], plan: BandPlan) -> Tensor:
+    """Multiply each frequency of `x` by its band's matrix."""
+    matrices = [ops.cast(matrix, dtype_of(x)) for matrix in matrices]
     if not plan.stages:
         return mix_channels(x, matrices[0])
     groups = split_by_sizes(_analyse(x, plan), plan.sizes, 1)

@@ -1,4 +1,6 @@
-"""The spatial kernels of compact mode and paper mode, from matrices at frequency samples."""
+"""The spatial kernels of compact mode, paper mode and BCOP, from orthogonalised matrices."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from keras import ops
@@ -6,7 +8,7 @@ from keras import ops
 from keras_lipconv.aliases import Pair, Tensor
 from keras_lipconv.ops import frequencies
 from keras_lipconv.ops.orthogonalize import orthogonalize, orthogonalize_complex
-from keras_lipconv.ops.tensors import constant_like
+from keras_lipconv.ops.tensors import constant_like, transposed
 
 
 def compact_kernel(proxy: Tensor, kernel_size: Pair, t: int | None) -> Tensor:
@@ -28,6 +30,20 @@ def paper_kernel(proxy: Tensor, kernel_size: Pair, t: int | None) -> Tensor:
     """Return the real part of the inverse DFT, centred: the paper's Algorithm 1."""
     weights = _inverse_dft(kernel_size, proxy.shape[0], imaginary=False)
     return _combine(weights, orthogonalize(proxy, t))
+
+
+def block_kernel(matrix: Tensor, bases: Sequence[Tensor], kernel_size: Pair) -> Tensor:
+    """Return BCOP's kernel: `matrix`, then one two-tap convolution [P, I - P] per P = U U'."""
+    kernel = matrix[None, None]
+    for index, basis in enumerate(bases):
+        axis = int(index >= kernel_size[0] - 1)
+        flat = ops.reshape(kernel, (-1, basis.shape[0]))
+        projected = ops.reshape(flat @ basis @ transposed(basis), kernel.shape)
+        after, before = (
+            [pad if i == axis else [0, 0] for i in range(4)] for pad in ([0, 1], [1, 0])
+        )
+        kernel = ops.pad(projected, after) + ops.pad(kernel - projected, before)
+    return kernel
 
 
 def _inverse_dft(kernel_size: Pair, k: int, imaginary: bool) -> np.ndarray:

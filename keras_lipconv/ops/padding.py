@@ -1,5 +1,7 @@
 """Padding, space-to-depth, and convolution with circular padding."""
 
+from collections.abc import Callable
+
 from keras import ops
 
 from keras_lipconv.aliases import Pair, Shape, Tensor
@@ -43,6 +45,26 @@ def conv2d(x: Tensor, kernel: Tensor, strides: Pair, padding: str, dilation_rate
         x = pad_for_conv(x, kernel_spans(kernel.shape[:2], dilation_rate), strides, padding)
         padding = "valid"
     return ops.conv(x, kernel, strides, padding, "channels_last", dilation_rate)
+
+
+def torus_size(image_size: Pair, kernel_size: Pair, padding: str) -> Pair:
+    """Return the size at which `on_torus` applies its function."""
+    if padding == "circular":
+        return image_size
+    return image_size[0] + kernel_size[0] - 1, image_size[1] + kernel_size[1] - 1
+
+
+def on_torus(
+    circular: Callable[[Tensor], Tensor], x: Tensor, kernel_size: Pair, padding: str
+) -> Tensor:
+    """Give a circular convolution another padding: add a border of zeros, apply it, and crop."""
+    if padding == "circular":
+        return circular(x)
+    rows, columns = (size // 2 for size in kernel_size)
+    y = circular(zero_pad(x, (rows, rows), (columns, columns)))
+    if padding == "valid":
+        rows, columns = 2 * rows, 2 * columns
+    return y[:, rows : y.shape[1] - rows, columns : y.shape[2] - columns]
 
 
 def space_to_depth(x: Tensor, block: Pair) -> Tensor:

@@ -161,14 +161,20 @@ def hyperparameter_plots(results: Sequence["TrialResult"]) -> bytes:
         values = sorted({result.values[name] for result in having})
         places = np.array([values.index(result.values[name]) for result in having])
         panel.scatter(
-            places - 0.08, [r.accuracy for r in having], 18, BLUE, "o", alpha=0.75, label="clean"
+            places - 0.08,
+            [r.accuracy for r in having],
+            18,
+            BLUE,
+            marker="o",
+            alpha=0.75,
+            label="clean",
         )
         panel.scatter(
             places + 0.08,
             [r.certified_accuracy for r in having],
             18,
             ORANGE,
-            "s",
+            marker="s",
             alpha=0.75,
             label="certified",
         )

@@ -53,8 +53,9 @@ def bound_text(bound: float) -> str:
     """Format an upper bound, rounded up so that it stays one."""
     if not math.isfinite(bound):
         return "inf"
-    rounded = decimal.Context(prec=6, rounding=decimal.ROUND_CEILING).create_decimal(bound)
-    return f"{float(rounded):.6g}"
+    digits = 8 if bound < 1.001 else 5  # Enough to tell an orthogonal layer's rounding from 1.
+    rounded = decimal.Context(prec=digits, rounding=decimal.ROUND_CEILING).create_decimal(bound)
+    return f"{float(rounded):.{digits}g}"
 
 
 def accuracy_table(evaluation: Evaluation) -> Table:

@@ -18,7 +18,7 @@ MODEL_NAMES = (
     "lipconvnet-5 to -40, resnet-18, resnet-34, vgg-11, -13, -16, -19, mobilenet, mlp-DEPTH"
 )
 CHOICES = {
-    "conv": ("cock", "cock_psd"),
+    "conv": ("cock", "cock_psd", "soc", "bcop", "cayley"),
     "mode": ("orthogonal", "compact", "paper"),
     "head": ("orthogonal", "unit_row"),
     "variant": ("psd", "linear_psd", "symmetric", "uv", "baseline"),

@@ -191,7 +191,7 @@ def test_user_errors_are_one_line(run, tmp_path, capsys):
             "--width",
             2,
             "--learning-rate",
-            "1e30",
+            "1e38",
             "--out",
             tmp_path / "b",
         ],

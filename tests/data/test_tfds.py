@@ -94,7 +94,7 @@ def test_small_imagenet(tmp_path):
     kept = small_imagenet_classes()
     assert (len(kept), kept[:4].tolist()) == (100, [1, 14, 27, 31])
     picture, file = np.zeros((200, 400, 3), "uint8"), io.BytesIO()
-    picture[:, 90:310] = 255  # Only the white middle survives a centre crop.
+    picture[:, 90:310] = (255, 255, 248)  # Only this middle survives a centre crop.
     Image.fromarray(picture).save(file, "jpeg")
     manual = tmp_path / "tfds/downloads/manual"
     manual.mkdir(parents=True)

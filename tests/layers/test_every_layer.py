@@ -11,7 +11,7 @@ from tests.oracles import array, model_of, normal, randomized
 
 SHAPE = (9, 8, 4)
 LAYERS = {
-    "orthogonal": lambda **kw: layers.COCKConv2D(4, k=7, **kw),
+    "orthogonal": lambda **kw: layers.COCKConv2D(4, k=7, t=9, **kw),
     "compact": lambda **kw: layers.COCKConv2D(4, strides=2, k=7, mode="compact", **kw),
     "paper": lambda **kw: layers.COCKConv2D(4, padding="same", mode="paper", **kw),
     "circular": lambda **kw: layers.CircularConv2D(4, activation="relu", **kw),
@@ -25,6 +25,9 @@ LAYERS = {
     "symmetric": lambda **kw: layers.SymmetricConv2D(padding="valid", **kw),
     "psd_dense": lambda **kw: layers.PSDDense(rank=2, **kw),
     "symmetric_dense": lambda **kw: layers.SymmetricDense(**kw),
+    "soc": lambda **kw: layers.SOCConv2D(6, **kw),
+    "bcop": lambda **kw: layers.BCOPConv2D(4, strides=2, **kw),
+    "cayley": lambda **kw: layers.CayleyConv2D(3, padding="same", **kw),
     "householder": lambda **kw: layers.Householder(**kw),
     "centering": lambda **kw: layers.BatchCentering(**kw),
 }
@@ -44,7 +47,12 @@ def test_saves_loads_and_freezes(make, tmp_path):
     frozen = keras.saving.load_model(tmp_path / "frozen.keras")
     np.testing.assert_array_equal(array(loaded(x)), expected)
     np.testing.assert_allclose(array(frozen(x)), expected, rtol=1e-5, atol=1e-4)
-    assert not any("proxy" in weight.path for weight in frozen.weights)
+    assert not any(
+        getattr(layer, "t", None)
+        or getattr(layer, "lipschitz", False)
+        or getattr(layer, "normalize", False)
+        for layer in frozen.layers
+    )
     assert model.output_shape[1:] == expected.shape[1:]
 
 

@@ -98,8 +98,9 @@ def test_csv_holds_no_formula(out):
 
 
 def test_a_printed_bound_is_never_rounded_down():
-    assert [tables.bound_text(value) for value in (1.0, 1.0000001, 2.5e12)] == [
+    assert [tables.bound_text(value) for value in (1.0, 1.00000001, 2.00001, 2.5e12)] == [
         "1",
-        "1.00001",
+        "1.0000001",
+        "2.0001",
         "2.5e+12",
     ]

@@ -34,6 +34,7 @@ class Scripted(keras_tuner.HyperModel):
             "lipschitz_bound": 1.0,
         }
         history = keras.callbacks.History()
+        history.on_train_begin()
         keras.callbacks.CallbackList([*callbacks, history], model=model).on_epoch_end(0, logs)
         return history
 

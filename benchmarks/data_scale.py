@@ -1,0 +1,63 @@
+"""Time per image and peak memory for a data set of CIFAR-10's size, and for ten times that."""
+
+import tempfile
+import time
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import harness
+
+
+def write(path: Path, count: int) -> None:
+    """Write an `.npz` of random images without holding them."""
+    random = np.random.default_rng(0)
+    with zipfile.ZipFile(path, "w") as archive:
+        with archive.open("x.npy", "w", force_zip64=True) as file:
+            header = {"descr": "|u1", "fortran_order": False, "shape": (count, 32, 32, 3)}
+            np.lib.format.write_array_header_1_0(file, header)
+            for _ in range(count // 1000):
+                file.write(random.bytes(1000 * 32 * 32 * 3))
+        with archive.open("y.npy", "w") as file:
+            np.save(file, np.arange(count) % 10)
+
+
+def train(path: str, out: str) -> tuple[float, float]:
+    """Run the whole `train` command for one epoch. Returns its seconds and peak memory."""
+    from keras_lipconv.cli import main
+
+    start = time.perf_counter()
+    # A small model, so that the data's share of the cost is as large as it gets.
+    words = [
+        "train",
+        "--data",
+        path,
+        "--model",
+        "mlp-3",
+        "--width",
+        "8",
+        "--epochs",
+        "1",
+        "--out",
+        out,
+    ]
+    if main.main(main.parse(["keras-lipconv", *words])):
+        raise RuntimeError("Training failed.")
+    return time.perf_counter() - start, harness.peak_memory()
+
+
+def main() -> None:
+    rows = []
+    for count in (60_000, 600_000):
+        with tempfile.TemporaryDirectory() as folder:
+            write(Path(folder, "data.npz"), count)
+            seconds, peak = harness.in_fresh_process(
+                "data_scale", "train", f"{folder}/data.npz", f"{folder}/run"
+            )
+        rows.append([f"{count:,}", f"{1e6 * seconds / count:.0f}", f"{peak:.0f}"])
+    print(harness.markdown(["images", "microseconds per image", "peak MiB"], rows))
+
+
+if __name__ == "__main__":
+    main()

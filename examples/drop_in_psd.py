@@ -1,0 +1,19 @@
+"""Swap a square Conv2D for a PSDConv2D of a quarter of the rank, and train as before."""
+
+import keras
+
+import keras_lipconv as klc
+
+data = klc.data.load("digits")
+model = keras.Sequential([keras.Input(data.image_shape)])
+model.add(keras.layers.Conv2D(32, 3, padding="same", activation="relu"))
+model.add(klc.PSDConv2D(32, 3, rank_ratio=0.25, activation="relu"))  # Was Conv2D(32, 3, ...).
+model.add(keras.layers.Flatten())
+model.add(keras.layers.Dense(10, activation="softmax"))
+
+model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
+model.fit(*data.train.arrays(), epochs=5, verbose=2)
+_, accuracy = model.evaluate(*data.test.arrays(), verbose=0)
+print(
+    f"Test accuracy {accuracy:.1%}; the PSD layer has {model.layers[1].count_params():,} weights."
+)
