@@ -5,8 +5,9 @@ from typing import Any
 from keras_lipconv import arguments
 from keras_lipconv.aliases import Pair, Shape, Tensor
 from keras_lipconv.layers.base_conv import BaseConv2D, to_channels_last
+from keras_lipconv.layers.circular_conv2d import plain_conv_class
 from keras_lipconv.layers.space_to_depth import SpaceToDepth
-from keras_lipconv.ops.padding import space_to_depth
+from keras_lipconv.ops.padding import fold_onto_torus, space_to_depth
 
 
 class BaseOrthogonalConv2D(BaseConv2D):
@@ -77,6 +78,14 @@ class BaseOrthogonalConv2D(BaseConv2D):
                 f"Received: size={tuple(size)}"
             )
         return size[0], size[1]
+
+    def _frozen_kernel(self, input_shape: Shape, **options: Any) -> Any:
+        """Return the unconstrained convolution that applies `kernel`, and its weights."""
+        kernel, sizes = self.kernel, to_channels_last(input_shape, self.data_format)[1:3]
+        if self.padding == "circular" and self.dilation_rate == (1, 1) and None not in sizes:
+            kernel = fold_onto_torus(kernel, self._folded_size(input_shape))
+        options["kernel_size"] = tuple(kernel.shape[:2])
+        return self._frozen(plain_conv_class(self.padding), [kernel], **options)
 
     def freeze(self, input_shape: Shape, **options: Any) -> list[Any]:
         """Return the (layer, weights) pairs that stand for this layer in an inference model."""

@@ -8,7 +8,6 @@ from keras_lipconv.aliases import Config, Pair, Shape, Tensor
 from keras_lipconv.initializers import OrthonormalFactors
 from keras_lipconv.layers.base import register
 from keras_lipconv.layers.base_orthogonal import BaseOrthogonalConv2D
-from keras_lipconv.layers.circular_conv2d import plain_conv_class
 from keras_lipconv.ops.kernels import block_kernel
 from keras_lipconv.ops.orthogonalize import check_steps, orthogonalize
 from keras_lipconv.ops.padding import conv2d
@@ -75,7 +74,7 @@ class BCOPConv2D(BaseOrthogonalConv2D):
         return conv2d(images, kernel, (1, 1), self.padding, self.dilation_rate)
 
     def _freeze_folded(self, input_shape: Shape, **options: Any) -> Any:
-        return self._frozen(plain_conv_class(self.padding), [self.kernel], **options)
+        return self._frozen_kernel(input_shape, **options)
 
     def get_config(self) -> Config:
         return {**super().get_config(), "t": self.t}

@@ -12,7 +12,6 @@ from keras_lipconv.initializers import SharedOrthogonal
 from keras_lipconv.layers.band_conv2d import BandConv2D
 from keras_lipconv.layers.base import register
 from keras_lipconv.layers.base_orthogonal import BaseOrthogonalConv2D
-from keras_lipconv.layers.circular_conv2d import plain_conv_class
 from keras_lipconv.ops import frequencies
 from keras_lipconv.ops.band_plan import BandPlan, band_plan
 from keras_lipconv.ops.bands import band_conv, band_matrices
@@ -117,7 +116,7 @@ class COCKConv2D(BaseOrthogonalConv2D):
 
     def _freeze_folded(self, input_shape: Shape, **options: Any) -> Any:
         if self.mode != "orthogonal":
-            return self._frozen(plain_conv_class(self.padding), [self.kernel], **options)
+            return self._frozen_kernel(input_shape, **options)
         plan = self._plan(self._folded_size(input_shape))
         matrices = band_matrices(ops.convert_to_tensor(self.proxy), plan, self.t)
         return self._frozen(BandConv2D, matrices, k=self.k, **options)

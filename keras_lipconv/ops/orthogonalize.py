@@ -6,6 +6,7 @@ ONI_t(Z) divides Z by its Frobenius norm, then maps every singular value x to
 
 import math
 
+import keras
 import numpy as np
 from keras import ops
 
@@ -20,7 +21,7 @@ MAX_STEPS = 100
 
 # t steps amplify an eigenvalue's rounding error by up to 1.5^(2t). Up to these counts the
 # singular values stay far below 2, from where one plain step returns them to at most 1.
-_MAX_EIGH_STEPS = {"float32": 16, "float64": 36}
+_MAX_EIGH_STEPS = {"float32": 16, "float64": 32}
 
 
 def default_steps(side: int) -> int:
@@ -80,8 +81,11 @@ def _iterate(v: Tensor, steps: int, method: str) -> Tensor:
     tall = v.shape[-2] > v.shape[-1]
     v = transposed(v) if tall else v
     if method == "eigh":
-        at_once = min(steps, _MAX_EIGH_STEPS[dtype_of(v)])
-        v, steps = _steps_through_eigh(v, at_once), steps - at_once
+        # Only the small eigenproblem needs the wider type, and only TensorFlow is sure to have it.
+        widen = steps > _MAX_EIGH_STEPS["float32"] and keras.backend.backend() == "tensorflow"
+        dtype = "float64" if widen else dtype_of(v)
+        at_once = min(steps, _MAX_EIGH_STEPS[dtype])
+        v, steps = _steps_through_eigh(v, at_once, dtype), steps - at_once
     for _ in range(steps):
         v = _newton_step(v)
     return transposed(v) if tall else v
@@ -91,14 +95,15 @@ def _newton_step(v: Tensor) -> Tensor:
     return 1.5 * v - (0.5 * (v @ transposed(v))) @ v
 
 
-def _steps_through_eigh(v: Tensor, steps: int) -> Tensor:
+def _steps_through_eigh(v: Tensor, steps: int, dtype: str) -> Tensor:
     """Return b(VV')V, where b is the scalar form of `steps` Newton steps."""
 
     def forward(v: Tensor) -> Tensor:
-        gram = v @ transposed(v)
+        wide = ops.cast(v, dtype)
+        gram = wide @ transposed(wide)
         # `eigh` raises on NaN. This way a diverged proxy gives NaN, like any other layer.
         values, vectors = ops.eigh(ops.where(ops.isfinite(gram), gram, ops.zeros_like(gram)))
-        values = ops.abs(values)
+        values, vectors = ops.cast(ops.abs(values), dtype_of(v)), ops.cast(vectors, dtype_of(v))
         last_but_one, gain, slope = _scalar_steps(values, steps)
         rotated = transposed(vectors) @ v
 

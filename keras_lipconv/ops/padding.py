@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 
+import numpy as np
 from keras import ops
 
 from keras_lipconv.aliases import Pair, Shape, Tensor
+from keras_lipconv.ops.tensors import constant_like
 
 PADDINGS = ("circular", "same", "valid")
 
@@ -39,9 +41,30 @@ def kernel_spans(kernel_size: Shape, dilation_rate: Pair) -> Pair:
     return rows, columns
 
 
+def fold_onto_torus(kernel: Tensor, image_size: Shape) -> Tensor:
+    """Sum the taps of a circular, undilated kernel that meet the same pixel of a small image."""
+    taps = tuple(kernel.shape[:2])
+    sides = [
+        min(count, size) if isinstance(size, int) else count
+        for count, size in zip(taps, image_size, strict=True)
+    ]
+    if tuple(sides) == taps:
+        return kernel
+    rows, columns = (
+        np.eye(side)[:, (np.arange(count) - (count - 1) // 2 + (side - 1) // 2) % side]
+        for side, count in zip(sides, taps, strict=True)
+    )
+    folded = constant_like(np.kron(rows, columns), kernel) @ ops.reshape(
+        kernel, (taps[0] * taps[1], -1)
+    )
+    return ops.reshape(folded, (*sides, *kernel.shape[2:]))
+
+
 def conv2d(x: Tensor, kernel: Tensor, strides: Pair, padding: str, dilation_rate: Pair) -> Tensor:
     """Convolve as `Conv2D` does, with "circular" as a third padding."""
     if padding == "circular":
+        if strides == dilation_rate == (1, 1):
+            kernel = fold_onto_torus(kernel, tuple(x.shape[1:3]))
         x = pad_for_conv(x, kernel_spans(kernel.shape[:2], dilation_rate), strides, padding)
         padding = "valid"
     return ops.conv(x, kernel, strides, padding, "channels_last", dilation_rate)

@@ -136,6 +136,16 @@ def test_compact_mode_takes_unknown_sizes(strides):
     assert singular_values(layer, (9, 9, 2))[0] <= klc.lipschitz_bound(model) < 1.01
 
 
+@pytest.mark.parametrize("size", [(1, 1), (2, 3), (4, 7)])
+def test_a_kernel_larger_than_its_torus_is_folded(size):
+    layer = randomized(klc.COCKConv2D(2, 5, k=25, mode="compact", use_bias=False), (*size, 2))
+    x, frozen = normal(2, *size, 2), klc.to_inference_model(model_of((*size, 2), layer))
+    expected = oracles.conv_by_loop(x, array(layer.kernel), padding="circular")
+    assert frozen.layers[-1].kernel_size == (size[0], min(size[1], 5))
+    for model in (layer, frozen):
+        np.testing.assert_allclose(array(model(x)), expected, atol=1e-5)
+
+
 def test_compact_mode_dilates():
     layer = klc.COCKConv2D(2, mode="compact", dilation_rate=2)
     x = normal(1, 5, 6, 2)

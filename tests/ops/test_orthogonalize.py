@@ -66,6 +66,18 @@ def test_many_steps_stay_stable(method, t):
     )
 
 
+@oracles.tensorflow_only
+@pytest.mark.parametrize("t", [20, 30])
+def test_many_steps_keep_the_gradient_of_an_ill_conditioned_proxy(t):
+    u, _, vh = np.linalg.svd(normal(8, 8))
+    z, weights = (u * np.logspace(0, -3, 8) @ vh).astype("float32"), normal(8, 8, seed=1)
+    actual = oracles.gradient(lambda z: ops.sum(orthogonalize(z, t, "eigh") * weights), z)
+    expected = oracles.numeric_gradient(
+        lambda z: np.sum(oracles.oni_by_svd(z, t) * weights), array(z), 1e-8
+    )
+    np.testing.assert_allclose(actual, expected, atol=1e-3 * np.abs(expected).max())
+
+
 @both_paths
 @given(
     t=st.integers(1, 40),
