@@ -64,6 +64,11 @@ class Audit:
         radii: The radii that were attacked.
         broken: Indices of the samples whose prediction changed strictly inside their radius.
         adversarial: The best point found for each sample.
+
+    Example:
+        >>> model = keras.Sequential([keras.Input((2,)), keras.layers.Identity()])
+        >>> audit(model, np.eye(2)).radii.round(2).tolist()
+        [0.71, 0.71]
     """
 
     radii: np.ndarray

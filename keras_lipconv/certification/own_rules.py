@@ -23,7 +23,7 @@ def _never_stretches(layer: Any, input_shape: Shape) -> float:
     return 1.0
 
 
-@rule_for(layers.BandConv2D, layers.SpectralConv2D)
+@rule_for(layers.BandConv2D, layers.FrequencyConv2D)
 def _frequency_conv(layer: Any, input_shape: Shape) -> float:
     bound = max(map(spectral_norm, layer.applied_matrices()))
     for stage in layer.stages():

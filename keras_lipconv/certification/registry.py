@@ -19,7 +19,17 @@ _RULES: dict[type, Rule] = {}
 
 
 class NoBoundError(ValueError):
-    """The model holds something for which no Lipschitz bound is known."""
+    """The model holds something for which no Lipschitz bound is known.
+
+    Example:
+        >>> from keras_lipconv import lipschitz_bound
+        >>> model = keras.Sequential([keras.Input((2,)), keras.layers.Lambda(abs, name="f")])
+        >>> try:
+        ...     lipschitz_bound(model)
+        ... except NoBoundError as error:
+        ...     print(str(error).partition(":")[0])
+        No Lipschitz bound for 'f' (Lambda)
+    """
 
 
 def register_bound(layer_class: type, rule: Rule) -> None:

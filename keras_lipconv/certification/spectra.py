@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_lipconv.layers import BandConv2D, CircularConv2D, PSDConv2D, SpectralConv2D
+from keras_lipconv.layers import BandConv2D, CircularConv2D, FrequencyConv2D, PSDConv2D
 from keras_lipconv.ops.frequency_grid import grid_phases
 from keras_lipconv.ops.tensors import to_float64
 
@@ -24,7 +24,7 @@ def layer_spectra(model: keras.Model) -> dict[str, np.ndarray]:
 
 
 def _matrices(layer: Any) -> list[np.ndarray]:
-    if type(layer) in (BandConv2D, SpectralConv2D):
+    if type(layer) in (BandConv2D, FrequencyConv2D):
         return layer.applied_matrices()
     if type(layer) is keras.layers.Dense:
         return [to_float64(layer.kernel)]

@@ -24,6 +24,10 @@ class LayerBound:
         bound: The most by which the layer stretches a change. For a layer that merges
             branches, the running bound after it over the largest before it.
         running_bound: The bound from the model's input to this layer's output.
+
+    Example:
+        >>> layer_bounds(keras.Sequential([keras.Input((8,)), keras.layers.ReLU(name="a")]))
+        [LayerBound(name='a', kind='ReLU', bound=1.0, running_bound=1.0)]
     """
 
     name: str

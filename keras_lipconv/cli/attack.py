@@ -64,13 +64,10 @@ def run(flags: argparse.Namespace) -> int:
     startup.refuse_to_replace(flags, "attack.json", "attack.png")
     startup.start_backend(flags)
 
-    from keras_lipconv import data as sources
     from keras_lipconv.reports import plots, tables
     from keras_lipconv.training.robustness import measure_robustness
 
-    model = startup.load_model(flags.model)
-    data = sources.load_for_model(flags.data, model, pixel_max=flags.pixel_max)
-    startup.announce(data)
+    model, data = startup.load_model_and_data(flags)
     split = data.test.sample(flags.count, flags.seed)
     norm = "L2" if flags.attack == "pgd" else "L-infinity"
     print(f"Attacking {len(split):,} test images with {norm} {flags.attack.upper()}.", flush=True)

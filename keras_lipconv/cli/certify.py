@@ -30,14 +30,11 @@ def run(flags: argparse.Namespace) -> None:
         raise ValueError(f"{flags.out} holds an unfinished run. Choose another --out.")
     startup.start_backend(flags)
 
-    from keras_lipconv import data as sources
     from keras_lipconv.reports import page, tables
     from keras_lipconv.training.evaluation import evaluate
     from keras_lipconv.training.run_folder import history_beside
 
-    model = startup.load_model(flags.model)
-    data = sources.load_for_model(flags.data, model, pixel_max=flags.pixel_max)
-    startup.announce(data)
+    model, data = startup.load_model_and_data(flags)
     evaluation = evaluate(model, data, flags.epsilons)
     if flags.layers:
         print(f"\n{tables.layer_table(evaluation)}")

@@ -74,7 +74,14 @@ def add_data(parser: argparse.ArgumentParser, training: bool) -> None:
         metavar="X",
         help="the value of white in arrays, if it is not clearly 1 or 255",
     )
-    if training:
+    if not training:
+        group.add_argument(
+            "--input-max",
+            type=positive,
+            metavar="X",
+            help="the value that the model takes for white (default: 1); radii stay in units of 1",
+        )
+    else:
         group.add_argument(
             "--image-size",
             type=size,

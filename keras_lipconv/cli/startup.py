@@ -101,6 +101,26 @@ def load_model(path: Path) -> Any:
         raise ValueError(f"Cannot load {path}: {reason}.") from error
 
 
+def load_model_and_data(flags: argparse.Namespace) -> tuple[Any, "ImageData"]:
+    """Return the model, made to take pixels in [0, 1], and the data as it needs them."""
+    import keras
+
+    from keras_lipconv.data import load_for_model
+    from keras_lipconv.layers import DataInfo
+
+    model = load_model(flags.model)
+    data = load_for_model(flags.data, model, pixel_max=flags.pixel_max)
+    announce(data)
+    if flags.input_max is not None:
+        scale = keras.layers.Rescaling(flags.input_max, name="input_max")
+        return keras.Sequential(
+            [keras.Input(data.image_shape), scale, model], name=model.name
+        ), data
+    if not any(isinstance(layer, DataInfo) for layer in model.layers):
+        print("note: The model is given pixels in [0, 1]. If it takes 0-255, pass --input-max 255.")
+    return model, data
+
+
 def announce(data: "ImageData") -> None:
     """Say what was read."""
     from keras_lipconv.reports.tables import printable

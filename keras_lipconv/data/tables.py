@@ -1,6 +1,7 @@
 """A CSV of file names and labels, as spreadsheets really save it."""
 
 import codecs
+import collections
 import csv
 import io
 import re
@@ -40,12 +41,19 @@ def read(path: Path) -> Source:
         split = UNSPLIT if split_column is None else _split(cells[split_column], where)
         listed.setdefault(split, []).append((name, label))
     source = Source({})
+    spellings = _spellings([label for entries in listed.values() for _, label in entries])
+    if merged := [
+        f"{label!r} as {usual!r}" for label, usual in spellings.items() if label != usual
+    ]:
+        source.notes.append(f"Read the label {', '.join(merged[:5])}.")
     for split, entries in listed.items():
         # Sorted, so that sorting the sheet does not change the seeded split.
         names, labels = zip(
             *sorted(entries, key=lambda e: clean_name(e[0]).casefold()), strict=True
         )
-        source.parts[split] = file_part(path.parent, list(names), list(labels))
+        source.parts[split] = file_part(
+            path.parent, list(names), [spellings[label] for label in labels]
+        )
     return source
 
 
@@ -119,6 +127,17 @@ def _split(cell: str, where: str) -> str:
 def _label(cell: str) -> str:
     # A spreadsheet or pandas may have written the class 3 as 3.0.
     return match[1] if (match := re.fullmatch(r"(\d+)[.,]0+", cell)) else cell
+
+
+def _spellings(labels: list[str]) -> dict[str, str]:
+    """Map each label to the commonest way in which it is typed."""
+    usual: dict[str, str] = {}
+    spellings = {}
+    for label, _ in collections.Counter(labels).most_common():
+        key = unicodedata.normalize("NFKC", label).strip(".\0")
+        # In a set of letters, a and A are two classes.
+        spellings[label] = usual.setdefault(key.casefold() if len(key) > 1 else key, label)
+    return spellings
 
 
 def _locate(table: Path, cell: str, where: str) -> str:

@@ -8,6 +8,7 @@ from keras_lipconv.layers.circular_conv2d import CircularConv2D
 from keras_lipconv.layers.cock_conv2d import COCKConv2D
 from keras_lipconv.layers.convex_residual import ConvexResidual
 from keras_lipconv.layers.data_info import DataInfo
+from keras_lipconv.layers.frequency_conv2d import FrequencyConv2D
 from keras_lipconv.layers.group_sort import GroupSort
 from keras_lipconv.layers.householder import Householder
 from keras_lipconv.layers.l2_norm_pooling2d import L2NormPooling2D
@@ -19,7 +20,6 @@ from keras_lipconv.layers.psd_dense import PSDDense
 from keras_lipconv.layers.radial_relu import RadialReLU
 from keras_lipconv.layers.soc_conv2d import SOCConv2D
 from keras_lipconv.layers.space_to_depth import SpaceToDepth
-from keras_lipconv.layers.spectral_conv2d import SpectralConv2D
 from keras_lipconv.layers.symmetric_conv2d import SymmetricConv2D
 from keras_lipconv.layers.symmetric_dense import SymmetricDense
 from keras_lipconv.layers.unit_row_dense import UnitRowDense
@@ -33,6 +33,7 @@ __all__ = [
     "CircularConv2D",
     "ConvexResidual",
     "DataInfo",
+    "FrequencyConv2D",
     "GroupSort",
     "Householder",
     "L2NormPooling2D",
@@ -44,7 +45,6 @@ __all__ = [
     "RadialReLU",
     "SOCConv2D",
     "SpaceToDepth",
-    "SpectralConv2D",
     "SymmetricConv2D",
     "SymmetricDense",
     "UnitRowDense",

@@ -8,8 +8,8 @@ from keras_lipconv import arguments
 from keras_lipconv.aliases import Pair, Shape, Tensor
 from keras_lipconv.layers.base import register
 from keras_lipconv.layers.base_orthogonal import BaseOrthogonalConv2D
-from keras_lipconv.layers.spectral_conv2d import SpectralConv2D
-from keras_lipconv.ops.cayley import Parts, cayley_matrices, spectral_conv
+from keras_lipconv.layers.frequency_conv2d import FrequencyConv2D
+from keras_lipconv.ops.cayley import Parts, cayley_matrices, frequency_conv
 from keras_lipconv.ops.padding import on_torus, torus_size
 
 
@@ -50,9 +50,9 @@ class CayleyConv2D(BaseOrthogonalConv2D):
     def _convolve_folded(self, images: Tensor) -> Tensor:
         parts = self._matrices(self._known_size(tuple(images.shape[1:3])))
         parts = tuple(ops.cast(part, self.compute_dtype) for part in parts)
-        return on_torus(lambda x: spectral_conv(x, parts), images, self.kernel_size, self.padding)
+        return on_torus(lambda x: frequency_conv(x, parts), images, self.kernel_size, self.padding)
 
     def _freeze_folded(self, input_shape: Shape, **options: Any) -> Any:
         return self._frozen(
-            SpectralConv2D, list(self._matrices(self._folded_size(input_shape))), **options
+            FrequencyConv2D, list(self._matrices(self._folded_size(input_shape))), **options
         )

@@ -72,7 +72,7 @@ def _inverse(parts: Parts) -> Parts:
     return first, -(ratio @ first)
 
 
-def spectral_conv(x: Tensor, matrices: Parts) -> Tensor:
+def frequency_conv(x: Tensor, matrices: Parts) -> Tensor:
     """Multiply each frequency of the half spectrum by its own matrix."""
     _, height, width, channels = x.shape
     filters, count = matrices[0].shape[-1], (height // 2 + 1) * width

@@ -14,7 +14,7 @@ from keras_lipconv import arguments
 from keras_lipconv.aliases import Tensor
 from keras_lipconv.ops.custom_gradient import with_gradient
 from keras_lipconv.ops.devices import gpu_count
-from keras_lipconv.ops.tensors import at_least_float32, dtype_of, transposed
+from keras_lipconv.ops.tensors import at_least_float32, constant_like, dtype_of, transposed
 
 METHODS = ("auto", "newton", "eigh")
 MAX_STEPS = 100
@@ -121,15 +121,16 @@ def _steps_through_eigh(v: Tensor, steps: int, dtype: str) -> Tensor:
 
 def _scalar_steps(values: Tensor, steps: int) -> tuple[Tensor, Tensor, Tensor]:
     """Return b after `steps - 1` steps, b after `steps`, and the derivative of the latter."""
-    gain = previous = square_slope = ops.ones_like(values)
-    square, log_slope = values, ops.zeros_like(values)
-    for _ in range(steps):
-        factor = 1.5 - 0.5 * square
-        log_slope = log_slope - 0.5 * square_slope / factor
-        square_slope = square_slope * factor * (factor - square)
-        square = square * factor * factor
-        previous, gain = gain, gain * factor
-    return previous, gain, gain * log_slope
+    # Only the recurrence itself is unrolled, which keeps the traced graph small.
+    halves, three_halves = [0.5 * values], constant_like(1.5, values)
+    for _ in range(steps - 1):
+        factor = three_halves - halves[-1]
+        halves.append(halves[-1] * factor * factor)
+    half = ops.stack(halves)  # Half of each squared singular value, before each step.
+    factors = three_halves - half
+    gain = ops.prod(factors, 0)
+    growth = ops.concatenate([ops.ones_like(half[:1]), (factors * (factors - 2.0 * half))[:-1]])
+    return gain / factors[-1], gain, -0.5 * gain * ops.sum(ops.cumprod(growth, 0) / factors, 0)
 
 
 def _divided_differences(values: Tensor, gain: Tensor, slope: Tensor, steps: int) -> Tensor:

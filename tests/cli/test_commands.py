@@ -47,6 +47,28 @@ def test_certify_repeats_the_figures_of_train(run, tmp_path, capsys):
     assert np.mean(radii) == pytest.approx(read(run / "metrics.json")["test"]["mean_radius"])
 
 
+def test_a_users_model_of_bytes_gets_the_same_radii(run, tmp_path):
+    layers = keras.saving.load_model(run / "model.keras").layers[1:-1]
+    oracles.model_of(
+        (8, 8, 1), keras.layers.Rescaling(1 / 255), *layers, keras.layers.Softmax()
+    ).save(tmp_path / "bytes.keras")
+    assert (
+        call(
+            "certify",
+            tmp_path / "bytes.keras",
+            "--data",
+            "digits",
+            "--input-max",
+            255,
+            "--out",
+            tmp_path,
+        )
+        == 0
+    )
+    ours, theirs = (read(out / "metrics.json")["test"] for out in (run, tmp_path))
+    assert theirs["mean_radius"] == pytest.approx(ours["mean_radius"], abs=1e-4)
+
+
 def test_a_saved_model_resumes_fit_in_a_new_process(run):
     script = (
         "import sys, keras_lipconv as klc, keras\n"

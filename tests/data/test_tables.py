@@ -23,6 +23,7 @@ def table(tmp_path):
     [
         lines().encode(),
         lines(header=None).encode(),
+        lines([(ROWS[0][0], "CAFÉ."), *ROWS[1:]]).encode(),
         lines().encode("utf-8-sig"),
         lines(separator="\t").encode("utf-16"),
         lines(separator=";").replace("\n", "\r\n").encode("cp1252"),

@@ -7,20 +7,20 @@ from keras_lipconv.aliases import Tensor
 from keras_lipconv.layers.base import register
 from keras_lipconv.layers.base_sized import BaseSizedConv2D
 from keras_lipconv.ops.band_plan import half_spectrum_stages
-from keras_lipconv.ops.cayley import spectral_conv
+from keras_lipconv.ops.cayley import frequency_conv
 from keras_lipconv.ops.padding import on_torus
 from keras_lipconv.ops.tensors import to_float64
 
 
 @register
-class SpectralConv2D(BaseSizedConv2D):
+class FrequencyConv2D(BaseSizedConv2D):
     """Multiplies each frequency of an image of one size by a stored matrix of its own.
 
     `to_inference_model` makes this layer from a `CayleyConv2D`, whose arguments it shares.
 
     Example:
         >>> import keras
-        >>> SpectralConv2D(8)(keras.Input((6, 6, 4))).shape
+        >>> FrequencyConv2D(8)(keras.Input((6, 6, 4))).shape
         (None, 6, 6, 8)
     """
 
@@ -43,4 +43,4 @@ class SpectralConv2D(BaseSizedConv2D):
 
     def _convolve(self, images: Tensor) -> Tensor:
         parts = tuple(ops.cast(part, self.compute_dtype) for part in self.parts)
-        return on_torus(lambda x: spectral_conv(x, parts), images, self.kernel_size, self.padding)
+        return on_torus(lambda x: frequency_conv(x, parts), images, self.kernel_size, self.padding)
