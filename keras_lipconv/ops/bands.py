@@ -9,7 +9,7 @@ from keras_lipconv.aliases import Tensor
 from keras_lipconv.ops.band_plan import BandPlan
 from keras_lipconv.ops.custom_gradient import with_gradient
 from keras_lipconv.ops.orthogonalize import orthogonalize, orthogonalize_complex
-from keras_lipconv.ops.tensors import constant_like, dtype_of, mix_channels, split_by_sizes
+from keras_lipconv.ops.tensors import constant_like, dtype_of, gather, mix_channels, split_by_sizes
 
 
 def band_matrices(proxy: Tensor, plan: BandPlan, t: int | None) -> list[Tensor]:
@@ -79,8 +79,8 @@ def _permute(x: Tensor, order: np.ndarray) -> Tensor:
 
     def forward(x: Tensor) -> Tensor:
         def gradient(upstream: Tensor) -> Tensor:
-            return ops.take(upstream, np.argsort(order).astype("int32"), axis=1)
+            return gather(upstream, np.argsort(order).astype("int32"), axis=1)
 
-        return ops.take(x, order, axis=1), gradient
+        return gather(x, order, axis=1), gradient
 
     return with_gradient(forward, x)

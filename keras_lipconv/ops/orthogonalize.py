@@ -14,6 +14,7 @@ from keras_lipconv import arguments
 from keras_lipconv.aliases import Tensor
 from keras_lipconv.ops.custom_gradient import with_gradient
 from keras_lipconv.ops.devices import gpu_count
+from keras_lipconv.ops.shared_graph import traced_once
 from keras_lipconv.ops.tensors import at_least_float32, constant_like, dtype_of, transposed
 
 METHODS = ("auto", "newton", "eigh")
@@ -68,11 +69,22 @@ def orthogonalize_complex(
 
 
 def _unit_frobenius(z: Tensor) -> Tensor:
-    # Scaling by the largest entry first keeps the squares from overflow and underflow.
-    peak = ops.stop_gradient(ops.max(ops.abs(z), axis=(-2, -1), keepdims=True))
-    vanishes = ops.cast(peak < 1e-30, dtype_of(z))
-    z = z * (1.0 / (peak + vanishes))
-    return z * (ops.sum(z * z, axis=(-2, -1), keepdims=True) + vanishes) ** -0.5
+    def forward(z: Tensor) -> Tensor:
+        # Scaling by the largest entry first keeps the squares from overflow and underflow.
+        peak = ops.max(ops.abs(z), axis=(-2, -1), keepdims=True)
+        vanishes = ops.cast(peak < 1e-30, dtype_of(z))
+        peak = peak + vanishes
+        z = z / peak
+        scale = ops.rsqrt(ops.sum(z * z, axis=(-2, -1), keepdims=True) + vanishes)
+        unit = z * scale
+
+        def gradient(upstream: Tensor) -> Tensor:
+            along = ops.sum(upstream * unit, axis=(-2, -1), keepdims=True)
+            return (upstream - along * unit) * (scale / peak)
+
+        return unit, gradient
+
+    return with_gradient(forward, z)
 
 
 def _iterate(v: Tensor, steps: int, method: str) -> Tensor:
@@ -102,8 +114,9 @@ def _steps_through_eigh(v: Tensor, steps: int, dtype: str) -> Tensor:
         wide = ops.cast(v, dtype)
         gram = wide @ transposed(wide)
         # `eigh` raises on NaN. This way a diverged proxy gives NaN, like any other layer.
-        values, vectors = ops.eigh(ops.where(ops.isfinite(gram), gram, ops.zeros_like(gram)))
+        values, vectors = ops.eigh(ops.where(ops.isnan(gram), constant_like(0, gram), gram))
         values, vectors = ops.cast(ops.abs(values), dtype_of(v)), ops.cast(vectors, dtype_of(v))
+        values = ops.expand_dims(values, -1)
         last_but_one, gain, slope = _scalar_steps(values, steps)
         rotated = transposed(vectors) @ v
 
@@ -111,15 +124,16 @@ def _steps_through_eigh(v: Tensor, steps: int, dtype: str) -> Tensor:
             upstream = transposed(vectors) @ upstream
             inner = upstream @ transposed(rotated)
             inner = _divided_differences(values, gain, slope, steps) * (inner + transposed(inner))
-            return vectors @ (gain[..., None] * upstream + inner @ rotated)
+            return vectors @ (gain * upstream + inner @ rotated)
 
         # The last step is a plain one: it caps the norm at 1 whatever `eigh` rounded.
-        return _newton_step((vectors * last_but_one[..., None, :]) @ rotated), gradient
+        return _newton_step((vectors * transposed(last_but_one)) @ rotated), gradient
 
     return with_gradient(forward, v)
 
 
-def _scalar_steps(values: Tensor, steps: int) -> tuple[Tensor, Tensor, Tensor]:
+@traced_once
+def _scalar_steps(values: Tensor, steps: int) -> tuple[Tensor, ...]:
     """Return b after `steps - 1` steps, b after `steps`, and the derivative of the latter."""
     # Only the recurrence itself is unrolled, which keeps the traced graph small.
     halves, three_halves = [0.5 * values], constant_like(1.5, values)
@@ -135,9 +149,10 @@ def _scalar_steps(values: Tensor, steps: int) -> tuple[Tensor, Tensor, Tensor]:
 
 def _divided_differences(values: Tensor, gain: Tensor, slope: Tensor, steps: int) -> Tensor:
     """Return (b_i - b_j) / (l_i - l_j), or the mean derivative where l_i and l_j meet."""
-    gap = values[..., None] - values[..., None, :]
+    others = transposed(values)
+    gap = values - others
     # b varies on the scale of l + 1.5^(-2t); the cube root balances rounding and truncation.
-    scale = values[..., None] + values[..., None, :] + 1.5 ** (-2 * steps)
-    meet = ops.abs(gap) <= 0.5 * float(np.finfo(dtype_of(values)).eps) ** (1 / 3) * scale
-    quotient = (gain[..., None] - gain[..., None, :]) / ops.where(meet, scale, gap)
-    return ops.where(meet, 0.5 * (slope[..., None] + slope[..., None, :]), quotient)
+    width = 0.5 * float(np.finfo(dtype_of(values)).eps) ** (1 / 3)
+    meet = ops.abs(gap) <= width * (values + 1.5 ** (-2 * steps)) + width * others
+    half_slope = 0.5 * slope
+    return ops.where(meet, half_slope + transposed(half_slope), (gain - transposed(gain)) / gap)

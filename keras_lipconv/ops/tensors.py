@@ -53,6 +53,15 @@ def split_by_sizes(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
     return list(ops.split(x, list(itertools.accumulate(sizes))[:-1], axis)) if sizes[1:] else [x]
 
 
+def gather(x: Tensor, indices: np.ndarray, axis: int) -> Tensor:
+    """Pick entries along an axis by indices that are not negative."""
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        return tf.gather(x, indices, axis=axis)  # `ops.take` adds nine nodes for negative ones.
+    return ops.take(x, indices, axis=axis)
+
+
 def to_float64(x: Tensor) -> np.ndarray:
     """Return a tensor, a variable or an array as a NumPy float64 array."""
     return np.asarray(ops.convert_to_numpy(x), dtype="float64")
