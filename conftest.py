@@ -1,6 +1,8 @@
 """Settings for the tests and for the examples in docstrings."""
 
+import collections
 import os
+import random
 import socket
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -9,15 +11,33 @@ import hypothesis
 import keras
 import pytest
 
+# JAX compiles anew for every shape, which makes a case cost about ten times as much.
+ON_JAX = keras.backend.backend() == "jax"
+
 hypothesis.settings.register_profile(
     "seeded",
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=25,
+    max_examples=4 if ON_JAX else 25,
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cases", type=int, help="run at most this many cases of each test")
+
+
+def pytest_collection_modifyitems(config, items):
+    if most := config.getoption("--cases"):
+        by_test = collections.defaultdict(list)
+        for item in items:
+            by_test[item.nodeid.partition("[")[0]].append(item)
+        draw = random.Random(0).sample
+        items[:] = [
+            item for cases in by_test.values() for item in draw(cases, min(most, len(cases)))
+        ]
 
 
 @pytest.fixture(autouse=True)

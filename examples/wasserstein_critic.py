@@ -19,8 +19,8 @@ critic.add(keras.layers.Flatten())
 critic.add(klc.OrthogonalDense(1))
 
 # Kantorovich and Rubinstein: the distance is the largest gap in means of a 1-Lipschitz function.
-critic.compile(keras.optimizers.Adam(0.01), lambda side, score: -side * score[:, 0])
-sides = np.repeat([1.0, -1.0], len(first))
+critic.compile(keras.optimizers.Adam(0.01), lambda side, score: -side * score)
+sides = np.repeat([[1.0], [-1.0]], len(first), axis=0)
 critic.fit(np.concatenate([first, second]), sides, batch_size=len(sides), epochs=100, verbose=0)
 
 gap = np.mean(critic.predict(first, verbose=0) - critic.predict(second, verbose=0))

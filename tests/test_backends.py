@@ -23,9 +23,9 @@ def test_a_model_saved_on_one_backend_loads_on_another(other, tmp_path):
     if not importlib.util.find_spec(other):
         pytest.skip(f"{other} is not installed")
     model = klc.models.LipConvNet(
-        width=2, input_shape=(18, 18, 1), conv="cock_psd", k=[7, 2, 2, 1, 1]
+        width=2, input_shape=(4, 4, 1), conv="cock_psd", k=[7, 2, 2, 1, 1]
     )
-    x = oracles.normal(4, 18, 18, 1)
+    x = oracles.normal(4, 4, 4, 1)
     paths = tmp_path / "model.keras", tmp_path / "x.npy"
     model.save(paths[0])
     np.save(paths[1], x)

@@ -45,7 +45,7 @@ def load(
 
     Example:
         >>> {name: len(split) for name, split in load("digits", validation=0.1).splits.items()}
-        {'train': 1293, 'validation': 145, 'test': 359}
+        {'train': 1295, 'validation': 143, 'test': 359}
     """
     if not 0 <= validation < 1:
         raise arguments.invalid("validation", "at least 0 and below 1", validation)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from keras import ops
 
 from keras_lipconv import arguments
 from keras_lipconv.aliases import Config, Tensor
@@ -52,8 +53,9 @@ class BandConv2D(BaseSizedConv2D):
         return self.plan.stages
 
     def _convolve(self, images: Tensor) -> Tensor:
+        matrices = [ops.convert_to_tensor(matrix) for matrix in self.matrices]
         return on_torus(
-            lambda x: band_conv(x, self.matrices, self.plan), images, self.kernel_size, self.padding
+            lambda x: band_conv(x, matrices, self.plan), images, self.kernel_size, self.padding
         )
 
     def get_config(self) -> Config:

@@ -1,6 +1,6 @@
 """Argument checks and the input stage that the zoo's models share."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import keras
@@ -30,7 +30,7 @@ def image_input(input_shape: Shape, mean: Any, std: Any) -> tuple[Tensor, Tensor
 
 def per_layer(name: str, value: Any, count: int) -> list[Any]:
     """Return one value per layer, from one value for all or a sequence."""
-    if not isinstance(value, Sized):
+    if not isinstance(value, Collection):
         return [value] * count
     if len(value) != count:
         raise arguments.invalid(name, f"one value, or one for each of the {count} layers", value)

@@ -1,6 +1,6 @@
 """LipConvNet, the standard network for certified L2 robustness."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import keras
@@ -86,7 +86,7 @@ def LipConvNet(
     arguments.choice("padding", padding, ("circular", "same"))
     head_class = HEADS[arguments.choice("head", head, HEADS)]
     ks, ts = per_layer("k", k, depth), per_layer("t", t, depth)
-    if not isinstance(k, Sized):
+    if not isinstance(k, Collection):
         ks[-1] = 1
     inputs, x = image_input(input_shape, mean, std)
     if None in input_shape:

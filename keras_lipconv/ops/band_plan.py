@@ -21,7 +21,7 @@ class Band(NamedTuple):
     imag: int | None
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class BandPlan:
     """How to split an image into bands.
 

@@ -10,6 +10,7 @@ from keras_lipconv.ops.band_plan import BandPlan
 from keras_lipconv.ops.custom_gradient import with_gradient
 from keras_lipconv.ops.orthogonalize import orthogonalize, orthogonalize_complex
 from keras_lipconv.ops.tensors import constant_like, dtype_of, gather, mix_channels, split_by_sizes
+from keras_lipconv.ops.tracing import fused_on_jax
 
 
 def band_matrices(proxy: Tensor, plan: BandPlan, t: int | None) -> list[Tensor]:
@@ -35,6 +36,7 @@ def _select(proxy: Tensor, indices: Sequence[int]) -> Tensor:
     return ops.stack([matrices[index] for index in indices])
 
 
+@fused_on_jax(2)
 def band_conv(x: Tensor, matrices: Sequence[Tensor], plan: BandPlan) -> Tensor:
     """Multiply each frequency of `x` by its band's matrix."""
     matrices = [ops.cast(matrix, dtype_of(x)) for matrix in matrices]

@@ -6,11 +6,13 @@ from keras import ops
 from keras_lipconv.aliases import Pair, Tensor
 from keras_lipconv.ops.band_plan import half_spectrum_stages
 from keras_lipconv.ops.tensors import constant_like, transposed
+from keras_lipconv.ops.tracing import fused_on_jax
 
 # A complex tensor as (real part, imaginary part), or (real part,) where it is real.
 Parts = tuple[Tensor, ...]
 
 
+@fused_on_jax(2)
 def cayley_matrices(kernel: Tensor, scale: Tensor, image_size: Pair) -> Parts:
     """Return a semi-unitary matrix for each frequency of the image's half spectrum."""
     rows, columns, inputs, outputs = kernel.shape
@@ -72,6 +74,7 @@ def _inverse(parts: Parts) -> Parts:
     return first, -(ratio @ first)
 
 
+@fused_on_jax()
 def frequency_conv(x: Tensor, matrices: Parts) -> Tensor:
     """Multiply each frequency of the half spectrum by its own matrix."""
     _, height, width, channels = x.shape

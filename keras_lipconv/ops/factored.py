@@ -7,6 +7,7 @@ from keras_lipconv.aliases import Pair, Tensor
 from keras_lipconv.ops.custom_gradient import with_gradient
 from keras_lipconv.ops.padding import kernel_spans, pad_for_conv
 from keras_lipconv.ops.tensors import constant_like, mix_channels, transposed
+from keras_lipconv.ops.tracing import fused_on_jax
 
 
 def gram_taps(factors: Tensor) -> Tensor:
@@ -34,6 +35,7 @@ def factoring_pays(channels: int, rank: int, kernel_size: Pair, strides: Pair) -
     return rank / channels * (1 + strides[0] * strides[1] * (1 + placing)) < 0.9
 
 
+@fused_on_jax(3, 4, 5)
 def factored_conv(
     x: Tensor, left: Tensor, right: Tensor, strides: Pair, padding: str, dilation_rate: Pair
 ) -> Tensor:

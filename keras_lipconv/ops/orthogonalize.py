@@ -14,8 +14,8 @@ from keras_lipconv import arguments
 from keras_lipconv.aliases import Tensor
 from keras_lipconv.ops.custom_gradient import with_gradient
 from keras_lipconv.ops.devices import gpu_count
-from keras_lipconv.ops.shared_graph import traced_once
 from keras_lipconv.ops.tensors import at_least_float32, constant_like, dtype_of, transposed
+from keras_lipconv.ops.tracing import fused_on_jax, traced_once
 
 METHODS = ("auto", "newton", "eigh")
 MAX_STEPS = 100
@@ -68,6 +68,7 @@ def orthogonalize_complex(
     return 0.5 * (a + a_again), 0.5 * (b - minus_b)
 
 
+@fused_on_jax()
 def _unit_frobenius(z: Tensor) -> Tensor:
     def forward(z: Tensor) -> Tensor:
         # Scaling by the largest entry first keeps the squares from overflow and underflow.
@@ -90,6 +91,11 @@ def _unit_frobenius(z: Tensor) -> Tensor:
 def _iterate(v: Tensor, steps: int, method: str) -> Tensor:
     if arguments.choice("method", method, METHODS) == "auto":
         method = "newton" if steps < 3 or gpu_count() else "eigh"
+    return _take_steps(v, steps, method)
+
+
+@fused_on_jax(1, 2)
+def _take_steps(v: Tensor, steps: int, method: str) -> Tensor:
     tall = v.shape[-2] > v.shape[-1]
     v = transposed(v) if tall else v
     if method == "eigh":

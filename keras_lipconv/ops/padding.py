@@ -7,6 +7,7 @@ from keras import ops
 
 from keras_lipconv.aliases import Pair, Shape, Tensor
 from keras_lipconv.ops.tensors import constant_like
+from keras_lipconv.ops.tracing import fused_on_jax
 
 PADDINGS = ("circular", "same", "valid")
 
@@ -60,6 +61,7 @@ def fold_onto_torus(kernel: Tensor, image_size: Shape) -> Tensor:
     return ops.reshape(folded, (*sides, *kernel.shape[2:]))
 
 
+@fused_on_jax(2, 3, 4)
 def conv2d(x: Tensor, kernel: Tensor, strides: Pair, padding: str, dilation_rate: Pair) -> Tensor:
     """Convolve as `Conv2D` does, with "circular" as a third padding."""
     if padding == "circular":
@@ -90,6 +92,7 @@ def on_torus(
     return y[:, rows : y.shape[1] - rows, columns : y.shape[2] - columns]
 
 
+@fused_on_jax(1)
 def space_to_depth(x: Tensor, block: Pair) -> Tensor:
     """Move each block of pixels into the channels, after padding the far sides with zeros."""
     if block == (1, 1):

@@ -8,15 +8,17 @@ from keras import ops
 from keras_lipconv.aliases import Pair, Tensor
 from keras_lipconv.ops.padding import conv2d
 from keras_lipconv.ops.tensors import constant_like, transposed
+from keras_lipconv.ops.tracing import fused_on_jax
 
 _POWER_STEPS = 4
 
 
 def skew_part(kernel: Tensor) -> Tensor:
     """Return the kernel of (A - A') / 2, for the convolution A with this square kernel."""
-    return 0.5 * (kernel - transposed(kernel[::-1, ::-1]))
+    return 0.5 * (kernel - transposed(ops.flip(ops.flip(kernel, 0), 1)))
 
 
+@fused_on_jax()
 def scaled_to_converge(kernel: Tensor) -> Tensor:
     """Scale a skew kernel so that its norm is about 2.1 at most for 3x3, and 1 for 1x1.
 

@@ -4,8 +4,10 @@ from keras import ops
 
 from keras_lipconv.aliases import Tensor
 from keras_lipconv.ops.custom_gradient import with_gradient
+from keras_lipconv.ops.tracing import fused_on_jax
 
 
+@fused_on_jax(1)
 def max_min(x: Tensor, axis: int = -1) -> Tensor:
     """Pair entry i with entry i + n/2 along `axis`; return all maxima, then all minima."""
 

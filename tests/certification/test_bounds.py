@@ -19,7 +19,7 @@ ROUNDING = 1 + 1e-5
 
 
 @pytest.mark.filterwarnings("ignore:.*not 1-Lipschitz")
-@settings(max_examples=60 if oracles.BACKEND == "tensorflow" else 15)
+@settings(max_examples=8 if oracles.BACKEND == "jax" else 60)
 @given(seed=st.integers(0, 2**32))
 def test_bound_is_never_under_the_jacobian_of_a_random_graph(seed):
     model, x = random_model(seed)

@@ -1,4 +1,4 @@
-"""One traced copy of a long elementwise function, for all the layers that call it."""
+"""Decorators that cut the time a backend spends tracing and compiling."""
 
 import functools
 from collections.abc import Callable
@@ -12,18 +12,31 @@ from keras_lipconv.ops.tensors import dtype_of
 Elementwise = Callable[[Tensor, int], tuple[Tensor, ...]]
 
 
+def fused_on_jax(*static: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Compile a function as a whole on JAX, where an eager call compiles each op of it apart.
+
+    Args:
+        *static: The positions of the arguments that are not tensors.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        if keras.backend.backend() != "jax":
+            return function
+        import jax
+
+        return jax.jit(function, static_argnums=static)
+
+    return decorate
+
+
 def traced_once(function: Elementwise) -> Elementwise:
     """Wrap `function(x, count)`, whose results have `x`'s shape and need no gradient.
 
-    A deep model would otherwise trace and optimise it again for every layer.
+    TensorFlow would otherwise trace and optimise it again for every layer.
     """
 
     @functools.cache
     def compiled(count: int, dtype: str) -> Any:
-        if keras.backend.backend() == "jax":
-            import jax
-
-            return jax.jit(lambda x: function(x, count))
         import tensorflow as tf
 
         options = {"autograph": False, "experimental_attributes": {"_noinline": True}}
@@ -36,7 +49,7 @@ def traced_once(function: Elementwise) -> Elementwise:
 
     @functools.wraps(function)
     def call(x: Tensor, count: int) -> tuple[Tensor, ...]:
-        if keras.backend.backend() not in ("jax", "tensorflow"):
+        if keras.backend.backend() != "tensorflow":
             return function(x, count)
         return tuple(compiled(count, dtype_of(x))(x))
 
