@@ -98,17 +98,22 @@ def replay(
         else:
             result = apply(name, operation, args, kwargs)
         values.update(zip(map(id, call.outputs), tree.flatten(result), strict=True))
-    if isinstance(model, keras.Sequential) and len(model.outputs) == 1:
-        return substitute(model.outputs[0])
-    return tree.map_structure(
-        substitute, model.outputs if isinstance(model, keras.Sequential) else model.output
-    )
+    if isinstance(model, keras.Sequential):
+        outputs = [substitute(tensor) for tensor in model.outputs]
+        return outputs[0] if len(outputs) == 1 else outputs
+    return tree.map_structure(substitute, model.output)
+
+
+def _paths(structure: Any) -> list[Any]:
+    return [path for path, _ in tree.flatten_with_path(structure)]
 
 
 def _can_open(call: Call) -> bool:
     model = call.operation
     if not is_graph(model) or not getattr(model, "inputs", None) or len(call.args) != 1:
         return False
+    if len(model.inputs) > 1 and _paths(call.args[0]) != _paths(model.input):
+        return False  # Keras would match these inputs by name, not by position.
     # These would change the function: a cast to integers, training mode, a mask.
     options = tree.flatten(call.kwargs)
     return all("float" in tensor.dtype for tensor in model.inputs) and all(

@@ -77,7 +77,7 @@ def run(flags: argparse.Namespace) -> int:
         flags.attack,
         flags.epsilons or shared.named_radii(_EPSILONS[flags.attack]),
         claimed_bound=flags.claimed_bound,
-        show_progress=startup.progress_style() == 1,
+        show_progress=startup.on_terminal(),
         steps=flags.steps,
         restarts=flags.restarts,
         seed=flags.seed,

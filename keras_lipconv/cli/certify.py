@@ -35,7 +35,7 @@ def run(flags: argparse.Namespace) -> None:
     from keras_lipconv.training.run_folder import history_beside
 
     model, data = startup.load_model_and_data(flags)
-    evaluation = evaluate(model, data, flags.epsilons)
+    evaluation = evaluate(model, data, flags.epsilons, startup.on_terminal())
     if flags.layers:
         print(f"\n{tables.layer_table(evaluation)}")
     print(f"\n{tables.accuracy_table(evaluation)}\n", *tables.bound_remarks(evaluation), sep="\n")

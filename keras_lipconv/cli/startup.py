@@ -132,9 +132,9 @@ def announce(data: "ImageData") -> None:
         print(f"note: {printable(note)}", flush=True)
 
 
-def progress_style() -> int:
-    """Return Keras's `verbose`: a bar on a terminal, and one line per epoch in a log."""
-    return 1 if sys.stdout.isatty() else 2
+def on_terminal() -> bool:
+    """Whether to draw progress bars, which would litter a log."""
+    return sys.stdout.isatty()
 
 
 def data_name(source: str) -> str:

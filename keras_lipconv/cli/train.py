@@ -119,12 +119,12 @@ def run(flags: argparse.Namespace) -> None:
             runtime=runtime,
             overwrite=flags.overwrite,
             about=about,
-            verbose=startup.progress_style(),
+            verbose=1 if startup.on_terminal() else 2,
         )
         if model is None:
             return
         print("Certifying.", flush=True)
-        evaluation = evaluate(model, data, flags.epsilons)
+        evaluation = evaluate(model, data, flags.epsilons, startup.on_terminal())
         page.write_results(
             folder.path,
             evaluation,

@@ -169,7 +169,7 @@ def run(flags: argparse.Namespace) -> None:
                 "--out",
                 str(folder.path),
             ],
-            verbose=int(startup.progress_style() == 1),
+            verbose=int(startup.on_terminal()),
         )
         results, winner = outcome.results, outcome.results[0]
         print(
@@ -177,7 +177,7 @@ def run(flags: argparse.Namespace) -> None:
             f"{scored_at}:\n{tables.leaderboard_table(results[:20])}"
         )
         print(f"\nThe winner, trial {winner.trial_id}:", flush=True)
-        evaluation = evaluate(outcome.model, data, epsilons)
+        evaluation = evaluate(outcome.model, data, epsilons, startup.on_terminal())
         page.write_results(
             folder.path,
             evaluation,

@@ -14,7 +14,7 @@ from PIL import Image
 import keras_lipconv
 from keras_lipconv import files
 from keras_lipconv.formats import FORMAT
-from keras_lipconv.reports import plots, tables
+from keras_lipconv.reports import csv_files, plots, tables
 from keras_lipconv.training.evaluation import Evaluation
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def write_results(
         search=search,
     )
     files.write_text(folder / "report.html", page)
-    tables.write_radii(folder / "radii.csv", evaluation)
+    csv_files.write_radii(folder / "radii.csv", evaluation)
     files.write_json(folder / "metrics.json", {**evaluation.metrics(), **(extra_metrics or {})})
 
 
@@ -76,7 +76,7 @@ def write_search(
     folder: Path, results: Sequence["TrialResult"], front: Sequence["TrialResult"]
 ) -> dict[str, Any]:
     """Write a search's leaderboard and plots. Returns the `search` of `write_results`."""
-    tables.write_leaderboard(folder / "leaderboard.csv", results, front)
+    csv_files.write_leaderboard(folder / "leaderboard.csv", results, front)
     images = {
         "hyperparameters": plots.hyperparameter_plots(results),
         "pareto": plots.pareto_plot(results, front),

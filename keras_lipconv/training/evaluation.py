@@ -1,6 +1,7 @@
 """Certificates for every split of a data set, and the figures that sum them up."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -8,7 +9,7 @@ import keras
 from keras_lipconv.certification import Certificate, Certifier
 from keras_lipconv.certification.lower_bound import lipschitz_lower_bound
 from keras_lipconv.certification.spectra import layer_spectra
-from keras_lipconv.data import ImageData
+from keras_lipconv.data import ImageData, Split
 
 EPSILONS = {f"{numerator}/255": numerator / 255 for numerator in (36, 72, 108)}
 
@@ -58,7 +59,10 @@ class Evaluation:
 
 
 def evaluate(
-    model: keras.Model, data: ImageData, epsilons: dict[str, float] | None = None
+    model: keras.Model,
+    data: ImageData,
+    epsilons: dict[str, float] | None = None,
+    show_progress: bool = False,
 ) -> Evaluation:
     """Certify every split.
 
@@ -69,7 +73,15 @@ def evaluate(
         359
     """
     certifier = Certifier(model)
-    certificates = {name: certifier(split) for name, split in data.splits.items()}
+    total = sum(map(len, data.splits.values()))
+    progress = keras.utils.Progbar(total, verbose=int(show_progress), unit_name="image")
+
+    def counted(split: Split) -> Iterator[Any]:
+        for images, labels in split.batches():
+            yield images, labels
+            progress.add(len(labels))
+
+    certificates = {name: certifier(counted(split)) for name, split in data.splits.items()}
     logits = certifier.logits_model(data.image_shape)
     lower = lipschitz_lower_bound(logits, data.test.sample(8).arrays()[0])
     return Evaluation(data, certificates, epsilons or EPSILONS, lower, layer_spectra(logits))

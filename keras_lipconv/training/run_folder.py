@@ -78,10 +78,8 @@ class RunFolder:
                     "Choose another --out, or pass --overwrite."
                 )
             return
-        stored, given = (
-            files.read_json(config).get("settings", {}),
-            json.loads(json.dumps(settings)),
-        )
+        stored = files.read_json(config).get("settings", {})
+        given = json.loads(json.dumps(settings))  # As they would be read back.
         changed = [key for key in {**given, **stored} if stored.get(key) != given.get(key)]
         if changed:
             key = changed[0]
@@ -104,15 +102,16 @@ class RunFolder:
     ) -> None:
         """Check or clear the folder, and record a new run's settings."""
         config = self.path / "config.json"
-        # A run that failed before it stored anything leaves nothing to protect.
-        barren = config.exists() and not any(
-            (self.path / name).exists()
-            for name in OWN_FILES
-            if name not in ("config.json", "tensorboard")
-        )
-        if overwrite or (barren and "settings" in files.read_json(config)):
-            for path in (self.path / name for name in OWN_FILES):
-                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+        present = [self.path / name for name in OWN_FILES if (self.path / name).exists()]
+        if config.exists() and "settings" in files.read_json(config):
+            # A run that failed before it stored anything leaves nothing to protect.
+            overwrite |= all(path.name in ("config.json", "tensorboard") for path in present)
+        elif foreign := [path for path in present if path.is_dir() or path == config]:
+            raise ValueError(
+                f"{foreign[0]} was not written by a run, so it is left alone. Choose another --out."
+            )
+        for path in present if overwrite else ():
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
         self.check(settings, reuse_finished)
         if not config.exists():
             files.write_json(config, {"settings": settings, **about, "versions": _versions()})

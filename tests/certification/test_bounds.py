@@ -215,8 +215,18 @@ def test_table_follows_branches_and_nesting():
     assert rows == [("inner_triple", 3, 3), ("sum", pytest.approx(4 / 3), 4), ("halve", 0.5, 2)]
 
 
+def test_nested_inputs_matched_by_name_are_not_read_by_position():
+    second, first = keras.Input((2,), name="second"), keras.Input((2,), name="first")
+    inner = keras.Model([second, first], layers.Subtract()([second, first]))
+    x = keras.Input((2,))
+    model = keras.Model(x, inner({"first": x, "second": layers.Rescaling(3.0)(x)}))
+    np.testing.assert_allclose(
+        array(klc.to_inference_model(model)(normal(1, 2))), array(model(normal(1, 2)))
+    )
+
+
 def test_several_inputs_and_outputs():
-    a, b = keras.Input((2,)), keras.Input((2,))
+    a, b = keras.Input((2,), name="a"), keras.Input((2,), name="b")
     model = keras.Model({"a": a, "b": b}, [layers.Add()([a, b]), layers.Rescaling(2.0)(a)])
     assert klc.lipschitz_bound(model) >= np.linalg.norm([[1, 1], [2, 0]], 2)
 

@@ -77,6 +77,10 @@ def test_a_folder_is_guarded(tmp_path):
     folder.model.write_text("someone's model")
     with pytest.raises(ValueError, match=r"already holds model\.keras"):
         folder.start({}, {}, overwrite=False)
+    (tmp_path / "checkpoints").mkdir()
+    with pytest.raises(ValueError, match="left alone"):
+        folder.start({}, {}, overwrite=True)
+    assert folder.model.exists()
     (tmp_path / "config.json").write_text('{"format": 2}')
     with pytest.raises(ValueError, match="Upgrade"):
         folder.start({}, {}, overwrite=False)
