@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from keras_lipconv.ops import frequencies
 
 # Up to this many pixels one product over all of them beats two separable ones and a gather.
 _MAX_DENSE_PIXELS = 64
+# From this width on, two short passes along a row beat one long one.
+_MIN_FACTORED_WIDTH = 96
 
 
 class Band(NamedTuple):
@@ -30,13 +33,16 @@ class BandPlan:
         sizes: Coefficients per group. A real band is one group; a complex band is two, its
             cosines and its sines.
         stages: Matrices with orthonormal columns. There is none if one real band covers the
-            image, one over all pixels for a small image, and else one for each axis.
-        order: With two stages, the permutation that sorts their output into the groups.
+            image, one over all pixels for a small image, and else one for each axis. A long row
+            takes two, as in a fast Fourier transform.
+        spacings: For each stage, the distance in pixels between the values that it mixes.
+        order: With several stages, the permutation that sorts their output into the groups.
     """
 
     bands: tuple[Band, ...]
     sizes: tuple[int, ...]
     stages: tuple[np.ndarray, ...]
+    spacings: tuple[int, ...] = (1,)
     order: np.ndarray | None = None
 
 
@@ -67,10 +73,15 @@ def band_plan(image_size: Pair, kernel_size: Pair, k: int) -> BandPlan:
     sizes = tuple(len(part) for part in parts)
     if len(parts) == 1:
         return BandPlan(bands, sizes, ())
-    order = np.array([(2 * u + side) * width + v for part in parts for u, side, v in part])
+    us, sides, vs = np.array([coefficient for part in parts for coefficient in part]).T
+    if radix := _radix(width):
+        order = ((us * radix + vs % radix) * 2 + sides) * (width // radix) + vs // radix
+        stages = (_row_stage(height), *_factored_column_stages(width, radix))
+        return BandPlan(bands, sizes, stages, (width, width // radix, 1), order.astype("int32"))
+    order = (2 * us + sides) * width + vs
     rows, columns = half_spectrum_stages(image_size)
     if not dense:
-        return BandPlan(bands, sizes, (rows, columns), order.astype("int32"))
+        return BandPlan(bands, sizes, (rows, columns), (width, 1), order.astype("int32"))
     both = columns @ np.kron(rows, np.eye(width)).reshape(-1, 2 * width, height * width)
     both = both.reshape(-1, height * width)[order]
     return BandPlan(bands, sizes, (both / np.linalg.norm(both, axis=1, keepdims=True),))
@@ -105,5 +116,26 @@ def _row_stage(size: int) -> np.ndarray:
 
 def _column_stage(size: int) -> np.ndarray:
     """Return the complex DFT as a real matrix on (cosine row, sine row)."""
-    cos, sin = np.cos(_angles(size, size)), np.sin(_angles(size, size))
-    return np.block([[cos, -sin], [sin, cos]]) / np.sqrt(size)
+    return _as_real(_angles(size, size))
+
+
+def _as_real(angles: np.ndarray) -> np.ndarray:
+    cos, sin = np.cos(angles), np.sin(angles)
+    return np.block([[cos, -sin], [sin, cos]]) / np.sqrt(angles.shape[-1])
+
+
+def _radix(width: int) -> int | None:
+    """Return the factor nearest to the root of a long width, if it has one worth using."""
+    factors = [factor for factor in range(3, math.isqrt(width) + 1) if width % factor == 0]
+    return factors[-1] if factors and width >= _MIN_FACTORED_WIDTH else None
+
+
+def _factored_column_stages(size: int, radix: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return one Cooley-Tukey split of the column stage.
+
+    The first matrix finds v mod radix. The second is a stack, one matrix for each such
+    remainder, with the twiddle factors in it.
+    """
+    first = _column_stage(radix).reshape(2, radix, -1).swapaxes(0, 1).reshape(2 * radix, -1)
+    rest = size // radix
+    return first, _as_real(_angles(size, size)[:, :rest].reshape(rest, radix, rest).swapaxes(0, 1))

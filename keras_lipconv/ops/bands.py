@@ -57,23 +57,29 @@ def band_conv(x: Tensor, matrices: Sequence[Tensor], plan: BandPlan) -> Tensor:
 
 
 def _analyse(x: Tensor, plan: BandPlan) -> Tensor:
-    _, height, width, channels = x.shape
-    stages = [constant_like(stage, x) for stage in plan.stages]
+    channels = x.shape[-1]
+    for stage, spacing in zip(plan.stages, plan.spacings, strict=True):
+        x = _apply_stage(stage, x, spacing * channels)
     if plan.order is None:
-        return stages[0] @ ops.reshape(x, (-1, height * width, channels))
-    x = stages[0] @ ops.reshape(x, (-1, height, width * channels))
-    x = stages[1] @ ops.reshape(x, (-1, 2 * width, channels))
+        return x
     return _permute(ops.reshape(x, (-1, len(plan.order), channels)), plan.order)
 
 
 def _synthesise(y: Tensor, plan: BandPlan, height: int, width: int) -> Tensor:
     channels = y.shape[-1]
-    stages = [constant_like(stage.T.copy(), y) for stage in plan.stages]
     if plan.order is not None:
         y = _permute(y, np.argsort(plan.order).astype("int32"))
-        y = stages[1] @ ops.reshape(y, (-1, 2 * width, channels))
-        y = ops.reshape(y, (-1, len(plan.stages[0]), width * channels))
-    return ops.reshape(stages[0] @ y, (-1, height, width, channels))
+    for stage, spacing in zip(plan.stages[::-1], plan.spacings[::-1], strict=True):
+        y = _apply_stage(stage.swapaxes(-1, -2).copy(), y, spacing * channels)
+    return ops.reshape(y, (-1, height, width, channels))
+
+
+def _apply_stage(stage: np.ndarray, x: Tensor, spacing: int) -> Tensor:
+    """Mix values that lie `spacing` apart in memory, which needs no transpose."""
+    shape = (-1, *stage.shape[:-2], stage.shape[-1], spacing)
+    return constant_like(stage, x) @ (
+        x if tuple(x.shape[1:]) == shape[1:] else ops.reshape(x, shape)
+    )
 
 
 def _permute(x: Tensor, order: np.ndarray) -> Tensor:

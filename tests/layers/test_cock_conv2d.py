@@ -16,7 +16,9 @@ MODES = ["orthogonal", "compact", "paper"]
 
 
 @pytest.mark.parametrize("k", range(1, 10))
-@pytest.mark.parametrize("size", [(1, 1), (2, 2), (1, 4), (6, 6), (7, 5), (12, 10), (9, 11)])
+@pytest.mark.parametrize(
+    "size", [(1, 1), (2, 2), (1, 4), (6, 6), (7, 5), (12, 10), (9, 11), (4, 96), (3, 105)]
+)
 def test_orthogonal_mode_equals_a_loop_over_the_fft(k, size):
     layer = randomized(klc.COCKConv2D(2, k=k, t=4, use_bias=False), (*size, 3))
     x = normal(2, *size, 3)
@@ -46,6 +48,7 @@ def test_kernel_is_the_inverse_dft(mode, k):
         ((2, 2, 4), 4, {"kernel_size": 5, "k": 25}),
         ((9, 10, 2), 2, {"kernel_size": 5, "k": 20}),
         ((8, 8, 2), 2, {"kernel_size": (3, 7)}),
+        ((2, 98, 2), 2, {"k": 9}),
         ((3, 3, 64), 64, {"k": 9}),
         ((4, 5, 6), 4, {"data_format": "channels_first"}),
     ],
