@@ -42,9 +42,12 @@ class TrialResult:
 
 
 def leaderboard(oracle: Any) -> list[TrialResult]:
-    """Return every trial, by falling score, with the failed ones last."""
+    """Return every trial, by falling score and then clean accuracy, with the failed ones last."""
     results = [TrialResult.of(trial) for trial in oracle.trials.values()]
-    return sorted(results, key=lambda result: 1 if result.score is None else -result.score)
+    return sorted(
+        results,
+        key=lambda result: (bool(result.failure), -(result.score or 0), -(result.accuracy or 0)),
+    )
 
 
 def pareto_front(results: list[TrialResult]) -> list[TrialResult]:

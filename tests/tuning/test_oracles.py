@@ -69,7 +69,11 @@ def test_every_tuner_resumes_and_continues(name, tmp_path):
 def test_grid_visits_each_point_once(tmp_path):
     results, _ = search("grid", tmp_path, 99)
     assert len({tuple(result.values.values()) for result in results}) == len(results) == 30
-    assert [result.values for result in leaderboard.pareto_front(results)] == [{"a": 0.9, "b": 9}]
+    assert (
+        [result.values for result in leaderboard.pareto_front(results)]
+        == [results[0].values]
+        == [{"a": 0.9, "b": 9}]
+    )
 
 
 def test_failures_are_recorded_and_the_search_goes_on(tmp_path):
