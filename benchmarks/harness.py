@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import random
 import re
 import statistics
 import subprocess
@@ -22,8 +23,10 @@ def in_turns(
 ) -> dict[str, float]:
     """Return each contender's median time in ms. They take turns, so that drift hits all alike."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
+    order = random.Random(0)
     for _ in range(warmup + rounds):
-        for name, run in contenders.items():
+        for name, run in order.sample(list(contenders.items()), len(contenders)):
+            time.sleep(0.01)  # Lets the last contender's threads stop spinning.
             start = time.perf_counter()
             run()
             times[name].append(1e3 * (time.perf_counter() - start))

@@ -44,9 +44,8 @@ def layer_passes(name: str, images: np.ndarray) -> tuple[Callable[[], Any], Call
     layer = torch.nn.Sequential(CONVOLUTIONS[name](channels, channels, 3, padding="same"))
     x = _tensor(images).requires_grad_()
     upstream = torch.randn_like(x)
-    return lambda: torch.autograd.grad(layer(x), [x, *layer.parameters()], upstream), _inference(
-        layer, images
-    )
+    sources = [x, *(weight for weight in layer.parameters() if weight.requires_grad)]
+    return lambda: torch.autograd.grad(layer(x), sources, upstream), _inference(layer, images)
 
 
 def network_passes(name: str, batches: dict[str, np.ndarray]) -> dict[str, Callable[[], Any]]:
