@@ -6,9 +6,9 @@ python run.py test      (further words go to pytest)
 
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
-import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
@@ -23,7 +23,8 @@ def install(extras: str) -> None:
     if stamp.exists() and stamp.read_text() == wanted:
         return
     print(f"Installing into {ENVIRONMENT}. This takes a few minutes, once.", flush=True)
-    venv.create(ENVIRONMENT, with_pip=True)
+    if not shutil.which("pip", path=os.path.dirname(PYTHON)):
+        subprocess.run([sys.executable, "-m", "venv", str(ENVIRONMENT)], check=True)
     if subprocess.call([PYTHON, "-m", "pip", "install", "--quiet", "-e", f".{extras}"], cwd=ROOT):
         sys.exit("error: The installation failed. pip's messages are above.")
     stamp.write_text(wanted)

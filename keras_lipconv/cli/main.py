@@ -64,6 +64,8 @@ def main(flags: argparse.Namespace) -> int:
     except (ValueError, OSError, MemoryError) as error:
         if flags.debug:
             raise
+        if sys.stdout.isatty():
+            print(flush=True)  # A progress bar may hold the line.
         print(f"error: {error or 'Out of memory.'}", file=sys.stderr)
         return 1
 

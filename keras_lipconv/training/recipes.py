@@ -102,7 +102,7 @@ def build_model(
 
 def compile_model(model: keras.Model, config: TrainConfig, steps: int, xla: bool | str) -> None:
     """Give a model a fresh, built optimiser and the loss of a configuration with a recipe."""
-    optimizer = make_optimizer(str(config.recipe), config.learning_rate, steps)
+    optimizer = make_optimizer(config, steps)
     if config.precision == "mixed_float16":
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
     optimizer.build(model.trainable_variables)
@@ -111,10 +111,12 @@ def compile_model(model: keras.Model, config: TrainConfig, steps: int, xla: bool
     )
 
 
-def make_optimizer(recipe: str, learning_rate: float | None, steps: int) -> keras.Optimizer:
-    """Return a recipe's optimiser, with its schedule laid over `steps` steps."""
-    chosen = RECIPES[recipe]
-    rate: Any = learning_rate or chosen.learning_rate
+def make_optimizer(config: TrainConfig, steps: int) -> keras.Optimizer:
+    """Return a configuration's optimiser, with its schedule laid over `steps` steps."""
+    chosen = RECIPES[str(config.recipe)]
+    rate: Any = config.learning_rate
+    # With no normalisation after a layer that starts at norm 9, plain SGD diverges.
+    clip = 1.0 if config.variant == "linear_psd" else None
     if chosen.schedule != "constant":
         warmup = math.ceil(steps * (0.3 if chosen.schedule == "one_cycle" else 0.05))
         # It ends at 1% of the peak, not 0, so that a further `fit` still learns.
@@ -122,8 +124,8 @@ def make_optimizer(recipe: str, learning_rate: float | None, steps: int) -> kera
             rate / 25, max(steps - warmup, 1), alpha=0.01, warmup_target=rate, warmup_steps=warmup
         )
     if chosen.optimizer == "sgd":
-        return keras.optimizers.SGD(rate, momentum=0.9)
-    return keras.optimizers.Adam(rate)
+        return keras.optimizers.SGD(rate, momentum=0.9, global_clipnorm=clip)
+    return keras.optimizers.Adam(rate, global_clipnorm=clip)
 
 
 def make_loss(name: str, offset: float | None) -> keras.Loss:

@@ -182,6 +182,26 @@ def test_options_train_on_a_folder(tmp_path, words):
     assert read(tmp_path / "run/metrics.json")["lipschitz_bound"] < 1.5
 
 
+def test_linear_psd_learns_under_its_default_recipe(tmp_path):
+    assert (
+        call(
+            "train",
+            "--model",
+            "resnet-18",
+            "--variant",
+            "linear_psd",
+            "--width",
+            16,
+            "--epochs",
+            4,
+            "--out",
+            tmp_path,
+        )
+        == 0
+    )
+    assert read(tmp_path / "metrics.json")["test"]["accuracy"] > 0.8
+
+
 def saved(path, *layers):
     oracles.model_of(
         (8, 8, 1), *layers, keras.layers.Flatten(), keras.layers.Dense(10, name="head")
