@@ -3,13 +3,19 @@
 import collections
 import os
 import random
+import signal
 import socket
+import threading
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import hypothesis
 import keras
 import pytest
+
+# A shell may start us with Ctrl-C ignored, which the commands under test would inherit.
+if threading.current_thread() is threading.main_thread():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # JAX compiles anew for every shape, which makes a case cost about ten times as much.
 ON_JAX = keras.backend.backend() == "jax"
