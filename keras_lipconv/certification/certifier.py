@@ -14,6 +14,7 @@ from keras_lipconv.certification.rounding import output_error
 from keras_lipconv.certification.walk import Walk
 from keras_lipconv.inference import predictor
 from keras_lipconv.ops.devices import full_precision
+from keras_lipconv.ops.gradients import sample_norms
 
 
 def certify(model: keras.Model, x: Any, y: Any = None, *, batch_size: int = 128) -> Certificate:
@@ -107,10 +108,9 @@ class _SizedCertifier:
     def run(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """Return the predictions, their radii, and the largest allowance for rounding."""
         logits = self._logits(inputs)
-        flat = inputs.reshape(len(inputs), -1).astype("float64")
         constant, slope = self._error
         # A margin is the difference of two logits, rounded at x and again at the changed x.
-        errors = 2 * math.sqrt(2) * (constant + slope * np.sqrt(np.einsum("ij,ij->i", flat, flat)))
+        errors = 2 * math.sqrt(2) * (constant + slope * sample_norms(inputs).ravel())
         if logits.shape[1] == 1:
             predicted, margins = (logits[:, 0] > 0).astype("int64"), np.abs(logits)
             rates: Any = self.bound
