@@ -14,10 +14,10 @@ from keras_lipconv.layers.base import register
 from keras_lipconv.layers.base_orthogonal import BaseOrthogonalConv2D
 from keras_lipconv.ops import frequencies
 from keras_lipconv.ops.band_plan import BandPlan, band_plan
-from keras_lipconv.ops.bands import band_conv, band_matrices
+from keras_lipconv.ops.bands import band_conv, band_matrices, training_band_conv
 from keras_lipconv.ops.kernels import compact_kernel, paper_kernel
 from keras_lipconv.ops.orthogonalize import check_steps
-from keras_lipconv.ops.padding import conv2d, on_torus, torus_size
+from keras_lipconv.ops.padding import conv2d, on_torus, space_to_depth, torus_size
 
 MODES = ("orthogonal", "compact", "paper")
 
@@ -104,15 +104,25 @@ class COCKConv2D(BaseOrthogonalConv2D):
     def _plan(self, size: Pair) -> BandPlan:
         return band_plan(torus_size(size, self.kernel_size, self.padding), self.kernel_size, self.k)
 
-    def _convolve_folded(self, images: Tensor) -> Tensor:
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        return self._finish(
+            lambda images: self._convolve_folded(space_to_depth(images, self.strides), training),
+            inputs,
+        )
+
+    def _convolve_folded(self, images: Tensor, training: bool = False) -> Tensor:
         if self.mode != "orthogonal":
             kernel = ops.cast(self.kernel, self.compute_dtype)
             return conv2d(images, kernel, (1, 1), self.padding, self.dilation_rate)
         plan = self._plan(self._known_size(tuple(images.shape[1:3])))
-        matrices = band_matrices(ops.convert_to_tensor(self.proxy), plan, self.t)
-        return on_torus(
-            lambda x: band_conv(x, matrices, plan), images, self.kernel_size, self.padding
-        )
+        proxy = ops.convert_to_tensor(self.proxy)
+
+        def circular(x: Tensor) -> Tensor:
+            if training:
+                return training_band_conv(x, proxy, plan, self.t)
+            return band_conv(x, band_matrices(proxy, plan, self.t), plan)
+
+        return on_torus(circular, images, self.kernel_size, self.padding)
 
     def _freeze_folded(self, input_shape: Shape, **options: Any) -> Any:
         if self.mode != "orthogonal":

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from keras import ops
+
 from keras_lipconv import arguments
 from keras_lipconv.aliases import Config, Tensor
 from keras_lipconv.layers.base import register
 from keras_lipconv.layers.base_dense import BaseDense
+from keras_lipconv.ops.orthogonal_product import orthogonal_product, product_pays
 from keras_lipconv.ops.orthogonalize import check_steps, orthogonalize
 
 
@@ -49,6 +52,13 @@ class OrthogonalDense(BaseDense):
 
     def _build_weights(self, features: int) -> None:
         self.proxy = self._add_declared("proxy", (features, self.units))
+
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        flat = len(inputs.shape) == 2
+        if training and flat and product_pays(inputs.shape[0], 1, self.proxy.shape, self.t):
+            product = orthogonal_product(inputs, ops.convert_to_tensor(self.proxy), self.t)
+            return self.activation(self._add_bias(product))
+        return super().call(inputs)
 
     def get_config(self) -> Config:
         return {**super().get_config(), "t": self.t}

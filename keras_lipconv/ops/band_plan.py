@@ -72,7 +72,7 @@ def band_plan(image_size: Pair, kernel_size: Pair, k: int) -> BandPlan:
     parts = [part for band in bands for part in groups[band] if part]
     sizes = tuple(len(part) for part in parts)
     if len(parts) == 1:
-        return BandPlan(bands, sizes, ())
+        return BandPlan(bands, sizes, (), ())
     us, sides, vs = np.array([coefficient for part in parts for coefficient in part]).T
     if radix := _radix(width):
         order = ((us * radix + vs % radix) * 2 + sides) * (width // radix) + vs // radix

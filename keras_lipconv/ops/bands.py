@@ -8,6 +8,7 @@ from keras import ops
 from keras_lipconv.aliases import Tensor
 from keras_lipconv.ops.band_plan import BandPlan
 from keras_lipconv.ops.custom_gradient import with_gradient
+from keras_lipconv.ops.orthogonal_product import orthogonal_product, product_pays
 from keras_lipconv.ops.orthogonalize import orthogonalize, orthogonalize_complex
 from keras_lipconv.ops.tensors import constant_like, dtype_of, gather, mix_channels, split_by_sizes
 from keras_lipconv.ops.tracing import fused_on_jax
@@ -54,6 +55,21 @@ def band_conv(x: Tensor, matrices: Sequence[Tensor], plan: BandPlan) -> Tensor:
             outputs.append(mix_channels(cosines, real) + mix_channels(sines, imag))
             outputs.append(mix_channels(sines, real) - mix_channels(cosines, imag))
     return _synthesise(ops.concatenate(outputs, 1), plan, x.shape[1], x.shape[2])
+
+
+def training_band_conv(x: Tensor, proxy: Tensor, plan: BandPlan, t: int | None) -> Tensor:
+    """Return `band_conv` with the proxy's matrices, without forming them where that is faster."""
+    count, size = len(plan.bands), plan.sizes[0]
+    alike = plan.sizes == (size,) * count  # Which also rules out complex bands.
+    if not (alike and product_pays(x.shape[0], size, proxy.shape, t)):
+        return band_conv(x, band_matrices(proxy, plan, t), plan)
+    _, height, width, channels = x.shape
+    proxy = _select(proxy, [band.real for band in plan.bands])
+    rows = ops.reshape(_analyse(x, plan), (-1, count, size * channels))
+    rows = ops.reshape(ops.transpose(rows, (1, 0, 2)), (count, -1, channels))
+    rows = ops.reshape(orthogonal_product(rows, proxy, t), (count, -1, size * proxy.shape[-1]))
+    y = ops.reshape(ops.transpose(rows, (1, 0, 2)), (-1, count * size, proxy.shape[-1]))
+    return _synthesise(y, plan, height, width)
 
 
 def _analyse(x: Tensor, plan: BandPlan) -> Tensor:

@@ -12,22 +12,26 @@ from keras_lipconv.aliases import Tensor
 
 
 def with_gradient(
-    forward: Callable[[Tensor], tuple[Tensor, Callable[[Tensor], Tensor]]], x: Tensor
+    forward: Callable[..., tuple[Tensor, Callable[[Tensor], Any]]], *inputs: Tensor
 ) -> Tensor:
-    """Return the value of `forward(x)`, which gives (value, function of the upstream gradient)."""
+    """Return the value of `forward(*inputs)`, which gives (value, gradient function).
+
+    That function maps the upstream gradient to that of the input, or to a tuple for several.
+    """
 
     @ops.custom_gradient
-    def apply(x: Tensor) -> Tensor:
-        value, backward = forward(x)
+    def apply(*inputs: Tensor) -> Tensor:
+        value, backward = forward(*inputs)
         return value, lambda *args, upstream=None: backward(
             args[0] if upstream is None else upstream
         )
 
     if keras.backend.backend() != "tensorflow":
-        return apply(x)
+        return apply(*inputs)
     import tensorflow as tf
 
-    value = apply(tf.convert_to_tensor(x))  # Unlike Keras's, this conversion reads a variable.
+    # Unlike Keras's, this conversion reads a variable.
+    value = apply(*map(tf.convert_to_tensor, inputs))
     if tf.is_symbolic_tensor(value):
         _tie_to_graph(value)
     return value

@@ -1,0 +1,77 @@
+"""Newton steps as a scalar function b of the eigenvalues of VV': ONI_t(V) = b(VV')V."""
+
+from typing import NamedTuple
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_lipconv.aliases import Tensor
+from keras_lipconv.ops.tensors import constant_like, dtype_of, transposed
+from keras_lipconv.ops.tracing import traced_once
+
+# t steps amplify an eigenvalue's rounding error by up to 1.5^(2t). Up to these counts the
+# singular values stay far below 2, from where one plain step returns them to at most 1.
+_MAX_STEPS = {"float32": 16, "float64": 32}
+
+
+def reach(steps: int, dtype: str) -> tuple[int, str]:
+    """Return how many of the steps one eigendecomposition can take, and in which dtype."""
+    # Only the small eigenproblem needs the wider type, and only TensorFlow is sure to have it.
+    if steps > _MAX_STEPS["float32"] and keras.backend.backend() == "tensorflow":
+        dtype = "float64"
+    return min(steps, _MAX_STEPS[dtype]), dtype
+
+
+class Spectrum(NamedTuple):
+    """The eigenvectors of a Gram matrix, with columns of one number per eigenvalue.
+
+    Attributes:
+        vectors: The eigenvectors, as columns.
+        values: The eigenvalues.
+        last_but_one: b after `steps - 1` steps.
+        gain: b after all steps.
+        slope: The derivative of `gain`.
+        steps: t.
+    """
+
+    vectors: Tensor
+    values: Tensor
+    last_but_one: Tensor
+    gain: Tensor
+    slope: Tensor
+    steps: int
+
+    def divided_differences(self) -> Tensor:
+        """Return (b_i - b_j) / (l_i - l_j), or the mean derivative where l_i and l_j meet."""
+        values, others, gain = self.values, transposed(self.values), self.gain
+        gap = values - others
+        # b varies on the scale of l + 1.5^(-2t); the cube root balances rounding and truncation.
+        width = 0.5 * float(np.finfo(dtype_of(values)).eps) ** (1 / 3)
+        meet = ops.abs(gap) <= width * (values + 1.5 ** (-2 * self.steps)) + width * others
+        half_slope = 0.5 * self.slope
+        return ops.where(meet, half_slope + transposed(half_slope), (gain - transposed(gain)) / gap)
+
+
+def spectrum_of(gram: Tensor, steps: int, dtype: str) -> Spectrum:
+    """Decompose a Gram matrix whose trace is at most 1, and give the results in `dtype`."""
+    # `eigh` raises on NaN. This way a diverged proxy gives NaN, like any other layer.
+    values, vectors = ops.eigh(ops.where(ops.isnan(gram), constant_like(0, gram), gram))
+    values = ops.expand_dims(ops.cast(ops.abs(values), dtype), -1)
+    last_but_one, gain, slope = _scalar_steps(values, steps)
+    return Spectrum(ops.cast(vectors, dtype), values, last_but_one, gain, slope, steps)
+
+
+@traced_once
+def _scalar_steps(values: Tensor, steps: int) -> tuple[Tensor, ...]:
+    """Return b after `steps - 1` steps, b after `steps`, and the derivative of the latter."""
+    # Only the recurrence itself is unrolled, which keeps the traced graph small.
+    halves, three_halves = [0.5 * values], constant_like(1.5, values)
+    for _ in range(steps - 1):
+        factor = three_halves - halves[-1]
+        halves.append(halves[-1] * factor * factor)
+    half = ops.stack(halves)  # Half of each squared singular value, before each step.
+    factors = three_halves - half
+    gain = ops.prod(factors, 0)
+    growth = ops.concatenate([ops.ones_like(half[:1]), (factors * (factors - 2.0 * half))[:-1]])
+    return gain / factors[-1], gain, -0.5 * gain * ops.sum(ops.cumprod(growth, 0) / factors, 0)
