@@ -1,6 +1,6 @@
 """Convolutions for Keras 3 with structure that you can prove.
 
-Importing this package registers its layers, losses and metrics, so that `.keras` files load.
+Importing this package registers its layers and all else that a `.keras` file can hold.
 """
 
 import importlib
@@ -21,6 +21,7 @@ _MODULES = (
     "losses",
     "metrics",
     "models",
+    "optimizers",
     "tuning",
 )
 _HOMES = {
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     from keras_lipconv import losses as losses
     from keras_lipconv import metrics as metrics
     from keras_lipconv import models as models
+    from keras_lipconv import optimizers as optimizers
     from keras_lipconv import tuning as tuning
     from keras_lipconv.certification import certify as certify
     from keras_lipconv.certification import layer_bounds as layer_bounds
@@ -81,7 +83,7 @@ def __dir__() -> list[str]:
 
 def register_all() -> None:
     """Register everything that a `.keras` file can hold. Importing the package does this."""
-    for name in ("constraints", "initializers", "layers", "losses", "metrics"):
+    for name in ("constraints", "initializers", "layers", "losses", "metrics", "optimizers"):
         importlib.import_module(f"{__name__}.{name}")
 
 

@@ -134,10 +134,12 @@ def add_training(
         "--width",
         type=count,
         metavar="N",
-        help="channels of the first stage (default: 16 for a lipconvnet, else the published width)",
+        help="channels of the first stage (default: 16 for a lipconvnet, else the model's own)",
     )
     model.add_argument(
-        "--head", choices=CHOICES["head"], help="a lipconvnet's last layer (default: orthogonal)"
+        "--head",
+        choices=CHOICES["head"],
+        help="the last layer of a lipconvnet (default: orthogonal) or a widelipnet (unit_row)",
     )
     training.add_argument("--epochs", type=count, metavar="N", help=f"default: {default_epochs}")
     training.add_argument(
@@ -145,7 +147,7 @@ def add_training(
         "--batch_size",
         type=count,
         metavar="N",
-        help="images per step, over all devices (default: 128)",
+        help="images per step, over all devices (default: 128, or the recipe's)",
     )
     training.add_argument("--augment", choices=CHOICES["augment"], help="default: the recipe's")
     training.add_argument(

@@ -21,7 +21,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         parser, "10, or up to 100 on a small data set", 0
     )
     model.add_argument(
-        "--conv", choices=CHOICES["conv"], help="a lipconvnet's convolutions (default: cock)"
+        "--conv", choices=CHOICES["conv"], help="of a lipconvnet or a widelipnet (default: cock)"
     )
     model.add_argument(
         "--mode", choices=CHOICES["mode"], help="of the COCK layers (default: orthogonal)"
@@ -56,7 +56,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         type=shared.radius,
         metavar="R",
         help="the radius whose margin the loss asks for (default: "
-        "72/255, or 108/255 for epsilon_margin)",
+        "72/255; 100/255 in certified_muon; 108/255 for epsilon_margin)",
     )
     training.add_argument(
         "--learning-rate",

@@ -34,7 +34,9 @@ class TrainingBatches:
         images = self._split.images(order[index])
         random = np.random.default_rng([self._seed, epoch, index + 1])
         if "crop" in self._augment:
-            images = _shifted(images, random)
+            images = _shifted(images, random, 8, "constant")
+        if "shift" in self._augment:
+            images = _shifted(images, random, 16, "reflect")
         if "flip" in self._augment:
             flipped = random.random(len(images)) < 0.5
             images[flipped] = images[flipped, :, ::-1]
@@ -52,11 +54,11 @@ class TrainingBatches:
         }
 
 
-def _shifted(images: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Pad an eighth of each side with zeros (4 pixels of 32), and crop at random."""
+def _shifted(images: np.ndarray, random: np.random.Generator, part: int, fill: Any) -> np.ndarray:
+    """Pad each side by 1 / `part` of its length, and crop at random."""
     count, height, width, _ = images.shape
-    rows, columns = height // 8, width // 8
-    padded = np.pad(images, [(0, 0), (rows, rows), (columns, columns), (0, 0)])
+    rows, columns = height // part, width // part
+    padded = np.pad(images, [(0, 0), (rows, rows), (columns, columns), (0, 0)], fill)
     corners = random.integers(0, (2 * rows + 1, 2 * columns + 1), (count, 2))
     crops = zip(padded, corners, strict=True)
     return np.stack(

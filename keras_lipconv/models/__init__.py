@@ -5,5 +5,6 @@ from keras_lipconv.models.mlp import MLP
 from keras_lipconv.models.mobilenet import MobileNet
 from keras_lipconv.models.resnet import ResNet18, ResNet34
 from keras_lipconv.models.vgg import VGG
+from keras_lipconv.models.widelipnet import WideLipNet
 
-__all__ = ["MLP", "VGG", "LipConvNet", "MobileNet", "ResNet18", "ResNet34"]
+__all__ = ["MLP", "VGG", "LipConvNet", "MobileNet", "ResNet18", "ResNet34", "WideLipNet"]

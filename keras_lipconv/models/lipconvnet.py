@@ -6,22 +6,13 @@ from typing import Any
 import keras
 
 from keras_lipconv import arguments, layers
-from keras_lipconv.aliases import Pair, Shape, Tensor
-from keras_lipconv.models.common import image_input, per_layer
-from keras_lipconv.ops.band_plan import smallest_equivalent_k
-from keras_lipconv.ops.padding import torus_size
+from keras_lipconv.aliases import Shape
+from keras_lipconv.models import orthogonal_parts as parts
+from keras_lipconv.models.common import per_layer
 
 STAGES = 5
 DEPTHS = range(5, 41, STAGES)
-# Each kind of convolution, and those of k, t and mode that it takes.
-CONVS: dict[str, tuple[type, tuple[str, ...]]] = {
-    "cock": (layers.COCKConv2D, ("k", "t", "mode")),
-    "cock_psd": (layers.COCKConv2D, ("k", "t", "mode")),
-    "soc": (layers.SOCConv2D, ()),
-    "bcop": (layers.BCOPConv2D, ("t",)),
-    "cayley": (layers.CayleyConv2D, ()),
-}
-HEADS = {"orthogonal": layers.OrthogonalDense, "unit_row": layers.UnitRowDense}
+CONVS, HEADS = parts.CONVS, parts.HEADS
 
 
 def LipConvNet(
@@ -74,39 +65,24 @@ def LipConvNet(
     """
     if depth not in DEPTHS:
         raise arguments.invalid("depth", "one of 5, 10, 15, 20, 25, 30, 35, 40", depth)
-    if arguments.integer("width", width, 2) % 2:
-        raise arguments.invalid("width", "even, because MaxMin pairs the channels", width)
-    if arguments.choice("conv", conv, CONVS) != "cock_psd" and rank_ratio is not None:
+    parts.check_width(width)
+    convolutions = parts.Convolutions(conv, k, t, mode, padding)
+    if conv != "cock_psd" and rank_ratio is not None:
         raise arguments.invalid("rank_ratio", "left out unless conv='cock_psd'", rank_ratio)
-    conv_class, takes = CONVS[conv]
-    for option, value, default in (("k", k, None), ("t", t, None), ("mode", mode, "orthogonal")):
-        if option not in takes and value is not default and str(value) != default:
-            raise arguments.invalid(option, f"left out for conv={conv!r}", value)
-    padding = padding or ("same" if conv == "soc" else "circular")
-    arguments.choice("padding", padding, ("circular", "same"))
-    head_class = HEADS[arguments.choice("head", head, HEADS)]
     ks, ts = per_layer("k", k, depth), per_layer("t", t, depth)
     if not isinstance(k, Collection):
         ks[-1] = 1
-    inputs, x = image_input(input_shape, mean, std)
-    if None in input_shape:
-        raise arguments.invalid("input_shape", "fully known in LipConvNet", input_shape)
+    inputs, x = parts.sized_input(input_shape, mean, std, "LipConvNet")
 
     for index in range(depth):
         stage, position = divmod(index, depth // STAGES)
         reduces = position == depth // STAGES - 1
-        side = 1 if index == depth - 1 else kernel_size
-        strides = (min(x.shape[1], 2), min(x.shape[2], 2)) if reduces else (1, 1)
-        own = {"k": ks[index], "t": ts[index], "mode": mode}
-        if "k" in takes and ks[index] is None and mode == "orthogonal":
-            own["k"] = _least_k(x, strides, side, padding)
-        filters, options = width * 2 ** (stage + reduces), {option: own[option] for option in takes}
-        x = conv_class(filters, side, strides, padding, name=f"conv_{index + 1}", **options)(x)
-        x = layers.MaxMin(name=f"max_min_{index + 1}")(x)
+        filters, side = width * 2 ** (stage + reduces), 1 if index == depth - 1 else kernel_size
+        x = convolutions.apply(x, filters, side, reduces, ks[index], ts[index], index + 1)
         if conv == "cock_psd" and reduces and stage < STAGES - 1 and max(x.shape[1:3]) > 1:
             x = layers.PSDConv2D(
                 kernel_size=kernel_size,
-                padding=padding,
+                padding=convolutions.padding,
                 rank_ratio=rank_ratio,
                 lipschitz=True,
                 t=ts[index],
@@ -114,14 +90,5 @@ def LipConvNet(
                 name=f"psd_{stage + 1}",
             )(x)
             x = layers.MaxMin(name=f"psd_max_min_{stage + 1}")(x)
-    x = keras.layers.Flatten(name="flatten")(x)
-    logits = head_class(arguments.integer("classes", classes), name="logits")(x)
+    logits = parts.logits(keras.layers.Flatten(name="flatten")(x), head, classes)
     return keras.Model(inputs, logits, name=name or f"lipconvnet_{depth}")
-
-
-def _least_k(x: Tensor, strides: Pair, side: int, padding: str) -> int | None:
-    kernel_size = arguments.pair("kernel_size", side)
-    if not all(size % 2 for size in kernel_size):
-        return None  # The layer explains an even size.
-    folded = (-(-x.shape[1] // strides[0]), -(-x.shape[2] // strides[1]))
-    return smallest_equivalent_k(torus_size(folded, kernel_size, padding), kernel_size)

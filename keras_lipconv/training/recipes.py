@@ -7,7 +7,7 @@ from typing import Any
 
 import keras
 
-from keras_lipconv import losses, models
+from keras_lipconv import losses, models, optimizers
 from keras_lipconv.aliases import Shape
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.batching import channel_statistics, steps_per_epoch
@@ -28,15 +28,31 @@ class Recipe:
     loss: str
     augment: str
     l2: float = 0.0
+    offset: float | None = None
+    batch_size: int = BATCH_SIZE
 
 
 RECIPES = {
     "certified": Recipe("adam", 3e-3, "one_cycle", "offset_cross_entropy", "none"),
+    "certified_muon": Recipe(
+        "muon",
+        0.15,
+        "cosine",
+        "offset_cross_entropy",
+        "shift_flip",
+        offset=100 / 255,
+        batch_size=1024,
+    ),
     # The PSD paper gives neither a learning rate nor a schedule for its ResNets.
     "psd_paper": Recipe("sgd", 0.1, "cosine", "cross_entropy", "flip", l2=1e-5),
     "psd_paper_mlp": Recipe("adam", 1e-4, "constant", "cross_entropy", "flip"),
 }
-_DEFAULT_RECIPES = {"lipconvnet": "certified", "mlp": "psd_paper_mlp"}
+_DEFAULT_RECIPES = {
+    "lipconvnet": "certified",
+    "widelipnet": "certified_muon",
+    "mlp": "psd_paper_mlp",
+}
+_LIPSCHITZ_MODELS = {"lipconvnet": models.LipConvNet, "widelipnet": models.WideLipNet}
 
 
 def with_recipe(config: TrainConfig, can_flip: bool = True) -> TrainConfig:
@@ -44,11 +60,13 @@ def with_recipe(config: TrainConfig, can_flip: bool = True) -> TrainConfig:
     family, _ = config.architecture
     name = config.recipe or _DEFAULT_RECIPES.get(family, "psd_paper")
     recipe = RECIPES[name]
+    own_offset = config.offset is not None or config.loss not in (None, recipe.loss)
     return dataclasses.replace(
         config,
         width=config.width or (CPU_WIDTH if family == "lipconvnet" else None),
         recipe=name,
         loss=config.loss or recipe.loss,
+        offset=config.offset if own_offset else recipe.offset,
         learning_rate=config.learning_rate or recipe.learning_rate,
         augment=config.augment or (recipe.augment if can_flip else "none"),
     )
@@ -56,10 +74,14 @@ def with_recipe(config: TrainConfig, can_flip: bool = True) -> TrainConfig:
 
 def resolve(config: TrainConfig, data: ImageData) -> TrainConfig:
     """Fill in what `config` leaves to the recipe and the data."""
-    batch_size = min(config.batch_size or BATCH_SIZE, len(data.train))
+    config = with_recipe(config, data.can_flip)
+    # A recipe's large batch shrinks on a small set, to leave about 40 steps in an epoch.
+    usual = min(
+        RECIPES[str(config.recipe)].batch_size, max(len(data.train) // 5120, 1) * BATCH_SIZE
+    )
+    batch_size = min(config.batch_size or usual, len(data.train))
     # At least 10 epochs, and on a small set enough of them for about 1,000 steps.
     epochs = min(max(math.ceil(1000 / steps_per_epoch(data.train, batch_size)), 10), 100)
-    config = with_recipe(config, data.can_flip)
     return dataclasses.replace(config, epochs=config.epochs or epochs, batch_size=batch_size)
 
 
@@ -76,7 +98,7 @@ class Task:
     @classmethod
     def of(cls, data: ImageData, config: TrainConfig) -> "Task":
         """Describe a data set, with its channels' statistics if the model normalises by them."""
-        plain = config.architecture[0] == "lipconvnet"
+        plain = config.architecture[0] in _LIPSCHITZ_MODELS
         statistics = () if plain else channel_statistics(data.train)
         return cls(data.image_shape, data.class_names, data.fingerprint, *statistics)
 
@@ -125,6 +147,13 @@ def make_optimizer(config: TrainConfig, steps: int) -> keras.Optimizer:
         )
     if chosen.optimizer == "sgd":
         return keras.optimizers.SGD(rate, momentum=0.9, global_clipnorm=clip)
+    if chosen.optimizer == "muon":
+        dtype = "bfloat16" if config.precision == "mixed_bfloat16" else "float32"
+        # Per step at the peak rate, a matrix shrinks by 0.3 / sqrt(steps).
+        decay = 0.3 / (math.sqrt(max(steps, 1)) * (config.learning_rate or chosen.learning_rate))
+        return optimizers.StackedMuon(
+            rate, matrix_decay=decay, direction_dtype=dtype, global_clipnorm=clip
+        )
     return keras.optimizers.Adam(rate, global_clipnorm=clip)
 
 
@@ -146,8 +175,8 @@ def _network(config: TrainConfig, task: Task) -> keras.Model:
     given = {name: getattr(config, name) for name in ("width", *FAMILIES[family][1])}
     options = {name: value for name, value in given.items() if value is not None}
     options.update(input_shape=task.input_shape, classes=len(task.class_names))
-    if family == "lipconvnet":
-        return models.LipConvNet(depth, **options)
+    if family in _LIPSCHITZ_MODELS:
+        return _LIPSCHITZ_MODELS[family](depth, **options)
     options.update(mean=task.mean, std=task.std, l2=RECIPES[str(config.recipe)].l2)
     if family == "resnet":
         return (models.ResNet18 if depth == 18 else models.ResNet34)(**options)

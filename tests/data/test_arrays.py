@@ -115,3 +115,12 @@ def test_crop_shifts_by_at_most_an_eighth(tmp_path):
     split = load(npz(tmp_path, x=dot, y=np.arange(64) % 2)).train
     _, rows, columns, _ = np.nonzero(TrainingBatches(split, 50, 0, "crop")(0)[0])
     assert set(rows) == set(columns) == {6, 7, 8, 9, 10}
+
+
+def test_shift_moves_by_at_most_a_sixteenth_and_mirrors_the_border(tmp_path):
+    ramp = np.broadcast_to(np.arange(1, 33, dtype="uint8")[:, None, None], (20, 32, 32, 1))
+    split = load(npz(tmp_path, x_train=ramp, y_train=Y, x_test=ramp, y_test=Y), pixel_max=255).train
+    batches = TrainingBatches(split, 20, seed=0, augment="shift")
+    images = np.concatenate([batches(step)[0] for step in range(3)])
+    tops = {tuple(np.round(255 * image[:3, 0, 0]).astype(int).tolist()) for image in images}
+    assert tops == {(3, 2, 1), (2, 1, 2), (1, 2, 3), (2, 3, 4), (3, 4, 5)}

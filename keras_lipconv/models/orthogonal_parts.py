@@ -1,0 +1,71 @@
+"""The choice of convolution and head that the 1-Lipschitz models share."""
+
+from typing import Any
+
+from keras_lipconv import arguments, layers
+from keras_lipconv.aliases import Pair, Shape, Tensor
+from keras_lipconv.models.common import image_input
+from keras_lipconv.ops.band_plan import smallest_equivalent_k
+from keras_lipconv.ops.padding import torus_size
+
+# Each kind of convolution, and those of k, t and mode that it takes.
+CONVS: dict[str, tuple[type, tuple[str, ...]]] = {
+    "cock": (layers.COCKConv2D, ("k", "t", "mode")),
+    "cock_psd": (layers.COCKConv2D, ("k", "t", "mode")),
+    "soc": (layers.SOCConv2D, ()),
+    "bcop": (layers.BCOPConv2D, ("t",)),
+    "cayley": (layers.CayleyConv2D, ()),
+}
+HEADS = {"orthogonal": layers.OrthogonalDense, "unit_row": layers.UnitRowDense}
+
+
+class Convolutions:
+    """A checked kind of convolution, with its mode and padding."""
+
+    def __init__(self, conv: str, k: Any, t: Any, mode: str, padding: str | None):
+        self._class, self._takes = CONVS[arguments.choice("conv", conv, CONVS)]
+        for name, value, default in (("k", k, None), ("t", t, None), ("mode", mode, "orthogonal")):
+            if name not in self._takes and value is not default and str(value) != default:
+                raise arguments.invalid(name, f"left out for conv={conv!r}", value)
+        self._mode, padding = mode, padding or ("same" if conv == "soc" else "circular")
+        self.padding = arguments.choice("padding", padding, ("circular", "same"))
+
+    def apply(
+        self, x: Tensor, filters: int, side: int, halve: bool, k: Any, t: Any, number: int
+    ) -> Tensor:
+        """Return `x` after a convolution and `MaxMin`. A side of 1 is not halved."""
+        strides = (min(x.shape[1], 2), min(x.shape[2], 2)) if halve else (1, 1)
+        if "k" in self._takes and k is None and self._mode == "orthogonal":
+            k = _least_k(x, strides, side, self.padding)
+        own = {"k": k, "t": t, "mode": self._mode}
+        options = {option: own[option] for option in self._takes}
+        x = self._class(filters, side, strides, self.padding, name=f"conv_{number}", **options)(x)
+        return layers.MaxMin(name=f"max_min_{number}")(x)
+
+
+def check_width(width: int) -> None:
+    """Raise unless `MaxMin` can pair this many channels."""
+    if arguments.integer("width", width, 2) % 2:
+        raise arguments.invalid("width", "even, because MaxMin pairs the channels", width)
+
+
+def sized_input(input_shape: Shape, mean: Any, std: Any, model: str) -> tuple[Tensor, Tensor]:
+    """Return `image_input` for a model that needs to know the size."""
+    inputs, x = image_input(input_shape, mean, std)
+    if None in input_shape:
+        raise arguments.invalid("input_shape", f"fully known in {model}", input_shape)
+    return inputs, x
+
+
+def logits(x: Tensor, head: str, classes: int) -> Tensor:
+    """Return the last layer's output."""
+    head_class = HEADS[arguments.choice("head", head, HEADS)]
+    return head_class(arguments.integer("classes", classes), name="logits")(x)
+
+
+def _least_k(x: Tensor, strides: Pair, side: int, padding: str) -> int | None:
+    kernel_size = arguments.pair("kernel_size", side)
+    if not all(size % 2 for size in kernel_size):
+        return None  # The layer explains an even size.
+    folded = (-(-x.shape[1] // strides[0]), -(-x.shape[2] // strides[1]))
+    return smallest_equivalent_k(torus_size(folded, kernel_size, padding), kernel_size)

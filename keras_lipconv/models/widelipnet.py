@@ -1,0 +1,61 @@
+"""A 1-Lipschitz network that spends few weights well."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+
+from keras_lipconv import arguments, layers
+from keras_lipconv.aliases import Shape
+from keras_lipconv.models import orthogonal_parts as parts
+from keras_lipconv.models.common import per_layer
+
+STAGES = 3
+DEPTHS = range(3, 31, STAGES)
+CONVS = ("cock", "soc", "bcop", "cayley")
+
+
+def WideLipNet(
+    depth: int = 3,
+    *,
+    width: int = 64,
+    input_shape: Shape = (32, 32, 3),
+    classes: int = 10,
+    conv: str = "cock",
+    k: int | Sequence[int | None] | None = None,
+    t: int | Sequence[int | None] | None = None,
+    mode: str = "orthogonal",
+    head: str = "unit_row",
+    mean: Any = 0.5,
+    std: Any = 1.0,
+    name: str | None = None,
+) -> keras.Model:
+    """Build a WideLipNet that maps pixels in [0, 1] to logits.
+
+    Its three stages have `width`, `2 * width` and `2 * width` channels. Each halves the sides in
+    its first 3x3 convolution. An `OrthogonalDense` of `8 * width` units comes before the head, and
+    `MaxMin` follows every layer but that head. The defaults have 1.55 M weights.
+
+    Args:
+        depth: Number of convolutions: 3, 6, ..., 30.
+        width: Channels of the first stage, an even number.
+        conv: `"cock"`, or a baseline: `"soc"`, `"bcop"` or `"cayley"`. The other arguments are
+            those of `LipConvNet`.
+
+    Example:
+        >>> WideLipNet(6, width=4, input_shape=(28, 28, 1)).output_shape
+        (None, 10)
+    """
+    if depth not in DEPTHS:
+        raise arguments.invalid("depth", "one of 3, 6, ..., 30", depth)
+    parts.check_width(width)
+    convolutions = parts.Convolutions(arguments.choice("conv", conv, CONVS), k, t, mode, None)
+    ks, ts = per_layer("k", k, depth), per_layer("t", t, depth)
+    inputs, x = parts.sized_input(input_shape, mean, std, "WideLipNet")
+    for index in range(depth):
+        stage, position = divmod(index, depth // STAGES)
+        filters = 2 * width if stage else width
+        x = convolutions.apply(x, filters, 3, position == 0, ks[index], ts[index], index + 1)
+    x = keras.layers.Flatten(name="flatten")(x)
+    x = layers.MaxMin(name="dense_max_min")(layers.OrthogonalDense(8 * width, name="dense")(x))
+    return keras.Model(inputs, parts.logits(x, head, classes), name=name or f"widelipnet_{depth}")

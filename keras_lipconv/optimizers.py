@@ -1,0 +1,116 @@
+"""An optimiser for weights that are stacks of matrices."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_lipconv import arguments
+from keras_lipconv.aliases import Config, Tensor
+from keras_lipconv.ops.tensors import dtype_of, transposed
+
+__all__ = ["StackedMuon"]
+
+_SECOND_MOMENT_DECAY = 0.999
+
+
+@keras.saving.register_keras_serializable("keras_lipconv")
+class StackedMuon(keras.optimizers.Optimizer):
+    """Muon on the last two axes of each weight, and Adam on vectors.
+
+    Muon moves a matrix along its Nesterov momentum with all singular values set to about 1, so an
+    orthogonal layer turns as fast in weak directions as in strong ones. Keras's own `Muon` takes
+    only 2D weights, and a proxy is a stack of k matrices. No certificate rests on the optimiser.
+
+    Args:
+        learning_rate: A number or a schedule: about the spectral norm of a matrix's step.
+        momentum: Of the matrices, and Adam's `beta_1`.
+        adam_ratio: Adam's learning rate over `learning_rate`.
+        matrix_decay: Decoupled weight decay of the matrices. An orthogonalised proxy has no scale,
+            so this only keeps its steps from shrinking as it grows.
+        exclude_layers: Names of layers whose matrices get Adam, as a classifier's last one should.
+        direction_dtype: In which the direction is found: `"float32"`, or `"bfloat16"`, which is
+            precise enough and is faster on hardware that has it.
+        **kwargs: Those of every Keras optimiser, such as `global_clipnorm` and `use_ema`.
+
+    Example:
+        >>> import numpy as np
+        >>> weight = keras.Variable(np.zeros((1, 2, 2), "float32"))
+        >>> gradient = ops.convert_to_tensor([[[-10.0, 0.0], [0.0, -1.0]]])
+        >>> _ = StackedMuon(1.0).apply([gradient], [weight])
+        >>> np.diag(weight.numpy()[0]).round().tolist()
+        [1.0, 1.0]
+    """
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.1,
+        momentum: float = 0.9,
+        adam_ratio: float = 0.05,
+        matrix_decay: float = 0.0,
+        exclude_layers: Sequence[str] = ("logits",),
+        direction_dtype: str = "float32",
+        name: str = "stacked_muon",
+        **kwargs: Any,
+    ):
+        super().__init__(learning_rate, name=name, **kwargs)
+        self.momentum = arguments.number("momentum", momentum)
+        if momentum >= 1:
+            raise arguments.invalid("momentum", "below 1", momentum)
+        self.adam_ratio = arguments.number("adam_ratio", adam_ratio)
+        self.matrix_decay = arguments.number("matrix_decay", matrix_decay)
+        if isinstance(exclude_layers, str):
+            raise arguments.invalid("exclude_layers", "a list of names", exclude_layers)
+        self.exclude_layers = tuple(exclude_layers)
+        dtypes = ("float32", "bfloat16")
+        self.direction_dtype = arguments.choice("direction_dtype", direction_dtype, dtypes)
+
+    def build(self, variables: Sequence[keras.Variable]) -> None:
+        if self.built:
+            return
+        super().build(variables)
+        self._means = [self.add_variable_from_reference(v, "momentum") for v in variables]
+        self._squares = [
+            None if self._is_matrix(v) else self.add_variable_from_reference(v, "velocity")
+            for v in variables
+        ]
+
+    def _is_matrix(self, variable: keras.Variable) -> bool:
+        layers = variable.path.split("/")[:-1]
+        return len(variable.shape) > 1 and not set(layers) & set(self.exclude_layers)
+
+    def update_step(self, gradient: Tensor, variable: keras.Variable, learning_rate: Any) -> None:
+        index, dtype = self._get_variable_index(variable), dtype_of(variable)
+        gradient, rate = ops.cast(gradient, dtype), ops.cast(learning_rate, dtype)
+        mean = self.momentum * self._means[index] + (1 - self.momentum) * gradient
+        self.assign(self._means[index], mean)
+        if self._squares[index] is None:
+            ahead = self.momentum * mean + (1 - self.momentum) * gradient
+            step = _level_singular_values(ahead, self.direction_dtype)
+            step = step + self.matrix_decay * variable if self.matrix_decay else step
+        else:
+            decay, count = _SECOND_MOMENT_DECAY, ops.cast(self.iterations + 1, dtype)
+            square = decay * self._squares[index] + (1 - decay) * gradient * gradient
+            self.assign(self._squares[index], square)
+            deviation = ops.sqrt(square / (1 - decay**count)) + 1e-7
+            step = self.adam_ratio / (1 - self.momentum**count) * mean / deviation
+        self.assign_sub(variable, rate * step)
+
+    def get_config(self) -> Config:
+        names = ("momentum", "adam_ratio", "matrix_decay", "direction_dtype")
+        own = {name: getattr(self, name) for name in names}
+        return {**super().get_config(), **own, "exclude_layers": list(self.exclude_layers)}
+
+
+def _level_singular_values(matrices: Tensor, dtype: str) -> Tensor:
+    """Take each singular value above 0.5% of the Frobenius norm to between 0.6 and 1.25."""
+    tall = matrices.shape[-2] > matrices.shape[-1]
+    norm = ops.sqrt(ops.sum(matrices * matrices, (-2, -1), keepdims=True))
+    x = ops.cast(matrices / (norm + 1e-12), dtype)
+    for _ in range(4):
+        # Muon's quintic is steep at 0 and does not converge, so it is no use for a layer.
+        gram = transposed(x) @ x if tall else x @ transposed(x)
+        mix = -4.775 * gram + 2.0315 * (gram @ gram)
+        x = 3.4445 * x + (x @ mix if tall else mix @ x)
+    return ops.cast(x, dtype_of(matrices))
