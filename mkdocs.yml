@@ -27,6 +27,8 @@ nav:
   - Coming from deel-lip: deel-lip.md
   - Speed: speed.md
   - Speed results: results/speed.md
+  - The papers' experiments: experiments.md
+  - Experiment results: results/experiments/index.md
   - Measurements: measurements.md
   - Commands: commands.md
   - API: api.md

@@ -1,0 +1,1 @@
+"""The two papers' experiments. Each module has `PRESETS`, `measure`, `section` and `plot`."""

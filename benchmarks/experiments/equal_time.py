@@ -1,0 +1,101 @@
+"""WideLipNet: COCK against the baselines at equal training time"""
+
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from benchmarks import harness
+from benchmarks.experiments import drawing
+from benchmarks.experiments.cock_setup import LABELS
+from benchmarks.experiments.findings import RADII, above, claims_table, column, spread, spreads
+from benchmarks.experiments.lab import Lab
+from benchmarks.experiments.presets import Preset, smoke
+from benchmarks.harness import markdown
+from keras_lipconv.training import recipes
+from keras_lipconv.training.config import TrainConfig
+
+LEAD = 2
+_ALL = ("cock", "bcop", "cayley", "soc")
+PRESETS = {
+    # SOC would not finish one epoch in this time.
+    "small": Preset(None, (3,), epochs=5, seeds=1, cases=_ALL[:3]),
+    "paper": Preset("cifar10", (3,), epochs=100, seeds=3, cases=_ALL, learning_rates=(0.05, 0.15)),
+    "gpu": Preset("cifar10", (12,), epochs=400, seeds=1, width=256, cases=_ALL[:1]),
+    "smoke": smoke(3, cases=_ALL[:2]),
+}
+
+
+def measure(lab: Lab, preset: Preset) -> dict[str, Any]:
+    """Give each baseline the epochs that take as long as COCK's."""
+    return {str(depth): _measure_depth(lab, preset, depth) for depth in preset.depths}
+
+
+def _measure_depth(lab: Lab, preset: Preset, depth: int) -> dict[str, Any]:
+    configs = {conv: preset.configs(f"widelipnet-{depth}", conv=conv) for conv in preset.cases}
+    key = {conv: dataclasses.asdict(seeds[0]) for conv, seeds in configs.items()}
+    step = lab.remembered("step-times", key, lambda: _step_times(lab, configs))
+    results = {}
+    for conv, seeds in configs.items():
+        # Rounding up favours the baselines.
+        epochs = int(np.ceil(preset.epochs * (step["cock"] / step[conv])))
+        candidates = [
+            lab.runs([dataclasses.replace(c, epochs=epochs, learning_rate=rate) for c in seeds])
+            for rate in preset.learning_rates or [None]
+        ]
+        runs = max(candidates, key=lambda r: r[0].certified("validation", "test")["validation"][1])
+        results[conv] = {
+            "epochs": epochs,
+            "weights": runs[0].inference_weights(),
+            "seeds": [{**run.certified("validation", "test"), **run.training()} for run in runs],
+        }
+    return results
+
+
+def _step_times(lab: Lab, configs: dict[str, list[TrainConfig]]) -> dict[str, float]:
+    steps = {}
+    for conv, (config, *_) in configs.items():
+        config = recipes.resolve(config, lab.data)
+        model = recipes.build_model(config, recipes.Task.of(lab.data, config), steps=1000)
+        batch = lab.data.train.sample(config.batch_size).arrays()
+        steps[conv] = functools.partial(model.train_on_batch, *batch)
+    return harness.in_turns(steps, rounds=3, warmup=1)
+
+
+def _label(conv: str) -> str:
+    return LABELS.get(conv, LABELS["orthogonal"])
+
+
+def section(results: dict[str, Any], preset: Preset) -> str:
+    """Return each layer's epochs, time and test accuracy, and the claim."""
+    rows, claims = [], []
+    for depth, convs in results.items():
+        for conv, found in convs.items():
+            seconds = column(found["seeds"], "seconds")
+            cost = found["epochs"], "-" if None in seconds else spread(seconds, 0)
+            figures = spreads(column(found["seeds"], "test"))
+            rows.append([f"{depth}: {_label(conv)}", f"{found['weights']:,}", *cost, *figures])
+        certified = {conv: column(found["seeds"], "test", 1) for conv, found in convs.items()}
+        ours = certified.pop("cock")
+        if certified:
+            best = max(certified, key=lambda conv: np.mean(certified[conv]))
+            statement = f"Depth {depth}: COCK at 36/255 is above {_label(best)} plus {LEAD} points"
+            claims.append(above(statement, ours, np.add(certified[best], LEAD).tolist()))
+    table = markdown(["depth: layer", "inference weights", "epochs", "seconds", *RADII], rows)
+    note = "Every layer has the `certified_muon` recipe, which was tuned with COCK."
+    return "\n\n".join([note, table, *([claims_table(claims)] if claims else [])])
+
+
+def plot(results: dict[str, Any], preset: Preset) -> Figure:
+    """Plot test accuracy by radius."""
+    figure, grid = drawing.panels(1, len(results), width=5.5)
+    for panel, (depth, convs) in zip(grid[0], results.items(), strict=True):
+        for colour, (conv, found) in enumerate(convs.items()):
+            points = np.transpose(column(found["seeds"], "test"))
+            label = f"{_label(conv)}, epochs: {found['epochs']}"
+            drawing.curve(panel, RADII, points, colour, label=label)
+        panel.set(title=f"WideLipNet-{depth}", xlabel="L2 radius", ylabel="test accuracy, %")
+        panel.legend(frameon=False)
+    return figure
