@@ -61,7 +61,7 @@ def section(results: dict[str, Any], preset: Preset) -> str:
         weakest, *_, strongest = rungs.values()
         claims.append(
             above(
-                f"Depth {depth}: the top rung certifies more training images than the first",
+                f"Depth {depth}: in training, the top rung beats the first at 36/255",
                 column(strongest, "train", 1),
                 column(weakest, "train", 1),
             )
