@@ -59,9 +59,7 @@ class Lab:
     def remembered(self, name: str, key: Any, compute: Callable[[], Any]) -> Any:
         """Return what `compute` gave the first time for this key."""
         path = self.out / f"{name}-{_digest([self.data.fingerprint, key])}.json"
-        if not path.exists():
-            files.write_json(path, {"value": compute()})
-        return files.read_json(path)["value"]
+        return _once(path, compute)
 
 
 class Run:
@@ -147,10 +145,7 @@ class Run:
         return files.read_json(path)
 
     def _stored(self, name: str, compute: Callable[[keras.Model], Any]) -> Any:
-        path = self.folder.path / f"{name}.json"
-        if not path.exists():
-            files.write_json(path, {"value": compute(self._model())})
-        return files.read_json(path)["value"]
+        return _once(self.folder.path / f"{name}.json", lambda: compute(self._model()))
 
     def _model(self) -> keras.Model:
         keras.backend.clear_session()
@@ -173,6 +168,12 @@ class Run:
             }
             files.write_json(record, facts)
         return model
+
+
+def _once(path: Path, compute: Callable[[], Any]) -> Any:
+    if not path.exists():
+        files.write_json(path, {"value": compute()})
+    return files.read_json(path)["value"]
 
 
 def _logits(model: keras.Model, split: Split) -> np.ndarray:
