@@ -58,7 +58,8 @@ def section(results: dict[str, Any], preset: Preset) -> str:
     ]
     return "\n\n".join(
         [
-            f"Accuracy on {preset.attacked:,} test images. The paper gives curves only.",
+            f"Accuracy on {preset.attacked:,} test images after FGSM of each L∞ size. These are no "
+            "certificates. The paper gives curves only.",
             markdown(["depth: variant", "clean", *(f"{size}/255" for size in SIZES[1:])], rows),
             claims_table(claims),
         ]
