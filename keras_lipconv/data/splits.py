@@ -147,4 +147,8 @@ def as_dataset(
 
     # Not `from_generator`, which retunes the process's allocator and slows every step.
     dataset = tf.data.Dataset.range(indices.start, indices.stop)
+    # The tuner has nothing to tune here, and `fit` can wait up to a minute for its thread to end.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    dataset = dataset.with_options(options)
     return dataset.map(tf.autograph.experimental.do_not_convert(load)).prefetch(2)
