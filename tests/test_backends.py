@@ -6,14 +6,21 @@ import numpy as np
 import pytest
 
 import keras_lipconv as klc
+from keras_lipconv.data.batching import TrainingBatches
 from tests import oracles
-from tests.commands import finished, started
+from tests.commands import TINY, finished, read, started
 
 SCRIPT = """
 import sys, keras, numpy as np, keras_lipconv as klc
 model, x = keras.saving.load_model(sys.argv[1]), np.load(sys.argv[2])
 np.save(sys.argv[2], klc.certify(model, x).radii)
 model.save(sys.argv[1])
+"""
+WITHOUT_TENSORFLOW = """
+import sys
+sys.modules["tensorflow"] = None
+from keras_lipconv.cli.main import run
+run()
 """
 
 
@@ -35,3 +42,23 @@ def test_a_model_saved_on_one_backend_loads_on_another(other, tmp_path):
     np.testing.assert_array_equal(
         oracles.array(keras.saving.load_model(paths[0])(x)), oracles.array(model(x))
     )
+
+
+@oracles.tensorflow_only
+def test_train_needs_no_tensorflow_on_jax(tmp_path):
+    if not importlib.util.find_spec("jax"):
+        pytest.skip("jax is not installed")
+    words = "train", "--model", "widelipnet-3", *TINY, "--epochs", 3, "--out", tmp_path
+    command = [sys.executable, "-c", WITHOUT_TENSORFLOW]
+    quickly = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+    with started(*words, command=command, KERAS_BACKEND="jax", **quickly) as process:
+        assert finished(process)[1] == ""
+    assert read(tmp_path / "metrics.json")["test"]["accuracy"] > 0.5
+    assert list(tmp_path.glob("tensorboard/events*"))
+
+
+def test_other_backends_get_the_same_batches_in_the_same_order(monkeypatch):
+    batches = TrainingBatches(klc.data.load("digits").train.sample(20), 8, 0, "crop_flip")
+    monkeypatch.setattr(keras.backend, "backend", lambda: "jax")
+    given = list(batches.fit_arguments(range(1, 3))["x"])
+    np.testing.assert_equal(given, [batches(step) for step in range(3, 9)])

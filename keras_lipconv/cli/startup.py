@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import importlib
 import logging
 import os
 import re
@@ -43,7 +42,6 @@ def start_backend(flags: argparse.Namespace) -> "Runtime":
     if device == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     with silenced(flags):
-        importlib.import_module("tensorflow")
         keras_lipconv.register_all()
         from keras_lipconv.training.distribution import start_runtime
 

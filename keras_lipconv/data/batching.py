@@ -1,7 +1,10 @@
 """Shuffled and augmented training batches that depend only on the seed and the step."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import keras
 import numpy as np
 
 from keras_lipconv.data.splits import Split, as_dataset
@@ -45,13 +48,23 @@ class TrainingBatches:
     def fit_arguments(self, epochs: range) -> dict[str, Any]:
         """Return the arguments with which `Model.fit` trains for these epochs."""
         steps = range(epochs.start * self.steps, epochs.stop * self.steps)
+        on_tensorflow = keras.backend.backend() == "tensorflow"
         return {
-            "x": as_dataset(self, steps, self.shape),
+            "x": as_dataset(self, steps, self.shape) if on_tensorflow else self._one_ahead(steps),
             "initial_epoch": epochs.start,
             "epochs": epochs.stop,
             "steps_per_epoch": self.steps,
             "shuffle": False,
         }
+
+    def _one_ahead(self, steps: range) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield these steps' batches, each made while the one before trains."""
+        with ThreadPoolExecutor(1) as pool:
+            coming = pool.submit(self, steps.start)
+            for step in steps:
+                ready, coming = coming, pool.submit(self, step + 1)
+                images, labels = ready.result()
+                yield images, labels.astype("int32")  # JAX warns of int64.
 
 
 def _shifted(images: np.ndarray, random: np.random.Generator, part: int, fill: Any) -> np.ndarray:

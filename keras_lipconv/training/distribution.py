@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import importlib.util
 import json
 import os
 from typing import Any
@@ -59,13 +60,14 @@ def start_runtime(device: str = "auto", strategy: str = "auto", xla: bool | None
         >>> start_runtime(strategy="none").workers
         1
     """
-    import tensorflow as tf
-
     arguments.choice("device", device, ("auto", "cpu", "gpu"))
     arguments.choice("strategy", strategy, ("auto", "none", "mirrored", "multi_worker"))
     on_tensorflow = keras.backend.backend() == "tensorflow"
-    if gpus := tf.config.list_physical_devices("GPU"):
-        if device == "cpu" or not on_tensorflow:  # On other backends it only reads the data.
+    if on_tensorflow or importlib.util.find_spec("tensorflow"):
+        import tensorflow as tf
+
+        gpus = tf.config.list_physical_devices("GPU")
+        if gpus and (device == "cpu" or not on_tensorflow):  # There it only reads TFDS sets.
             tf.config.set_visible_devices([], "GPU")
         for gpu in gpus:
             tf.config.experimental.set_memory_growth(gpu, True)

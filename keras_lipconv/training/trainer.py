@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import keras
+from tensorboard.summary import Writer
 
 from keras_lipconv import arguments, files
 from keras_lipconv.data import ImageData
@@ -104,23 +105,18 @@ class _Record(keras.callbacks.Callback):
         self._due = 0.0
 
     def on_train_begin(self, logs: Any = None) -> None:
-        import tensorflow as tf
-
-        # Keras's own callback fails under the multi-worker strategy.
-        self._writer = tf.summary.create_file_writer(str(self._folder.path / "tensorboard"))
+        # Keras's own callback needs TensorFlow, and fails under the multi-worker strategy.
+        self._writer = Writer(str(self._folder.path / "tensorboard"))
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        import tensorflow as tf
-
         values = {name: float(value) for name, value in logs.items()}
         self._history.append({name: v if math.isfinite(v) else None for name, v in values.items()})
         start = time.monotonic()
         if self._every_epoch or start >= self._due or epoch + 1 == self.params["epochs"]:
             self._folder.save_checkpoint(self.model, self._history)
             self._due = start + (time.monotonic() - start) / _CHECKPOINT_SHARE
-        with self._writer.as_default(step=epoch + 1):
-            for name, value in values.items():
-                tf.summary.scalar(name, value)
+        for name, value in values.items():
+            self._writer.add_scalar(name, value, epoch + 1)
         self._writer.flush()
 
     def on_train_end(self, logs: Any = None) -> None:

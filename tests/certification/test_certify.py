@@ -3,7 +3,6 @@ import math
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from keras import layers
 
 import keras_lipconv as klc
@@ -95,14 +94,18 @@ class Pages(keras.utils.PyDataset):
         return X[10 * index : 10 * index + 10], LABELS[10 * index : 10 * index + 10]
 
 
+def dataset(*arrays):
+    return pytest.importorskip("tensorflow").data.Dataset.from_tensor_slices(arrays)
+
+
 @pytest.mark.parametrize(
     "data",
     [
         lambda: (X, LABELS[:, None]),
         lambda: (X.astype("float64"), np.eye(3)[LABELS]),
         lambda: (keras.ops.convert_to_tensor(X), LABELS.tolist()),
-        lambda: (tf.data.Dataset.from_tensor_slices((X, LABELS)),),
-        lambda: (tf.data.Dataset.from_tensor_slices((X, np.eye(3)[LABELS])).batch(7),),
+        lambda: (dataset(X, LABELS),),
+        lambda: (dataset(X, np.eye(3)[LABELS]).batch(7),),
         lambda: (Pages(),),
     ],
 )

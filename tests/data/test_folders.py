@@ -29,6 +29,8 @@ def test_pixels_labels_and_names(tmp_path):
     )
     np.testing.assert_array_equal(x[6], pixels(101).astype("float32") / 255)
     np.testing.assert_array_equal(np.concatenate([batch for batch, _ in data.train.dataset(4)]), x)
+    # On one core, `fit` would wait up to a minute for the tuner's thread.
+    assert data.train.dataset().options().autotune.enabled is False
 
 
 @pytest.mark.parametrize(
