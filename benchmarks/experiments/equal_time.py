@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,12 @@ from keras_lipconv.training import recipes
 from keras_lipconv.training.config import TrainConfig
 
 LEAD = 2
+# Of COCK's time. A step's timing is too rough to grant a whole epoch for less than the rest.
+LEAST_SHARE = 0.95
 _ALL = ("cock", "bcop", "cayley", "soc")
 PRESETS = {
     # SOC would not finish one epoch in this time.
-    "small": Preset(None, (3,), epochs=5, seeds=1, cases=_ALL[:3]),
+    "small": Preset(None, (3,), epochs=5, seeds=3, cases=_ALL[:3]),
     "paper": Preset("cifar10", (3,), epochs=100, seeds=3, cases=_ALL, learning_rates=(0.05, 0.15)),
     "gpu": Preset("cifar10", (12,), epochs=400, seeds=1, width=256, cases=_ALL[:1]),
     "smoke": smoke(3, cases=_ALL[:2]),
@@ -33,14 +36,18 @@ def measure(lab: Lab, preset: Preset) -> dict[str, Any]:
     return {str(depth): _measure_depth(lab, preset, depth) for depth in preset.depths}
 
 
+def matching_epochs(epochs: int, cost: float) -> int:
+    """Return the fewest epochs that fill the time of COCK's, if each costs `cost` times as much."""
+    return epochs if cost == 1 else math.ceil(LEAST_SHARE * epochs / cost)
+
+
 def _measure_depth(lab: Lab, preset: Preset, depth: int) -> dict[str, Any]:
     configs = {conv: preset.configs(f"widelipnet-{depth}", conv=conv) for conv in preset.cases}
     key = {conv: dataclasses.asdict(seeds[0]) for conv, seeds in configs.items()}
     step = lab.remembered("step-times", key, lambda: _step_times(lab, configs))
     results = {}
     for conv, seeds in configs.items():
-        # Rounding up favours the baselines.
-        epochs = int(np.ceil(preset.epochs * (step["cock"] / step[conv])))
+        epochs = matching_epochs(preset.epochs, step[conv] / step["cock"])
         candidates = [
             lab.runs([dataclasses.replace(c, epochs=epochs, learning_rate=rate) for c in seeds])
             for rate in preset.learning_rates or [None]
@@ -84,7 +91,10 @@ def section(results: dict[str, Any], preset: Preset) -> str:
             statement = f"Depth {depth}: COCK at 36/255 is above {_label(best)} plus {LEAD} points"
             claims.append(above(statement, ours, np.add(certified[best], LEAD).tolist()))
     table = markdown(["depth: layer", "inference weights", "epochs", "seconds", *RADII], rows)
-    note = "Every layer has the `certified_muon` recipe, which was tuned with COCK."
+    note = (
+        "Every layer has the `certified_muon` recipe, which was tuned with COCK. A baseline gets "
+        f"the fewest epochs that fill {LEAST_SHARE:.0%} of COCK's time, going by a few timed steps."
+    )
     return "\n\n".join([note, table, *([claims_table(claims)] if claims else [])])
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from benchmarks.experiments import cock_figure_2, cock_setup, findings, page
+from benchmarks.experiments import cock_figure_2, cock_setup, equal_time, findings, page
 from benchmarks.experiments.__main__ import main
 from benchmarks.experiments.lab import Lab
 from keras_lipconv.training import trainer
@@ -75,6 +75,11 @@ def test_a_runs_figures_are_those_of_its_saved_model(tmp_path):
 )
 def test_a_difference_inside_the_spread_is_no_finding(high, low, expected):
     assert findings.verdict(high, low) == expected
+
+
+@pytest.mark.parametrize(("cost", "epochs"), [(1, 100), (0.5, 190), (2.5, 38), (90, 2), (500, 1)])
+def test_a_baseline_gets_about_as_much_time_or_more(cost, epochs):
+    assert equal_time.matching_epochs(100, cost) == epochs
 
 
 def test_per_layer_settings():
