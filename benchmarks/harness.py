@@ -5,6 +5,7 @@ import os
 import platform
 import random
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -99,9 +100,19 @@ def hardware() -> str:
     names = re.findall(r"model name\s*: (.*)", info.read_text()) if info.exists() else []
     backend = keras.backend.backend()
     return (
-        f"{names[0] if names else platform.processor()}, {os.cpu_count()} cores; "
+        f"{_gpu_name()}{names[0] if names else platform.processor()}, {os.cpu_count()} cores; "
         f"{backend} {sys.modules[backend].__version__}, Keras {keras.__version__}"
     )
+
+
+def _gpu_name() -> str:
+    from keras_lipconv.ops.devices import gpu_count
+
+    if not gpu_count():
+        return ""
+    query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+    found = shutil.which(query[0]) and subprocess.run(query, capture_output=True, text=True).stdout
+    return (found or "a GPU").splitlines()[0] + "; "
 
 
 def markdown(header: list[str], rows: list[list[Any]]) -> str:
