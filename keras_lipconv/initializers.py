@@ -21,21 +21,32 @@ class SharedOrthogonal(keras.initializers.Initializer):
         shared: How many of the leading matrices hold the orthogonal one; the others are noise
             alone. `None` means all, but for the imaginary parts of a `COCKConv2D`.
         seed: Integer that makes the values repeatable.
+        identity: Repeat the identity matrix, so that the layer starts by passing its input on.
 
     Example:
         >>> tuple(SharedOrthogonal(noise=0.1, seed=0)((5, 16, 32)).shape)
         (5, 16, 32)
     """
 
-    def __init__(self, noise: float = 0.2, shared: int | None = None, seed: int | None = None):
+    def __init__(
+        self,
+        noise: float = 0.2,
+        shared: int | None = None,
+        seed: int | None = None,
+        identity: bool = False,
+    ):
         self.noise = arguments.number("noise", noise)
         self.shared = arguments.optional_integer("shared", shared)
         self.seed = arguments.optional_integer("seed", seed, 0)
+        self.identity = bool(identity)
 
     def __call__(self, shape: Shape, dtype: str | None = None) -> Tensor:
         if len(shape) not in (2, 3):
             raise arguments.invalid("shape", "(rows, columns) or (k, rows, columns)", shape)
-        matrix = keras.initializers.Orthogonal(seed=self.seed)(shape[-2:], "float32")
+        if self.identity:
+            matrix = ops.eye(*shape[-2:], dtype="float32")
+        else:
+            matrix = keras.initializers.Orthogonal(seed=self.seed)(shape[-2:], "float32")
         if len(shape) == 3:
             holds = ops.cast(ops.arange(shape[0]) < (self.shared or shape[0]), "float32")
             matrix = holds[:, None, None] * matrix
@@ -45,7 +56,9 @@ class SharedOrthogonal(keras.initializers.Initializer):
         return ops.cast(matrix + noise, dtype or keras.config.floatx())
 
     def get_config(self) -> Config:
-        return {"noise": self.noise, "shared": self.shared, "seed": self.seed}
+        config = {"noise": self.noise, "shared": self.shared, "seed": self.seed}
+        # Left out when off, for subclasses that take only the other three.
+        return {**config, "identity": True} if self.identity else config
 
 
 @keras.saving.register_keras_serializable("keras_lipconv")

@@ -139,7 +139,7 @@ def add_training(
     model.add_argument(
         "--head",
         choices=CHOICES["head"],
-        help="the last layer of a lipconvnet (default: orthogonal) or a widelipnet (unit_row)",
+        help="a 1-Lipschitz model's last layer (default: orthogonal in a lipconvnet, else unit_row)",
     )
     training.add_argument("--epochs", type=count, metavar="N", help=f"default: {default_epochs}")
     training.add_argument(

@@ -56,7 +56,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         type=shared.radius,
         metavar="R",
         help="the radius whose margin the loss asks for (default: "
-        "72/255; 100/255 in certified_muon; 108/255 for epsilon_margin)",
+        "72/255; 100/255 in certified_muon and certified_deep; 108/255 for epsilon_margin)",
     )
     training.add_argument(
         "--learning-rate",

@@ -97,7 +97,7 @@ class COCKConv2D(BaseOrthogonalConv2D):
         has_imaginary_parts = self.mode != "paper"
         if type(initializer) is SharedOrthogonal and not initializer.shared and has_imaginary_parts:
             real = len(frequencies.classes(self.kernel_size))
-            initializer = SharedOrthogonal(initializer.noise, real, initializer.seed)
+            initializer = SharedOrthogonal(**{**initializer.get_config(), "shared": real})
         shape = (self.k, channels, self.filters)
         self.proxy = self._add_declared("proxy", shape, initializer=initializer)
 

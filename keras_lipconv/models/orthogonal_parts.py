@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import keras
+
 from keras_lipconv import arguments, layers
 from keras_lipconv.aliases import Pair, Shape, Tensor
 from keras_lipconv.models.common import image_input
@@ -31,7 +33,15 @@ class Convolutions:
         self.padding = arguments.choice("padding", padding, ("circular", "same"))
 
     def apply(
-        self, x: Tensor, filters: int, side: int, halve: bool, k: Any, t: Any, number: int
+        self,
+        x: Tensor,
+        filters: int,
+        side: int,
+        halve: bool,
+        k: Any,
+        t: Any,
+        number: int,
+        start: Any = None,
     ) -> Tensor:
         """Return `x` after a convolution and `MaxMin`. A side of 1 is not halved."""
         strides = (min(x.shape[1], 2), min(x.shape[2], 2)) if halve else (1, 1)
@@ -39,6 +49,7 @@ class Convolutions:
             k = _least_k(x, strides, side, self.padding)
         own = {"k": k, "t": t, "mode": self._mode}
         options = {option: own[option] for option in self._takes}
+        options["proxy_initializer"] = start
         x = self._class(filters, side, strides, self.padding, name=f"conv_{number}", **options)(x)
         return layers.MaxMin(name=f"max_min_{number}")(x)
 
@@ -61,6 +72,12 @@ def logits(x: Tensor, head: str, classes: int) -> Tensor:
     """Return the last layer's output."""
     head_class = HEADS[arguments.choice("head", head, HEADS)]
     return head_class(arguments.integer("classes", classes), name="logits")(x)
+
+
+def dense_logits(x: Tensor, units: int, head: str, classes: int) -> Tensor:
+    """Return the head's output after one hidden `OrthogonalDense` on the flattened maps."""
+    x = layers.OrthogonalDense(units, name="dense")(keras.layers.Flatten(name="flatten")(x))
+    return logits(layers.MaxMin(name="dense_max_min")(x), head, classes)
 
 
 def _least_k(x: Tensor, strides: Pair, side: int, padding: str) -> int | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import keras
 
-from keras_lipconv import arguments, layers
+from keras_lipconv import arguments
 from keras_lipconv.aliases import Shape
 from keras_lipconv.models import orthogonal_parts as parts
 from keras_lipconv.models.common import per_layer
@@ -56,6 +56,5 @@ def WideLipNet(
         stage, position = divmod(index, depth // STAGES)
         filters = 2 * width if stage else width
         x = convolutions.apply(x, filters, 3, position == 0, ks[index], ts[index], index + 1)
-    x = keras.layers.Flatten(name="flatten")(x)
-    x = layers.MaxMin(name="dense_max_min")(layers.OrthogonalDense(8 * width, name="dense")(x))
-    return keras.Model(inputs, parts.logits(x, head, classes), name=name or f"widelipnet_{depth}")
+    logits = parts.dense_logits(x, 8 * width, head, classes)
+    return keras.Model(inputs, logits, name=name or f"widelipnet_{depth}")

@@ -10,21 +10,22 @@ from keras_lipconv import arguments
 FAMILIES: dict[str, tuple[Any, tuple[str, ...]]] = {
     "lipconvnet": (range(5, 41, 5), ("conv", "k", "t", "mode", "head", "rank_ratio")),
     "widelipnet": (range(3, 31, 3), ("conv", "k", "t", "mode", "head")),
+    "deeplipnet": (range(4, 31, 2), ("k", "t", "mode", "head")),
     "resnet": ((18, 34), ("variant", "rank_ratio")),
     "vgg": ((11, 13, 16, 19), ("variant", "rank_ratio")),
     "mobilenet": ((None,), ("variant", "rank_ratio")),
     "mlp": (range(3, 1001), ("variant", "rank_ratio")),
 }
 MODEL_NAMES = (
-    "lipconvnet-5 to -40, widelipnet-3 to -30, resnet-18, resnet-34, vgg-11, -13, -16, -19, "
-    "mobilenet, mlp-DEPTH"
+    "lipconvnet-5 to -40, widelipnet-3 to -30, deeplipnet-4 to -30, resnet-18, resnet-34, "
+    "vgg-11, -13, -16, -19, mobilenet, mlp-DEPTH"
 )
 CHOICES = {
     "conv": ("cock", "cock_psd", "soc", "bcop", "cayley"),
     "mode": ("orthogonal", "compact", "paper"),
     "head": ("orthogonal", "unit_row"),
     "variant": ("psd", "linear_psd", "symmetric", "uv", "baseline"),
-    "recipe": ("certified", "certified_muon", "psd_paper", "psd_paper_mlp"),
+    "recipe": ("certified", "certified_muon", "certified_deep", "psd_paper", "psd_paper_mlp"),
     "loss": ("offset_cross_entropy", "epsilon_margin", "cross_entropy"),
     "augment": ("none", "flip", "crop", "crop_flip", "shift", "shift_flip"),
     "precision": ("float32", "mixed_float16", "mixed_bfloat16"),

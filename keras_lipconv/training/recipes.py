@@ -32,17 +32,13 @@ class Recipe:
     batch_size: int = BATCH_SIZE
 
 
+_MUON = Recipe(
+    "muon", 0.15, "cosine", "offset_cross_entropy", "shift_flip", offset=100 / 255, batch_size=1024
+)
 RECIPES = {
     "certified": Recipe("adam", 3e-3, "one_cycle", "offset_cross_entropy", "none"),
-    "certified_muon": Recipe(
-        "muon",
-        0.15,
-        "cosine",
-        "offset_cross_entropy",
-        "shift_flip",
-        offset=100 / 255,
-        batch_size=1024,
-    ),
+    "certified_muon": _MUON,
+    "certified_deep": dataclasses.replace(_MUON, learning_rate=0.1),
     # The PSD paper gives neither a learning rate nor a schedule for its ResNets.
     "psd_paper": Recipe("sgd", 0.1, "cosine", "cross_entropy", "flip", l2=1e-5),
     "psd_paper_mlp": Recipe("adam", 1e-4, "constant", "cross_entropy", "flip"),
@@ -50,9 +46,14 @@ RECIPES = {
 _DEFAULT_RECIPES = {
     "lipconvnet": "certified",
     "widelipnet": "certified_muon",
+    "deeplipnet": "certified_deep",
     "mlp": "psd_paper_mlp",
 }
-_LIPSCHITZ_MODELS = {"lipconvnet": models.LipConvNet, "widelipnet": models.WideLipNet}
+_LIPSCHITZ_MODELS = {
+    "lipconvnet": models.LipConvNet,
+    "widelipnet": models.WideLipNet,
+    "deeplipnet": models.DeepLipNet,
+}
 
 
 def with_recipe(config: TrainConfig, can_flip: bool = True) -> TrainConfig:

@@ -52,6 +52,14 @@ def test_options_reach_the_stored_weight():
     assert float(model_of((4, 4, 3), layer).losses[0]) == pytest.approx(3.0)
 
 
+@pytest.mark.parametrize("k", [2, 9])
+def test_a_layer_from_the_identity_start_passes_its_input_on(k):
+    start = initializers.SharedOrthogonal(noise=0, identity=True)
+    layer = layers.COCKConv2D(4, k=k, proxy_initializer=start)
+    x = normal(2, 5, 6, 4)
+    np.testing.assert_allclose(array(type(layer).from_config(layer.get_config())(x)), x, atol=1e-5)
+
+
 def test_shared_orthogonal_is_seeded_and_orthogonal():
     values = array(initializers.SharedOrthogonal(noise=0, seed=3)((2, 4, 6)))
     np.testing.assert_allclose(values[1] @ values[0].T, np.eye(4), atol=1e-5)

@@ -40,8 +40,9 @@ def test_a_large_batch_shrinks_with_the_data(images, batch):
 
 
 @oracles.tensorflow_only
-def test_widelipnet_learns_the_digits_with_its_recipe(tmp_path):
-    words = ["--model", "widelipnet-3", "--width", 16, "--epochs", 10, "--out", tmp_path]
+@pytest.mark.parametrize(("model", "width"), [("widelipnet-3", 16), ("deeplipnet-4", 8)])
+def test_a_model_learns_the_digits_with_its_muon_recipe(tmp_path, model, width):
+    words = ["--model", model, "--width", width, "--epochs", 10, "--out", tmp_path]
     assert call("train", *words) == 0
     test = read(tmp_path / "metrics.json")["test"]
     assert test["accuracy"] >= 0.95 and test["certified_accuracy"]["36/255"] >= 0.9
