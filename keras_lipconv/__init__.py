@@ -33,6 +33,7 @@ _HOMES = {
     "certify": "certification",
     "convert_to_psd": "conversion",
     "export_model": "exporting",
+    "fold_head": "folding",
     "layer_bounds": "certification",
     "lipschitz_bound": "certification",
     "lipschitz_lower_bound": "certification",
@@ -61,6 +62,7 @@ if TYPE_CHECKING:
     from keras_lipconv.certification import register_bound as register_bound
     from keras_lipconv.conversion import convert_to_psd as convert_to_psd
     from keras_lipconv.exporting import export_model as export_model
+    from keras_lipconv.folding import fold_head as fold_head
     from keras_lipconv.inference import to_inference_model as to_inference_model
     from keras_lipconv.layers import COCKConv2D as COCKConv2D
     from keras_lipconv.layers import MaxMin as MaxMin

@@ -139,7 +139,7 @@ def add_training(
     model.add_argument(
         "--head",
         choices=CHOICES["head"],
-        help="a 1-Lipschitz model's last layer (default: orthogonal in a lipconvnet, else unit_row)",
+        help="of a 1-Lipschitz model (default: orthogonal in a lipconvnet, else unit_row)",
     )
     training.add_argument("--epochs", type=count, metavar="N", help=f"default: {default_epochs}")
     training.add_argument(
