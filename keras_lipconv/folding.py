@@ -32,7 +32,7 @@ def fold_head(model: keras.Model, input_shape: Shape | None = None) -> keras.Mod
     """
     frozen = to_inference_model(model, input_shape)
     hidden, head = _last_two_dense_layers(frozen)
-    sources = []
+    sources: list[Tensor] = []
 
     def apply(name: str, layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if layer is hidden:
