@@ -55,6 +55,7 @@ def _measure_depth(lab: Lab, preset: Preset, depth: int) -> dict[str, Any]:
         runs = max(candidates, key=lambda r: r[0].certified("validation", "test")["validation"][1])
         results[conv] = {
             "epochs": epochs,
+            "time": epochs * step[conv] / (preset.epochs * step["cock"]),
             "weights": runs[0].inference_weights(),
             "seeds": [{**run.certified("validation", "test"), **run.training()} for run in runs],
         }
@@ -68,11 +69,19 @@ def _step_times(lab: Lab, configs: dict[str, list[TrainConfig]]) -> dict[str, fl
         model = recipes.build_model(config, recipes.Task.of(lab.data, config), steps=1000)
         batch = lab.data.train.sample(config.batch_size).arrays()
         steps[conv] = functools.partial(model.train_on_batch, *batch)
-    return harness.in_turns(steps, rounds=3, warmup=1)
+    return harness.in_turns(steps, rounds=9, warmup=1)
 
 
 def _label(conv: str) -> str:
     return LABELS.get(conv, LABELS["orthogonal"])
+
+
+def _time(found: dict[str, Any]) -> str:
+    if "time" in found:
+        return f"{found['time']:.2f} of COCK's"
+    # Results stored without the ratio have only the clock, which counts compiling too.
+    seconds = column(found["seeds"], "seconds")
+    return "-" if None in seconds else f"{spread(seconds, 0)} s"
 
 
 def section(results: dict[str, Any], preset: Preset) -> str:
@@ -80,8 +89,7 @@ def section(results: dict[str, Any], preset: Preset) -> str:
     rows, claims = [], []
     for depth, convs in results.items():
         for conv, found in convs.items():
-            seconds = column(found["seeds"], "seconds")
-            cost = found["epochs"], "-" if None in seconds else spread(seconds, 0)
+            cost = found["epochs"], _time(found)
             figures = spreads(column(found["seeds"], "test"))
             rows.append([f"{depth}: {_label(conv)}", f"{found['weights']:,}", *cost, *figures])
         certified = {conv: column(found["seeds"], "test", 1) for conv, found in convs.items()}
@@ -90,10 +98,11 @@ def section(results: dict[str, Any], preset: Preset) -> str:
             best = max(certified, key=lambda conv: np.mean(certified[conv]))
             statement = f"Depth {depth}: COCK at 36/255 is above {_label(best)} plus {LEAD} points"
             claims.append(above(statement, ours, np.add(certified[best], LEAD).tolist()))
-    table = markdown(["depth: layer", "inference weights", "epochs", "seconds", *RADII], rows)
+    table = markdown(["depth: layer", "inference weights", "epochs", "time", *RADII], rows)
     note = (
         "Every layer has the `certified_muon` recipe, which was tuned with COCK. A baseline gets "
-        f"the fewest epochs that fill {LEAST_SHARE:.0%} of COCK's time, going by a few timed steps."
+        f"the fewest epochs that fill {LEAST_SHARE:.0%} of COCK's time. Times are from the "
+        "median of a few training steps, which the layers take in turns, so compiling is left out."
     )
     return "\n\n".join([note, table, *([claims_table(claims)] if claims else [])])
 
