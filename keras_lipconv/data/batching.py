@@ -7,7 +7,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_lipconv.data.splits import Split, as_dataset
+from keras_lipconv.data.prefetching import as_dataset
+from keras_lipconv.data.splits import Split
 
 
 def steps_per_epoch(split: Split, batch_size: int) -> int:

@@ -1,12 +1,13 @@
 """A data set, its splits, and the seeded way to make them."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from keras_lipconv.aliases import Shape
+from keras_lipconv.data.prefetching import as_dataset
 from keras_lipconv.data.store import ImageStore
 
 SPLIT_NAMES = {
@@ -133,22 +134,3 @@ class ImageData:
     def image_shape(self) -> Shape:
         """(height, width, channels)."""
         return self.test.image_shape
-
-
-def as_dataset(
-    batch: Callable[[int], tuple[np.ndarray, np.ndarray]], indices: range, shape: Shape
-) -> Any:
-    """Return a prefetching `tf.data.Dataset` of `batch(index)`, whose images have this shape."""
-    import tensorflow as tf
-
-    def load(index: Any) -> tuple[Any, Any]:
-        images, labels = tf.numpy_function(lambda i: batch(int(i)), [index], ("float32", "int64"))
-        return tf.ensure_shape(images, shape), tf.ensure_shape(labels, shape[:1])
-
-    # Not `from_generator`, which retunes the process's allocator and slows every step.
-    dataset = tf.data.Dataset.range(indices.start, indices.stop)
-    # The tuner has nothing to tune here, and `fit` can wait up to a minute for its thread to end.
-    options = tf.data.Options()
-    options.autotune.enabled = False
-    dataset = dataset.with_options(options)
-    return dataset.map(tf.autograph.experimental.do_not_convert(load)).prefetch(2)

@@ -13,7 +13,7 @@ import numpy as np
 
 from keras_lipconv import arguments
 from keras_lipconv.data.batching import TrainingBatches
-from keras_lipconv.data.splits import as_dataset
+from keras_lipconv.data.prefetching import as_dataset
 from keras_lipconv.ops.devices import gpu_count
 
 

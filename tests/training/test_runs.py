@@ -29,13 +29,44 @@ def test_a_killed_and_interrupted_run_ends_like_an_unbroken_one(tmp_path):
         with started(*LONG, "--out", folder.path) as process:
             wait_for(lambda done=done: folder.last_checkpoint()[0] > done, process)
             process.send_signal(stop)
-            _, err = process.communicate()
+            _, err = process.communicate(timeout=120)
             assert process.returncode == status
     assert err.strip() == "Interrupted. Repeat the command to resume."  # And no log noise.
     assert 1 < folder.last_checkpoint()[0] < 30
     assert call(*LONG, "--out", folder.path) == call(*LONG, "--out", tmp_path / "whole") == 0
     assert_same_weights(folder.path, tmp_path / "whole")
     assert read(folder.path / "history.json") == read(tmp_path / "whole/history.json")
+
+
+INTERRUPT_WHILE_LOADING = """
+import threading, time
+from keras_lipconv.cli import main
+from keras_lipconv.data.batching import TrainingBatches
+from keras_lipconv.training.fitting import StopOnDivergence
+
+make, interrupted = TrainingBatches.__call__, threading.Event()
+
+def slow(self, step):
+    if step:
+        interrupted.wait()
+        for _ in range(500):
+            time.sleep(0.002)
+    return make(self, step)
+
+def interrupt(*_, **__):
+    interrupted.set()
+    raise KeyboardInterrupt
+
+TrainingBatches.__call__, StopOnDivergence.on_train_batch_end = slow, interrupt
+main.run()
+"""
+
+
+def test_a_run_interrupted_while_it_loads_a_batch_exits(tmp_path):
+    command = [sys.executable, "-c", INTERRUPT_WHILE_LOADING]
+    with started(*SHORT, "--out", tmp_path, command=command) as process:
+        _, err = process.communicate(timeout=120)
+    assert process.returncode == 130, err
 
 
 def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch, capsys):
