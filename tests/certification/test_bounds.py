@@ -76,7 +76,6 @@ def test_one_convolution_on_32x32_is_tight(make, excess):
         (lambda: layers.Conv1D(2, 3, padding="causal", dilation_rate=2), (9, 2)),
         (lambda: layers.Conv3D(2, 2, padding="same"), (3, 4, 3, 2)),
         (lambda: layers.Conv1DTranspose(2, 3, 3, output_padding=2), (4, 2)),
-        (lambda: layers.Conv2DTranspose(2, 3, padding="same", dilation_rate=2), (11, 10, 2)),
         (lambda: layers.DepthwiseConv1D(3, depth_multiplier=2), (7, 2)),
         (lambda: layers.Conv2D(2, 3, padding="same", data_format="channels_first"), (3, 7, 6)),
         (lambda: layers.AveragePooling1D(3, 1, "same"), (5, 1)),
@@ -89,6 +88,15 @@ def test_other_linear_layers(make, shape):
     layer = randomized(make(), shape)
     truth = singular_values(layer, shape)[0]
     assert truth <= klc.lipschitz_bound(model_of(shape, layer)) * ROUNDING < 1.4 * truth
+
+
+def test_dilated_transposed_convolution():
+    shape, layer = (11, 10, 2), layers.Conv2DTranspose(2, 3, padding="same", dilation_rate=2)
+    model = with_kernel(layer, shape, normal(3, 3, 2, 2))
+    # Without oneDNN, TensorFlow runs this layer on a CPU only under XLA.
+    model.compile(jit_compile=oracles.BACKEND != "torch")
+    truth = singular_values(model.predict_on_batch, shape)[0]
+    assert truth <= klc.lipschitz_bound(model) * ROUNDING < 1.4 * truth
 
 
 def test_overlapping_max_pooling_copies_a_peak():
