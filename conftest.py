@@ -1,6 +1,7 @@
 """Settings for the tests and for the examples in docstrings."""
 
 import collections
+import gc
 import os
 import random
 import signal
@@ -16,6 +17,9 @@ import pytest
 # A shell may start us with Ctrl-C ignored, which the commands under test would inherit.
 if threading.current_thread() is threading.main_thread():
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Tracing makes many objects, and collecting at the usual rate takes a tenth of the time.
+gc.set_threshold(50_000)
 
 # JAX compiles anew for every shape, which makes a case cost about ten times as much.
 ON_JAX = keras.backend.backend() == "jax"
