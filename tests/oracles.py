@@ -64,24 +64,44 @@ def numeric_gradient(function, x, step=1e-6):
     return gradient
 
 
-def gradient(function, x):
-    """The backend's gradient of a scalar function."""
-    x = keras.ops.convert_to_tensor(x, str(x.dtype))
+def gradients(function, point):
+    """The backend's gradients of a scalar function of tensors, themselves differentiable."""
     if BACKEND == "jax":
         import jax
 
-        return array(jax.grad(function)(x))
+        return jax.grad(function, range(len(point)))(*point)
     if BACKEND == "torch":
         import torch
 
-        x = x.clone().requires_grad_()
-        return array(torch.autograd.grad(function(x), x)[0])
+        point = [x if x.requires_grad else x.clone().requires_grad_() for x in point]
+        return torch.autograd.grad(
+            function(*point), point, create_graph=True, materialize_grads=True
+        )
     import tensorflow as tf
 
     with tf.GradientTape() as tape:
-        tape.watch(x)
-        value = function(x)
-    return array(tf.convert_to_tensor(tape.gradient(value, x)))
+        tape.watch(point)
+        value = function(*point)
+    found = tape.gradient(value, list(point), unconnected_gradients="zero")
+    return [tf.convert_to_tensor(gradient) for gradient in found]
+
+
+def gradient(function, x):
+    """The backend's gradient of a scalar function of one array."""
+    return array(gradients(function, [keras.ops.convert_to_tensor(x, str(x.dtype))])[0])
+
+
+def compiled(function):
+    """`function(static, tensors)` as a training step would run it."""
+    if BACKEND == "jax":
+        import jax
+
+        return jax.jit(function, static_argnums=0)
+    if BACKEND == "torch":
+        return function
+    import tensorflow as tf
+
+    return tf.function(function, autograph=False)
 
 
 def explicit_matrix(layer, shape):

@@ -2,13 +2,11 @@
 
 from typing import Any
 
-from keras import ops
-
 from keras_lipconv import arguments
 from keras_lipconv.aliases import Tensor
 from keras_lipconv.layers.base import register
 from keras_lipconv.layers.base_dense import BaseDense
-from keras_lipconv.ops.tensors import at_least_float32
+from keras_lipconv.ops.tensors import at_least_float32, inverse_norm
 
 
 @register
@@ -49,7 +47,7 @@ class UnitRowDense(BaseDense):
         """The matrix of shape (features, units), computed from the present proxy."""
         self._require_built()
         proxy = at_least_float32(self.proxy)
-        return proxy * (ops.sum(proxy * proxy, axis=0, keepdims=True) + 1e-24) ** -0.5
+        return proxy * inverse_norm(proxy, axis=0)
 
     def _build_weights(self, features: int) -> None:
         self.proxy = self._add_declared("proxy", (features, self.units))

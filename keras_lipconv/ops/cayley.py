@@ -5,7 +5,7 @@ from keras import ops
 
 from keras_lipconv.aliases import Pair, Tensor
 from keras_lipconv.ops.band_plan import half_spectrum_stages
-from keras_lipconv.ops.tensors import constant_like, transposed
+from keras_lipconv.ops.tensors import constant_like, inverse_norm, transposed
 from keras_lipconv.ops.tracing import fused_on_jax
 
 # A complex tensor as (real part, imaginary part), or (real part,) where it is real.
@@ -21,7 +21,7 @@ def cayley_matrices(kernel: Tensor, scale: Tensor, image_size: Pair) -> Parts:
     phases = 2 * np.pi * (u * (i - rows // 2) / height + v * (j - columns // 2) / width)
     phases = phases.reshape(-1, rows * columns)
     flat = ops.reshape(kernel, (rows * columns, -1))
-    flat = flat * (scale * (ops.sum(flat * flat) + 1e-30) ** -0.5)
+    flat = flat * (scale * inverse_norm(flat))
     # Up to 2x2 every frequency is its own mirror, so its matrix is real.
     waves = (np.cos,) if max(image_size) <= 2 else (np.cos, np.sin)
     response = tuple(

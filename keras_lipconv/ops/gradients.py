@@ -1,6 +1,6 @@
 """Gradients with respect to a model's input, on every backend."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import keras
 import numpy as np
@@ -48,6 +48,28 @@ def input_gradient(function: Callable[..., Tensor]) -> Callable[..., tuple[np.nd
         return ops.convert_to_numpy(values), ops.convert_to_numpy(gradient)
 
     return run
+
+
+def pull_back(
+    function: Callable[..., Tensor], inputs: Sequence[Tensor], upstream: Tensor
+) -> tuple[Tensor, ...]:
+    """Return the gradient of sum(upstream * function(*inputs)) in each input, differentiably."""
+    backend = keras.backend.backend()
+    if backend == "tensorflow":
+        import tensorflow as tf
+
+        inputs = [tf.identity(x) for x in inputs]  # In case two are one tensor.
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(inputs)
+            value = function(*inputs)
+        return tuple(tape.gradient(value, inputs, upstream, unconnected_gradients="zero"))
+    if backend == "jax":
+        import jax
+
+        return tuple(jax.vjp(function, *inputs)[1](upstream))
+    import torch
+
+    return tuple(torch.func.vjp(function, *inputs)[1](upstream))
 
 
 def sample_norms(x: np.ndarray) -> np.ndarray:

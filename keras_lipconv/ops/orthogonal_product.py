@@ -8,7 +8,7 @@ from keras import ops
 
 from keras_lipconv.aliases import Shape, Tensor
 from keras_lipconv.ops.custom_gradient import with_gradient
-from keras_lipconv.ops.orthogonalize import automatic_method, default_steps
+from keras_lipconv.ops.orthogonalize import automatic_method, default_steps, plain_orthogonalize
 from keras_lipconv.ops.spectrum import reach, spectrum_of
 from keras_lipconv.ops.tensors import at_least_float32, dtype_of, transposed
 from keras_lipconv.ops.tracing import fused_on_jax
@@ -89,5 +89,9 @@ def orthogonal_product(x: Tensor, proxy: Tensor, t: int | None) -> Tensor:
 
         return y, gradient
 
+    def plain(x: Tensor, z: Tensor) -> Tensor:
+        return x @ plain_orthogonalize(z, steps)
+
     x, proxy = ops.convert_to_tensor(x), at_least_float32(proxy)
-    return ops.cast(with_gradient(forward, ops.cast(x, dtype_of(proxy)), proxy), dtype_of(x))
+    product = with_gradient(forward, ops.cast(x, dtype_of(proxy)), proxy, plain=plain)
+    return ops.cast(product, dtype_of(x))

@@ -69,24 +69,36 @@ def orthogonalize_complex(
     return 0.5 * (a + a_again), 0.5 * (b - minus_b)
 
 
+def plain_orthogonalize(z: Tensor, steps: int) -> Tensor:
+    """Return ONI_t with no hand-written gradient: slower, but differentiable to any order."""
+    tall = z.shape[-2] > z.shape[-1]
+    v = _newton_steps(_normalized(transposed(z) if tall else z)[0], steps)
+    return transposed(v) if tall else v
+
+
+def _normalized(z: Tensor) -> tuple[Tensor, Tensor]:
+    """Return z over its Frobenius norm, and the factor that takes it there."""
+    # Scaling by the largest entry first keeps the squares from overflow and underflow.
+    peak = ops.stop_gradient(ops.max(ops.abs(z), axis=(-2, -1), keepdims=True))
+    vanishes = ops.cast(peak < 1e-30, dtype_of(z))
+    peak = peak + vanishes
+    z = z / peak
+    scale = ops.rsqrt(ops.sum(z * z, axis=(-2, -1), keepdims=True) + vanishes)
+    return z * scale, scale / peak
+
+
 @fused_on_jax()
 def _unit_frobenius(z: Tensor) -> Tensor:
     def forward(z: Tensor) -> Tensor:
-        # Scaling by the largest entry first keeps the squares from overflow and underflow.
-        peak = ops.max(ops.abs(z), axis=(-2, -1), keepdims=True)
-        vanishes = ops.cast(peak < 1e-30, dtype_of(z))
-        peak = peak + vanishes
-        z = z / peak
-        scale = ops.rsqrt(ops.sum(z * z, axis=(-2, -1), keepdims=True) + vanishes)
-        unit = z * scale
+        unit, factor = _normalized(z)
 
         def gradient(upstream: Tensor) -> Tensor:
             along = ops.sum(upstream * unit, axis=(-2, -1), keepdims=True)
-            return (upstream - along * unit) * (scale / peak)
+            return (upstream - along * unit) * factor
 
         return unit, gradient
 
-    return with_gradient(forward, z)
+    return with_gradient(forward, z, plain=lambda z: _normalized(z)[0])
 
 
 def _iterate(v: Tensor, steps: int, method: str) -> Tensor:
@@ -102,13 +114,14 @@ def _take_steps(v: Tensor, steps: int, method: str) -> Tensor:
     if method == "eigh":
         at_once, dtype = reach(steps, dtype_of(v))
         v, steps = _steps_through_eigh(v, at_once, dtype), steps - at_once
-    for _ in range(steps):
-        v = _newton_step(v)
+    v = _newton_steps(v, steps)
     return transposed(v) if tall else v
 
 
-def _newton_step(v: Tensor) -> Tensor:
-    return 1.5 * v - (0.5 * (v @ transposed(v))) @ v
+def _newton_steps(v: Tensor, steps: int) -> Tensor:
+    for _ in range(steps):
+        v = 1.5 * v - (0.5 * (v @ transposed(v))) @ v
+    return v
 
 
 def _steps_through_eigh(v: Tensor, steps: int, dtype: str) -> Tensor:
@@ -127,6 +140,6 @@ def _steps_through_eigh(v: Tensor, steps: int, dtype: str) -> Tensor:
             return vectors @ (spectrum.gain * upstream + inner @ rotated)
 
         # The last step is a plain one: it caps the norm at 1 whatever `eigh` rounded.
-        return _newton_step((vectors * transposed(spectrum.last_but_one)) @ rotated), gradient
+        return _newton_steps((vectors * transposed(spectrum.last_but_one)) @ rotated, 1), gradient
 
-    return with_gradient(forward, v)
+    return with_gradient(forward, v, plain=lambda v: _newton_steps(v, steps))

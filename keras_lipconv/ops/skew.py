@@ -7,7 +7,7 @@ from keras import ops
 
 from keras_lipconv.aliases import Pair, Tensor
 from keras_lipconv.ops.padding import conv2d
-from keras_lipconv.ops.tensors import constant_like, transposed
+from keras_lipconv.ops.tensors import constant_like, inverse_norm, transposed
 from keras_lipconv.ops.tracing import fused_on_jax
 
 _POWER_STEPS = 4
@@ -30,21 +30,18 @@ def scaled_to_converge(kernel: Tensor) -> Tensor:
     reshapes = [ops.reshape(kernel, (-1, channels))]
     if rows > 1 and columns > 1:
         reshapes.append(ops.reshape(ops.transpose(kernel, (0, 2, 1, 3)), (rows * channels, -1)))
-    least = ops.min(ops.stack([_estimated_norm(matrix) for matrix in reshapes]))
-    return kernel * ((0.7 if rows * columns > 1 else 1.0) / least)
+    factor = ops.max(ops.stack([_estimated_inverse_norm(matrix) for matrix in reshapes]))
+    return kernel * ((0.7 if rows * columns > 1 else 1.0) * factor)
 
 
-def _estimated_norm(matrix: Tensor) -> Tensor:
-    def length(vector: Tensor) -> Tensor:
-        return ops.sqrt(ops.sum(vector * vector) + 1e-30)
-
-    fixed = ops.stop_gradient(matrix)
+def _estimated_inverse_norm(matrix: Tensor) -> Tensor:
+    # A few steps do not converge, so the gradient has to pass through them.
     vector = constant_like(np.random.default_rng(0).normal(size=(matrix.shape[1], 1)), matrix)
     for _ in range(_POWER_STEPS):
-        image = fixed @ vector
-        vector = transposed(transposed(image / length(image)) @ fixed)
-        vector = vector / length(vector)
-    return length(matrix @ vector)
+        image = matrix @ vector
+        vector = transposed(transposed(image * inverse_norm(image)) @ matrix)
+        vector = vector * inverse_norm(vector)
+    return inverse_norm(matrix @ vector)
 
 
 def exponential_conv(

@@ -30,6 +30,15 @@ def at_least_float32(x: Tensor) -> Tensor:
     return x if dtype_of(x) == "float64" else ops.cast(x, "float32")
 
 
+def dense(x: Tensor) -> Tensor:
+    """Return a gradient as a whole tensor. TensorFlow gives that of an embedding as slices."""
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        return tf.convert_to_tensor(x)
+    return x
+
+
 def transposed(x: Tensor) -> Tensor:
     """Swap the last two axes."""
     rank = len(x.shape)
@@ -71,6 +80,12 @@ def safe_sqrt(x: Tensor) -> Tensor:
     """Return the square root, with gradient 0 and not NaN at 0."""
     is_zero = x == 0
     return ops.where(is_zero, x, ops.sqrt(ops.where(is_zero, ops.ones_like(x), x)))
+
+
+def inverse_norm(x: Tensor, axis: int | None = None) -> Tensor:
+    """Return 1 / |x|, with the axes kept. Where x vanishes it is 1, so derivatives stay finite."""
+    squares = ops.sum(x * x, axis, keepdims=True)
+    return ops.rsqrt(squares + ops.cast(squares < 1e-24, dtype_of(x)))
 
 
 def mirror_upper(x: Tensor) -> Tensor:
