@@ -50,3 +50,10 @@ def choice(name: str, value: Any, options: Iterable[str]) -> str:
     if value not in options:
         raise invalid(name, "one of " + ", ".join(map(repr, options)), value)
     return str(value)
+
+
+def activation(value: Any) -> Any:
+    """Return `value` unless it is a class, where an instance of it was meant."""
+    if isinstance(value, type):
+        raise invalid("activation", f"an instance: write `activation={value.__name__}()`", value)
+    return value

@@ -9,7 +9,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_lipconv import arguments, graph
+from keras_lipconv import arguments
 from keras_lipconv.aliases import Tensor
 from keras_lipconv.certification import certify, samples
 from keras_lipconv.certification.head import logits_model
@@ -24,7 +24,13 @@ Clip = tuple[float, float] | None
 
 
 def fgsm(
-    model: keras.Model, x: Any, y: Any, epsilon: Any, *, clip: Clip = (0.0, 1.0)
+    model: keras.Model,
+    x: Any,
+    y: Any,
+    epsilon: Any,
+    *,
+    clip: Clip = (0.0, 1.0),
+    threshold: float | None = None,
 ) -> np.ndarray:
     """Return x + epsilon * sign(gradient of the cross-entropy): a one-step L-infinity attack.
 
@@ -34,16 +40,25 @@ def fgsm(
         y: Integer or one-hot labels. `None` attacks the model's own predictions.
         epsilon: The radius: one number, or one per sample.
         clip: The range of valid inputs, or `None` if there is none.
+        threshold: As in `certify`.
 
     Example:
         >>> model = keras.Sequential([keras.Input((2,)), keras.layers.Identity()])
         >>> fgsm(model, np.array([[0.5, 0.25]]), [0], 0.25).tolist()
         [[0.25, 0.5]]
     """
-    return Attacker(model, np.shape(x)[1:]).fgsm(x, y, epsilon, clip=clip)
+    return _attacker(model, x, threshold).fgsm(x, y, epsilon, clip=clip)
 
 
-def pgd_l2(model: keras.Model, x: Any, y: Any, epsilon: Any, **options: Any) -> np.ndarray:
+def pgd_l2(
+    model: keras.Model,
+    x: Any,
+    y: Any,
+    epsilon: Any,
+    *,
+    threshold: float | None = None,
+    **options: Any,
+) -> np.ndarray:
     """Return the point of least margin that projected gradient descent finds in each L2 ball.
 
     It takes the arguments of `fgsm`, and the options of `Attacker.pgd_l2`.
@@ -53,7 +68,7 @@ def pgd_l2(model: keras.Model, x: Any, y: Any, epsilon: Any, **options: Any) -> 
         >>> int(pgd_l2(model, np.array([[0.6, 0.4]]), [0], 0.2, steps=10).argmax())
         1
     """
-    return Attacker(model, np.shape(x)[1:]).pgd_l2(x, y, epsilon, **options)
+    return _attacker(model, x, threshold).pgd_l2(x, y, epsilon, **options)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -76,13 +91,17 @@ class Audit:
     adversarial: np.ndarray
 
 
-def audit(model: keras.Model, x: Any, radii: Any = None, **options: Any) -> Audit:
+def audit(
+    model: keras.Model, x: Any, radii: Any = None, *, threshold: float | None = None, **options: Any
+) -> Audit:
     """Attack each sample inside its radius. With true radii, `broken` is always empty.
 
     Args:
         model: A classifier.
         x: An array of samples.
         radii: The L2 radii claimed for the model's predictions. `None` takes those of `certify`.
+            It takes no labels, and refuses an array that looks like them.
+        threshold: As in `certify`.
         **options: Those of `Attacker.pgd_l2`. A radius holds outside the pixel range too, so the
             attack does not clip.
 
@@ -92,8 +111,12 @@ def audit(model: keras.Model, x: Any, radii: Any = None, **options: Any) -> Audi
         >>> audit(model, x).broken.tolist(), audit(model, x, radii=0.15).broken.tolist()
         ([], [0])
     """
-    radii = certify(model, x).radii if radii is None else radii
-    return Attacker(model, np.shape(x)[1:]).audit(x, radii, **options)
+    radii = certify(model, x, threshold=threshold).radii if radii is None else radii
+    return _attacker(model, x, threshold).audit(x, radii, **options)
+
+
+def _attacker(model: keras.Model, x: Any, threshold: float | None) -> "Attacker":
+    return Attacker(model, np.shape(x)[1:], threshold=threshold)
 
 
 class Attacker:
@@ -105,9 +128,15 @@ class Attacker:
         [1]
     """
 
-    def __init__(self, model: keras.Model, input_shape: Any = None, batch_size: int = 128):
-        graph.require_graph(model)
-        self.model = logits_model(model, input_shape)
+    def __init__(
+        self,
+        model: keras.Model,
+        input_shape: Any = None,
+        batch_size: int = 128,
+        *,
+        threshold: float | None = None,
+    ):
+        self.model = logits_model(model, input_shape, threshold=threshold)
         self._classes = max(self.model.outputs[0].shape[-1], 2)
         self._batch_size = batch_size
         self._predict = predictor(self.model)
@@ -175,12 +204,23 @@ class Attacker:
     def audit(self, x: Any, radii: Any, **options: Any) -> Audit:
         """Do what the function `audit` does."""
         x, before = np.asarray(x, self.model.inputs[0].dtype), self.predict(x)
-        radii = np.broadcast_to(np.asarray(radii, "float64"), len(x))
+        radii = self._checked_radii(np.asarray(radii), len(x))
         # A constant model has an infinite radius, and any large one tests that as well.
         options.setdefault("clip", None)
         found = self.pgd_l2(x, before, np.minimum(radii, 1e6), **options)
         inside = sample_norms(found.astype("float64") - x).ravel() < radii
         return Audit(radii, np.flatnonzero(inside & (self.predict(found) != before)), found)
+
+    def _checked_radii(self, radii: np.ndarray, count: int) -> np.ndarray:
+        classes = radii.ndim and np.isin(radii, np.arange(-1, self._classes)).all()
+        if classes and (radii.dtype.kind != "f" or radii.min() < radii.max()):
+            raise ValueError(
+                "The third argument of `audit` is `radii`, but these look like labels. Leave them "
+                "out: `audit(model, x)` attacks the model's own predictions within their radii."
+            )
+        if radii.shape not in ((), (1,), (count,)) or not (radii >= 0).all():
+            raise arguments.invalid("radii", "at least 0: one number, or one per sample", radii)
+        return np.broadcast_to(radii.astype("float64"), count)
 
     def _batches(self, x: Any, y: Any) -> Any:
         source = self.model.inputs[0]

@@ -7,6 +7,7 @@ rests on one: `certify` always measures the weights.
 
 import itertools
 import math
+from collections.abc import Sequence
 
 import keras
 import numpy as np
@@ -118,6 +119,9 @@ class MaxOperatorNorm(keras.constraints.Constraint):
         max_value: The largest norm allowed.
         tolerance: The fraction by which a convolution's norm may be overestimated. A smaller
             one needs more frequencies.
+        strides: Those of a strided or transposed convolution, which the kernel does not show.
+            Without them such a layer is scaled further than needed. With them the norm holds
+            for these strides only, and with circular padding only at sizes that they divide.
 
     Example:
         >>> kernel = ops.convert_to_numpy(MaxOperatorNorm(1.0)(np.full((3, 3, 1, 1), 1 / 3)))
@@ -125,14 +129,17 @@ class MaxOperatorNorm(keras.constraints.Constraint):
         True
     """
 
-    def __init__(self, max_value: float = 1.0, tolerance: float = 0.1):
+    def __init__(
+        self, max_value: float = 1.0, tolerance: float = 0.1, strides: int | Sequence[int] = 1
+    ):
         self.max_value = arguments.number("max_value", max_value, positive=True)
         self.tolerance = arguments.number("tolerance", tolerance, positive=True)
+        self.strides = tuple(arguments.integer("strides", n) for n in np.ravel(strides).tolist())
 
     def __call__(self, w: Tensor) -> Tensor:
         w = _matrices(self, w)
-        *taps, rows, columns = w.shape
-        response, excess = at_least_float32(w), 1.0
+        response, excess = self._folded(at_least_float32(w)), 1.0
+        *taps, rows, columns = response.shape
         if taps := [count for count in taps if count > 1]:
             sides = [self._side(count, len(taps)) for count in taps]
             excess = math.prod(map(grid_excess, taps, sides))
@@ -148,10 +155,25 @@ class MaxOperatorNorm(keras.constraints.Constraint):
         norm = excess * ops.sqrt(ops.max(ops.abs(ops.eigh(response @ transposed(response))[0])))
         return w * ops.cast(self.max_value / ops.maximum(norm, self.max_value), dtype_of(w))
 
+    def _folded(self, kernel: Tensor) -> Tensor:
+        """Return the stride-1 kernel that does the same to the space-to-depth of the input."""
+        rank = len(kernel.shape) - 2
+        if len(self.strides) not in (1, rank):
+            rule = f"one integer, or one for each of the kernel's {rank} spatial axes"
+            raise arguments.invalid("strides", rule, self.strides)
+        for axis, stride in enumerate(np.broadcast_to(self.strides, rank).tolist()):
+            if stride > 1:
+                widths = [[0, -n % stride * (a == axis)] for a, n in enumerate(kernel.shape)]
+                padded, before = ops.pad(kernel, widths), [slice(None)] * axis
+                phases = [padded[(*before, slice(i, None, stride))] for i in range(stride)]
+                kernel = ops.concatenate(phases, -2)
+        return kernel
+
     def _side(self, taps: int, axes: int) -> int:
         """Return the fewest samples along one axis that keep within the tolerance."""
         allowed = (1 + self.tolerance) ** (1 / axes)
         return next(side for side in itertools.count(taps) if grid_excess(taps, side) <= allowed)
 
     def get_config(self) -> Config:
-        return {"max_value": self.max_value, "tolerance": self.tolerance}
+        strides = {"strides": list(self.strides)} if max(self.strides) > 1 else {}
+        return {"max_value": self.max_value, "tolerance": self.tolerance, **strides}

@@ -1,11 +1,12 @@
 """The calls that make up a Sequential or Functional model.
 
-Keras has no public view of a model's graph, so this one module reads `_keras_history` and
-`_inbound_nodes`, which every Keras 3 release has.
+Keras has no public view of a model's graph, so this one module reads `_keras_history`,
+`_inbound_nodes` and `_flatten_layers`, which every Keras 3 release has.
 """
 
+import contextlib
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -26,8 +27,12 @@ class Call:
     @property
     def inputs(self) -> list[Tensor]:
         """The symbolic tensors among the arguments."""
-        leaves = tree.flatten((self.args, self.kwargs))
-        return [leaf for leaf in leaves if isinstance(leaf, keras.KerasTensor)]
+        return symbolic_in((self.args, self.kwargs))
+
+
+def symbolic_in(structure: Any) -> list[Tensor]:
+    """Return the symbolic tensors in a nested structure."""
+    return [leaf for leaf in tree.flatten(structure) if isinstance(leaf, keras.KerasTensor)]
 
 
 def is_stock(thing: Any) -> bool:
@@ -56,10 +61,31 @@ def require_graph(model: Any) -> None:
         )
 
 
+def all_layers(layer: keras.Layer) -> list[keras.Layer]:
+    """Return a layer and every layer in it, however deep."""
+    return list(layer._flatten_layers())
+
+
+@contextlib.contextmanager
+def calls_forgotten(layer: keras.Layer) -> Iterator[None]:
+    """Let the layers in `layer` forget the symbolic calls that are made meanwhile."""
+    counts = [(inner._inbound_nodes, len(inner._inbound_nodes)) for inner in all_layers(layer)]
+    try:
+        yield
+    finally:
+        for nodes, count in counts:
+            del nodes[count:]
+
+
 def calls(model: keras.Model) -> list[Call]:
     """Return the model's own calls, each after those that feed it."""
-    known = {id(tensor) for tensor in model.inputs}
-    ordered, pending = [], list(reversed(model.outputs))
+    return calls_between(model.inputs, model.outputs)
+
+
+def calls_between(inputs: list[Tensor], outputs: list[Tensor]) -> list[Call]:
+    """Return the calls that lead from `inputs` to `outputs`, each after those that feed it."""
+    known = {id(tensor) for tensor in inputs}
+    ordered, pending = [], list(reversed(outputs))
     while pending:
         if id(pending[-1]) in known:
             pending.pop()
@@ -75,6 +101,37 @@ def calls(model: keras.Model) -> list[Call]:
     return ordered
 
 
+Apply = Callable[[Call, tuple[Any, ...], dict[str, Any]], Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Graph:
+    """Symbolic inputs, the calls made on them, and a nested structure of outputs."""
+
+    inputs: list[Tensor]
+    calls: list[Call]
+    outputs: Any
+
+    @classmethod
+    def of(cls, model: keras.Model) -> "Graph":
+        """Return the graph of a built Sequential or Functional model."""
+        outputs = model.outputs if isinstance(model, keras.Sequential) else model.output
+        single = isinstance(outputs, list | tuple) and len(outputs) == 1
+        return cls(model.inputs, calls(model), outputs[0] if single else outputs)
+
+    def run(self, inputs: list[Tensor], apply: Apply) -> Any:
+        """Run the graph on `inputs`, with `apply(call, args, kwargs)` for each call."""
+        values = {id(old): new for old, new in zip(self.inputs, inputs, strict=True)}
+
+        def substitute(leaf: Any) -> Any:
+            return values[id(leaf)] if isinstance(leaf, keras.KerasTensor) else leaf
+
+        for call in self.calls:
+            result = apply(call, *tree.map_structure(substitute, (call.args, call.kwargs)))
+            values.update(zip(map(id, call.outputs), tree.flatten(result), strict=True))
+        return tree.map_structure(substitute, self.outputs)
+
+
 def replay(
     model: keras.Model,
     inputs: list[Tensor],
@@ -85,37 +142,31 @@ def replay(
 
     Nested models are opened, and the names of their layers start with their own.
     """
-    values = {id(old): new for old, new in zip(model.inputs, inputs, strict=True)}
 
-    def substitute(leaf: Any) -> Any:
-        return values[id(leaf)] if isinstance(leaf, keras.KerasTensor) else leaf
+    def step(call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        name = prefix + call.operation.name
+        if can_open(call.operation, args, kwargs):
+            return replay(call.operation, tree.flatten(args), apply, f"{name}_")
+        return apply(name, call.operation, args, kwargs)
 
-    for call in calls(model):
-        operation, name = call.operation, prefix + call.operation.name
-        args, kwargs = tree.map_structure(substitute, (call.args, call.kwargs))
-        if _can_open(call):
-            result = replay(operation, tree.flatten(args), apply, f"{name}_")
-        else:
-            result = apply(name, operation, args, kwargs)
-        values.update(zip(map(id, call.outputs), tree.flatten(result), strict=True))
-    if isinstance(model, keras.Sequential):
-        outputs = [substitute(tensor) for tensor in model.outputs]
-        return outputs[0] if len(outputs) == 1 else outputs
-    return tree.map_structure(substitute, model.output)
+    return Graph.of(model).run(inputs, step)
 
 
 def _paths(structure: Any) -> list[Any]:
     return [path for path, _ in tree.flatten_with_path(structure)]
 
 
-def _can_open(call: Call) -> bool:
-    model = call.operation
-    if not is_graph(model) or not getattr(model, "inputs", None) or len(call.args) != 1:
+def can_open(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether calling `model` so does no more than run its graph on the arguments."""
+    if not is_graph(model) or not getattr(model, "inputs", None) or len(args) != 1:
         return False
-    if len(model.inputs) > 1 and _paths(call.args[0]) != _paths(model.input):
+    if len(model.inputs) > 1 and _paths(args[0]) != _paths(model.input):
         return False  # Keras would match these inputs by name, not by position.
-    # These would change the function: a cast to integers, training mode, a mask.
-    options = tree.flatten(call.kwargs)
-    return all("float" in tensor.dtype for tensor in model.inputs) and all(
-        option is None or option is False for option in options
-    )
+    # These would change the function: a cast to integers, a squeeze, training mode, a mask.
+    return all(
+        isinstance(given, keras.KerasTensor)
+        and len(given.shape) == len(declared.shape)
+        and "float" in declared.dtype
+        and "float" in given.dtype
+        for given, declared in zip(tree.flatten(args), model.inputs, strict=False)
+    ) and all(option is None or option is False for option in tree.flatten(kwargs))

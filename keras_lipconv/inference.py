@@ -11,24 +11,29 @@ from keras_lipconv import arguments, graph
 from keras_lipconv.aliases import Shape, Tensor
 from keras_lipconv.ops.devices import full_precision
 from keras_lipconv.ops.tensors import to_float64
-
-# Identities under `predict`, but random under a plain call, so the copy leaves them out.
-_AUGMENTATIONS = tuple(
-    getattr(keras.layers, f"Random{name}")
-    for name in ("Brightness", "Contrast", "Flip", "Rotation", "Translation", "Zoom")
-)
+from keras_lipconv.transforms.agreement import require_agreement
+from keras_lipconv.transforms.freezing import Freezer
+from keras_lipconv.transforms.freezing import is_own as is_own
 
 
-def to_inference_model(model: keras.Model, input_shape: Shape | None = None) -> keras.Model:
+def to_inference_model(
+    model: keras.Model, input_shape: Shape | None = None, *, x: Any = None
+) -> keras.Model:
     """Return a model with the same outputs that holds no orthogonalisation.
 
-    The result is a flat Functional model and a snapshot: training `model` further does not
-    change it. It computes in float32 (float64 where `model` does), also when `model` uses mixed
-    precision. Layers that neither Keras nor this library defines are shared, not copied.
+    The result is a flat Functional model and a snapshot: it shares no layer or variable with
+    `model`. It computes in float32 (float64 where `model` does), also when `model` uses mixed
+    precision. Subclassed models, your own layers and `Lambda` are traced into their ops; one that
+    cannot be is copied whole.
 
     Args:
-        model: A built Sequential or Functional model.
-        input_shape: Shape of one sample, to fill in sizes that the model leaves open.
+        model: Any built Keras model.
+        input_shape: Shape of one sample, to fill in sizes that the model leaves open. For a
+            subclassed model it defaults to that of `x`, or else of the model's first call.
+        x: Real samples. The result is checked against `model` on the first 8, and on made-up ones.
+
+    Raises:
+        NoBoundError: The model has no fixed form, or the result does not agree with it.
 
     Example:
         >>> from keras_lipconv.layers import OrthogonalDense
@@ -36,14 +41,43 @@ def to_inference_model(model: keras.Model, input_shape: Shape | None = None) -> 
         >>> type(to_inference_model(model).layers[-1]).__name__
         'Dense'
     """
-    graph.require_graph(model)
-    inputs = [_new_input(tensor, input_shape) for tensor in model.inputs]
-    copier = _Copier({tensor.name for tensor in inputs})
+    return freeze(model, input_shape, x)
+
+
+def freeze(
+    model: keras.Model, input_shape: Shape | None = None, x: Any = None, *, strict: bool = False
+) -> keras.Model:
+    """Do what `to_inference_model` does. If `strict`, refuse code that cannot be traced."""
+    if input_shape is None and hasattr(x, "shape") and not has_graph(model):
+        input_shape = tuple(x.shape[1:])
+    structure = _new_inputs(model, input_shape)
+    inputs = tree.flatten(structure)
+    freezer = Freezer(inputs, strict)
     with full_precision():
-        outputs = graph.replay(model, inputs, copier.apply)
-    single = len(inputs) == 1 and not isinstance(getattr(model, "input", None), dict)
-    structure = inputs[0] if single else tree.pack_sequence_as(model.input, inputs)
-    return keras.Model(structure, outputs, name=model.name)
+        if has_graph(model):
+            outputs = freezer.run(graph.Graph.of(model), inputs)
+        else:
+            outputs = freezer.apply(model.name, model, (structure,), {})
+        frozen = keras.Model(structure, outputs, name=model.name)
+        require_agreement(model, frozen, x, freezer.dtypes)
+    return frozen
+
+
+def in_float64(frozen: keras.Model) -> keras.Model:
+    """Return a copy of an inference model with one input that computes in float64."""
+    (source,) = frozen.inputs
+    dtype = "float64" if "float" in source.dtype else source.dtype
+    inputs = [keras.Input(source.shape[1:], dtype=dtype, name=source.name)]
+    return keras.Model(
+        inputs[0], Freezer(inputs, False, "float64").run(graph.Graph.of(frozen), inputs)
+    )
+
+
+def has_graph(model: Any) -> bool:
+    """Whether `model` is a built Sequential or Functional model, which declares its inputs."""
+    if not isinstance(model, keras.Model):
+        raise arguments.invalid("model", "a keras.Model", model)
+    return graph.is_graph(model) and bool(getattr(model, "inputs", None))
 
 
 def predictor(model: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
@@ -70,9 +104,22 @@ def predictor(model: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
     return predict
 
 
-def is_own(layer_class: type) -> bool:
-    """Whether this library defines the class. A user's subclass may compute anything."""
-    return layer_class.__module__.startswith("keras_lipconv.layers.")
+def _new_inputs(model: keras.Model, shape: Shape | None) -> Any:
+    """Return new symbolic inputs, in the structure that the model takes."""
+    if has_graph(model):
+        inputs = [_new_input(tensor, shape) for tensor in model.inputs]
+        single = len(inputs) == 1 and not isinstance(getattr(model, "input", None), dict)
+        return inputs[0] if single else tree.pack_sequence_as(model.input, inputs)
+    shapes = (model.get_build_config() or {}).get("input_shape")
+    if shape is not None:
+        shapes = (None, *shape)
+    if shapes is None:
+        raise ValueError(
+            f"Model {model.name!r} has no input shape yet. Start it with `keras.Input(shape)`, "
+            "call it once, or pass `input_shape`."
+        )
+    dtype = "float64" if model.variable_dtype == "float64" else "float32"
+    return tree.map_shape_structure(lambda s: keras.Input(tuple(s)[1:], dtype=dtype), shapes)
 
 
 def _new_input(tensor: Tensor, shape: Shape | None) -> Tensor:
@@ -85,67 +132,3 @@ def _new_input(tensor: Tensor, shape: Shape | None) -> Tensor:
             raise arguments.invalid("input_shape", f"the model's {declared}", tuple(shape))
     dtype = "float32" if tensor.dtype in ("float16", "bfloat16") else tensor.dtype
     return keras.Input(declared if shape is None else tuple(shape), dtype=dtype, name=tensor.name)
-
-
-class _Copier:
-    """Applies each call's fixed twin, making it the first time it is needed."""
-
-    def __init__(self, taken: set[str]):
-        self._taken = taken
-        self._twins: dict[tuple[int, str], list[Any]] = {}
-
-    def apply(self, name: str, layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if not _can_copy(layer):
-            return layer(*args, **kwargs)
-        if type(layer) in _AUGMENTATIONS and len(args) == 1 and not kwargs.get("training"):
-            return args[0]
-        shapes = tree.map_structure(lambda leaf: str(getattr(leaf, "shape", "")), args)
-        key = (id(layer), str(shapes))
-        if key not in self._twins:
-            self._twins[key] = self._make(name, layer, args)
-        for twin, weights in self._twins[key]:
-            outputs = twin(*args, **kwargs)
-            # A layer used as the activation adds its own weights at the end, and is shared.
-            for variable, value in zip(twin.weights, weights, strict=False):
-                # A copy, since JAX frees the buffers that a compiled step is given.
-                variable.assign(ops.copy(ops.cast(value, variable.dtype)))
-            args = (outputs,)
-        return outputs
-
-    def _make(self, name: str, layer: Any, args: tuple[Any, ...]) -> list[Any]:
-        while name in self._taken:
-            name += "_again"
-        self._taken.add(name)
-        dtype = "float64" if layer.variable_dtype == "float64" else "float32"
-        options = {"name": name, "dtype": dtype, "trainable": False}
-        if is_own(type(layer)) and hasattr(layer, "freeze"):
-            return layer.freeze(tuple(args[0].shape), **options)
-        return [_copy(layer, options)]
-
-
-def _can_copy(layer: Any) -> bool:
-    if not isinstance(layer, keras.Layer) or isinstance(layer, keras.Model | keras.layers.Lambda):
-        return False
-    known = graph.is_stock(type(layer)) or is_own(type(layer))
-    return known and layer.quantization_mode is None
-
-
-def _copy(layer: Any, options: dict[str, Any]) -> tuple[Any, list[Tensor]]:
-    config = {**layer.get_config(), **options}
-    # These act on training alone, and a user's own would not load from a config.
-    for key in config:
-        if key.endswith(("_regularizer", "_constraint")):
-            config[key] = None
-        elif key.endswith("_initializer"):
-            config[key] = "zeros"
-    if "activation" in config:
-        config["activation"] = layer.activation
-    if type(layer) is keras.layers.Normalization:
-        # It applies these two tensors, which can lag behind its weights.
-        kept = [
-            layer.mean.shape[axis] for axis in sorted(a % len(layer.mean.shape) for a in layer.axis)
-        ]
-        for key in ("mean", "variance"):
-            config[key] = ops.convert_to_numpy(getattr(layer, key)).reshape(kept).tolist()
-        return type(layer).from_config(config), []
-    return type(layer).from_config(config), list(layer.weights)

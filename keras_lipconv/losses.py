@@ -1,4 +1,4 @@
-"""Losses that widen the margin. They take logits, with integer or one-hot labels."""
+"""Losses that widen the margin. They take logits, with integer, one-hot or -1/1 labels."""
 
 import math
 from typing import Any

@@ -11,14 +11,18 @@ from keras_lipconv.ops.tensors import dtype_of
 def logits_and_targets(y_true: Tensor, y_pred: Tensor) -> tuple[Tensor, Tensor]:
     """Return logits and one-hot targets of shape (batch, classes).
 
-    One logit f becomes (-f, f) / sqrt(2), which has the same Lipschitz constant. A label out of
-    range gives NaN targets, since a compiled step cannot raise.
+    One logit f becomes (-f, f) / sqrt(2), which has the same Lipschitz constant. In one-hot
+    labels, and for two classes, -1 stands for 0. Any other label out of range gives NaN targets,
+    since a compiled step cannot raise.
     """
     if y_pred.shape[-1] == 1:
         y_pred = ops.concatenate([-y_pred, y_pred], -1) * (1 / math.sqrt(2))
     classes = y_pred.shape[-1]
     y_true = ops.cast(y_true, dtype_of(y_pred))
-    if len(y_true.shape) == 2 and y_true.shape[-1] == classes:
+    one_hot = len(y_true.shape) == 2 and y_true.shape[-1] == classes
+    if one_hot or classes == 2:
+        y_true = ops.where(y_true == -1, ops.zeros_like(y_true), y_true)
+    if one_hot:
         return y_pred, y_true
     if len(y_true.shape) > 1 and tuple(y_true.shape[1:]) != (1,):
         raise ValueError(

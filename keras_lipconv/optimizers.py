@@ -8,7 +8,7 @@ from keras import ops
 
 from keras_lipconv import arguments
 from keras_lipconv.aliases import Config, Tensor
-from keras_lipconv.ops.tensors import dtype_of, transposed
+from keras_lipconv.ops.tensors import dense, dtype_of, transposed
 
 __all__ = ["StackedMuon"]
 
@@ -77,12 +77,12 @@ class StackedMuon(keras.optimizers.Optimizer):
         ]
 
     def _is_matrix(self, variable: keras.Variable) -> bool:
-        layers = variable.path.split("/")[:-1]
+        layers = getattr(variable, "path", variable.name).split("/")[:-1]
         return len(variable.shape) > 1 and not set(layers) & set(self.exclude_layers)
 
     def update_step(self, gradient: Tensor, variable: keras.Variable, learning_rate: Any) -> None:
         index, dtype = self._get_variable_index(variable), dtype_of(variable)
-        gradient, rate = ops.cast(gradient, dtype), ops.cast(learning_rate, dtype)
+        gradient, rate = ops.cast(dense(gradient), dtype), ops.cast(learning_rate, dtype)
         mean = self.momentum * self._means[index] + (1 - self.momentum) * gradient
         self.assign(self._means[index], mean)
         if self._squares[index] is None:

@@ -1,6 +1,6 @@
 """Lipschitz bounds from real weights, and the certificates that follow from them."""
 
-from keras_lipconv.certification import own_rules, shape_rules, stock_rules  # noqa: F401
+from keras_lipconv.certification import op_rules, own_rules, shape_rules, stock_rules  # noqa: F401
 from keras_lipconv.certification.certificate import Certificate, radius_from_margin
 from keras_lipconv.certification.certifier import Certifier, certify
 from keras_lipconv.certification.lower_bound import lipschitz_lower_bound

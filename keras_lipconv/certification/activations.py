@@ -6,7 +6,7 @@ from typing import Any
 import keras
 
 from keras_lipconv.aliases import Shape
-from keras_lipconv.certification.registry import bound_of, refuse
+from keras_lipconv.certification.registry import refuse
 
 _AT_MOST_ONE = (
     "celu elu hard_tanh leaky_relu linear log_sigmoid relu relu6 soft_shrink softplus softsign "
@@ -30,12 +30,11 @@ _BY_FUNCTION = {getattr(keras.activations, name): slope for name, slope in SLOPE
 def activation_bound(layer: Any, input_shape: Shape) -> float:
     """Bound `layer.activation`, which is applied to the layer's linear output."""
     activation = layer.activation
+    shape = tuple(layer.compute_output_shape(input_shape))
+    if activation in (keras.activations.softmax, keras.activations.log_softmax) and len(shape) < 2:
+        raise refuse(layer, "it mixes the samples of a batch.")
     if activation in _BY_FUNCTION:
         return _BY_FUNCTION[activation]
-    shape = tuple(layer.compute_output_shape(input_shape))
-    if isinstance(activation, keras.Layer):
-        bound = bound_of(activation, shape)
-        return sum(bound) if isinstance(bound, tuple) else bound
     if activation is keras.activations.log_softmax and shape[-1]:
         return math.sqrt(shape[-1])
     raise refuse(

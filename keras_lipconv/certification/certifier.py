@@ -1,36 +1,51 @@
 """From logits and a computed bound to certified radii."""
 
 import math
+import warnings
 from typing import Any
 
 import keras
 import numpy as np
 
-from keras_lipconv import graph
+from keras_lipconv import arguments
 from keras_lipconv.aliases import Shape
 from keras_lipconv.certification import head, samples
 from keras_lipconv.certification.certificate import Certificate
-from keras_lipconv.certification.rounding import output_error
+from keras_lipconv.certification.rounding import Allowance
 from keras_lipconv.certification.walk import Walk
-from keras_lipconv.inference import predictor
+from keras_lipconv.inference import has_graph, predictor
+from keras_lipconv.layers import DataInfo
 from keras_lipconv.ops.devices import full_precision
-from keras_lipconv.ops.gradients import sample_norms
+from keras_lipconv.transforms.agreement import SAMPLES
 
 
-def certify(model: keras.Model, x: Any, y: Any = None, *, batch_size: int = 128) -> Certificate:
+def certify(
+    model: keras.Model,
+    x: Any,
+    y: Any = None,
+    *,
+    batch_size: int = 128,
+    threshold: float | None = None,
+    rounding: str = "modelled",
+) -> Certificate:
     """Compute, for each sample, a radius within which no L2 change alters the prediction.
 
     The bound comes from the model's present weights. A final softmax or sigmoid is looked
     through, and a single logit is a binary classifier. The data pass through once, in batches.
 
     Args:
-        model: A Sequential or Functional classifier with one input and one output.
+        model: Any Keras classifier with one input and one output.
         x: An array of samples, or a `tf.data.Dataset` of (x, y) or of x alone.
-        y: Integer or one-hot labels. Without labels, each radius is that of the prediction.
+        y: Integer or one-hot labels, or -1 and 1 for two classes. Without labels, each radius is
+            that of the prediction.
         batch_size: Samples per forward pass.
+        threshold: For a model of one output, the value above which the class is 1. It is needed
+            where the model's graph does not show that output to be a logit or its sigmoid.
+        rounding: `"worst_case"` allows for the worst rounding of long matrix products as well,
+            which gives smaller radii than `"modelled"`.
 
     Raises:
-        NoBoundError: A layer has no known bound. The message names it.
+        NoBoundError: A layer or an op has no known bound. The message names it.
 
     Example:
         >>> model = keras.Sequential([keras.Input((2,)), keras.layers.Rescaling(5.0)])
@@ -38,7 +53,7 @@ def certify(model: keras.Model, x: Any, y: Any = None, *, batch_size: int = 128)
         >>> certificate.radii.round(3).tolist(), certificate.certified_accuracy(0.5)
         ([0.707, 0.0], 0.5)
     """
-    return Certifier(model)(x, y, batch_size=batch_size)
+    return Certifier(model, threshold=threshold, rounding=rounding)(x, y, batch_size=batch_size)
 
 
 class Certifier:
@@ -52,27 +67,34 @@ class Certifier:
         [2.0]
     """
 
-    def __init__(self, model: keras.Model):
-        graph.require_graph(model)
-        self._model = model
+    def __init__(
+        self, model: keras.Model, *, threshold: float | None = None, rounding: str = "modelled"
+    ):
+        self._model, self._threshold = model, threshold
+        self._sample_shape = samples.sample_shape_of(model)
+        rounding = arguments.choice("rounding", rounding, ("modelled", "worst_case"))
+        self._worst_case = rounding == "worst_case"
         self._by_shape: dict[Shape, _SizedCertifier] = {}
 
     def logits_model(self, shape: Shape) -> keras.Model:
         """Return the model that the certificates for samples of this shape are about."""
         return self._sized(tuple(shape)).model
 
-    def _sized(self, shape: Shape) -> "_SizedCertifier":
+    def _sized(self, shape: Shape, x: np.ndarray | None = None) -> "_SizedCertifier":
         if shape not in self._by_shape:
-            self._by_shape[shape] = _SizedCertifier(self._model, shape)
+            options: dict[str, Any] = {"threshold": self._threshold, "x": x, "strict": True}
+            logits = head.logits_model(self._model, shape, **options)
+            self._by_shape[shape] = _SizedCertifier(logits, self._worst_case)
         return self._by_shape[shape]
 
     def __call__(self, x: Any, y: Any = None, *, batch_size: int = 128) -> Certificate:
         radii, predictions, labels, allowance = [], [], [], 0.0
         used = {}
-        sample_shape = tuple(self._model.inputs[0].shape[1:])
+        in_range = _takes_unit_pixels(self._model)
         with full_precision():
-            for inputs, targets in samples.batches(x, y, sample_shape, batch_size):
-                sized = used[inputs.shape[1:]] = self._sized(inputs.shape[1:])
+            for inputs, targets in samples.batches(x, y, self._sample_shape, batch_size):
+                in_range = in_range and _warn_unless_unit_pixels(inputs)
+                sized = used[inputs.shape[1:]] = self._sized(inputs.shape[1:], inputs)
                 predicted, radius, allowed = sized.run(inputs)
                 if targets is not None:
                     labels.append(samples.class_indices(targets, sized.classes))
@@ -92,25 +114,46 @@ class Certifier:
         )
 
 
+def _takes_unit_pixels(model: keras.Model) -> bool:
+    """Whether the commands trained this model, and nothing was put before it."""
+    informed = any(isinstance(layer, DataInfo) for layer in model.layers)
+    return informed and has_graph(model) and model.inputs[0].name == "pixels"
+
+
+def _warn_unless_unit_pixels(inputs: np.ndarray) -> bool:
+    low, high = inputs.min(), inputs.max()
+    if fits := low >= -0.5 and high <= 1.5:  # Noise or an attack may step a little outside.
+        return bool(fits)
+    warnings.warn(
+        f"This model was trained on pixels in [0, 1], but `x` runs from {low:.4g} to {high:.4g}. "
+        "Its classes and radii mean little for such input. Divide pixels in 0 to 255 by 255.",
+        stacklevel=4,
+    )
+    return False
+
+
 class _SizedCertifier:
     """The logits model and its bounds for samples of one shape."""
 
-    def __init__(self, model: keras.Model, shape: Shape):
-        self.model = head.logits_model(model, shape)
-        self.classes = max(self.model.outputs[0].shape[-1], 2)
-        self.walk = Walk(self.model)
-        (self.bound,) = self.walk.gains(self.model.outputs)
-        self._error = output_error(self.walk)
-        self._vectors = head.class_vectors(self.walk.calls[-1])
-        self._body_bound = self.walk.gains(self.walk.calls[-1].inputs)[0]
-        self._predict = predictor(self.model)
+    def __init__(self, model: keras.Model, worst_case: bool):
+        self.model = model
+        self.classes = max(model.outputs[0].shape[-1], 2)
+        self.walk = Walk(model)
+        self.bound = self.walk.bound
+        self._allowance, self._checked = Allowance(self.walk, worst_case), False
+        self._vectors, body = head.class_vectors(self.walk.calls[-1]), self.walk.calls[-1].inputs
+        run = self.walk.runs.get(id(model.outputs[0]))
+        if run and run.operator.kernel.ndim == 2:  # Linear layers in a row are one head.
+            self._vectors, body = run.operator.kernel.T, run.step.sources
+        self._body_bound = self.walk.gains(body)[0]
+        self._predict = predictor(model)
 
     def run(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """Return the predictions, their radii, and the largest allowance for rounding."""
         logits = self._logits(inputs)
-        constant, slope = self._error
+        slope = self._allowance.slope
         # A margin is the difference of two logits, rounded at x and again at the changed x.
-        errors = 2 * math.sqrt(2) * (constant + slope * sample_norms(inputs).ravel())
+        errors = 2 * math.sqrt(2) * self._allowance(inputs)
         if logits.shape[1] == 1:
             predicted, margins = (logits[:, 0] > 0).astype("int64"), np.abs(logits)
             rates: Any = self.bound
@@ -132,4 +175,8 @@ class _SizedCertifier:
         cast = inputs.astype(dtype, copy=False)
         if "float" not in dtype and not np.array_equal(cast, inputs):
             raise ValueError(f"The model takes {dtype}, but `x` holds values that are not {dtype}.")
-        return self._predict(cast)
+        logits = self._predict(cast)
+        if not self._checked:
+            self._allowance.check(cast[:SAMPLES], logits[:SAMPLES])
+            self._checked = True
+        return logits

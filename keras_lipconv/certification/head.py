@@ -1,69 +1,181 @@
 """A classifier's logits, and the linear layer that gives them."""
 
+import math
 from typing import Any
 
 import keras
 import numpy as np
+from keras import activations, layers
 
-from keras_lipconv import graph
-from keras_lipconv.aliases import Shape
-from keras_lipconv.inference import to_inference_model
-from keras_lipconv.layers import DataInfo
+from keras_lipconv import arguments, graph
+from keras_lipconv import layers as own
+from keras_lipconv.aliases import Shape, Tensor
+from keras_lipconv.certification import linear
+from keras_lipconv.certification.registry import is_users
+from keras_lipconv.certification.shape_rules import ONLY_SELECT, RESAMPLING
+from keras_lipconv.inference import freeze
+from keras_lipconv.layers import traced_op
 from keras_lipconv.ops.tensors import to_float64
+from keras_lipconv.transforms.copying import Copy
 
-_SOFTMAXES = (keras.activations.softmax, keras.activations.log_softmax)
-_PASS_THROUGH = (keras.layers.Identity, keras.layers.Dropout, DataInfo)
+_SOFTMAXES = (activations.softmax, activations.log_softmax)
+# Rising functions of one logit that are decided where it is 0, with their ranges and inverses.
+_SQUASHES = {
+    activations.sigmoid: (0, 1, lambda p: math.log(p / (1 - p))),
+    activations.tanh: (-1, 1, math.atanh),
+    activations.softsign: (-1, 1, lambda p: p / (1 - abs(p))),
+}
+_RESHAPES = (*linear.IDENTITIES, layers.Flatten, layers.Reshape, layers.Permute)
+_RESHAPING_OPS = ("squeeze", "expand_dims", "transpose", "swapaxes", "moveaxis", "cast")
+# Layers with weights, whose output can be anything; and what keeps a logit a logit.
+_AFFINE = (
+    *(layers.Dense, layers.EinsumDense, layers.BatchNormalization, own.SOCConv2D, *linear.BANDED),
+    *(*linear.CONVS, *linear.DEPTHWISE, *linear.SEPARABLE, *linear.TRANSPOSED, *linear.FACTORED),
+)
+_KEEP_LOGITS = (
+    *(*_RESHAPES, *ONLY_SELECT, *RESAMPLING, layers.Activation, layers.Rescaling),
+    *(layers.Normalization, layers.Add, layers.Subtract, layers.Average, own.ConvexResidual),
+    *(own.BatchCentering, own.SpaceToDepth),
+)
+_KEEPING_OPS = (
+    *(*traced_op.MOVES, "stack", "cast", "negative", "sum", "mean", "max", "min", "einsum"),
+    *("add", "subtract", "multiply", "divide"),
+)
 
 
-def logits_model(model: keras.Model, input_shape: Shape | None = None) -> keras.Model:
-    """Return the inference model of a classifier, without a final softmax or sigmoid."""
-    model = to_inference_model(model, input_shape)
-    if len(model.inputs) != 1 or len(model.outputs) != 1 or len(model.outputs[0].shape) != 2:
+def logits_model(
+    model: keras.Model,
+    input_shape: Shape | None = None,
+    *,
+    threshold: float | None = None,
+    x: Any = None,
+    strict: bool = False,
+) -> keras.Model:
+    """Return a classifier's inference model, with an output of shape (batch, logits).
+
+    A final softmax or sigmoid is taken away. A single logit is positive for class 1.
+    """
+    model = freeze(model, input_shape, x, strict=strict)
+    if len(model.inputs) != 1 or len(model.outputs) != 1 or len(model.outputs[0].shape) > 2:
         raise ValueError(
             "A classifier must have one input, and one output of shape (batch, classes). "
             f"Received: input_shape={model.input_shape}, output_shape={model.output_shape}"
         )
-    calls = graph.calls(model)
-    while calls and _does_nothing(calls[-1]):
-        calls.pop()
-    if not calls:
-        return model
-    last, output = calls[-1].operation, calls[-1].outputs[0]
-    squash = _squash_of(last)
-    if squash in _SOFTMAXES and output.shape[-1] == 1:
-        raise ValueError(f"Layer {last.name!r} takes a softmax of one value, which is constant.")
-    if squash is not None and type(last) is not keras.layers.Dense:
-        output = calls[-1].inputs[0]
-    elif squash is not None:
-        if sum(call.operation is last for call in calls) > 1:
-            raise ValueError(f"The output layer {last.name!r} is also used inside the model.")
-        last.activation = keras.activations.linear  # Our own copy, not the user's layer.
-    source = model.inputs[0]
+    (source,), (output,) = model.inputs, model.outputs
+    makers = {id(tensor): call for call in graph.calls(model) for tensor in call.outputs}
+    count = math.prod(output.shape[1:])
+    if threshold is not None and (count != 1 or not math.isfinite(threshold)):
+        raise arguments.invalid(
+            "threshold", "a finite number, for a model of one output", threshold
+        )
+    after: list[graph.Call] = []
+    while (last := makers.get(id(output))) and _only_reshapes(last.operation):
+        after, output = [last, *after], last.inputs[0]
+    squash = _squash_of(last, count) if last else None
+    if last and squash:
+        uses = sum(call.operation is last.operation for call in makers.values())
+        output = _without_squash(last, shared=uses > 1)
+        if threshold is not None:
+            low, high, inverse = _SQUASHES[squash]
+            if not low < threshold < high:
+                raise arguments.invalid("threshold", f"between {low} and {high}", threshold)
+            threshold = inverse(threshold)
+    elif count == 1 and threshold is None and (layer := last_activation(model)):
+        raise ValueError(
+            f"The model has one output, which comes from {layer.name!r} "
+            f"({type(layer).__name__}) and need not be a logit. Pass `threshold`: the output "
+            "above which the class is 1, such as 0.5 for a probability or 0 for a logit."
+        )
+    # What only passes values on at the very end is left out, so that a linear head comes last.
+    shape = tuple(output.shape)
+    for call in after if len(shape) != 2 else ():
+        output = call.operation(output)
+    options = {"dtype": output.dtype if "float" in output.dtype else "float32"}
+    if len(output.shape) == 1:
+        output = layers.Reshape((1,), **options)(output)
+    if threshold:
+        output = layers.Rescaling(1.0, -threshold, name=f"{model.name}_threshold", **options)(
+            output
+        )
     return keras.Model(
-        source, keras.layers.Identity(dtype=source.dtype)(source) if output is source else output
+        source, layers.Identity(**options)(source) if output is source else output, name=model.name
     )
 
 
-def _does_nothing(call: graph.Call) -> bool:
-    layer = call.operation
-    linear = type(layer) is keras.layers.Activation and layer.activation is keras.activations.linear
-    return (linear or type(layer) in _PASS_THROUGH) and not call.kwargs.get("training")
+def _is_linear(layer: Any) -> bool:
+    activation = getattr(layer, "activation", activations.linear)
+    return activation is activations.linear and not is_users(type(layer))
 
 
-def _squash_of(layer: Any) -> Any:
-    if type(layer) is keras.layers.Softmax and np.ravel(layer.axis).tolist() in ([-1], [1]):
-        return keras.activations.softmax
-    if type(layer) not in (keras.layers.Dense, keras.layers.Activation) or layer.quantization_mode:
+def _only_reshapes(layer: Any) -> bool:
+    if type(layer) is own.TracedOp:
+        return layer.function in _RESHAPING_OPS
+    return type(layer) in (*_RESHAPES, layers.Activation) and _is_linear(layer)
+
+
+def _squash_of(call: graph.Call, count: int) -> Any:
+    """Return the function that ends this call, if the values before it rank the classes alike."""
+    layer, shape = call.operation, call.outputs[0].shape
+    if type(layer) is layers.Softmax:
+        squash, axes = activations.softmax, np.ravel(layer.axis)
+    elif type(layer) in (*_AFFINE, layers.Activation) and not layer.quantization_mode:
+        squash, axes = getattr(layer, "activation", None), np.array([-1])
+    else:
         return None
-    return (
-        layer.activation if layer.activation in (*_SOFTMAXES, keras.activations.sigmoid) else None
-    )
+    if squash in _SOFTMAXES and count == 1:
+        raise ValueError(f"Layer {layer.name!r} takes a softmax of one value, which is constant.")
+    if squash in _SOFTMAXES:
+        whole = all(axes % len(shape)) and math.prod(shape[axis] for axis in axes) == count
+        return squash if whole else None
+    return squash if squash is activations.sigmoid or (squash in _SQUASHES and count == 1) else None
+
+
+def _without_squash(call: graph.Call, shared: bool) -> Tensor:
+    layer = call.operation
+    if type(layer) in (layers.Softmax, layers.Activation):
+        return call.inputs[0]
+    # A copy, since the layer may also be used earlier in the model.
+    twin = Copy(layer.dtype, {id(layer.activation): activations.linear}).layer(layer, layer.name)
+    twin.name += "_logits" if shared else ""
+    return twin(*call.args, **call.kwargs)
+
+
+def last_activation(model: keras.Model) -> keras.Layer | None:
+    """Return a layer that keeps an inference model's output from being a logit, if there is one.
+
+    A logit comes from affine layers, or the input, through linear steps and pooling alone.
+    """
+    found = _open_paths(model)
+    return found if isinstance(found, keras.Layer) else None
+
+
+def _open_paths(model: keras.Model) -> keras.Layer | bool:
+    """Return that layer, or else whether a path back reaches the input before an affine layer."""
+    reached = set(map(id, model.outputs))
+    for call in reversed(graph.calls(model)):
+        layer, kind = call.operation, type(call.operation)
+        if reached.isdisjoint(map(id, call.outputs)):
+            continue
+        if kind is layers.TimeDistributed and graph.is_graph(layer.layer):
+            goes_on = _open_paths(layer.layer)
+        elif kind is own.TracedOp:
+            goes_on = layer.function in _KEEPING_OPS or layer
+        elif not _is_linear(layer):
+            goes_on = layer
+        else:
+            keeps = kind in _KEEP_LOGITS or (graph.is_stock(kind) and "Pooling" in kind.__name__)
+            goes_on = kind not in _AFFINE and (keeps or layer)
+        if isinstance(goes_on, keras.Layer):
+            return goes_on
+        if goes_on:
+            reached.update(map(id, call.inputs))
+    return not reached.isdisjoint(map(id, model.inputs))
 
 
 def class_vectors(call: graph.Call) -> np.ndarray | None:
     """Return the (classes, features) weights if this call is a linear head."""
     layer = call.operation
-    if type(layer) is keras.layers.Dense and layer.activation is keras.activations.linear:
+    if type(layer) is layers.Dense and layer.activation is activations.linear:
         return to_float64(layer.kernel).T
     return None
 

@@ -23,7 +23,7 @@ def lipschitz_lower_bound(
         >>> round(lipschitz_lower_bound(model, np.ones((1, 3))), 4)
         2.0
     """
-    model = to_inference_model(model, np.shape(x)[1:])
+    model = to_inference_model(model, np.shape(x)[1:], x=x)
     x = np.asarray(x, model.inputs[0].dtype)
 
     def along(x: Tensor, direction: Tensor) -> Tensor:

@@ -8,8 +8,10 @@ from typing import Any, TypeAlias
 import keras
 import numpy as np
 
-from keras_lipconv import arguments, graph
-from keras_lipconv.inference import is_own
+from keras_lipconv import arguments
+from keras_lipconv.errors import NoBoundError as NoBoundError
+from keras_lipconv.errors import refuse as refuse
+from keras_lipconv.transforms.freezing import KEPT_WHOLE, is_own
 
 Rule: TypeAlias = Callable[..., Any]
 # One number bounds the layer as a function of all its inputs together; a tuple, of each alone.
@@ -18,25 +20,12 @@ Bound: TypeAlias = float | tuple[float, ...]
 _RULES: dict[type, Rule] = {}
 
 
-class NoBoundError(ValueError):
-    """The model holds something for which no Lipschitz bound is known.
-
-    Example:
-        >>> from keras_lipconv import lipschitz_bound
-        >>> model = keras.Sequential([keras.Input((2,)), keras.layers.Lambda(abs, name="f")])
-        >>> try:
-        ...     lipschitz_bound(model)
-        ... except NoBoundError as error:
-        ...     print(str(error).partition(":")[0])
-        No Lipschitz bound for 'f' (Lambda)
-    """
-
-
 def register_bound(layer_class: type, rule: Rule) -> None:
     """Give `lipschitz_bound` and `certify` a bound for your own layer.
 
-    Your certificates are only as true as this rule. It covers exactly this class: a subclass
-    may compute something else, and needs its own.
+    A layer whose ops all have rules needs none. With one, it is copied whole and not traced, and
+    your certificates are only as true as the rule. It covers exactly this class: a subclass may
+    compute something else.
 
     Args:
         layer_class: A subclass of `keras.Layer`.
@@ -57,6 +46,7 @@ def register_bound(layer_class: type, rule: Rule) -> None:
         raise arguments.invalid("layer_class", "a class from outside this library", layer_class)
     if not callable(rule):
         raise arguments.invalid("rule", "a function of (layer, input_shape)", rule)
+    KEPT_WHOLE.add(layer_class)
     try:
         inspect.signature(rule).bind(None, None)
         _RULES[layer_class] = rule
@@ -74,26 +64,15 @@ def rule_for(*layer_classes: type) -> Callable[[Rule], Rule]:
     return decorate
 
 
-def refuse(layer: Any, reason: str) -> NoBoundError:
-    """Return the error that names a layer and says why it has no bound."""
-    return NoBoundError(f"No Lipschitz bound for {layer.name!r} ({type(layer).__name__}): {reason}")
+def is_users(layer_class: type) -> bool:
+    """Whether this class's rule came from `register_bound`."""
+    return layer_class in KEPT_WHOLE
 
 
 def require_rule(layer: Any) -> Rule:
     """Return the rule of a layer's exact class, or refuse the layer."""
-    if not isinstance(layer, keras.Layer):
-        raise refuse(
-            layer,
-            "it is a bare op. Use a layer (`keras.layers.Add` for `+`, say), or wrap the op in "
-            "your own layer and call `keras_lipconv.register_bound`.",
-        )
-    if type(layer) not in _RULES:
-        parent = next((base for base in type(layer).__mro__ if base in _RULES), None)
-        inherits = parent is not None and not graph.is_stock(type(layer))
-        hint = " (a subclass does not inherit one)" if inherits else ""
-        raise refuse(
-            layer, f"its class has no rule{hint}. Add one with `keras_lipconv.register_bound`."
-        )
+    if not isinstance(layer, keras.Layer) or type(layer) not in _RULES:
+        raise refuse(layer, "its class has no rule. Add one with `keras_lipconv.register_bound`.")
     if layer.quantization_mode is not None:
         raise refuse(layer, "it is quantised, and rounding is not Lipschitz.")
     return _RULES[type(layer)]

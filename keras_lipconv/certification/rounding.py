@@ -1,32 +1,142 @@
 """The allowance for floating-point rounding in a model's outputs.
 
-Each layer is charged one machine epsilon of the norm of its input and one of its output, and
-the layers after it stretch that error by their bounds. A tensor's norm is at most its norm at
-input 0 plus its gain times the input's norm, so the allowance is linear in the latter.
+Each layer's own error grows with the norm of its input, and the layers after it stretch that error
+by their bounds. A tensor's norm is at most its norm at a fixed input c plus its gain times
+|x - c|, so the allowance is linear in that distance.
 """
 
+import functools
+import math
+from typing import Any
+
+import keras
 import ml_dtypes
 import numpy as np
 from keras import ops, tree
 
+from keras_lipconv import graph
+from keras_lipconv.certification import rounding_rules
+from keras_lipconv.certification.registry import is_users, refuse
+from keras_lipconv.certification.shape_rules import RESAMPLING
 from keras_lipconv.certification.walk import Walk, combine
-from keras_lipconv.ops.tensors import to_float64
+from keras_lipconv.inference import in_float64
+from keras_lipconv.ops.gradients import sample_norms
+from keras_lipconv.ops.tensors import dtype_of, to_float64
+
+# Constant inputs, of which each sample takes the nearest: zero, and grey in either pixel range.
+_CENTERS = (0.0, 0.5, 127.5)
+# Covers values that are flushed to zero, and squares that are.
+_UNDERFLOW = 1e-18
 
 
-def output_error(walk: Walk) -> tuple[float, float]:
+class Allowance:
+    """The most by which rounding moves the output of a model with one input, in the L2 norm.
+
+    Attributes:
+        centers: The values of the constant inputs c.
+        constants: For each c, the a of a + slope * |x - c|.
+        slope: How fast the allowance grows.
+    """
+
+    def __init__(self, walk: Walk, worst_case: bool = False):
+        self._walk, self._worst_case = walk, worst_case
+        (source,) = walk.model.inputs
+        self.centers = np.array(_CENTERS).astype(source.dtype)
+        with np.errstate(over="ignore", invalid="ignore"):
+            total = np.nan_to_num(self._propagate(source), nan=np.inf, posinf=np.inf)
+        self.constants, self.slope = total[:-1], float(total[-1])
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        """Return the allowance at each sample."""
+        flat = x.reshape(len(x), -1).astype("float64")
+        squares, sums = np.einsum("ij,ij->i", flat, flat), flat.sum(1)
+        centers = self.centers.astype("float64")[:, None]
+        sizes = squares + centers**2 * flat.shape[1]
+        # The extra part of `sizes` outweighs the cancellation for a sample close to a centre.
+        distances = np.sqrt(sizes * (1 + 1e-9) - 2 * centers * sums)
+        with np.errstate(invalid="ignore"):
+            return np.fmin.reduce(self.constants[:, None] + self.slope * distances, initial=np.inf)
+
+    def _propagate(self, source: Any) -> np.ndarray:
+        """Return the allowance as one number per centre, then the slope, like all arrays here."""
+        walk = self._walk
+        values = self._values_at_centers(source)
+
+        def norm(x: Any) -> np.ndarray:
+            return np.r_[sample_norms(to_float64(values[id(x)])).ravel(), walk.gains([x])]
+
+        # The user's x may itself have to be rounded to the input's dtype.
+        errors = {id(source): _unit(source.dtype) * norm(source)}
+        added, own = [errors[id(source)]], {}
+        for call, bound, step in zip(walk.calls, walk.bounds, walk.steps, strict=True):
+            # A norm at c was itself computed with an error.
+            incoming = sum(norm(x) + 2 * errors[id(x)] for x in call.inputs)
+            own[id(call)] = self._own_error(call, bound, incoming, values)
+            added.append(own[id(call)] + sum(gain * own[id(c)] for c, gain in step.absorbed))
+            carried = np.array([errors[id(x)] for x in step.sources]).T
+            error = added[-1] + [combine(step.bound, column) for column in carried]
+            errors.update(dict.fromkeys(map(id, call.outputs), error))
+        (output,) = walk.model.outputs
+        reach = walk.sensitivities([output])
+        sites = [[source], *(call.outputs for call in walk.calls)]
+        stretched = (sum(reach.get(id(x), 0.0) for x in site) for site in sites)
+        return np.fmin(errors[id(output)], sum(map(np.multiply, stretched, added)))
+
+    def _values_at_centers(self, source: Any) -> dict[int, Any]:
+        batch = self.centers.reshape(-1, *[1] * (len(source.shape) - 1))
+        batch = np.broadcast_to(batch, (len(batch), *source.shape[1:])).copy()
+        values = {id(source): ops.convert_to_tensor(batch, source.dtype)}
+
+        def apply(call: graph.Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            outputs = call.operation(*args, **kwargs)
+            values.update(zip(map(id, call.outputs), tree.flatten(outputs), strict=True))
+            return outputs
+
+        graph.Graph.of(self._walk.model).run([values[id(source)]], apply)
+        return values
+
+    def _own_error(
+        self, call: graph.Call, bound: Any, incoming: np.ndarray, values: dict[int, Any]
+    ) -> np.ndarray:
+        layer, shape = call.operation, tuple(call.inputs[0].shape)
+        size = sum(math.prod(values[id(x)].shape[1:]) for x in call.outputs)
+        largest, dtype = float(np.max(bound)), dtype_of(values[id(call.outputs[0])])
+        if type(layer) is keras.layers.TimeDistributed and not is_users(type(layer)):
+            constant, slope = output_error(Walk(layer.layer), self._worst_case)
+            constant *= math.sqrt(shape[1])
+        else:
+            site = rounding_rules.Site(
+                layer, shape, len(call.inputs), size, largest, self._worst_case
+            )
+            unit = _unit("float32" if type(layer) in RESAMPLING else dtype)
+            slope, constant = (unit * units for units in rounding_rules.cost(site))
+        if dtype == "float32" and any(dtype_of(values[id(x)]) == "float64" for x in call.inputs):
+            slope += rounding_rules.FLOAT32_UNIT * largest
+        constant += _UNDERFLOW * (1 + largest) * math.sqrt(size + math.prod(shape[1:]))
+        return slope * incoming + np.r_[[constant] * len(self.centers), 0.0]
+
+    def check(self, x: np.ndarray, outputs: np.ndarray) -> None:
+        """Raise if `outputs`, computed at `x`, are further from a float64 pass than is allowed."""
+        if keras.backend.backend() != "tensorflow":  # Keras has float64 nowhere else.
+            return
+        model = self._walk.model
+        if any(is_users(type(layer)) for layer in graph.all_layers(model)):
+            return  # Their code may hold float32 of its own.
+        errors = sample_norms(outputs - to_float64(in_float64(model)(x))).ravel()
+        if (excess := errors / self(x)).max() > 1:
+            raise refuse(
+                model,
+                f"against a float64 pass, it errs by {excess.max():.3g} times the allowance for "
+                "rounding. Pass `rounding='worst_case'`.",
+            )
+
+
+@functools.cache
+def _unit(dtype: str) -> float:
+    return float(ml_dtypes.finfo(dtype).eps) / 2 if "float" in dtype else 0.0
+
+
+def output_error(walk: Walk, worst_case: bool = False) -> tuple[float, float]:
     """Return (a, b): the L2 error allowed in the model's output at input x is a + b * |x|."""
-    (source,) = walk.model.inputs
-    at_zero = {id(source): ops.zeros((1, *source.shape[1:]), source.dtype)}
-    norms = {id(source): np.array([0.0, 1.0])}
-    errors = {id(source): np.zeros(2)}
-    for call, bound in zip(walk.calls, walk.bounds, strict=True):
-        epsilon = float(ml_dtypes.finfo(call.operation.compute_dtype).eps)
-        incoming = np.array([errors[id(x)] + epsilon * norms[id(x)] for x in call.inputs])
-        carried = np.array([combine(bound, column) for column in incoming.T])
-        values = call.operation(*tree.map_structure(lambda x: at_zero[id(x)], call.args))
-        for tensor, value in zip(call.outputs, tree.flatten(values), strict=True):
-            at_zero[id(tensor)] = value
-            norms[id(tensor)] = np.array([np.linalg.norm(to_float64(value)), *walk.gains([tensor])])
-            errors[id(tensor)] = carried + epsilon * norms[id(tensor)]
-    constant, slope = errors[id(walk.model.outputs[0])]
-    return float(constant), float(slope)
+    allowance = Allowance(walk, worst_case)
+    return float(allowance.constants[0]), allowance.slope

@@ -8,11 +8,20 @@ import numpy as np
 
 from keras_lipconv import arguments
 from keras_lipconv.aliases import Shape
+from keras_lipconv.inference import has_graph
 
 Batch = tuple[np.ndarray, np.ndarray | None]
 
 
-def batches(x: Any, y: Any, sample_shape: Shape, batch_size: int) -> Iterator[Batch]:
+def sample_shape_of(model: keras.Model) -> Shape | None:
+    """Return the shape of one sample, with `None` for each size, or for all, that is left open."""
+    if has_graph(model):
+        return tuple(model.inputs[0].shape[1:])
+    first = (model.get_build_config() or {}).get("input_shape")
+    return (None,) * (len(first) - 1) if first and not keras.tree.is_nested(first[0]) else None
+
+
+def batches(x: Any, y: Any, sample_shape: Shape | None, batch_size: int) -> Iterator[Batch]:
     """Yield (inputs, labels) batches, holding one at a time.
 
     `x` is an array, or a `tf.data.Dataset`, `PyDataset` or iterator of inputs or of
@@ -22,10 +31,11 @@ def batches(x: Any, y: Any, sample_shape: Shape, batch_size: int) -> Iterator[Ba
     is_array = hasattr(x, "shape") or isinstance(x, list | tuple)
     if y is not None and not is_array:
         raise ValueError("`y` must be left out when `x` is a data set, which holds the labels.")
-    count = 0
-    for inputs, labels in [(x, y)] if is_array else _elements(x, len(sample_shape), batch_size):
+    count, rank = 0, -1 if sample_shape is None else len(sample_shape)
+    for inputs, labels in [(x, y)] if is_array else _elements(x, rank, batch_size):
         inputs = inputs if hasattr(inputs, "shape") else np.asarray(inputs)
-        _check_shape(tuple(inputs.shape), sample_shape)
+        if sample_shape is not None:
+            _check_shape(tuple(inputs.shape), sample_shape)
         labels = None if labels is None else _to_numpy(labels)
         if labels is not None and labels.shape[:1] != inputs.shape[:1]:
             raise ValueError(
@@ -48,9 +58,11 @@ def batches(x: Any, y: Any, sample_shape: Shape, batch_size: int) -> Iterator[Ba
 
 
 def class_indices(labels: np.ndarray, classes: int) -> np.ndarray:
-    """Return integer or one-hot labels as checked class indices."""
+    """Return integer or one-hot labels, in which -1 may stand for 0, as checked class indices."""
     if labels.dtype.kind not in "biuf":
         raise ValueError(f"Labels must be integers or one-hot rows. Received: dtype={labels.dtype}")
+    if (classes == 2 or labels.shape[1:] == (classes,)) and np.isin(labels, (-1, 1)).all():
+        labels = (labels > 0).astype("int64")
     if labels.shape[1:] == (classes,):
         if not (np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all()):
             raise ValueError("Each row of one-hot labels must hold one 1, and else 0.")

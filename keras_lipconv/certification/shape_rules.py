@@ -7,29 +7,37 @@ import numpy as np
 from keras import layers, ops
 
 from keras_lipconv.aliases import Shape
+from keras_lipconv.certification.linear import IDENTITIES
 from keras_lipconv.certification.norms import SLACK, spectral_norm
 from keras_lipconv.certification.registry import refuse, rule_for
 from keras_lipconv.certification.stock_rules import require_sample_axes, spatial_sizes
 from keras_lipconv.ops.padding import same_padding
 from keras_lipconv.ops.tensors import to_float64
 
-_NEEDS_SIZE = "it needs a known input size. Pass `input_shape`."
+NEEDS_SIZE = "it needs a known input size. Pass `input_shape`."
 
 
 def _in_all_ranks(pattern: str) -> list[type]:
     return [getattr(layers, pattern.format(rank)) for rank in (1, 2, 3)]
 
 
-@rule_for(
-    *(layers.Identity, layers.Flatten, layers.Reshape, layers.Permute),
+_RESHAPING = (
+    *(layers.Flatten, layers.Reshape, layers.Permute),
     *_in_all_ranks("ZeroPadding{}D"),
     *_in_all_ranks("Cropping{}D"),
     *_in_all_ranks("GlobalMaxPooling{}D"),
-    # These do nothing at inference.
-    *(layers.Dropout, layers.AlphaDropout, layers.GaussianDropout, layers.GaussianNoise),
-    *_in_all_ranks("SpatialDropout{}D"),
-    layers.ActivityRegularization,
 )
+# Each output of these is one of their inputs or zero, so they round nothing.
+ONLY_SELECT = (
+    *(*_RESHAPING, layers.RepeatVector, layers.UpSampling1D, layers.UpSampling3D),
+    *(layers.Concatenate, layers.Maximum, layers.Minimum),
+    *_in_all_ranks("MaxPooling{}D"),
+    *_in_all_ranks("AdaptiveMaxPooling{}D"),
+)
+RESAMPLING = (layers.Resizing, layers.UpSampling2D, layers.CenterCrop)
+
+
+@rule_for(*_RESHAPING, *IDENTITIES)
 def _moves_or_drops_values(layer: Any, input_shape: Shape) -> float:
     return 1.0
 
@@ -88,7 +96,7 @@ def _upsampling(layer: Any, input_shape: Shape) -> float:
 @rule_for(layers.Resizing)
 def _resizing(layer: Any, input_shape: Shape) -> float:
     if layer.crop_to_aspect_ratio or layer.pad_to_aspect_ratio:
-        raise refuse(layer, "no rule covers cropping or padding to the aspect ratio.")
+        return _separable_map(layer, input_shape)
     sizes = spatial_sizes(layer, input_shape)
     return _resize_norm(layer, sizes, (layer.height, layer.width), layer.antialias)
 
@@ -96,7 +104,7 @@ def _resizing(layer: Any, input_shape: Shape) -> float:
 def _resize_norm(layer: Any, sizes: Shape, targets: Any, antialias: bool) -> float:
     """Resizing acts on each axis alone, so read each axis's matrix off the backend."""
     if None in sizes:
-        raise refuse(layer, _NEEDS_SIZE)
+        raise refuse(layer, NEEDS_SIZE)
     bound = 1 + 1e-5  # The matrices were worked out in float32.
     for size, target in zip(sizes, targets, strict=True):
         impulses = np.eye(size, dtype="float32").reshape(size, size, 1, 1)
@@ -107,12 +115,57 @@ def _resize_norm(layer: Any, sizes: Shape, targets: Any, antialias: bool) -> flo
     return bound
 
 
+@rule_for(layers.CenterCrop)
+def _center_crop(layer: Any, input_shape: Shape) -> float:
+    height, width = spatial_sizes(layer, input_shape)
+    crops = (height or 0) >= layer.height and (width or 0) >= layer.width
+    return 1.0 if crops else _separable_map(layer, input_shape)  # It enlarges a smaller image.
+
+
+@rule_for(*_in_all_ranks("AdaptiveAveragePooling{}D"))
+def _separable_map(layer: Any, input_shape: Shape) -> float:
+    matrices = _axis_matrices(layer, input_shape)
+    return math.prod(map(spectral_norm, matrices)) * (1 + 1e-5)  # They were read in float32.
+
+
+@rule_for(*_in_all_ranks("AdaptiveMaxPooling{}D"))
+def _adaptive_max_pooling(layer: Any, input_shape: Shape) -> float:
+    # A row counts the windows that one position is in.
+    return math.sqrt(math.prod(m.sum(1).max() for m in _axis_matrices(layer, input_shape))) * SLACK
+
+
+def _axis_matrices(layer: Any, input_shape: Shape) -> list[np.ndarray]:
+    """Read the matrix of each axis off a layer that acts on each alone, and keeps constants."""
+    sizes = spatial_sizes(layer, input_shape)
+    if None in sizes:
+        raise refuse(layer, NEEDS_SIZE)
+    channels = 1 if layer.data_format == "channels_first" else -1
+
+    def respond(images: np.ndarray) -> np.ndarray:
+        images = np.broadcast_to(images, (len(images), *sizes)).astype(layer.compute_dtype)
+        return to_float64(layer(np.expand_dims(images, channels))).squeeze(channels)
+
+    blank, full = respond(np.arange(2).reshape(2, *[1] * len(sizes)))
+    inside = np.unravel_index(np.argmax(full - blank), blank.shape)  # Not in any padding.
+    matrices = []
+    for axis, size in enumerate(sizes):
+        lines = np.eye(size).reshape(size, *(size if a == axis else 1 for a in range(len(sizes))))
+        along = (slice(None), *inside[:axis], slice(None), *inside[axis + 1 :])
+        parts = np.array_split(lines, min(size, math.ceil(size * math.prod(sizes) / 2**24)))
+        matrices.append(np.concatenate([(respond(part) - blank)[along] for part in parts]))
+    # Each matrix holds the other axes' gains at `inside`, which are 1 but for rounding.
+    matrices[0] /= (full - blank)[inside] ** (len(sizes) - 1)
+    return matrices
+
+
 def broadcast_gains(layer: Any, input_shapes: list[Shape]) -> list[float]:
     """Return the factor by which broadcasting to the output's shape stretches each input."""
     if any(None in shape[1:] for shape in input_shapes):
         # An unknown size may turn out to be 1, and be copied any number of times.
-        raise refuse(layer, _NEEDS_SIZE)
-    size = math.prod(layer.compute_output_shape(input_shapes)[1:])
+        raise refuse(layer, NEEDS_SIZE)
+    rank = max(map(len, input_shapes))
+    samples = [(1,) * (rank - len(shape)) + tuple(shape[1:]) for shape in input_shapes]
+    size = math.prod(np.broadcast_shapes(*samples))
     copies = [size / math.prod(shape[1:]) for shape in input_shapes]
     return [math.sqrt(count) * SLACK if count > 1 else 1.0 for count in copies]
 

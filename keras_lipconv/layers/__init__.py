@@ -22,6 +22,7 @@ from keras_lipconv.layers.soc_conv2d import SOCConv2D
 from keras_lipconv.layers.space_to_depth import SpaceToDepth
 from keras_lipconv.layers.symmetric_conv2d import SymmetricConv2D
 from keras_lipconv.layers.symmetric_dense import SymmetricDense
+from keras_lipconv.layers.traced_op import TracedOp
 from keras_lipconv.layers.unit_row_dense import UnitRowDense
 
 __all__ = [
@@ -47,5 +48,6 @@ __all__ = [
     "SpaceToDepth",
     "SymmetricConv2D",
     "SymmetricDense",
+    "TracedOp",
     "UnitRowDense",
 ]

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_lipconv import arguments
 from keras_lipconv.aliases import Config, Shape, Tensor
 from keras_lipconv.formats import FORMAT, check_format
 from keras_lipconv.layers.structure import with_kernel_penalty
@@ -34,6 +35,9 @@ class VersionedLayer(keras.layers.Layer):
 class AffineLayer(VersionedLayer):
     """A linear map of the channels, then a bias and an activation."""
 
+    # The weight that the kernel is computed from.
+    _SOURCE = "proxy"
+
     def __init__(
         self,
         *,
@@ -44,8 +48,14 @@ class AffineLayer(VersionedLayer):
         bias_constraint: Any = None,
         **kwargs: Any,
     ):
+        for option in _WEIGHT_OPTIONS:
+            if f"kernel_{option}" in kwargs:
+                raise ValueError(
+                    f"{type(self).__name__} computes its kernel from the weight `{self._SOURCE}`, "
+                    f"so it takes `{self._SOURCE}_{option}` in place of `kernel_{option}`."
+                )
         super().__init__(**kwargs)
-        self.activation = keras.activations.get(activation)
+        self.activation = keras.activations.get(arguments.activation(activation))
         self.use_bias = bool(use_bias)
         self.bias = None
         self._weight_names: tuple[str, ...] = ()
@@ -101,7 +111,7 @@ class AffineLayer(VersionedLayer):
 
     def _frozen(self, layer_class: type, weights: list[Tensor], **options: Any) -> Any:
         """Return an unbuilt fixed twin of this layer, and the weights to give it."""
-        layer = layer_class(activation=self.activation, use_bias=self.use_bias, **options)
+        layer = layer_class(**{"activation": self.activation, "use_bias": self.use_bias, **options})
         return layer, [*weights, *([self.bias] if self.use_bias else [])]
 
     def get_config(self) -> Config:

@@ -4,12 +4,19 @@ from typing import Any
 
 from keras import ops
 
+from keras_lipconv import arguments
 from keras_lipconv.aliases import Config, Shape, Tensor
 from keras_lipconv.layers.base import VersionedLayer
 
 
 class ChannelwiseLayer(VersionedLayer):
     """A layer that works along `axis` and keeps the shape."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        # Given the class as its `activation`, a stock layer calls it on a tensor.
+        if args and len(getattr(args[0], "shape", ())):
+            arguments.activation(cls)
+        return super().__new__(cls, *args, **kwargs)
 
     def __init__(self, axis: int = -1, **kwargs: Any):
         super().__init__(**kwargs)

@@ -17,6 +17,8 @@ from keras_lipconv.ops.factored import factored_conv, factoring_pays
 class BaseFactoredConv2D(BaseConv2D):
     """A convolution with taps L_i R_i'. Subclasses create `factors` and read L and R from it."""
 
+    _SOURCE = "factors"
+
     def __init__(
         self,
         filters: int | None,
@@ -35,12 +37,6 @@ class BaseFactoredConv2D(BaseConv2D):
         kernel_regularizer: Any = None,
         **kwargs: Any,
     ):
-        for name in ("kernel_initializer", "kernel_constraint"):
-            if name in kwargs:
-                raise ValueError(
-                    f"{type(self).__name__} computes its kernel from the weight `factors`, so it "
-                    f"takes `{name.replace('kernel', 'factors')}` in place of `{name}`."
-                )
         super().__init__(
             filters,
             kernel_size,

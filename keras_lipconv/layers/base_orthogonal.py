@@ -92,6 +92,7 @@ class BaseOrthogonalConv2D(BaseConv2D):
         steps: list[Any] = []
         if self.strides != (1, 1):
             named = {**options, "name": f"{options['name']}_space_to_depth"}
+            named.pop("activation", None)
             steps.append((SpaceToDepth(self.strides, self.data_format, **named), []))
         options = {**options, **self._geometry(), "strides": 1}
         return [*steps, self._freeze_folded(input_shape, **options)]

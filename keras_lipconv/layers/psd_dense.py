@@ -26,6 +26,8 @@ class PSDDense(BaseDense):
         ((None, 16), (16, 16))
     """
 
+    _SOURCE = "factors"
+
     def __init__(
         self,
         units: int | None = None,

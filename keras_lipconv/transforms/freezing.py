@@ -1,0 +1,248 @@
+"""The walk that gives each call of a model its fixed twin."""
+
+import functools
+import inspect
+from typing import Any
+
+import keras
+from keras import layers, tree
+
+from keras_lipconv import arguments, graph
+from keras_lipconv.aliases import Config, Tensor
+from keras_lipconv.errors import refuse
+from keras_lipconv.layers import traced_op
+from keras_lipconv.layers.traced_op import TracedOp
+from keras_lipconv.ops.tensors import dtype_of
+from keras_lipconv.transforms.copying import Copy, assign_copy
+from keras_lipconv.transforms.tracing import UntraceableError, trace
+from keras_lipconv.transforms.translation import Op, translate
+
+# Classes that users have given a rule. They are copied whole, since the rule is about the whole.
+KEPT_WHOLE: set[type] = set()
+
+# These and the `Random` layers are identities under `predict`, but not under a plain call.
+_AUGMENTATIONS = (
+    "AugMix CutMix Equalization MaxNumBoundingBoxes MixUp Mosaic RandAugment Solarization"
+)
+# What Keras does with integers: these turn them into floats, and those only move them.
+_MAKE_FLOATS = ("Rescaling", "Normalization", "CenterCrop")
+_ONLY_MOVE = ("Identity", "Flatten", "Reshape", "Permute", "Cropping", "ZeroPadding", "DataInfo")
+_MOVING_OPS = (*traced_op.MOVES, "reshape", "slice", "split", "unstack")
+_ROUNDS = "it computes with integers, which round or wrap. Put `Rescaling` or a cast before it"
+
+
+def is_own(layer_class: type) -> bool:
+    """Whether this library defines the class. A user's subclass may compute anything."""
+    return layer_class.__module__.startswith("keras_lipconv.layers.")
+
+
+def _stock_name(layer: Any) -> str:
+    """Return the name of a layer's exact class in `keras.layers`, or nothing."""
+    name = type(layer).__name__
+    return name if getattr(layers, name, None) is type(layer) else ""
+
+
+class Freezer:
+    """Applies each call's fixed twin to new tensors, making it the first time it is needed.
+
+    Args:
+        inputs: The new model's inputs.
+        strict: Refuse what cannot be traced. Otherwise it is copied whole, and has no bound.
+        dtype: Of every twin. `None` is float32, or float64 where the source is.
+
+    Attributes:
+        dtypes: The dtypes that the source was seen to compute in.
+    """
+
+    def __init__(self, inputs: list[Tensor], strict: bool, dtype: str | None = None):
+        self._strict, self._dtype = strict, dtype
+        self._taken = {tensor.name for tensor in inputs}
+        self._twins: dict[tuple[int, str], tuple[Any, list[Any]]] = {}
+        # A layer's symbolic output is said to be float also where its real one is not.
+        self._integers = {id(x): (x, x.dtype) for x in inputs if "float" not in x.dtype}
+        self._masked = False
+        self.dtypes: set[str] = set()
+
+    def run(
+        self, source: graph.Graph, inputs: list[Tensor], prefix: str = "", traced: bool = False
+    ) -> Any:
+        """Return a graph's outputs. The names of its layers get this prefix."""
+        self.dtypes.update(x.dtype for call in source.calls for x in [*call.inputs, *call.outputs])
+
+        def step(call: graph.Call, args: tuple[Any, ...], kwargs: Config) -> Any:
+            name = prefix + call.operation.name
+            if isinstance(call.operation, keras.Layer):
+                return self.apply(name, call.operation, args, kwargs)
+            try:
+                return self._bare_op(name, call, args, kwargs)
+            except UntraceableError as error:
+                if traced:  # The op may hold the trace's batch size, so its layer is kept whole.
+                    raise
+                self._refuse_if_strict(call.operation, name, error)
+                copy = Copy(self._dtype_for(args))
+                outputs = call.operation(*copy(args), **copy(kwargs))
+                for x in tree.flatten(outputs):
+                    self._mark(x, None if "float" in x.dtype else x.dtype)
+                return outputs
+
+        return source.run(inputs, step)
+
+    def apply(self, name: str, layer: Any, args: tuple[Any, ...], kwargs: Config) -> Any:
+        """Return what `layer(*args, **kwargs)` gives at inference."""
+        bound = inspect.signature(layer.call).bind_partial(*args, **kwargs)
+        if kwargs.get("training") or bound.arguments.get("training"):
+            reason = "it is called with training=True, so it has no fixed form. Leave that out."
+            raise refuse(layer, reason, name)
+        if not args and bound.args:
+            first = next(iter(bound.arguments))
+            args, kwargs = bound.args[:1], {k: v for k, v in kwargs.items() if k != first}
+        kwargs = {k: v for k, v in kwargs.items() if k != "training" and v is not None}
+        # A layer in another's `activation` is built only by the first real call.
+        if not layer.built and type(layer) is not layers.Lambda:
+            layer(*tree.map_structure(lambda x: keras.KerasTensor(x.shape, x.dtype), args))
+        kind = _stock_name(layer)
+        self._masked |= kind == "Masking" or bool(getattr(layer, "mask_zero", False))
+        if type(layer) in KEPT_WHOLE:
+            return self._leaf(name, layer, args, kwargs)
+        if graph.can_open(layer, args, kwargs) and not self._integer_dtype(args):
+            return self.run(graph.Graph.of(layer), tree.flatten(args), f"{name}_")
+        if kind.startswith("Random") or kind in _AUGMENTATIONS.split():
+            return self._as_floats(name, args[0])
+        if kind in ("SpectralNormalization", "Pipeline"):
+            for inner in layer.layers if kind == "Pipeline" else [layer.layer]:
+                args = (self.apply(f"{name}_{inner.name}", inner, args, {}),)
+            return args[0]
+        if kind == "TimeDistributed" and not (self._masked or kwargs):
+            return self._time_distributed(name, layer, args[0])
+        if kind == "Lambda" or not (kind or is_own(type(layer))):
+            try:
+                return self._traced(name, layer, args, kwargs)
+            except UntraceableError as error:
+                self._refuse_if_strict(layer, name, error)
+        return self._leaf(name, layer, args, kwargs)
+
+    def _refuse_if_strict(self, operation: Any, name: str, error: UntraceableError) -> None:
+        if self._strict:
+            way_out = "If you know a bound, give its layer one with `keras_lipconv.register_bound`"
+            raise refuse(operation, f"{error}. {way_out}.", name) from error.__cause__
+
+    def _traced(self, name: str, layer: Any, args: tuple[Any, ...], kwargs: Config) -> Any:
+        if self._masked:
+            raise UntraceableError("it may be given a mask")
+
+        def with_real_dtype(x: Any) -> Any:
+            return keras.KerasTensor(x.shape, dtype) if (dtype := self._integer_dtype(x)) else x
+
+        source = trace(layer, *tree.map_structure(with_real_dtype, (args, kwargs)))
+        return self.run(source, graph.symbolic_in((args, kwargs)), f"{name}_", traced=True)
+
+    def _bare_op(self, name: str, call: graph.Call, args: tuple[Any, ...], kwargs: Config) -> Any:
+        make = functools.partial(self._new_layer, name)
+        op = Op.of(call, args, kwargs, make)
+        if not (dtype := self._integer_dtype(args)):
+            return translate(op)
+        same = op.function == "convert_to_tensor" and call.outputs[0].dtype == dtype
+        if same or op.function in _MOVING_OPS:
+            return self._mark(translate(op), dtype)
+        # Where the op knew of the integers, its output's dtype tells whether it widens them first.
+        knew = op.function in ("cast", "divide") or any("float" not in x.dtype for x in call.inputs)
+        if knew and "float" in call.outputs[0].dtype:
+            return translate(Op.of(call, self._as_floats(name, args), kwargs, make))
+        raise UntraceableError(_ROUNDS)
+
+    def _time_distributed(self, name: str, layer: Any, x: Tensor) -> Tensor:
+        name = self._unique(name)
+        dtype = self._integer_dtype(x)
+        frame = keras.Input(x.shape[2:], dtype=dtype or x.dtype, name=self._unique(f"{name}_frame"))
+        inner = f"{name}_{layer.layer.name}"
+        result = self.apply(inner, layer.layer, (self._mark(frame, dtype),), {})
+        if result is frame:
+            return x
+        step = keras.Model(frame, result, name=self._unique(f"{name}_step"))
+        twin = layers.TimeDistributed(step, name=name, dtype=self._dtype_for(x, layer))
+        return self._mark(twin(x), self._integer_dtype(result))
+
+    def _leaf(self, name: str, layer: Any, args: tuple[Any, ...], kwargs: Config) -> Any:
+        kind = _stock_name(layer) or (type(layer).__name__ if is_own(type(layer)) else "")
+        weighted = any("float" in weight.dtype for weight in layer.weights)
+        integers = self._integer_dtype(args)
+        if kind in _MAKE_FLOATS or (kind and weighted and "Embedding" not in kind):
+            args, integers = self._as_floats(name, args), None
+        elif integers and kind and not kind.startswith(_ONLY_MOVE) and not weighted:
+            self._refuse_if_strict(layer, name, UntraceableError(_ROUNDS))
+        activation = _own_activation(layer) if kind and type(layer) not in KEPT_WHOLE else None
+        key = (id(layer), str([x.shape for x in graph.symbolic_in(args)]))
+        if fresh := key not in self._twins:  # The layer is kept too, so that its id stays its own.
+            self._twins[key] = layer, self._make(self._unique(name), layer, args, activation)
+        copy = Copy(self._dtype_for(args, layer))
+        for twin, weights in self._twins[key][1]:
+            outputs = twin(*copy(args), **copy(kwargs))
+            for variable, value in zip(twin.weights, weights if fresh else [], strict=False):
+                assign_copy(variable, value)
+            args = (outputs,)
+        if activation is not None:
+            return self.apply(f"{name}_{activation.name}", activation, args, {})
+        if type(layer) in KEPT_WHOLE:  # Its rule vouches for what it does with integers.
+            return self._as_floats(name, self._mark(outputs, integers))
+        return self._mark(outputs, None if weighted else integers)
+
+    def _make(self, name: str, layer: Any, args: tuple[Any, ...], activation: Any) -> list[Any]:
+        """Return the (layer, weights to give it) pairs that stand for a layer."""
+        dtype, linear = self._dtype_for((), layer), keras.activations.linear
+        if is_own(type(layer)) and hasattr(layer, "freeze"):
+            options = {"activation": linear} if activation else {}
+            shape = tuple(args[0].shape)
+            return layer.freeze(shape, name=name, dtype=dtype, trainable=False, **options)
+        copy = Copy(dtype, {id(layer.activation): linear} if activation else None)
+        return [(copy.layer(layer, name), [])]
+
+    def _new_layer(
+        self, name: str, layer_class: type, inputs: Any, weights: Any = (), **config: Any
+    ) -> Tensor:
+        dtype = self._dtype_for(inputs)
+        layer = layer_class(name=self._unique(name), dtype=dtype, trainable=False, **config)
+        outputs = layer(inputs)
+        for variable, value in zip(layer.weights, weights, strict=True):
+            variable.assign(value)
+        return outputs
+
+    def _unique(self, name: str) -> str:
+        chosen, count = name, 1
+        while chosen in self._taken:
+            count += 1
+            chosen = f"{name}_again" if count == 2 else f"{name}_again_{count}"
+        self._taken.add(chosen)
+        return chosen
+
+    def _dtype_for(self, inputs: Any, layer: Any = None) -> str:
+        dtypes = [layer.variable_dtype] if layer else map(dtype_of, graph.symbolic_in(inputs))
+        return self._dtype or ("float64" if "float64" in dtypes else "float32")
+
+    def _integer_dtype(self, tensors: Any) -> str | None:
+        marks = (self._integers.get(id(x)) for x in graph.symbolic_in(tensors))
+        return next((mark[1] for mark in marks if mark), None)
+
+    def _mark(self, tensors: Any, dtype: str | None) -> Any:
+        """Note that these tensors really hold this integer dtype, if one is given."""
+        self._integers.update({id(x): (x, dtype) for x in graph.symbolic_in(tensors) if dtype})
+        return tensors
+
+    def _as_floats(self, name: str, tensors: Any) -> Any:
+        def cast(x: Any) -> Any:
+            if not self._integer_dtype(x):
+                return x
+            return self._new_layer(f"{name}_cast", TracedOp, x, function="cast")
+
+        return tree.map_structure(cast, tensors)
+
+
+def _own_activation(layer: Any) -> keras.Layer | None:
+    """Return, as a layer, an `activation` that is applied last and is not one of Keras's."""
+    activation = getattr(layer, "activation", None)
+    recurrent = isinstance(layer, layers.RNN) or hasattr(layer, "state_size")
+    builtin = getattr(keras.activations, getattr(activation, "__name__", ""), None) is activation
+    if activation is None or recurrent or builtin:
+        return None
+    if isinstance(arguments.activation(activation), keras.Layer):
+        return activation
+    return layers.Lambda(activation, name="activation", dtype=layer.variable_dtype)
