@@ -1,36 +1,61 @@
-"""The bound against the explicit Jacobian, on many random graphs. Fails on any violation."""
+"""Bounds and radii of many random models, against their own Jacobians and attacks on them."""
 
 import argparse
+import collections
+import concurrent.futures
+import gc
+import itertools
+import multiprocessing
 import sys
 import warnings
+from typing import Any
 
 import numpy as np
 
-import keras_lipconv as klc
-from tests.oracles import jacobian_norm
-from tests.random_graphs import random_model
 
-# The Jacobian comes from float32 arithmetic, and an exact bound may sit just under it.
-ROUNDING = 1e-5
+def _outcomes(seeds: range) -> list[tuple[str, Any]]:
+    import keras
+
+    from tests.random_graphs.checks import Fault, Unusable, check
+
+    warnings.simplefilter("ignore")
+    gc.set_threshold(50_000)  # Tracing makes many objects.
+    outcomes: list[tuple[str, Any]] = []
+    for seed in seeds:
+        keras.utils.set_random_seed(seed)
+        try:
+            result = check(seed)
+            outcomes.append(("sound" if result else "rightly refused", result))
+        except Exception as error:
+            kinds = {Unusable: "unusable", Fault: str(error).partition(":")[0]}
+            outcomes.append((kinds.get(type(error), "crash"), None))
+            text = " ".join(str(error).split())[:300]
+            print(f"Seed {seed}, {type(error).__name__}: {text}", flush=True)
+    return outcomes
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=2000)
-    warnings.simplefilter("ignore")
-    ratios = []
-    for seed in range(parser.parse_args().count):
-        model, x = random_model(seed)
-        norm, bound = jacobian_norm(model, x), klc.lipschitz_bound(model)
-        ratios.append(norm / bound if norm else 0.0)
-        if not ratios[-1] <= 1 + ROUNDING:
-            print(f"Seed {seed}: Jacobian {norm}, bound {bound}", flush=True)
-    violations = sum(not ratio <= 1 + ROUNDING for ratio in ratios)
-    print(
-        f"{len(ratios)} graphs, {violations} violations. Jacobian over bound: "
-        f"median {np.median(ratios):.3f}, largest {max(ratios):.7f}"
-    )
-    return int(violations > 0)
+    parser.add_argument("--count", type=int, default=5200, help="seeds to draw")
+    parser.add_argument("--start", type=int, default=0, help="the first seed")
+    parser.add_argument("--processes", type=int, default=2)
+    flags = parser.parse_args()
+    seeds = range(flags.start, flags.start + flags.count)
+    # A backend keeps what it compiles, so each process takes one chunk.
+    chunks = [seeds[i : i + 100] for i in range(0, len(seeds), 100)]
+    with concurrent.futures.ProcessPoolExecutor(
+        flags.processes, multiprocessing.get_context("spawn"), max_tasks_per_child=1
+    ) as pool:
+        outcomes = list(itertools.chain.from_iterable(pool.map(_outcomes, chunks)))
+    counts = collections.Counter(kind for kind, _ in outcomes)
+    print(", ".join(f"{count} {kind}" for kind, count in counts.most_common()))
+    if sound := [result for _, result in outcomes if result]:
+        ratios, radii = np.array(sound).T
+        print(
+            f"{radii.sum():.0f} radii attacked. Slope over bound: "
+            f"median {np.median(ratios):.3f}, largest {ratios.max():.7f}"
+        )
+    return int(bool(counts.keys() - {"sound", "rightly refused", "unusable"}))
 
 
 if __name__ == "__main__":

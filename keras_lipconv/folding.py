@@ -9,7 +9,9 @@ from keras_lipconv import graph
 from keras_lipconv.aliases import Shape, Tensor
 from keras_lipconv.inference import to_inference_model
 from keras_lipconv.layers import MaxMin
+from keras_lipconv.ops.devices import float32_policy, full_precision
 from keras_lipconv.ops.tensors import to_float64
+from keras_lipconv.transforms.agreement import require_agreement
 
 
 def fold_head(model: keras.Model, input_shape: Shape | None = None) -> keras.Model:
@@ -40,7 +42,11 @@ def fold_head(model: keras.Model, input_shape: Shape | None = None) -> keras.Mod
         return _folded(sources[0], hidden, head) if layer is head else layer(*args, **kwargs)
 
     outputs = graph.replay(frozen, frozen.inputs, apply)
-    return keras.Model(frozen.input, outputs, name=frozen.name)
+    with float32_policy():
+        folded = keras.Model(frozen.input, outputs, name=frozen.name)
+    with full_precision():
+        require_agreement(model, folded)
+    return folded
 
 
 def _last_two_dense_layers(model: keras.Model) -> tuple[Any, Any]:
@@ -53,8 +59,8 @@ def _last_two_dense_layers(model: keras.Model) -> tuple[Any, Any]:
         steps, before = [before.operation], makers.get(id(before.inputs[0]))
     if before and type(before.operation) is keras.layers.Dense:
         hidden, head = before.operation, dense[-1].operation
-        steps += [] if hidden.activation is keras.activations.linear else [hidden.activation]
-        paired = [type(step) for step in steps] == [MaxMin] and len(before.outputs[0].shape) == 2
+        linear = hidden.activation is keras.activations.linear
+        paired = steps and linear and len(before.outputs[0].shape) == 2
         # Any other reader of the hidden units would still need them all.
         inner = {id(before.outputs[0]), id(dense[-1].inputs[0])}
         reads = [*model.outputs, *(tensor for call in calls for tensor in call.inputs)]

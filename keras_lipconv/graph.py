@@ -94,6 +94,8 @@ def calls_between(inputs: list[Tensor], outputs: list[Tensor]) -> list[Call]:
         node = operation._inbound_nodes[index]
         call = Call(operation, node.arguments.args, node.arguments.kwargs, node.outputs)
         if missing := [tensor for tensor in call.inputs if id(tensor) not in known]:
+            if any(tensor is pending[-1] for tensor in missing):
+                raise ValueError(f"{operation.name!r} hides the call that made its input.")
             pending.extend(reversed(missing))
         else:
             ordered.append(call)

@@ -9,9 +9,9 @@ from keras import ops, tree
 
 from keras_lipconv import arguments, graph
 from keras_lipconv.aliases import Shape, Tensor
-from keras_lipconv.ops.devices import full_precision
+from keras_lipconv.ops.devices import float32_policy, full_precision
 from keras_lipconv.ops.tensors import to_float64
-from keras_lipconv.transforms.agreement import require_agreement
+from keras_lipconv.transforms.agreement import require_agreement, run_source
 from keras_lipconv.transforms.freezing import Freezer
 from keras_lipconv.transforms.freezing import is_own as is_own
 
@@ -50,27 +50,21 @@ def freeze(
     """Do what `to_inference_model` does. If `strict`, refuse code that cannot be traced."""
     if input_shape is None and hasattr(x, "shape") and not has_graph(model):
         input_shape = tuple(x.shape[1:])
-    structure = _new_inputs(model, input_shape)
+    with float32_policy():
+        structure = _new_inputs(model, input_shape)
     inputs = tree.flatten(structure)
     freezer = Freezer(inputs, strict)
     with full_precision():
-        if has_graph(model):
-            outputs = freezer.run(graph.Graph.of(model), inputs)
-        else:
-            outputs = freezer.apply(model.name, model, (structure,), {})
-        frozen = keras.Model(structure, outputs, name=model.name)
+        if not all(layer.built for layer in graph.all_layers(model)):
+            run_source(model, structure, None)  # Only a real call builds some layers.
+        with float32_policy():
+            if has_graph(model):
+                outputs = freezer.run(graph.Graph.of(model), inputs)
+            else:
+                outputs = freezer.apply(model.name, model, (structure,), {})
+            frozen = keras.Model(structure, outputs, name=model.name)
         require_agreement(model, frozen, x, freezer.dtypes)
     return frozen
-
-
-def in_float64(frozen: keras.Model) -> keras.Model:
-    """Return a copy of an inference model with one input that computes in float64."""
-    (source,) = frozen.inputs
-    dtype = "float64" if "float" in source.dtype else source.dtype
-    inputs = [keras.Input(source.shape[1:], dtype=dtype, name=source.name)]
-    return keras.Model(
-        inputs[0], Freezer(inputs, False, "float64").run(graph.Graph.of(frozen), inputs)
-    )
 
 
 def has_graph(model: Any) -> bool:

@@ -15,6 +15,7 @@ from keras_lipconv.certification.registry import is_users
 from keras_lipconv.certification.shape_rules import ONLY_SELECT, RESAMPLING
 from keras_lipconv.inference import freeze
 from keras_lipconv.layers import traced_op
+from keras_lipconv.ops.devices import float32_policy
 from keras_lipconv.ops.tensors import to_float64
 from keras_lipconv.transforms.copying import Copy
 
@@ -97,9 +98,10 @@ def logits_model(
         output = layers.Rescaling(1.0, -threshold, name=f"{model.name}_threshold", **options)(
             output
         )
-    return keras.Model(
-        source, layers.Identity(**options)(source) if output is source else output, name=model.name
-    )
+    if output is source:
+        output = layers.Identity(**options)(source)
+    with float32_policy():
+        return keras.Model(source, output, name=model.name)
 
 
 def _is_linear(layer: Any) -> bool:

@@ -25,15 +25,13 @@ _CROPS = (layers.Cropping1D, layers.Cropping2D, layers.Cropping3D)
 def copy_counts(layer: Any, shape: Any) -> np.ndarray | None:
     """For a layer that picks values, return how often each value of a sample is in its output."""
     picks = type(layer) is TracedOp and layer.function in (*_COPYING, "get_item")
+    picks = picks and layer.options.get("mode") != "constant"
     if not (picks or type(layer) in _CROPS) or None in shape[1:]:
         return None
     size = math.prod(shape[1:])
-    places = np.arange(size + 1, dtype="int32")[1:].reshape(1, *shape[1:])
-    # Taking away the result for zeros leaves 0 wherever a constant is filled in.
-    picked, filled = (
-        ops.convert_to_numpy(layer.call(ops.convert_to_tensor(x))) for x in (places, 0 * places)
-    )
-    return np.bincount((picked - filled).ravel(), minlength=size + 1)[1:].reshape(shape[1:])
+    places = ops.convert_to_tensor(np.arange(size, dtype="int32").reshape(1, *shape[1:]))
+    picked = ops.convert_to_numpy(layer.call(places))
+    return np.bincount(picked.ravel(), minlength=size).reshape(shape[1:])
 
 
 def terms(layer: Any, shape: Shape) -> int | None:

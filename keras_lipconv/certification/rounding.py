@@ -5,6 +5,7 @@ by their bounds. A tensor's norm is at most its norm at a fixed input c plus its
 |x - c|, so the allowance is linear in that distance.
 """
 
+import contextlib
 import functools
 import math
 from typing import Any
@@ -19,9 +20,9 @@ from keras_lipconv.certification import rounding_rules
 from keras_lipconv.certification.registry import is_users, refuse
 from keras_lipconv.certification.shape_rules import RESAMPLING
 from keras_lipconv.certification.walk import Walk, combine
-from keras_lipconv.inference import in_float64
 from keras_lipconv.ops.gradients import sample_norms
 from keras_lipconv.ops.tensors import dtype_of, to_float64
+from keras_lipconv.transforms.copying import Copy
 
 # Constant inputs, of which each sample takes the nearest: zero, and grey in either pixel range.
 _CENTERS = (0.0, 0.5, 127.5)
@@ -119,10 +120,20 @@ class Allowance:
         """Raise if `outputs`, computed at `x`, are further from a float64 pass than is allowed."""
         if keras.backend.backend() != "tensorflow":  # Keras has float64 nowhere else.
             return
-        model = self._walk.model
-        if any(is_users(type(layer)) for layer in graph.all_layers(model)):
-            return  # Their code may hold float32 of its own.
-        errors = sample_norms(outputs - to_float64(in_float64(model)(x))).ravel()
+        import tensorflow as tf
+
+        model, widen = self._walk.model, Copy("float64")
+
+        def apply(call: graph.Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            # A user's code may hold float32 of its own, and 3-D pooling has no other kernel.
+            if not any(is_users(type(layer)) for layer in graph.all_layers(call.operation)):
+                with contextlib.suppress(tf.errors.OpError):
+                    return widen(call.operation)(*args, **kwargs)
+            return call.operation(*args, **kwargs)
+
+        wide = ops.convert_to_tensor(x, "float64" if x.dtype.kind == "f" else None)
+        exact = to_float64(graph.Graph.of(model).run([wide], apply))
+        errors = sample_norms(outputs - exact).ravel()
         if (excess := errors / self(x)).max() > 1:
             raise refuse(
                 model,

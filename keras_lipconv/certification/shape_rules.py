@@ -93,8 +93,14 @@ def _upsampling(layer: Any, input_shape: Shape) -> float:
     return _resize_norm(layer, sizes, targets, antialias=False)
 
 
+def _require_images(layer: Any, input_shape: Shape) -> None:
+    if len(input_shape) != 4:
+        raise refuse(layer, "it takes its batch for one image, and so mixes the samples.")
+
+
 @rule_for(layers.Resizing)
 def _resizing(layer: Any, input_shape: Shape) -> float:
+    _require_images(layer, input_shape)
     if layer.crop_to_aspect_ratio or layer.pad_to_aspect_ratio:
         return _separable_map(layer, input_shape)
     sizes = spatial_sizes(layer, input_shape)
@@ -117,6 +123,7 @@ def _resize_norm(layer: Any, sizes: Shape, targets: Any, antialias: bool) -> flo
 
 @rule_for(layers.CenterCrop)
 def _center_crop(layer: Any, input_shape: Shape) -> float:
+    _require_images(layer, input_shape)
     height, width = spatial_sizes(layer, input_shape)
     crops = (height or 0) >= layer.height and (width or 0) >= layer.width
     return 1.0 if crops else _separable_map(layer, input_shape)  # It enlarges a smaller image.

@@ -54,11 +54,16 @@ def scaling_bound(layer: Any, input_shape: Shape) -> float:
     """Bound a layer that computes a * x + b."""
     affine = linear.scale_and_shift(layer, input_shape)
     assert affine
-    if any(part.ndim >= len(input_shape) and part.size > 1 for part in affine):
+    if any(
+        part.shape[: max(part.ndim - len(input_shape) + 1, 0)] not in ((), (1,)) for part in affine
+    ):
         raise refuse(layer, "its scale and offset must have no more axes than one sample.")
     normalizes = type(layer) in (layers.Normalization, layers.BatchNormalization)
-    # Broadcasting, as from one channel to three, copies each value.
-    bound = np.abs(affine[0]).max() * math.sqrt(linear.copies(input_shape, *affine))
+    # Broadcasting, as from one channel to three, copies a value, and each copy has its own factor.
+    sample = (1, *(size or 1 for size in input_shape[1:]))
+    squares = np.broadcast_to(affine[0] ** 2, np.broadcast_shapes(sample, *map(np.shape, affine)))
+    copied = tuple(axis for axis, size in enumerate(sample) if size < squares.shape[axis])
+    bound = math.sqrt(squares.sum(copied).max()) if copied else np.abs(affine[0]).max()
     return bound * (ROUNDED if normalizes else 1.0)
 
 

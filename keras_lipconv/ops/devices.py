@@ -25,6 +25,17 @@ def gpu_count() -> int:
 
 
 @contextlib.contextmanager
+def float32_policy() -> Iterator[None]:
+    """Let new layers and models default to float32, whatever the global dtype policy is."""
+    previous = keras.config.dtype_policy()
+    keras.config.set_dtype_policy("float32")
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(previous)
+
+
+@contextlib.contextmanager
 def full_precision() -> Iterator[None]:
     """Turn off TF32, with which a GPU rounds the factors of a float32 product to 10 bits."""
     backend = keras.backend.backend()

@@ -41,7 +41,7 @@ def require_agreement(
         x: Real samples. Made-up ones are added, or take their place, where `source` accepts them.
         dtypes: Those that `source` computes in, besides its layers' own.
     """
-    batch, expected = _reference(source, copy, x)
+    batch, expected = run_source(source, copy.input, x)
     if batch is None:
         return
     # A copy that still reads one of the source's weights, as through a closure, gives NaN here.
@@ -67,7 +67,8 @@ def require_agreement(
             raise refuse(
                 source,
                 f"its inference model's outputs are off by {errors.max():.3g}. It may be random, "
-                "depend on the batch, or do more than the `call` methods of its layers say.",
+                "depend on the batch, lose too much in 16 bits, or do more than its layers' `call` "
+                "methods say.",
             )
 
 
@@ -82,9 +83,9 @@ def _rows(outputs: Any) -> list[np.ndarray]:
     return [array.reshape(len(array), -1) for array in arrays]
 
 
-def _reference(source: keras.Model, copy: keras.Model, x: Any) -> tuple[Any, list[np.ndarray]]:
-    """Return the first batch that `source` accepts, and its outputs."""
-    made_up = [made_up_samples(tensor) for tensor in copy.inputs]
+def run_source(source: keras.Model, inputs: Any, x: Any) -> tuple[Any, list[np.ndarray]]:
+    """Return the first batch for these symbolic inputs that `source` accepts, and its outputs."""
+    made_up = [made_up_samples(tensor) for tensor in tree.flatten(inputs)]
     batches = [made_up, [np.zeros_like(array) for array in made_up]]
     if x is not None:
         given = [x] if len(made_up) == 1 and not isinstance(x, dict) else tree.flatten(x)
@@ -95,13 +96,14 @@ def _reference(source: keras.Model, copy: keras.Model, x: Any) -> tuple[Any, lis
             batches.insert(0, [np.concatenate(pair) for pair in zip(real, made_up, strict=True)])
         if not graph.is_graph(source) and any(array.dtype.kind in "iu" for array in given):
             batches.insert(0, given)  # Nothing casts these for a subclassed model.
-    fixed = source.inputs[0].shape[0] if graph.is_graph(source) else None
+    declared = getattr(source, "inputs", None) if graph.is_graph(source) else None
+    fixed = declared[0].shape[0] if declared else None
     for batch in batches:
         last = batch is batches[-1]
         batch = [np.resize(array, (fixed or len(array), *array.shape[1:])) for array in batch]
         try:
             with keras.StatelessScope():
-                outputs = source(tree.pack_sequence_as(copy.input, batch), training=False)
+                outputs = source(tree.pack_sequence_as(inputs, batch), training=False)
         except Exception:  # An index out of range, say, or an image that is too small.
             if last and x is not None:
                 raise

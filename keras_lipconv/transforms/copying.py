@@ -99,7 +99,8 @@ class Copy:
             base = keras.Model if isinstance(layer, keras.Model) else keras.Layer
             floats = self._dtype if "float" in layer.variable_dtype else layer.variable_dtype
             base.__init__(twin, name=name, dtype=layer.dtype_policy if mode else floats)
-        twin.__class__ = type(layer)
+            return twin
+        twin.__class__, twin.dtype_policy = type(layer), self._dtype
         return twin
 
     def _widened(self, value: Any) -> str:

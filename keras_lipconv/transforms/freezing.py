@@ -48,18 +48,18 @@ class Freezer:
     Args:
         inputs: The new model's inputs.
         strict: Refuse what cannot be traced. Otherwise it is copied whole, and has no bound.
-        dtype: Of every twin. `None` is float32, or float64 where the source is.
 
     Attributes:
         dtypes: The dtypes that the source was seen to compute in.
     """
 
-    def __init__(self, inputs: list[Tensor], strict: bool, dtype: str | None = None):
-        self._strict, self._dtype = strict, dtype
+    def __init__(self, inputs: list[Tensor], strict: bool):
+        self._strict = strict
         self._taken = {tensor.name for tensor in inputs}
         self._twins: dict[tuple[int, str], tuple[Any, list[Any]]] = {}
         # A layer's symbolic output is said to be float also where its real one is not.
         self._integers = {id(x): (x, x.dtype) for x in inputs if "float" not in x.dtype}
+        self._wide: dict[int, tuple[Any, Any]] = {}
         self._masked = False
         self.dtypes: set[str] = set()
 
@@ -79,7 +79,7 @@ class Freezer:
                 if traced:  # The op may hold the trace's batch size, so its layer is kept whole.
                     raise
                 self._refuse_if_strict(call.operation, name, error)
-                copy = Copy(self._dtype_for(args))
+                copy = Copy(_dtype_for(args))
                 outputs = call.operation(*copy(args), **copy(kwargs))
                 for x in tree.flatten(outputs):
                     self._mark(x, None if "float" in x.dtype else x.dtype)
@@ -89,14 +89,16 @@ class Freezer:
 
     def apply(self, name: str, layer: Any, args: tuple[Any, ...], kwargs: Config) -> Any:
         """Return what `layer(*args, **kwargs)` gives at inference."""
+        training = kwargs.get("training")
+        implied = ("training", "mask") if kwargs.get("mask") is None else ("training",)
+        kwargs = {key: value for key, value in kwargs.items() if key not in implied}
         bound = inspect.signature(layer.call).bind_partial(*args, **kwargs)
-        if kwargs.get("training") or bound.arguments.get("training"):
+        if training or bound.arguments.get("training"):
             reason = "it is called with training=True, so it has no fixed form. Leave that out."
             raise refuse(layer, reason, name)
         if not args and bound.args:
             first = next(iter(bound.arguments))
             args, kwargs = bound.args[:1], {k: v for k, v in kwargs.items() if k != first}
-        kwargs = {k: v for k, v in kwargs.items() if k != "training" and v is not None}
         # A layer in another's `activation` is built only by the first real call.
         if not layer.built and type(layer) is not layers.Lambda:
             layer(*tree.map_structure(lambda x: keras.KerasTensor(x.shape, x.dtype), args))
@@ -114,6 +116,8 @@ class Freezer:
             return args[0]
         if kind == "TimeDistributed" and not (self._masked or kwargs):
             return self._time_distributed(name, layer, args[0])
+        if type(layer) is TracedOp and self._strict:
+            self._require_rule(name, layer, args[0])
         if kind == "Lambda" or not (kind or is_own(type(layer))):
             try:
                 return self._traced(name, layer, args, kwargs)
@@ -126,6 +130,22 @@ class Freezer:
             way_out = "If you know a bound, give its layer one with `keras_lipconv.register_bound`"
             raise refuse(operation, f"{error}. {way_out}.", name) from error.__cause__
 
+    def _require_rule(self, name: str, layer: TracedOp, inputs: Any) -> None:
+        """Trace an op that is a layer already: made by hand or loaded, it may hold any options."""
+        sized = tree.map_structure(lambda x: keras.Input([n or 8 for n in x.shape[1:]]), inputs)
+        try:
+            Freezer([], strict=True)._traced(name, layer, (sized,), {})
+        except UntraceableError as error:
+            self._refuse_if_strict(layer, name, error)
+
+    def _widened(self, layer: Any) -> Any:
+        """Return the layer, or a float32 copy if what it computes from its weights has 16 bits."""
+        if all("16" not in part.compute_dtype for part in graph.all_layers(layer)):
+            return layer
+        if id(layer) not in self._wide:
+            self._wide[id(layer)] = layer, Copy("float32")(layer)
+        return self._wide[id(layer)][1]
+
     def _traced(self, name: str, layer: Any, args: tuple[Any, ...], kwargs: Config) -> Any:
         if self._masked:
             raise UntraceableError("it may be given a mask")
@@ -133,7 +153,7 @@ class Freezer:
         def with_real_dtype(x: Any) -> Any:
             return keras.KerasTensor(x.shape, dtype) if (dtype := self._integer_dtype(x)) else x
 
-        source = trace(layer, *tree.map_structure(with_real_dtype, (args, kwargs)))
+        source = trace(self._widened(layer), *tree.map_structure(with_real_dtype, (args, kwargs)))
         return self.run(source, graph.symbolic_in((args, kwargs)), f"{name}_", traced=True)
 
     def _bare_op(self, name: str, call: graph.Call, args: tuple[Any, ...], kwargs: Config) -> Any:
@@ -159,7 +179,7 @@ class Freezer:
         if result is frame:
             return x
         step = keras.Model(frame, result, name=self._unique(f"{name}_step"))
-        twin = layers.TimeDistributed(step, name=name, dtype=self._dtype_for(x, layer))
+        twin = layers.TimeDistributed(step, name=name, dtype=_dtype_for(x, layer))
         return self._mark(twin(x), self._integer_dtype(result))
 
     def _leaf(self, name: str, layer: Any, args: tuple[Any, ...], kwargs: Config) -> Any:
@@ -174,7 +194,7 @@ class Freezer:
         key = (id(layer), str([x.shape for x in graph.symbolic_in(args)]))
         if fresh := key not in self._twins:  # The layer is kept too, so that its id stays its own.
             self._twins[key] = layer, self._make(self._unique(name), layer, args, activation)
-        copy = Copy(self._dtype_for(args, layer))
+        copy = Copy(_dtype_for(args, layer))
         for twin, weights in self._twins[key][1]:
             outputs = twin(*copy(args), **copy(kwargs))
             for variable, value in zip(twin.weights, weights if fresh else [], strict=False):
@@ -188,10 +208,11 @@ class Freezer:
 
     def _make(self, name: str, layer: Any, args: tuple[Any, ...], activation: Any) -> list[Any]:
         """Return the (layer, weights to give it) pairs that stand for a layer."""
-        dtype, linear = self._dtype_for((), layer), keras.activations.linear
+        dtype, linear = _dtype_for((), layer), keras.activations.linear
         if is_own(type(layer)) and hasattr(layer, "freeze"):
             options = {"activation": linear} if activation else {}
             shape = tuple(args[0].shape)
+            layer = self._widened(layer) if "16" in layer.variable_dtype else layer
             return layer.freeze(shape, name=name, dtype=dtype, trainable=False, **options)
         copy = Copy(dtype, {id(layer.activation): linear} if activation else None)
         return [(copy.layer(layer, name), [])]
@@ -199,7 +220,7 @@ class Freezer:
     def _new_layer(
         self, name: str, layer_class: type, inputs: Any, weights: Any = (), **config: Any
     ) -> Tensor:
-        dtype = self._dtype_for(inputs)
+        dtype = _dtype_for(inputs)
         layer = layer_class(name=self._unique(name), dtype=dtype, trainable=False, **config)
         outputs = layer(inputs)
         for variable, value in zip(layer.weights, weights, strict=True):
@@ -213,10 +234,6 @@ class Freezer:
             chosen = f"{name}_again" if count == 2 else f"{name}_again_{count}"
         self._taken.add(chosen)
         return chosen
-
-    def _dtype_for(self, inputs: Any, layer: Any = None) -> str:
-        dtypes = [layer.variable_dtype] if layer else map(dtype_of, graph.symbolic_in(inputs))
-        return self._dtype or ("float64" if "float64" in dtypes else "float32")
 
     def _integer_dtype(self, tensors: Any) -> str | None:
         marks = (self._integers.get(id(x)) for x in graph.symbolic_in(tensors))
@@ -234,6 +251,12 @@ class Freezer:
             return self._new_layer(f"{name}_cast", TracedOp, x, function="cast")
 
         return tree.map_structure(cast, tensors)
+
+
+def _dtype_for(inputs: Any, layer: Any = None) -> str:
+    """Return float64 if a layer has it, or for an op its inputs; else float32."""
+    dtypes = [layer.variable_dtype] if layer else map(dtype_of, graph.symbolic_in(inputs))
+    return "float64" if "float64" in dtypes else "float32"
 
 
 def _own_activation(layer: Any) -> keras.Layer | None:

@@ -1,6 +1,4 @@
-"""Seeded random models of every layer that has a bound, for tests and the long run."""
-
-import math
+"""Random layers with a bound, for a batch of images."""
 
 import keras
 import numpy as np
@@ -10,7 +8,7 @@ from keras_lipconv import layers as own
 from keras_lipconv.certification.activations import SLOPES
 
 
-class _Dice:
+class Dice:
     def __init__(self, seed):
         self.random = np.random.default_rng(seed)
 
@@ -19,6 +17,13 @@ class _Dice:
 
     def up_to(self, high):
         return int(self.random.integers(1, high + 1))
+
+    def chance(self, share):
+        return self.random.random() < share
+
+    def numbers(self, *shape):
+        """Multiples of 1/8, which every dtype holds exactly."""
+        return (self.random.integers(1, 25, shape) * self.random.choice([-1, 1], shape)) / 8
 
     def geometry(self, x, paddings=("same", "valid")):
         size = (self.up_to(4), self.up_to(3))
@@ -37,10 +42,17 @@ class _Dice:
         return {"pool_size": size, "strides": self.up_to(3), "padding": self.pick("same", "valid")}
 
     def activation(self):
-        return self.pick(None, self.pick(*SLOPES, "log_softmax"))
+        makers = [
+            lambda: None,
+            lambda: None,
+            lambda: self.pick(*SLOPES, "log_softmax"),
+            lambda: self.pick(layers.PReLU(), own.GroupSort(None), own.SymmetricDense()),
+            lambda: self.pick(own.PSDConv2D(lipschitz=True), lambda x: 3 * keras.ops.tanh(x)),
+        ]
+        return self.pick(*makers)()
 
 
-def _keeps_shape(dice, x):
+def keeps_shape(dice, x):
     channels = x.shape[-1]
     makers = [
         lambda: layers.Conv2D(
@@ -58,16 +70,38 @@ def _keeps_shape(dice, x):
         lambda: layers.BatchNormalization(scale=dice.pick(True, False)),
         lambda: layers.Normalization(
             mean=[1.0] * channels,
-            variance=dice.random.uniform(0.1, 3, channels).tolist(),
+            variance=np.abs(dice.numbers(channels)).tolist(),
             invert=dice.pick(True, False),
         ),
-        lambda: layers.Rescaling(dice.random.normal(size=channels).tolist(), 0.3),
+        lambda: layers.Rescaling(dice.numbers(channels).tolist(), 0.25),
         lambda: dice.pick(
             layers.Dropout(0.5),
             layers.GaussianNoise(1.0),
             layers.Identity(),
             own.BatchCentering(),
             own.GroupSort(None),
+            layers.SpatialDropout2D(0.5),
+        ),
+        lambda: dice.pick(
+            layers.RandomFlip(),
+            layers.RandomGaussianBlur(),
+            layers.RandomErasing(),
+            layers.Pipeline([layers.RandomZoom(0.5), layers.Rescaling(-2.0)]),
+        ),
+        lambda: layers.SpectralNormalization(
+            dice.pick(layers.Dense(channels), layers.Conv2D(channels, 2, padding="same"))
+        ),
+        lambda: layers.TimeDistributed(
+            dice.pick(
+                layers.Conv1D(channels, 2, padding="causal", activation="relu"),
+                own.OrthogonalDense(channels),
+                keras.Sequential([layers.Dense(channels), layers.BatchNormalization()]),
+            )
+        ),
+        lambda: layers.EinsumDense(
+            dice.pick("abcd,de->abce", "abcd,bde->abce", "abcd,be->aecd", "abcd,cd->abcd"),
+            x.shape[1:],
+            activation=dice.pick(None, "tanh"),
         ),
         lambda: own.COCKConv2D(
             channels,
@@ -75,6 +109,7 @@ def _keeps_shape(dice, x):
             t=dice.up_to(8),
             padding=dice.pick("circular", "same"),
             mode=dice.pick("orthogonal", "compact", "paper"),
+            activation=dice.activation(),
         ),
         lambda: dice.pick(
             own.PSDDense(),
@@ -85,10 +120,13 @@ def _keeps_shape(dice, x):
         ),
         lambda: dice.pick(own.MaxMin(), own.Householder()) if channels % 2 == 0 else layers.ReLU(),
     ]
-    return dice.pick(*makers)()
+    layer = dice.pick(*makers)()
+    if type(layer) is layers.Normalization:
+        layer.build(x.shape)  # Keras cannot do so while it infers the shape of a custom layer.
+    return layer
 
 
-def _changes_shape(dice, x):
+def changes_shape(dice, x):
     _, height, width, channels = x.shape
     makers = [
         lambda: layers.Conv2D(dice.up_to(4), activation=dice.activation(), **dice.geometry(x)),
@@ -122,52 +160,19 @@ def _changes_shape(dice, x):
             layers.Cropping2D(((int(height > 1), 0), (0, 0))),
         ),
         lambda: dice.pick(layers.Permute((2, 1, 3)), layers.Reshape((height * width, 1, channels))),
+        lambda: layers.CenterCrop(dice.up_to(7), dice.up_to(7)),
+        lambda: layers.Resizing(
+            dice.up_to(7),
+            dice.up_to(7),
+            **dice.pick({"crop_to_aspect_ratio": True}, {"pad_to_aspect_ratio": True}),
+        ),
+        lambda: (
+            dice.pick(layers.AdaptiveAveragePooling2D, layers.AdaptiveMaxPooling2D)(
+                (1 + dice.up_to(height - 1), 1 + dice.up_to(width - 1))
+            )
+            if min(height, width) > 1
+            else layers.Identity()
+        ),
         lambda: dice.pick(own.SpaceToDepth(), own.L2NormPooling2D(), own.RadialReLU(0.5)),
     ]
     return dice.pick(*makers)()
-
-
-def _block(dice, x):
-    kind = dice.pick("plain", "plain", "keep", "merge", "shared", "nested", "broadcast")
-    if kind == "plain":
-        return _changes_shape(dice, x)(x)
-    layer = _keeps_shape(dice, x)
-    if kind == "keep":
-        return layer(x)
-    if kind == "shared":
-        return layer(layer(x))
-    if kind == "nested":
-        inner = keras.Input(x.shape[1:])
-        return dice.pick(
-            keras.Model(inner, layers.Add()([inner, layer(inner)])), keras.Sequential([layer])
-        )(x)
-    if kind == "broadcast":
-        return dice.pick(layers.Add, layers.Maximum, layers.Average)()(
-            [layer(x), layers.GlobalMaxPooling2D(keepdims=True)(x)]
-        )
-    merge = dice.pick(
-        layers.Add,
-        layers.Subtract,
-        layers.Average,
-        layers.Maximum,
-        layers.Minimum,
-        layers.Concatenate,
-        own.ConvexResidual,
-    )
-    return merge()([dice.pick(x, _keeps_shape(dice, x)(x)), layer(x)])
-
-
-def random_model(seed):
-    """Return a small model with random weights, and a sample for it."""
-    dice = _Dice(seed)
-    x = inputs = keras.Input((dice.up_to(7), dice.up_to(7), dice.up_to(4)))
-    # Short models come close to their bounds, which is where a wrong rule shows.
-    for _ in range(dice.pick(1, 1, 2, 3, 4)):
-        if x is inputs or math.prod(x.shape[1:]) <= 200:
-            x = _block(dice, x)
-    model = keras.Model(inputs, x)
-    sign = dice.pick(np.abs, np.positive)  # Taps of one sign add up, as the bounds fear.
-    for weight in model.weights:
-        value = dice.random.normal(size=weight.shape)
-        weight.assign(np.abs(value) + 0.05 if "variance" in weight.name else sign(value))
-    return model, dice.random.normal(size=inputs.shape[1:]).astype("float32")

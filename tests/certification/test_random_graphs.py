@@ -1,0 +1,42 @@
+"""A sample of what `python -m benchmarks.random_graphs` runs by the thousand."""
+
+import keras
+import numpy as np
+import pytest
+
+from keras_lipconv.certification import walk
+from keras_lipconv.certification.rounding import Allowance
+from tests.random_graphs import checks
+from tests.random_graphs.models import Case
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.mark.parametrize("seed", range(1, 41))
+def test_bound_radii_and_copy_are_true_of_a_random_model(seed):
+    keras.utils.set_random_seed(seed)
+    try:
+        checks.check(seed)
+    except checks.Unusable as error:
+        pytest.skip(f"Keras cannot run this model: {error}"[:100])
+
+
+def plain_case(seed):
+    x = np.random.default_rng(seed).normal(size=(6, 2)).astype("float32")
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Rescaling(1.5)])
+    return Case(model, model, x)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "value", "fault"),
+    [
+        (walk, "bound_of", lambda layer, shape: 1.0, "false bound"),
+        (Allowance, "__call__", lambda self, x: np.full(len(x), -0.01), "broken radius"),
+    ],
+)
+def test_the_checks_notice_a_wrong_rule(owner, name, value, fault, monkeypatch):
+    monkeypatch.setattr(checks, "random_case", plain_case)
+    assert checks.check(0)[0] == pytest.approx(1)
+    monkeypatch.setattr(owner, name, value)
+    with pytest.raises(checks.Fault, match=fault):
+        checks.check(0)

@@ -1,0 +1,1 @@
+"""Seeded random models, written as people write them, and the checks that they must pass."""

@@ -1,0 +1,209 @@
+"""What must hold for a random case. The oracle is always the user's own model."""
+
+import warnings
+
+import keras
+import numpy as np
+from keras import ops
+
+import keras_lipconv as klc
+from keras_lipconv.certification import NoBoundError
+from tests.oracles import array, gradient
+from tests.random_graphs.layers import Dice
+from tests.random_graphs.models import random_case
+
+# An explicit Jacobian comes from float32 arithmetic, and an exact bound may sit just under it.
+ROUNDING = 1 + 1e-5
+
+
+class Fault(AssertionError):
+    """The product is wrong about a case. The message starts with the kind of fault."""
+
+
+class Unusable(Exception):
+    """Keras itself cannot run the model that was drawn, so there is no oracle."""
+
+
+def _require(condition, kind, detail=""):
+    if not condition:
+        raise Fault(f"{kind}: {detail}")
+
+
+def _outputs(model, x):
+    return array(model(x, training=False)).reshape(len(x), -1)
+
+
+def _norms(x):
+    return np.linalg.norm(x.reshape(len(x), -1).astype("float64"), axis=1)
+
+
+def _classes(case, outputs):
+    """The predictions, and -1 where probabilities are too close to tell."""
+    if outputs.shape[1] == 1:
+        outputs = np.c_[np.full(len(outputs), case.threshold), outputs]
+    second, first = np.sort(outputs, 1)[:, -2:].T
+    return np.where(case.squashed & (first - second < 1e-6), -1, outputs.argmax(1))
+
+
+def _pulled_back(model, x, directions):
+    def along(x):
+        y = ops.reshape(model(x, training=False), directions.shape)
+        return ops.sum(y * ops.convert_to_tensor(directions, y.dtype))
+
+    return gradient(along, x)
+
+
+def _steepest(case):
+    """The norm of the Jacobian at one sample; for integers, the steepest step of 1."""
+    x, size = case.x[:1], _outputs(case.exact, case.x[:1]).size
+    if x.size > 1000:  # Its long sums are exact, so that the Jacobian is as good as any other.
+        x = np.random.default_rng(0).integers(2, size=x.shape).astype(x.dtype)
+    if x.dtype.kind == "f":
+        return np.linalg.norm(
+            _pulled_back(case.exact, np.repeat(x, size, 0), np.eye(size)).reshape(size, -1), 2
+        )
+    steps = np.eye(x.size + 1, x.size, dtype=x.dtype).reshape(-1, *x.shape[1:])
+    outputs = _outputs(case.exact, x ^ steps)
+    return _norms(outputs - outputs[-1]).max() - 1e-5 * np.linalg.norm(outputs[-1])
+
+
+def _near_a_boundary(case):
+    """Close pairs of points with different predictions, between which only rounding decides."""
+    classes = _classes(case, _outputs(case.exact, case.x))
+    ends, found = case.x[[0, np.argmax(classes != classes[0])]], []
+    for _ in range(7 if len(set(classes)) > 1 else 0):
+        line = np.linspace(*ends.astype("float64"), len(case.x) + 6).astype(case.x.dtype)
+        sides = _classes(case, _outputs(case.exact, line))
+        crossing = max(np.argmax(sides != sides[0]), 1)
+        found.append(ends := line[crossing - 1 : crossing + 1])
+    return np.concatenate([case.x, *found])[np.arange(20) % (len(case.x) + 2 * len(found))]
+
+
+def _attacked(case, x, radii):
+    """Points just inside each radius, from gradient steps on the margin of the user's model."""
+    shape = (-1, *[1] * (x.ndim - 1))
+    radii, point = np.minimum(radii, 1e3).reshape(shape) * (1 - 1e-4), x
+    clean = _outputs(case.exact, x)
+    one_hot = np.eye(clean.shape[1])
+    for _ in range(3):
+        outputs = _outputs(case.exact, point)
+        directions = np.sign(case.threshold - clean)
+        if clean.shape[1] > 1:
+            own = one_hot[clean.argmax(1)]
+            directions = one_hot[np.where(own, -np.inf, outputs).argmax(1)] - own
+        step = np.nan_to_num(_pulled_back(case.exact, point, directions))
+        change = point - x + 2 * radii * step / np.maximum(_norms(step), 1e-300).reshape(shape)
+        change *= radii / np.maximum(_norms(change), 1e-300).reshape(shape)
+        yield (point := (x + change).astype(x.dtype))
+
+
+def _certify(case, x):
+    try:
+        return klc.certify(case.model, x)
+    except ValueError as error:
+        if "Pass `threshold`" not in str(error):
+            raise
+        return klc.certify(case.model, x, threshold=case.threshold)
+
+
+def _check_radii(case, frozen):
+    x = _near_a_boundary(case)
+    certificate = _certify(case, x)
+    points = [x, *(_attacked(case, x, certificate.radii) if x.dtype.kind == "f" else ())]
+    for batch in points:
+        distances = np.array([_norms(batch - sample.astype("float64")) for sample in x])
+        for model in (case.exact, frozen):
+            classes = _classes(case, _outputs(model, batch))
+            flipped = (classes >= 0) & (classes != certificate.predictions[:, None])
+            broken = flipped & (distances < certificate.radii[:, None])
+            _require(not broken.any(), "broken radius", certificate.radii[broken.any(1)])
+    return int(np.sum(certificate.radii > 0))
+
+
+def _check_snapshot(case, frozen):
+    before, expected = _outputs(frozen, case.x), _outputs(case.exact, case.x)
+    error = np.abs(before - expected).max()
+    _require(error <= 1e-4 * max(np.abs(expected).max(), 1), "changed function", error)
+    for weight in case.model.weights:
+        weight.assign(2 * array(weight) + 1)
+    _require(np.array_equal(_outputs(frozen, case.x), before), "shared weights")
+
+
+def _check_training(case, dice):
+    """The callbacks log the figures of the averaged weights, which `fit` leaves in the model."""
+    model, y = case.model, _outputs(case.exact, case.x).argmax(1)
+    metric = klc.metrics.MeanRadius(name="radius")
+    optimizer = keras.optimizers.Adam(0.05, use_ema=True, ema_momentum=0.8)
+    model.compile(optimizer, klc.losses.OffsetCrossEntropy(), metrics=[metric], jit_compile=False)
+    hooks = [klc.callbacks.TrackBound([metric]), klc.callbacks.Certify(case.x, y)]
+    hooks.insert(dice.up_to(3) - 1, keras.callbacks.SwapEMAWeights(dice.chance(0.3)))
+    options = {"validation_data": (case.x, y), "callbacks": hooks, "verbose": 0}
+    logs = model.fit(case.x, y, batch_size=1, **options).history
+    radius = klc.metrics.MeanRadius(klc.lipschitz_bound(model))(y, model(case.x, training=False))
+    for kind, logged, final in (
+        ("stale metric", logs["val_radius"], float(radius)),
+        ("stale callback", logs["val_mean_radius"], klc.certify(model, case.x, y).radii.mean()),
+    ):
+        _require(np.isclose(logged[0], final, rtol=1e-3, atol=1e-6), kind, (logged[0], final))
+
+
+def _check_misuse(case):
+    """Labels in place of radii, and pixels up to 255 for a model that records its data."""
+    try:
+        klc.attacks.audit(case.model, case.x, np.arange(len(case.x)) % 2, steps=1, restarts=1)
+        refused = False
+    except ValueError as error:
+        refused = "labels" in str(error)
+    pixels = keras.Input(case.x.shape[1:], name="pixels")
+    model = keras.Model(pixels, klc.layers.DataInfo("ab")(case.model(pixels)))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        klc.certify(model, np.full_like(case.x, 255))
+    warned = any("[0, 1]" in str(warning.message) for warning in caught)
+    kinds = [kind for kind, ok in (("labels as radii", refused), ("wrong range", warned)) if not ok]
+    _require(not kinds, " and ".join(kinds))
+
+
+def _lost_in_16_bits(case):
+    """Whether the user's model is far from its own float32 form, as after a long 16-bit sum."""
+    x = np.random.default_rng(0).random(case.x.shape).astype(case.x.dtype)
+    narrow, exact = _outputs(case.model, x), _outputs(case.exact, x)
+    return np.abs(narrow - exact).max() > 0.05 * np.abs(exact).max()
+
+
+def check(seed):
+    """Raise `Fault` if the product is wrong about this case.
+
+    Returns the steepest slope over the bound and the number of radii attacked, or `None` for a
+    model that is rightly refused.
+    """
+    try:
+        case = random_case(seed)
+        finite = np.isfinite(_outputs(case.model, case.x)).all()
+        steepest = _steepest(case)
+    except Exception as error:
+        raise Unusable(f"{type(error).__name__}: {error}") from error
+    if not (finite and np.isfinite(steepest)):
+        raise Unusable("It overflows.")
+    shape, dice = case.x.shape[1:], Dice([seed, 1])
+    try:
+        bound = klc.lipschitz_bound(case.model, shape)
+    except NoBoundError as error:
+        _require(case.may_refuse or _lost_in_16_bits(case), "refused", error)
+        try:
+            frozen = klc.to_inference_model(case.model, shape)
+        except NoBoundError:
+            return None
+        return _check_snapshot(case, frozen)
+    _require(steepest <= bound * ROUNDING, "false bound", f"{bound} for a slope of {steepest}")
+    frozen = klc.to_inference_model(case.model, shape)
+    attacked = _check_radii(case, frozen)
+    plain = case.policy == "float32" and case.x.dtype.kind == "f" and not case.squashed
+    if plain and dice.chance(0.1) and _outputs(frozen, case.x).shape[1] > 1:
+        if dice.chance(0.5) and case.model.trainable_weights:
+            _check_training(case, dice)
+            frozen = klc.to_inference_model(case.model, shape)
+        else:
+            _check_misuse(case)
+    _check_snapshot(case, frozen)
+    return (steepest / bound if bound else 0.0), attacked
