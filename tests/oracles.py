@@ -16,7 +16,7 @@ def array(x):
 
 
 def normal(*shape, seed=0):
-    return np.random.default_rng(seed).normal(size=shape).astype("float32")
+    return np.asarray(np.random.default_rng(seed).normal(size=shape), "float32")
 
 
 def printed_oni(z, t):

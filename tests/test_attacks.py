@@ -66,3 +66,9 @@ def test_audit_breaks_paper_modes_claim_but_not_its_true_certificates():
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         attacks.pgd_l2(linear(3), X, None, **options)
+
+
+@pytest.mark.parametrize("labels", [np.arange(32) % 3, np.arange(32.0) % 3, np.eye(3)[[0] * 32]])
+def test_audit_does_not_take_labels_for_radii(labels):
+    with pytest.raises(ValueError, match="look like labels"):
+        attacks.audit(linear(3), X, labels)

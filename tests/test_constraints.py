@@ -73,3 +73,14 @@ def test_bad_shapes_and_ranks_are_named():
         constraints.Symmetric()(normal(3, 3, 2, 4))
     with pytest.raises(ValueError, match="from 1 to 2"):
         constraints.PositiveSemidefinite(3)(normal(2, 2))
+
+
+@pytest.mark.parametrize("strides", [2, (3, 1)])
+@pytest.mark.parametrize("kind", [layers.Conv2D, layers.Conv2DTranspose])
+def test_max_operator_norm_is_within_a_tenth_given_the_strides(kind, strides):
+    constraint = constraints.MaxOperatorNorm(1, strides=strides)
+    constraint = keras.constraints.deserialize(keras.constraints.serialize(constraint))
+    layer, shape = kind(2, 3, strides, "same"), (18, 18, 2)
+    layer.build((None, *shape))
+    layer.kernel.assign(constraint(normal(3, 3, 2, 2)))
+    assert 0.9 < singular_values(layer, shape)[0] <= 1 + 1e-5

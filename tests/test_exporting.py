@@ -67,3 +67,57 @@ def test_nothing_is_lost(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="off by"):
         klc.export_model(model, tmp_path / "wrong")
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_gelu_and_hand_written_code_reach_onnx(tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+    pytest.importorskip("tf2onnx")
+    inputs, x = keras.Input((3, 4)), normal(5, 3, 4)
+    first, second = keras.ops.split(keras.layers.Dense(4, "gelu")(inputs / 2), 2, -1)
+    model = keras.Model(inputs, keras.ops.mean(first - keras.ops.gelu(second, False), 1))
+    klc.export_model(model, tmp_path / "model.onnx", x=x)
+    session = runtime.InferenceSession(tmp_path / "model.onnx")
+    (y,) = session.run(None, {session.get_inputs()[0].name: x})
+    np.testing.assert_allclose(y, array(model(x)), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "model.tflite"])
+def test_a_layer_that_a_format_cannot_hold_is_named(name, tmp_path):
+    pytest.importorskip("tf2onnx" if name == "model.onnx" else "ai_edge_litert")
+    resize = keras.layers.Resizing(3, 3, "bicubic", name="it")
+    model = model_of((4, 4, 1), keras.layers.Dense(2), resize, keras.layers.Flatten())
+    with pytest.raises(ValueError, match=r"cannot hold layer 'it' \(Resizing\)"):
+        klc.export_model(model, tmp_path / name)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_readme_model_exports_under_mixed_precision(tmp_path):
+    keras.config.set_dtype_policy("mixed_bfloat16")
+    model = model_of((4, 4, 1), klc.COCKConv2D(4, strides=2, activation=klc.MaxMin()))
+    assert klc.export_model(model, tmp_path / "saved") < 1e-5
+
+
+def test_the_reference_is_not_computed_in_tf32(tmp_path, monkeypatch):
+    import tensorflow as tf
+
+    multiply = keras.layers.Dense.call
+
+    def as_on_a_gpu(self, inputs, training=None):
+        rounds = (
+            tf.config.experimental.tensor_float_32_execution_enabled() and tf.executing_eagerly()
+        )
+        return multiply(self, tf.cast(tf.cast(inputs, "float16"), "float32") if rounds else inputs)
+
+    monkeypatch.setattr(keras.layers.Dense, "call", as_on_a_gpu)
+    assert tf.config.experimental.tensor_float_32_execution_enabled()
+    model = model_of((8,), keras.layers.Rescaling(9.0), keras.layers.Dense(8))
+    assert klc.export_model(model, tmp_path / "saved") < 1e-5
+
+
+def test_tensorflows_own_converter_takes_the_inference_model():
+    import tensorflow as tf
+
+    model = model_of((4,), klc.OrthogonalDense(2))
+    with pytest.raises(Exception, match="neither a custom op nor a flex op"):  # As the docs say.
+        tf.lite.TFLiteConverter.from_keras_model(model).convert()
+    assert tf.lite.TFLiteConverter.from_keras_model(klc.to_inference_model(model)).convert()

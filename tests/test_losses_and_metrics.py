@@ -6,7 +6,7 @@ import pytest
 
 import keras_lipconv as klc
 from keras_lipconv import callbacks, losses, metrics
-from tests.oracles import array, model_of, normal
+from tests.oracles import array, model_of, normal, tensorflow_only
 
 LOGITS = normal(16, 4)
 LABELS = np.r_[LOGITS[:12].argmax(1), LOGITS[12:].argmin(1)]
@@ -67,3 +67,84 @@ def test_callbacks_use_the_bound_of_the_trained_weights():
         0.1
     )
     assert math.isnan(model.evaluate(*data, verbose=0)[1])  # No stale bound is left behind.
+
+
+@pytest.mark.parametrize("logits", [LOGITS[:, :1], LOGITS[:, :2]])
+@pytest.mark.parametrize(
+    "score",
+    [
+        losses.OffsetCrossEntropy(),
+        losses.EpsilonMargin(),
+        lambda y, logits: metrics.MeanRadius(1.0)(y, logits),
+        lambda y, x: klc.certify(model_of(x.shape[1:], keras.layers.Identity()), x, y).radii.mean(),
+    ],
+)
+def test_labels_of_minus_one_and_one(logits, score):
+    y = LABELS % 2
+    expected = float(score(y, logits))
+    assert expected > 0
+    assert float(score(2 * y - 1, logits)) == float(score(2 * np.eye(2)[y] - 1, logits)) == expected
+
+
+def averaging_model(metric):
+    model = model_of((4,), keras.layers.Dense(4))
+    optimizer = keras.optimizers.Adam(0.3, use_ema=True, ema_momentum=0.9)
+    model.compile(optimizer, losses.OffsetCrossEntropy(), metrics=[metric])
+    return model
+
+
+@pytest.mark.parametrize("on_epoch", [False, True])
+@pytest.mark.parametrize("place", [0, 2, None])
+def test_callbacks_log_the_averaged_weights_in_any_order(place, on_epoch):
+    data, metric = (LOGITS, LABELS), metrics.MeanRadius(name="radius")
+    options = {"batch_size": 4, "shuffle": False, "validation_data": data, "verbose": 0}
+    hooks = [callbacks.TrackBound([metric]), callbacks.Certify(*data)]
+    if place is not None:
+        hooks.insert(place, keras.callbacks.SwapEMAWeights(on_epoch))
+    model = averaging_model(metric)
+    start = model.get_weights()
+    history = model.fit(*data, epochs=2, callbacks=hooks, **options).history
+    for epochs in (1, 2):  # What `fit` gives, undisturbed, after that many epochs.
+        plain = averaging_model(metrics.MeanRadius())
+        plain.set_weights(start)
+        plain.fit(*data, epochs=epochs, **options)
+        certificate = klc.certify(plain, *data)
+        logged = {name: values[epochs - 1] for name, values in history.items()}
+        assert logged["lipschitz_bound"] == pytest.approx(certificate.lipschitz_bound, rel=1e-4)
+        assert logged["val_mean_radius"] == pytest.approx(certificate.radii.mean(), rel=1e-4)
+        if place is not None:
+            radius = metrics.MeanRadius(certificate.lipschitz_bound)(LABELS, plain(LOGITS))
+            assert logged["val_radius"] == pytest.approx(float(radius), rel=1e-4)
+
+
+def test_metrics_are_not_given_a_probability_for_a_logit():
+    model = model_of((4,), keras.layers.Dense(1, "sigmoid", name="it"))
+    model.compile(loss="mse", metrics=[metrics.MeanRadius()])
+    with pytest.raises(ValueError, match="as a logit, but it comes from 'it'"):
+        model.evaluate(LOGITS, LABELS % 2, callbacks=[callbacks.TrackBound()], verbose=0)
+
+
+@tensorflow_only
+@pytest.mark.parametrize("shared", [False, True])
+def test_callbacks_and_metrics_work_in_a_plain_search(shared, tmp_path):
+    import keras_tuner
+    import tensorflow as tf
+
+    given = [metrics.MeanRadius(name="radius")]
+
+    def build(hp):
+        model = model_of((4,), keras.layers.Dense(4))
+        optimizer = keras.optimizers.Adam(hp.Choice("rate", [0.1, 0.3]))
+        own = given if shared else [metrics.MeanRadius(name="radius")]
+        model.compile(optimizer, losses.OffsetCrossEntropy(), metrics=own)
+        return model
+
+    objective = keras_tuner.Objective("val_radius", "max")
+    tuner = keras_tuner.GridSearch(build, objective, directory=tmp_path)
+    data = tf.data.Dataset.from_tensor_slices((LOGITS, LABELS)).batch(4)
+    hooks = [callbacks.TrackBound(given if shared else None), callbacks.Certify(data)]
+    tuner.search(data, validation_data=data, callbacks=hooks, verbose=0)
+    (best, _), (model,) = tuner.oracle.get_best_trials(2), tuner.get_best_models()
+    expected = metrics.MeanRadius(klc.lipschitz_bound(model))(LABELS, model(LOGITS))
+    assert best.score == pytest.approx(float(expected), rel=1e-5)
+    assert best.metrics.get_last_value("val_mean_radius") >= best.score - 1e-4

@@ -5,7 +5,7 @@ from keras import ops
 
 import keras_lipconv as klc
 from keras_lipconv.optimizers import StackedMuon
-from tests.oracles import array, normal
+from tests.oracles import array, normal, tensorflow_only
 
 
 def trained(optimizer, start, gradients, layer="layer"):
@@ -82,3 +82,21 @@ def test_training_goes_on_from_a_saved_model_as_if_unbroken(tmp_path):
 def test_bad_arguments_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         StackedMuon(**options)
+
+
+@tensorflow_only
+@pytest.mark.parametrize("shape", [(), (3,), (4, 3)])
+def test_a_bare_variable_moves_like_a_keras_one(shape):
+    import tensorflow as tf
+
+    start, gradient = normal(*shape), normal(*shape, seed=1)
+    variable = tf.Variable(start)
+    StackedMuon(matrix_decay=0.1).apply_gradients([(tf.constant(gradient), variable)])
+    np.testing.assert_allclose(variable, trained(StackedMuon(matrix_decay=0.1), start, [gradient]))
+
+
+def test_an_embedding_trains():
+    model = keras.Sequential([keras.Input((), dtype="int32"), keras.layers.Embedding(5, 3)])
+    model.compile(StackedMuon(0.05), "mse")
+    losses = model.fit(np.array([0, 1, 1]), np.ones((3, 3)), epochs=5, verbose=0).history["loss"]
+    assert losses[-1] < 0.9 * losses[0]

@@ -66,3 +66,25 @@ def test_shared_orthogonal_is_seeded_and_orthogonal():
     noisy = initializers.SharedOrthogonal(seed=3)
     again = initializers.SharedOrthogonal.from_config(noisy.get_config())
     np.testing.assert_array_equal(array(noisy((2, 4, 6))), array(again((2, 4, 6))))
+
+
+@pytest.mark.parametrize("option", ["initializer", "constraint"])
+@pytest.mark.parametrize(
+    ("name", "weight"),
+    [
+        ("COCKConv2D", "proxy"),
+        ("OrthogonalDense", "proxy"),
+        ("SymmetricConv2D", "proxy"),
+        ("PSDDense", "factors"),
+    ],
+)
+def test_an_option_of_a_computed_kernel_names_the_weight_to_use(name, weight, option):
+    with pytest.raises(ValueError, match=f"`{weight}_{option}` in place of `kernel_{option}`"):
+        getattr(layers, name)(8, **{f"kernel_{option}": "he_normal"})
+
+
+@pytest.mark.parametrize("kind", [layers.COCKConv2D, keras.layers.Dense])
+@pytest.mark.parametrize("activation", [layers.MaxMin, layers.GroupSort])
+def test_a_class_as_the_activation_is_told_to_add_parentheses(kind, activation):
+    with pytest.raises(ValueError, match=rf"write `activation={activation.__name__}\(\)`"):
+        kind(4, activation=activation)(np.ones((1, 2, 2, 4), "float32"))
