@@ -39,10 +39,11 @@ def main() -> int:
     parser.add_argument("--count", type=int, default=5200, help="seeds to draw")
     parser.add_argument("--start", type=int, default=0, help="the first seed")
     parser.add_argument("--processes", type=int, default=2)
+    parser.add_argument("--chunk", type=int, default=200, help="seeds per process; 40 suits JAX")
     flags = parser.parse_args()
     seeds = range(flags.start, flags.start + flags.count)
     # A backend keeps what it compiles, so each process takes one chunk.
-    chunks = [seeds[i : i + 100] for i in range(0, len(seeds), 100)]
+    chunks = [seeds[i : i + flags.chunk] for i in range(0, len(seeds), flags.chunk)]
     with concurrent.futures.ProcessPoolExecutor(
         flags.processes, multiprocessing.get_context("spawn"), max_tasks_per_child=1
     ) as pool:

@@ -88,9 +88,9 @@ def logits_model(
             "above which the class is 1, such as 0.5 for a probability or 0 for a logit."
         )
     # What only passes values on at the very end is left out, so that a linear head comes last.
-    shape = tuple(output.shape)
-    for call in after if len(shape) != 2 else ():
-        output = call.operation(output)
+    if any(len(call.inputs[0].shape) != 2 for call in after):
+        for call in after:
+            output = call.operation(output)
     options = {"dtype": output.dtype if "float" in output.dtype else "float32"}
     if len(output.shape) == 1:
         output = layers.Reshape((1,), **options)(output)

@@ -15,9 +15,6 @@ from keras_lipconv import graph
 from keras_lipconv.aliases import Tensor
 from keras_lipconv.ops.tensors import dtype_of
 
-# These act on training alone, and a user's own would keep a saved copy from loading.
-_TRAINING_ONLY = (keras.Regularizer, keras.constraints.Constraint, keras.Optimizer)
-
 
 def assign_copy(variable: keras.Variable, value: Tensor) -> None:
     """Give a variable a value in a buffer of its own, since JAX frees those of a compiled step."""
@@ -41,10 +38,8 @@ class Copy:
             return self._made[id(value)]
         if isinstance(value, keras.Layer):
             return self.layer(value, value.name)
-        if isinstance(value, (*_TRAINING_ONLY, keras.callbacks.Callback)):
+        if isinstance(value, keras.Optimizer | keras.callbacks.Callback):
             return None
-        if isinstance(value, keras.Initializer):
-            return keras.initializers.Zeros()
         if isinstance(value, keras.Metric):
             public = getattr(keras.metrics, type(value).__name__, None) is type(value)
             return type(value).from_config(value.get_config()) if public else None
@@ -78,7 +73,10 @@ class Copy:
         for key, value in vars(layer).items():
             # What Keras has set on the blank layer is its own bookkeeping, apart from flags.
             unset = own.get(key) is None or isinstance(own[key], bool)
-            if unset and not callable(getattr(type(layer), key, None)):
+            if key.endswith(("_initializer", "_regularizer", "_constraint")) and callable(value):
+                # These act on training alone, and a user's own would keep the copy from loading.
+                setattr(twin, key, keras.initializers.Zeros() if "_init" in key else None)
+            elif unset and not callable(getattr(type(layer), key, None)):
                 setattr(twin, key, self(value))
         twin.trainable = False
         return twin

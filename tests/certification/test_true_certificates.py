@@ -317,3 +317,11 @@ def test_a_trained_model_warns_of_pixels_up_to_255(recwarn):
     klc.certify(model, x / 255)
     klc.certify(model_of((2, 2, 1), layers.Rescaling(1 / 255), model), x)
     assert not [warning for warning in recwarn if "pixels" in str(warning.message)]
+
+
+def test_classes_keep_their_order_when_a_softmax_is_looked_through():
+    shuffle = [layers.Reshape((2, 3)), layers.Permute((2, 1)), layers.Flatten()]
+    model, x = model_of((6,), layers.Softmax(), *shuffle), np.eye(6)
+    certificate = klc.certify(model, x)
+    np.testing.assert_array_equal(certificate.predictions, array(model(x)).argmax(1))
+    np.testing.assert_allclose(certificate.radii, 0.5**0.5, rtol=1e-5)

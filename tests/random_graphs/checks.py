@@ -55,7 +55,7 @@ def _pulled_back(model, x, directions):
 
 def _steepest(case):
     """The norm of the Jacobian at one sample; for integers, the steepest step of 1."""
-    x, size = case.x[:1], _outputs(case.exact, case.x[:1]).size
+    x, size = case.x[:1], _outputs(case.exact, case.x).shape[1]
     if x.size > 1000:  # Its long sums are exact, so that the Jacobian is as good as any other.
         x = np.random.default_rng(0).integers(2, size=x.shape).astype(x.dtype)
     if x.dtype.kind == "f":
@@ -72,11 +72,11 @@ def _near_a_boundary(case):
     classes = _classes(case, _outputs(case.exact, case.x))
     ends, found = case.x[[0, np.argmax(classes != classes[0])]], []
     for _ in range(7 if len(set(classes)) > 1 else 0):
-        line = np.linspace(*ends.astype("float64"), len(case.x) + 6).astype(case.x.dtype)
+        line = np.linspace(*ends.astype("float64"), len(case.x)).astype(case.x.dtype)
         sides = _classes(case, _outputs(case.exact, line))
         crossing = max(np.argmax(sides != sides[0]), 1)
         found.append(ends := line[crossing - 1 : crossing + 1])
-    return np.concatenate([case.x, *found])[np.arange(20) % (len(case.x) + 2 * len(found))]
+    return np.concatenate([*found[:1:-2], *found[-2:-1], case.x])[: len(case.x)]
 
 
 def _attacked(case, x, radii):
@@ -138,7 +138,7 @@ def _check_training(case, dice):
     hooks = [klc.callbacks.TrackBound([metric]), klc.callbacks.Certify(case.x, y)]
     hooks.insert(dice.up_to(3) - 1, keras.callbacks.SwapEMAWeights(dice.chance(0.3)))
     options = {"validation_data": (case.x, y), "callbacks": hooks, "verbose": 0}
-    logs = model.fit(case.x, y, batch_size=1, **options).history
+    logs = model.fit(case.x, y, batch_size=2, **options).history
     radius = klc.metrics.MeanRadius(klc.lipschitz_bound(model))(y, model(case.x, training=False))
     for kind, logged, final in (
         ("stale metric", logs["val_radius"], float(radius)),

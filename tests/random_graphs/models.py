@@ -12,6 +12,8 @@ from tests.oracles import BACKEND
 from tests.random_graphs import code
 from tests.random_graphs.layers import Dice
 
+# JAX compiles for each batch size, so all checks use that of the product's own.
+BATCH = 11
 NARROW = ("mixed_float16", "mixed_bfloat16", "float16", "bfloat16")
 POLICIES = ("float32",) * 7 + NARROW + (("float64",) if BACKEND == "tensorflow" else ())
 
@@ -52,6 +54,10 @@ def _head(dice, case):
             [flat, layers.Dense(3, "softmax")],
             [flat, layers.Dense(2), layers.Softmax(), layers.Flatten()],
             [flat, layers.Dense(3), lambda x: ops.log_softmax(x)],
+            [
+                *(flat, layers.Dense(6, "softmax"), layers.Reshape((2, 3))),
+                *(layers.Permute((2, 1)), layers.Flatten()),
+            ],
         )
     if kind == "sigmoid":
         case.threshold = 0.5
@@ -127,12 +133,14 @@ def _build(seed, policy=None):
         is_subclass = form == "subclass"
         case.model = code.CustomModel(*parts) if is_subclass else keras.Sequential([inputs, *parts])
     if start == "integers":
-        case.x = dice.random.integers(256, size=(6, *shape)).astype("uint8")
+        case.x = dice.random.integers(256, size=(BATCH, *shape)).astype("uint8")
     elif start == "long":  # Equal terms round alike, so flat images are the worst.
-        case.x = np.broadcast_to(dice.random.random((6, 1, 1, 2)), (6, *shape)).astype(dtype)
+        case.x = np.broadcast_to(dice.random.random((BATCH, 1, 1, 2)), (BATCH, *shape)).astype(
+            dtype
+        )
     else:
-        case.x = dice.random.normal(size=(6, *shape)).astype(dtype)
-    case.model(case.x[:1])  # This builds the layers that are used as activations.
+        case.x = dice.random.normal(size=(BATCH, *shape)).astype(dtype)
+    case.model(case.x)  # This builds the layers that are used as activations.
     _draw_weights(dice, case.model)
     return case
 
