@@ -89,16 +89,25 @@ def convert_to_psd(
     chosen = _choose(list(_leaves(model)), layers)
     copies: list[tuple[Any, Any]] = []
 
+    def activation_of(layer: Any) -> Any:
+        """A function is passed on, as it may have no config. A layer with weights is copied."""
+        if not getattr(layer.activation, "weights", None):
+            return layer.activation
+        twin = copy(layer.activation)
+        twin.build_from_config(layer.activation.get_build_config())
+        return twin
+
     def copy(layer: Any) -> Any:
         if id(layer) in chosen:
             options = {name: getattr(layer, name) for name in _KEPT.split()}
+            options["activation"] = activation_of(layer)
             twin = PSDConv2D(**options, rank=rank, rank_ratio=rank_ratio, dtype=layer.dtype_policy)
         elif not getattr(layer, "weights", None):  # Bare ops come here too.
             return layer
         else:
             config = layer.get_config()
             if "activation" in config and graph.is_stock(type(layer)):
-                config["activation"] = layer.activation  # A user's own function has no config.
+                config["activation"] = activation_of(layer)
             twin = type(layer).from_config(config)
         copies.append((layer, twin))
         return twin

@@ -1,7 +1,8 @@
 """Keras metrics from the radius margin / (sqrt(2) L).
 
 They never assume L. Pass `lipschitz_bound(model)` to evaluate fixed weights, or let
-`callbacks.TrackBound` compute it during `fit`. With neither, they report NaN.
+`callbacks.TrackBound` compute it during `fit`. With neither, they report NaN. They take logits, and
+make no allowance for rounding.
 """
 
 import math

@@ -72,3 +72,14 @@ def test_fresh_start_and_a_chooser(model):
 def test_bad_choices_are_named(model, chosen, message):
     with pytest.raises(ValueError, match=message):
         klc.convert_to_psd(model, chosen)
+
+
+def test_a_layer_used_as_an_activation_is_copied_too():
+    parts = [keras.layers.Conv2D(n, 1, activation=keras.layers.PReLU("ones")) for n in (2, 3)]
+    model = keras.Sequential([keras.Input((2, 2, 2)), *parts])
+    model(np.ones((1, 2, 2, 2)))
+    for part in parts:
+        part.activation.alpha.assign(np.full(part.activation.alpha.shape, 0.25))
+    converted, _ = klc.convert_to_psd(model)
+    assert not {*map(id, model.weights)} & {*map(id, converted.weights)}
+    assert all((array(layer.activation.alpha) == 0.25).all() for layer in converted.layers)

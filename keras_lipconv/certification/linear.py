@@ -139,7 +139,7 @@ def linear_of(layer: Any, shape: Any) -> Linear | None:
         return None
     scale = affine[0].reshape((1,) * (len(shape) - affine[0].ndim) + affine[0].shape)
     axes = [axis for axis, size in enumerate(scale.shape) if size > 1]
-    return Linear(scale.squeeze(), *axes) if len(axes) < 2 else None
+    return Linear(scale.squeeze(), sum(axes)) if len(axes) < 2 else None
 
 
 def copies(shape: Shape, *constants: np.ndarray) -> float:
@@ -182,5 +182,5 @@ def scale_and_shift(layer: Any, shape: Shape) -> tuple[np.ndarray, np.ndarray] |
         negated = layer.function == "subtract" and layer.constant_first
         return np.array(-1.0 if negated else 1.0), constant
     with np.errstate(divide="ignore"):
-        scale = {"multiply": constant, "divide": 1 / constant}.get(layer.function)
-    return None if scale is None else (np.asarray(scale), np.zeros(()))
+        factor = {"multiply": constant, "divide": 1 / constant}.get(layer.function)
+    return None if factor is None else (np.asarray(factor), np.zeros(()))

@@ -71,7 +71,7 @@ class Allowance:
         added, own = [errors[id(source)]], {}
         for call, bound, step in zip(walk.calls, walk.bounds, walk.steps, strict=True):
             # A norm at c was itself computed with an error.
-            incoming = sum(norm(x) + 2 * errors[id(x)] for x in call.inputs)
+            incoming = np.sum([norm(x) + 2 * errors[id(x)] for x in call.inputs], 0)
             own[id(call)] = self._own_error(call, bound, incoming, values)
             added.append(own[id(call)] + sum(gain * own[id(c)] for c, gain in step.absorbed))
             carried = np.array([errors[id(x)] for x in step.sources]).T

@@ -89,7 +89,7 @@ class Walk:
         calls: The model's calls, in order.
         bounds: The bound of each, from its own inputs.
         steps: The tightest way found to reach each one's output.
-        runs: By the id of a tensor, the linear layers that lead up to it.
+        runs: By the id of an output, the linear layers that lead up to it.
     """
 
     def __init__(self, model: keras.Model):
@@ -116,6 +116,7 @@ class Walk:
             if len(step.sources) > 1:
                 gain = self._tighter(gain, call.outputs[:1])
             self._gains.update(dict.fromkeys(map(id, call.outputs), gain))
+        self.runs = {id(y): self.runs[id(y)] for y in model.outputs if id(y) in self.runs}
 
     def _joined(self, call: graph.Call, step: Step, shape: Any) -> Step:
         """Return the step from the start of the linear run that this call continues, if any."""

@@ -55,6 +55,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="seed of the draw and the restarts (default: 0)",
     )
+    shared.add_threshold(parser)
     shared.add_device(parser)
 
 
@@ -78,6 +79,7 @@ def run(flags: argparse.Namespace) -> int:
         flags.epsilons or shared.named_radii(_EPSILONS[flags.attack]),
         claimed_bound=flags.claimed_bound,
         show_progress=startup.on_terminal(),
+        threshold=flags.threshold,
         steps=flags.steps,
         restarts=flags.restarts,
         seed=flags.seed,

@@ -14,6 +14,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         parser, "a folder for metrics.json, report.html and radii.csv (default: only print)"
     )
     shared.add_epsilons(parser)
+    shared.add_threshold(parser)
     parser.add_argument("--layers", action="store_true", help="also print each layer's bound")
     shared.add_device(parser)
 
@@ -35,7 +36,7 @@ def run(flags: argparse.Namespace) -> None:
     from keras_lipconv.training.run_folder import history_beside
 
     model, data = startup.load_model_and_data(flags)
-    evaluation = evaluate(model, data, flags.epsilons, startup.on_terminal())
+    evaluation = evaluate(model, data, flags.epsilons, startup.on_terminal(), flags.threshold)
     if flags.layers:
         print(f"\n{tables.layer_table(evaluation)}")
     print(f"\n{tables.accuracy_table(evaluation)}\n", *tables.bound_remarks(evaluation), sep="\n")

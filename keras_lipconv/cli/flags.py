@@ -101,6 +101,16 @@ def add_output(parser: argparse.ArgumentParser, meaning: str, required: bool = F
     parser.add_argument("--overwrite", action="store_true", help="replace earlier results there")
 
 
+def add_threshold(parser: argparse.ArgumentParser) -> None:
+    """Add the flag for a model whose one output is not a logit."""
+    parser.add_argument(
+        "--threshold",
+        type=float,
+        metavar="X",
+        help="for a model of one output that is no logit or sigmoid: the class is 1 above this",
+    )
+
+
 def add_device(parser: Any) -> None:
     """Add the choice of device."""
     parser.add_argument(

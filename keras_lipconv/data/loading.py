@@ -83,7 +83,7 @@ def load_for_model(
         359
     """
     graph.require_graph(model)
-    shape, outputs = tuple(model.inputs[0].shape[1:]), max(model.outputs[0].shape[-1], 2)
+    shape, outputs = tuple(model.inputs[0].shape[1:]), max((2, *model.outputs[0].shape[1:][-1:]))
     if len(shape) != 3:
         raise ValueError(
             f"The model must take (height, width, channels) images. It takes shape {shape}."

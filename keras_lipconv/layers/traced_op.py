@@ -19,6 +19,7 @@ ELEMENTWISE = (
 MOVES = (
     *("get_item", "take", "flip", "roll", "tile", "repeat", "pad"),
     *("transpose", "swapaxes", "moveaxis", "squeeze", "expand_dims"),
+    *("space_to_depth", "depth_to_space"),
 )
 ALONG_AXES = ("sum", "mean", "max", "min", "norm", "logsumexp", "sort", "log_softmax")
 FUNCTIONS = (*ARITHMETIC, *ELEMENTWISE, *MOVES, *ALONG_AXES, "stack", "einsum")

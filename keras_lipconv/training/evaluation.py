@@ -63,6 +63,7 @@ def evaluate(
     data: ImageData,
     epsilons: dict[str, float] | None = None,
     show_progress: bool = False,
+    threshold: float | None = None,
 ) -> Evaluation:
     """Certify every split.
 
@@ -72,7 +73,7 @@ def evaluate(
         >>> evaluate(model, data.load("digits")).metrics()["test"]["count"]
         359
     """
-    certifier = Certifier(model)
+    certifier = Certifier(model, threshold=threshold)
     total = sum(map(len, data.splits.values()))
     progress = keras.utils.Progbar(total, verbose=int(show_progress), unit_name="image")
 

@@ -56,11 +56,12 @@ def measure_robustness(
     *,
     claimed_bound: float | None = None,
     show_progress: bool = False,
+    threshold: float | None = None,
     **pgd_options: Any,
 ) -> Robustness:
     """Attack every image at each radius, and again inside its own certified radius."""
     is_pgd = arguments.choice("attack", attack, ("pgd", "fgsm")) == "pgd"
-    attacker = Attacker(model, split.image_shape)
+    attacker = Attacker(model, split.image_shape, threshold=threshold)
     radii, bound, refusal = _radii(attacker, split, claimed_bound)
     radii = radii if is_pgd else radii / math.sqrt(math.prod(split.image_shape))
     epsilons = dict(sorted(epsilons.items(), key=lambda item: item[1]))
@@ -116,16 +117,16 @@ def _radii(
 ) -> tuple[np.ndarray, float | None, str | None]:
     """Return the L2 radius of each prediction, right or wrong, the bound, and any refusal."""
     images = (x for x, _ in split.batches())
+    one_logit = attacker.model.output_shape[-1] == 1
     if claimed is not None:
         top = np.concatenate([np.sort(attacker.logits(x), 1)[:, -2:] for x in images])
-        one_logit = attacker.model.output_shape[-1] == 1
         return (
             radius_from_margin(top[:, 1] - top[:, 0], claimed, 1 if one_logit else 2),
             claimed,
             None,
         )
     try:
-        certificate = certify(attacker.model, images)
+        certificate = certify(attacker.model, images, threshold=0.0 if one_logit else None)
     except NoBoundError as error:
         return np.zeros(len(split)), None, str(error)
     return certificate.radii, certificate.lipschitz_bound, None

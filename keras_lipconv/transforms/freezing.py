@@ -24,6 +24,7 @@ KEPT_WHOLE: set[type] = set()
 _AUGMENTATIONS = (
     "AugMix CutMix Equalization MaxNumBoundingBoxes MixUp Mosaic RandAugment Solarization"
 )
+_MERGES = ("Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum")
 # What Keras does with integers: these turn them into floats, and those only move them.
 _MAKE_FLOATS = ("Rescaling", "Normalization", "CenterCrop")
 _ONLY_MOVE = ("Identity", "Flatten", "Reshape", "Permute", "Cropping", "ZeroPadding", "DataInfo")
@@ -118,9 +119,10 @@ class Freezer:
             return self._time_distributed(name, layer, args[0])
         if type(layer) is TracedOp and self._strict:
             self._require_rule(name, layer, args[0])
-        if kind == "Lambda" or not (kind or is_own(type(layer))):
+        with_constant = kind in _MERGES and len(graph.symbolic_in(args)) < len(tree.flatten(args))
+        if with_constant or kind == "Lambda" or not (kind or is_own(type(layer))):
             try:
-                return self._traced(name, layer, args, kwargs)
+                return self._traced(name, _as_ops(kind) if with_constant else layer, args, kwargs)
             except UntraceableError as error:
                 self._refuse_if_strict(layer, name, error)
         return self._leaf(name, layer, args, kwargs)
@@ -251,6 +253,13 @@ class Freezer:
             return self._new_layer(f"{name}_cast", TracedOp, x, function="cast")
 
         return tree.map_structure(cast, tensors)
+
+
+def _as_ops(merge: str) -> keras.Layer:
+    """Return a merge layer's function in a form that can be traced."""
+    if merge == "Average":
+        return layers.Lambda(lambda parts: sum(parts) / len(parts))
+    return layers.Lambda(lambda parts: functools.reduce(getattr(keras.ops, merge.lower()), parts))
 
 
 def _dtype_for(inputs: Any, layer: Any = None) -> str:

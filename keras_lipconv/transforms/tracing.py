@@ -62,7 +62,7 @@ def trace(layer: keras.Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 
 @contextlib.contextmanager
 def _symbolic_operands() -> Iterator[None]:
-    """Make `weight * x`, `array * x` and `mish(x)` work for a symbolic x, where Keras raises."""
+    """Make `weight * x`, `mish(x)` and the like work for a symbolic x, where Keras raises."""
 
     def deferring(operator: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         # NotImplemented makes Python ask the right operand.
@@ -77,6 +77,7 @@ def _symbolic_operands() -> Iterator[None]:
         def patch(owner: Any, name: str, value: Any) -> None:
             stack.enter_context(mock.patch.object(owner, name, value, create=True))
 
+        patch(keras.Layer, "add_loss", lambda layer, loss: None)  # It plays no part in inference.
         patch(keras.KerasTensor, "__array_ufunc__", None)
         for kind in (keras.Variable, type(ops.convert_to_tensor(0.0))):
             for name in ("__add__", "__sub__", "__mul__", "__truediv__", "__matmul__"):

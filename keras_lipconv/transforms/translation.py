@@ -220,7 +220,7 @@ def _per_axis(op: Op) -> Tensor:
     name, neutral = {"transpose": ("axes", 0), "tile": ("repeats", 1)}.get(
         op.function, ("pad_width", [0, 0])
     )
-    values, rank = options.get(name), len(op.x.shape)
+    values, rank = options.get(name, []), len(op.x.shape)
     if op.function == "tile":
         values = options[name] = [1] * (rank - np.size(values)) + np.ravel(values).tolist()
     op.require_samples_apart(values and len(values) == rank and values[0] == neutral)
@@ -324,6 +324,12 @@ def _convolution(op: Op) -> Tensor:
 def _pooling(op: Op) -> Tensor:
     kind = "Max" if op.function == "max_pool" else "Average"
     return op.make(getattr(layers, f"{kind}Pooling{len(op.x.shape) - 2}D"), op.x, **op.options)
+
+
+@_translates("space_to_depth", "depth_to_space")
+def _blocks(op: Op) -> Tensor:
+    op.require_samples_apart(len(op.x.shape) == 4)
+    return op.traced(op.function, op.x, **op.options)
 
 
 @_translates("resize")

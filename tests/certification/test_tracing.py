@@ -80,6 +80,8 @@ LINEAR = {
     "tensordot": lambda x: ops.tensordot(x, MATRIX, 1),
     "einsum": lambda x: ops.einsum("jk,bij->bk", MATRIX, x),
     "depthwise": lambda x: ops.depthwise_conv(x, MATRIX[None]),
+    "blocks": lambda x: ops.space_to_depth(ops.depth_to_space(x[:, None], 2), 2),
+    "merge_with_constant": lambda x: layers.Multiply()([x, ops.tile(X[:1], (x.shape[0], 1, 1))]),
     "resize": lambda x: ops.image.resize(x[..., None], (5, 2)),
 }
 
@@ -124,9 +126,16 @@ class Quieter(klc.OrthogonalDense):
         return super().call(inputs) / 4
 
 
+class Penalized(layers.Conv1D):
+    def call(self, x):
+        self.add_loss(ops.sum(x**2))
+        return 2 * super().call(x)
+
+
 @pytest.mark.parametrize(
     "make",
     [
+        lambda: model_of((4,), layers.Reshape((1, 4)), Penalized(3, 1)),
         lambda: model_of((4,), LouderDense(3)),
         lambda: model_of((4,), Quieter(3)),
         lambda: Louder([keras.Input((4,)), layers.Dense(3)]),

@@ -281,3 +281,16 @@ def test_help_and_flag_errors_import_no_backend(words, status):
     assert (
         "absl" in done.stderr and "tensorflow" not in done.stderr and "Traceback" not in done.stderr
     )
+
+
+def test_a_probability_needs_its_threshold(tmp_path, capsys):
+    x = np.repeat([0.2, 0.9], 4 * 4).reshape(8, 2, 2, 1)
+    np.savez(tmp_path / "grey.npz", x=x, y=[0] * 4 + [1] * 4)
+    parts = [keras.layers.ReLU(), keras.layers.GlobalAveragePooling2D()]
+    keras.Sequential([keras.Input((2, 2, 1)), *parts]).save(tmp_path / "mean.keras")
+    words = (tmp_path / "mean.keras", "--data", tmp_path / "grey.npz", "--out", tmp_path / "out")
+    assert call("certify", *words) != 0 and "threshold" in capsys.readouterr().err
+    assert call("certify", *words, "--threshold", 0.5) == 0
+    assert read(tmp_path / "out/metrics.json")["test"]["mean_radius"] == pytest.approx(0.7, 0.01)
+    assert call("attack", *words, "--threshold", 0.5, "--steps", 2) == 0
+    assert read(tmp_path / "out/attack.json")["audited"] == 8

@@ -1,8 +1,10 @@
 """What must hold for a random case. The oracle is always the user's own model."""
 
+import contextlib
 import warnings
 
 import keras
+import ml_dtypes
 import numpy as np
 from keras import ops
 
@@ -166,9 +168,12 @@ def _check_misuse(case):
 
 def _lost_in_16_bits(case):
     """Whether the user's model is far from its own float32 form, as after a long 16-bit sum."""
-    x = np.random.default_rng(0).random(case.x.shape).astype(case.x.dtype)
+    if case.model is case.exact:
+        return False
+    eps = float(ml_dtypes.finfo(case.policy.removeprefix("mixed_")).eps)
+    x = np.r_[case.x, np.random.default_rng(0).random(case.x.shape).astype(case.x.dtype)]
     narrow, exact = _outputs(case.model, x), _outputs(case.exact, x)
-    return np.abs(narrow - exact).max() > 0.05 * np.abs(exact).max()
+    return (np.abs(narrow - exact).max(1) > 16 * eps * np.abs(exact).max(1)).any()
 
 
 def check(seed):
@@ -188,16 +193,15 @@ def check(seed):
     shape, dice = case.x.shape[1:], Dice([seed, 1])
     try:
         bound = klc.lipschitz_bound(case.model, shape)
+        _require(steepest <= bound * ROUNDING, "false bound", f"{bound} for a slope of {steepest}")
+        frozen = klc.to_inference_model(case.model, shape)
+        attacked = _check_radii(case, frozen)
     except NoBoundError as error:
-        _require(case.may_refuse or _lost_in_16_bits(case), "refused", error)
-        try:
-            frozen = klc.to_inference_model(case.model, shape)
-        except NoBoundError:
-            return None
-        return _check_snapshot(case, frozen)
-    _require(steepest <= bound * ROUNDING, "false bound", f"{bound} for a slope of {steepest}")
-    frozen = klc.to_inference_model(case.model, shape)
-    attacked = _check_radii(case, frozen)
+        differs = "off by" in str(error) and _lost_in_16_bits(case)
+        _require(case.may_refuse or differs, "refused", error)
+        with contextlib.suppress(NoBoundError):
+            _check_snapshot(case, klc.to_inference_model(case.model, shape))
+        return None
     plain = case.policy == "float32" and case.x.dtype.kind == "f" and not case.squashed
     if plain and dice.chance(0.1) and _outputs(frozen, case.x).shape[1] > 1:
         if dice.chance(0.5) and case.model.trainable_weights:
