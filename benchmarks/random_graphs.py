@@ -19,6 +19,7 @@ def _outcomes(seeds: range) -> list[tuple[str, Any]]:
     from tests.random_graphs.checks import Fault, Unusable, check
 
     warnings.simplefilter("ignore")
+    keras.config.disable_traceback_filtering()  # It slows each call.
     gc.set_threshold(50_000)  # Tracing makes many objects.
     outcomes: list[tuple[str, Any]] = []
     for seed in seeds:

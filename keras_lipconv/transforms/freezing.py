@@ -27,7 +27,16 @@ _AUGMENTATIONS = (
 _MERGES = ("Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum")
 # What Keras does with integers: these turn them into floats, and those only move them.
 _MAKE_FLOATS = ("Rescaling", "Normalization", "CenterCrop")
-_ONLY_MOVE = ("Identity", "Flatten", "Reshape", "Permute", "Cropping", "ZeroPadding", "DataInfo")
+_ONLY_MOVE = (
+    *("Identity", "DataInfo", "Dropout", "Flatten", "Reshape", "Permute", "Cropping"),
+    *(
+        "ZeroPadding",
+        "Concatenate",
+        "RepeatVector",
+        "MaxPooling",
+        "GlobalMaxPooling",
+    ),
+)
 _MOVING_OPS = (*traced_op.MOVES, "reshape", "slice", "split", "unstack")
 _ROUNDS = "it computes with integers, which round or wrap. Put `Rescaling` or a cast before it"
 
@@ -222,8 +231,8 @@ class Freezer:
     def _new_layer(
         self, name: str, layer_class: type, inputs: Any, weights: Any = (), **config: Any
     ) -> Tensor:
-        dtype = _dtype_for(inputs)
-        layer = layer_class(name=self._unique(name), dtype=dtype, trainable=False, **config)
+        config = {"dtype": _dtype_for(inputs), "trainable": False, **config}
+        layer = layer_class(name=self._unique(name), **config)
         outputs = layer(inputs)
         for variable, value in zip(layer.weights, weights, strict=True):
             variable.assign(value)

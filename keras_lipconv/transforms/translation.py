@@ -144,7 +144,10 @@ def _identity(op: Op) -> Tensor:
 def _cast(op: Op) -> Tensor:
     before, after = op.recorded.inputs[0].dtype, op.recorded.outputs[0].dtype
     op.require("float" in after or after == before, f"dtype {after}, which rounds")
-    return op.x
+    dtype = "float64" if after == "float64" else "float32"
+    if "float" not in after or op.x.dtype == dtype:
+        return op.x
+    return op.make(TracedOp, op.x, function="cast", dtype=dtype)
 
 
 @_translates(*_ACTIVATIONS.split())

@@ -325,3 +325,12 @@ def test_classes_keep_their_order_when_a_softmax_is_looked_through():
     certificate = klc.certify(model, x)
     np.testing.assert_array_equal(certificate.predictions, array(model(x)).argmax(1))
     np.testing.assert_allclose(certificate.radii, 0.5**0.5, rtol=1e-5)
+
+
+@oracles.needs_float64
+def test_a_cast_down_to_float32_is_kept_and_allowed_for():
+    x = keras.Input((1,), dtype="float64")
+    model = keras.Model(x, ops.cast(ops.cast(x, "float32"), "float64") - (1 + 2**-30))
+    near = np.array([[1 + 2**-29]])  # Above the boundary, but it rounds to below.
+    certificate = klc.certify(model, near)
+    assert array(model(near)) < 0 and certificate.predictions == 0 and certificate.radii == 0

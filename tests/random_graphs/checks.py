@@ -82,13 +82,13 @@ def _near_a_boundary(case):
 
 
 def _attacked(case, x, radii):
-    """Points just inside each radius, from gradient steps on the margin of the user's model."""
+    """Yield `x`, then points just inside each radius, with the outputs of the user's model."""
     shape = (-1, *[1] * (x.ndim - 1))
     radii, point = np.minimum(radii, 1e3).reshape(shape) * (1 - 1e-4), x
-    clean = _outputs(case.exact, x)
+    outputs = clean = _outputs(case.exact, x)
+    yield x, clean
     one_hot = np.eye(clean.shape[1])
-    for _ in range(3):
-        outputs = _outputs(case.exact, point)
+    for _ in range(3 if x.dtype.kind == "f" else 0):
         directions = np.sign(case.threshold - clean)
         if clean.shape[1] > 1:
             own = one_hot[clean.argmax(1)]
@@ -96,7 +96,9 @@ def _attacked(case, x, radii):
         step = np.nan_to_num(_pulled_back(case.exact, point, directions))
         change = point - x + 2 * radii * step / np.maximum(_norms(step), 1e-300).reshape(shape)
         change *= radii / np.maximum(_norms(change), 1e-300).reshape(shape)
-        yield (point := (x + change).astype(x.dtype))
+        point = (x + change).astype(x.dtype)
+        outputs = _outputs(case.exact, point)
+        yield point, outputs
 
 
 def _certify(case, x):
@@ -111,11 +113,10 @@ def _certify(case, x):
 def _check_radii(case, frozen):
     x = _near_a_boundary(case)
     certificate = _certify(case, x)
-    points = [x, *(_attacked(case, x, certificate.radii) if x.dtype.kind == "f" else ())]
-    for batch in points:
+    for batch, users in _attacked(case, x, certificate.radii):
         distances = np.array([_norms(batch - sample.astype("float64")) for sample in x])
-        for model in (case.exact, frozen):
-            classes = _classes(case, _outputs(model, batch))
+        for outputs in (users, _outputs(frozen, batch)):
+            classes = _classes(case, outputs)
             flipped = (classes >= 0) & (classes != certificate.predictions[:, None])
             broken = flipped & (distances < certificate.radii[:, None])
             _require(not broken.any(), "broken radius", certificate.radii[broken.any(1)])
