@@ -166,7 +166,8 @@ def _open_paths(model: keras.Model) -> keras.Layer | bool:
             goes_on = layer
         else:
             keeps = kind in _KEEP_LOGITS or (graph.is_stock(kind) and "Pooling" in kind.__name__)
-            goes_on = kind not in _AFFINE and (keeps or layer)
+            # An r-ReLU is decided at 0 too: above it, the input is outside its ball.
+            goes_on = kind not in (*_AFFINE, own.RadialReLU) and (keeps or layer)
         if isinstance(goes_on, keras.Layer):
             return goes_on
         if goes_on:
