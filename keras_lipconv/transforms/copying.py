@@ -21,6 +21,12 @@ def assign_copy(variable: keras.Variable, value: Tensor) -> None:
     variable.assign(ops.copy(ops.cast(ops.convert_to_tensor(value), variable.dtype)))
 
 
+def _attributes(layer: keras.Layer) -> dict[str, Any]:
+    """Return a layer's attributes. PyTorch keeps those that are layers apart."""
+    children = layer.named_children() if keras.backend.backend() == "torch" else ()
+    return vars(layer) | {key: part for key, part in children if isinstance(part, keras.Layer)}
+
+
 class Copy:
     """Copies layers, and whatever they hold, each once.
 
@@ -70,7 +76,7 @@ class Copy:
                 assign_copy(copy, weight)
                 self._made[id(weight)] = copy
         own = dict(vars(twin))
-        for key, value in vars(layer).items():
+        for key, value in _attributes(layer).items():
             # What Keras has set on the blank layer is its own bookkeeping, apart from flags.
             unset = own.get(key) is None or isinstance(own[key], bool)
             if key.endswith(("_initializer", "_regularizer", "_constraint")) and callable(value):

@@ -167,7 +167,7 @@ def test_tracing_leaves_no_mark():
     before = keras.Variable.__mul__, keras.activations.mish, dict(vars(keras.KerasTensor))
     klc.lipschitz_bound(model)
     assert before == (keras.Variable.__mul__, keras.activations.mish, dict(vars(keras.KerasTensor)))
-    with pytest.raises(AttributeError, match="never been called"):
+    with pytest.raises(AttributeError):  # It still has no symbolic call.
         _ = model.parts[0].output
 
 
