@@ -4,42 +4,24 @@ Importing this package registers its layers and all else that a `.keras` file ca
 """
 
 import importlib
-import pathlib
 import sys
 from typing import TYPE_CHECKING, Any
 
+from keras_lipconv.utils import launch, moved
+
 __version__ = "0.1.0"
 
-_MODULES = (
-    "attacks",
-    "callbacks",
-    "certification",
-    "constraints",
-    "data",
-    "initializers",
-    "layers",
-    "losses",
-    "metrics",
-    "models",
-    "optimizers",
-    "tuning",
-)
-_HOMES = {
-    "COCKConv2D": "layers",
-    "MaxMin": "layers",
-    "OrthogonalDense": "layers",
-    "PSDConv2D": "layers",
-    "PSDDense": "layers",
-    "certify": "certification",
-    "convert_to_psd": "conversion",
-    "export_model": "exporting",
-    "fold_head": "folding",
-    "layer_bounds": "certification",
-    "lipschitz_bound": "certification",
-    "lipschitz_lower_bound": "certification",
-    "register_bound": "certification",
-    "to_inference_model": "inference",
+_MODULES = ["attacks", "callbacks", "certification", "constraints", "data", "initializers"]
+_MODULES += ["layers", "losses", "metrics", "models", "optimizers", "tuning"]
+_EXPORTS = {
+    "layers": "COCKConv2D MaxMin OrthogonalDense PSDConv2D PSDDense",
+    "certification": "certify layer_bounds lipschitz_bound lipschitz_lower_bound register_bound",
+    "transforms.conversion": "convert_to_psd",
+    "transforms.folding": "fold_head",
+    "transforms.inference": "to_inference_model",
+    "workflows.export": "export_model",
 }
+_HOMES = {name: home for home, names in _EXPORTS.items() for name in names.split()}
 __all__ = [*_HOMES, *_MODULES]
 
 if TYPE_CHECKING:
@@ -60,15 +42,15 @@ if TYPE_CHECKING:
     from keras_lipconv.certification import lipschitz_bound as lipschitz_bound
     from keras_lipconv.certification import lipschitz_lower_bound as lipschitz_lower_bound
     from keras_lipconv.certification import register_bound as register_bound
-    from keras_lipconv.conversion import convert_to_psd as convert_to_psd
-    from keras_lipconv.exporting import export_model as export_model
-    from keras_lipconv.folding import fold_head as fold_head
-    from keras_lipconv.inference import to_inference_model as to_inference_model
     from keras_lipconv.layers import COCKConv2D as COCKConv2D
     from keras_lipconv.layers import MaxMin as MaxMin
     from keras_lipconv.layers import OrthogonalDense as OrthogonalDense
     from keras_lipconv.layers import PSDConv2D as PSDConv2D
     from keras_lipconv.layers import PSDDense as PSDDense
+    from keras_lipconv.transforms.conversion import convert_to_psd as convert_to_psd
+    from keras_lipconv.transforms.folding import fold_head as fold_head
+    from keras_lipconv.transforms.inference import to_inference_model as to_inference_model
+    from keras_lipconv.workflows.export import export_model as export_model
 
 
 def __getattr__(name: str) -> Any:
@@ -76,7 +58,7 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"{__name__}.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return moved.attribute(__name__, name)
 
 
 def __dir__() -> list[str]:
@@ -89,11 +71,6 @@ def register_all() -> None:
         importlib.import_module(f"{__name__}.{name}")
 
 
-def _is_command_line() -> bool:
-    program = pathlib.Path((sys.argv or [""])[0]).stem
-    return program == "keras-lipconv" or (program == "-m" and __name__ in sys.orig_argv)
-
-
-# The command answers --help and flag errors before it pays for importing a backend.
-if not _is_command_line():
+sys.meta_path.append(moved.Finder())
+if not launch.is_command_line():
     register_all()

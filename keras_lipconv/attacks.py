@@ -9,14 +9,14 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_lipconv import arguments
-from keras_lipconv.aliases import Tensor
 from keras_lipconv.certification import certify, samples
 from keras_lipconv.certification.head import logits_model
-from keras_lipconv.inference import predictor
 from keras_lipconv.ops.devices import full_precision
 from keras_lipconv.ops.gradients import input_gradient, sample_norms, unit_samples
 from keras_lipconv.ops.tensors import dtype_of
+from keras_lipconv.transforms.inference import predictor
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Tensor
 
 __all__ = ["Attacker", "Audit", "audit", "fgsm", "pgd_l2"]
 
@@ -208,8 +208,15 @@ class Attacker:
         # A constant model has an infinite radius, and any large one tests that as well.
         options.setdefault("clip", None)
         found = self.pgd_l2(x, before, np.minimum(radii, 1e6), **options)
-        inside = sample_norms(found.astype("float64") - x).ravel() < radii
-        return Audit(radii, np.flatnonzero(inside & (self.predict(found) != before)), found)
+        return Audit(radii, np.flatnonzero(self.judge(x, found, before, radii)[1]), found)
+
+    def judge(
+        self, x: np.ndarray, found: np.ndarray, before: np.ndarray, radii: Any, order: float = 2
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return which predictions changed at `found`, and which did so inside their radius."""
+        change = (found.astype("float64") - x).reshape(len(x), -1)
+        flipped = self.predict(found) != before
+        return flipped, flipped & (np.linalg.norm(change, order, axis=1) < radii)
 
     def _checked_radii(self, radii: np.ndarray, count: int) -> np.ndarray:
         classes = radii.ndim and np.isin(radii, np.arange(-1, self._classes)).all()

@@ -4,8 +4,8 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_lipconv import arguments
-from keras_lipconv.aliases import Config, Shape, Tensor
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Config, Shape, Tensor
 
 __all__ = ["OrthonormalFactors", "SharedOrthogonal"]
 

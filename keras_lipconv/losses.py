@@ -6,8 +6,9 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_lipconv import arguments, margins
-from keras_lipconv.aliases import Config, Tensor
+from keras_lipconv.ops import margins
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Config, Tensor
 
 __all__ = ["EpsilonMargin", "OffsetCrossEntropy"]
 

@@ -6,9 +6,9 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_lipconv import arguments
-from keras_lipconv.aliases import Config, Tensor
 from keras_lipconv.ops.tensors import dense, dtype_of, transposed
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Config, Tensor
 
 __all__ = ["StackedMuon"]
 

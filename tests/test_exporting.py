@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import keras_lipconv as klc
-from keras_lipconv import exporting, layers
+from keras_lipconv import layers
+from keras_lipconv.workflows import exporting
 from tests import oracles
 from tests.oracles import array, model_of, normal
 

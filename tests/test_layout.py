@@ -6,9 +6,8 @@ import keras_lipconv as klc
 
 # From the bottom up. A module may import from its own entry and those before it.
 ORDER = (
-    "aliases arguments errors formats files ops initializers constraints layers models graph "
-    "transforms inference folding certification margins losses metrics optimizers callbacks "
-    "attacks conversion exporting data training tuning reports cli __main__"
+    "utils ops initializers constraints layers optimizers losses transforms certification models "
+    "metrics callbacks attacks data training tuning reports workflows cli __main__"
 )
 
 

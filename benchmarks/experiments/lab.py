@@ -14,7 +14,6 @@ import keras
 import numpy as np
 
 import keras_lipconv as klc
-from keras_lipconv import files
 from keras_lipconv.attacks import Attacker
 from keras_lipconv.certification import Certifier, radius_from_margin
 from keras_lipconv.data import ImageData, Split
@@ -23,6 +22,7 @@ from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.evaluation import EPSILONS
 from keras_lipconv.training.robustness import measure_robustness
 from keras_lipconv.training.run_folder import RunFolder
+from keras_lipconv.utils import files
 
 VALIDATION = 0.1
 # Figures on the training split come from a sample of this size.

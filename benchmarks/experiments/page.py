@@ -8,7 +8,7 @@ from typing import Any
 
 from benchmarks.experiments.findings import MIN_SEEDS
 from benchmarks.experiments.presets import Preset
-from keras_lipconv import files
+from keras_lipconv.utils import files
 
 NAMES = (
     *("cock_table_1", "cock_table_2", "cock_table_3", "cock_figure_1", "cock_figure_2"),

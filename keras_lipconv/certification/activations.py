@@ -5,8 +5,8 @@ from typing import Any
 
 import keras
 
-from keras_lipconv.aliases import Shape
 from keras_lipconv.certification.registry import refuse
+from keras_lipconv.utils.aliases import Shape
 
 _AT_MOST_ONE = (
     "celu elu hard_tanh leaky_relu linear log_sigmoid relu relu6 soft_shrink softplus softsign "

@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 
-from keras_lipconv import arguments
 from keras_lipconv.certification.walk import LayerBound
+from keras_lipconv.utils import arguments
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

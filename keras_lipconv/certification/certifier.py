@@ -7,16 +7,16 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_lipconv import arguments
-from keras_lipconv.aliases import Shape
 from keras_lipconv.certification import head, samples
 from keras_lipconv.certification.certificate import Certificate
 from keras_lipconv.certification.rounding import Allowance
 from keras_lipconv.certification.walk import Walk
-from keras_lipconv.inference import has_graph, predictor
 from keras_lipconv.layers import DataInfo
 from keras_lipconv.ops.devices import full_precision
 from keras_lipconv.transforms.agreement import SAMPLES
+from keras_lipconv.transforms.inference import has_graph, predictor
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Shape
 
 
 def certify(

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from keras import layers
 
-from keras_lipconv.aliases import Shape
-from keras_lipconv.errors import refuse
 from keras_lipconv.ops.tensors import to_float64
+from keras_lipconv.utils.aliases import Shape
+from keras_lipconv.utils.errors import refuse
 
 
 def einsum_matrices(layer: Any, shape: Shape) -> tuple[np.ndarray, int]:

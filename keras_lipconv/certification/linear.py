@@ -11,9 +11,9 @@ import numpy as np
 from keras import layers
 
 from keras_lipconv import layers as own
-from keras_lipconv.aliases import Shape
-from keras_lipconv.certification.norms import conv_norm, spectral_norm
+from keras_lipconv.ops.norms import conv_norm, spectral_norm
 from keras_lipconv.ops.tensors import to_float64
+from keras_lipconv.utils.aliases import Shape
 
 CONVS = (layers.Conv1D, layers.Conv2D, layers.Conv3D, own.CircularConv2D)
 DEPTHWISE = (layers.DepthwiseConv1D, layers.DepthwiseConv2D)

@@ -4,11 +4,11 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_lipconv import arguments
-from keras_lipconv.aliases import Tensor
-from keras_lipconv.inference import to_inference_model
 from keras_lipconv.ops.devices import full_precision
 from keras_lipconv.ops.gradients import input_gradient, sample_norms, unit_samples
+from keras_lipconv.transforms.inference import to_inference_model
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Tensor
 
 
 def lipschitz_lower_bound(

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from keras import layers, ops
 
-from keras_lipconv.aliases import Shape
 from keras_lipconv.certification.activations import SLOPES
 from keras_lipconv.certification.einsum import einsum_matrices
 from keras_lipconv.certification.linear import copies, scale_and_shift
-from keras_lipconv.certification.norms import SLACK, spectral_norm
 from keras_lipconv.certification.registry import refuse, rule_for
 from keras_lipconv.certification.shape_rules import NEEDS_SIZE, broadcast_gains
 from keras_lipconv.certification.stock_rules import scaling_bound
 from keras_lipconv.layers import TracedOp
-from keras_lipconv.layers.traced_op import ALONG_AXES, ARITHMETIC
+from keras_lipconv.layers.frozen.traced_op import ALONG_AXES, ARITHMETIC
+from keras_lipconv.ops.norms import SLACK, spectral_norm
 from keras_lipconv.ops.tensors import to_float64
+from keras_lipconv.utils.aliases import Shape
 
 _COPYING = ("take", "tile", "repeat", "pad")
 _CROPS = (layers.Cropping1D, layers.Cropping2D, layers.Cropping3D)

@@ -8,10 +8,11 @@ from typing import Any, TypeAlias
 import keras
 import numpy as np
 
-from keras_lipconv import arguments
-from keras_lipconv.errors import NoBoundError as NoBoundError
-from keras_lipconv.errors import refuse as refuse
+from keras_lipconv.layers.base import VersionedLayer
 from keras_lipconv.transforms.freezing import KEPT_WHOLE, is_own
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.errors import NoBoundError as NoBoundError
+from keras_lipconv.utils.errors import refuse as refuse
 
 Rule: TypeAlias = Callable[..., Any]
 # One number bounds the layer as a function of all its inputs together; a tuple, of each alone.
@@ -71,11 +72,12 @@ def is_users(layer_class: type) -> bool:
 
 def require_rule(layer: Any) -> Rule:
     """Return the rule of a layer's exact class, or refuse the layer."""
-    if not isinstance(layer, keras.Layer) or type(layer) not in _RULES:
+    kind = VersionedLayer if is_own(type(layer)) and type(layer) not in _RULES else type(layer)
+    if not isinstance(layer, keras.Layer) or kind not in _RULES:
         raise refuse(layer, "its class has no rule. Add one with `keras_lipconv.register_bound`.")
     if layer.quantization_mode is not None:
         raise refuse(layer, "it is quantised, and rounding is not Lipschitz.")
-    return _RULES[type(layer)]
+    return _RULES[kind]
 
 
 def bound_of(layer: Any, input_shape: Any) -> Bound:

@@ -13,17 +13,16 @@ import numpy as np
 from keras import layers
 
 from keras_lipconv import layers as own
-from keras_lipconv.aliases import Shape
 from keras_lipconv.certification import linear
 from keras_lipconv.certification.activations import activation_bound
 from keras_lipconv.certification.einsum import einsum_matrices
-from keras_lipconv.certification.norms import spectral_norm
 from keras_lipconv.certification.op_rules import terms
-from keras_lipconv.certification.own_rules import skew_norm
 from keras_lipconv.certification.registry import is_users
 from keras_lipconv.certification.shape_rules import ONLY_SELECT, RESAMPLING
-from keras_lipconv.layers import traced_op
+from keras_lipconv.layers.frozen import traced_op
+from keras_lipconv.ops.norms import spectral_norm
 from keras_lipconv.ops.tensors import to_float64
+from keras_lipconv.utils.aliases import Shape
 
 Cost = tuple[float, float]
 
@@ -34,10 +33,7 @@ _FUNCTION = 16
 _DEVIATIONS = 4
 
 _EXACT_ACTIVATIONS = [keras.activations.get(n) for n in ("linear", "relu", "relu6", "hard_tanh")]
-_EXACT_LAYERS = (
-    *(*ONLY_SELECT, *linear.IDENTITIES, layers.Activation),
-    *(own.MaxMin, own.GroupSort, own.SpaceToDepth),
-)
+_EXACT_LAYERS = (*ONLY_SELECT, *linear.IDENTITIES, layers.Activation)
 _EXACT_OPS = (
     *(*traced_op.MOVES, "stack", "sort", "max", "min", "maximum", "minimum"),
     *("absolute", "negative", "clip", "zeros_like"),
@@ -77,11 +73,8 @@ class Site:
 def cost(site: Site) -> Cost:
     """Return (a, b) for a layer with its activation."""
     layer = site.layer
-    if is_users(type(layer)):  # Its sums cannot be seen, so each is taken to span the input.
-        count = math.prod(site.shape[1:])
-        units = _FUNCTION + (steps(count) if site.worst_case else _DEVIATIONS * math.sqrt(count))
-        weights = sum(site.spread(w) for w in layer.weights if w.shape and math.prod(w.shape))
-        return units * site.bound, units * weights + _FUNCTION * math.sqrt(site.size)
+    if is_users(type(layer)):
+        return _unseen(site)
     if not hasattr(layer, "activation"):
         return _before_activation(site)
     slope = activation_bound(layer, site.shape)
@@ -93,6 +86,14 @@ def cost(site: Site) -> Cost:
     else:
         c, d = _function(site, slope)
     return slope * a + c * site.bound / slope, slope * b + c * site.spread(_bias(layer)) + d
+
+
+def _unseen(site: Site) -> Cost:
+    """For sums that cannot be seen, each of which is taken to span the input."""
+    count = math.prod(site.shape[1:])
+    units = _FUNCTION + (steps(count) if site.worst_case else _DEVIATIONS * math.sqrt(count))
+    weights = sum(site.spread(w) for w in site.layer.weights if w.shape and math.prod(w.shape))
+    return units * site.bound, units * weights + _FUNCTION * math.sqrt(site.size)
 
 
 def matrix_cost(kernel: np.ndarray, norm: float, worst_case: bool) -> tuple[float, float]:
@@ -174,7 +175,8 @@ def _products(site: Site) -> list[tuple[np.ndarray, float, Any]] | None:
 
 def _before_activation(site: Site) -> Cost:
     layer, kind = site.layer, type(site.layer)
-    if kind in _EXACT_LAYERS or (kind is own.TracedOp and layer.function in _EXACT_OPS):
+    exact = kind in _EXACT_LAYERS or getattr(layer, "rounding", None) == "exact"
+    if exact or (kind is own.TracedOp and layer.function in _EXACT_OPS):
         return 0.0, 0.0
     if products := _products(site):
         total, norm, counts = 0.0, 1.0, 0.0
@@ -198,7 +200,7 @@ def _before_activation(site: Site) -> Cost:
 def _other(site: Site) -> Cost:
     layer, kind, bound = site.layer, type(site.layer), site.bound
     if kind is own.SOCConv2D:
-        norm = skew_norm(layer, site.shape)
+        norm = layer.skew_norm(site.shape)
         units, _ = _kernel_cost(to_float64(layer.skew_kernel), norm, site.worst_case)
         # Term k holds k convolutions and 2k roundings, and is at most norm^k / k!.
         growth = math.exp(min(norm + FLOAT32_UNIT * (units + 3 * norm), 700))
@@ -208,6 +210,8 @@ def _other(site: Site) -> Cost:
     if kind is own.RadialReLU:
         units = steps(site.shape[layer.axis] + 4)
         return units, units * site.spread(np.array(layer.radius))
+    if getattr(layer, "rounding", None) == "sums":
+        return _unseen(site)
     if kind is layers.Softmax:
         return _softmax(site, math.prod(site.shape[axis] for axis in np.ravel(layer.axis)))
     if kind in RESAMPLING:

@@ -6,9 +6,9 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_lipconv import arguments
-from keras_lipconv.aliases import Shape
-from keras_lipconv.inference import has_graph
+from keras_lipconv.transforms.inference import has_graph
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Shape
 
 Batch = tuple[np.ndarray, np.ndarray | None]
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from keras import layers, ops
 
-from keras_lipconv.aliases import Shape
 from keras_lipconv.certification.linear import IDENTITIES
-from keras_lipconv.certification.norms import SLACK, spectral_norm
 from keras_lipconv.certification.registry import refuse, rule_for
 from keras_lipconv.certification.stock_rules import require_sample_axes, spatial_sizes
+from keras_lipconv.ops.norms import SLACK, spectral_norm
 from keras_lipconv.ops.padding import same_padding
 from keras_lipconv.ops.tensors import to_float64
+from keras_lipconv.utils.aliases import Shape
 
 NEEDS_SIZE = "it needs a known input size. Pass `input_shape`."
 
@@ -153,7 +153,10 @@ def _axis_matrices(layer: Any, input_shape: Shape) -> list[np.ndarray]:
         return to_float64(layer(np.expand_dims(images, channels))).squeeze(channels)
 
     blank, full = respond(np.arange(2).reshape(2, *[1] * len(sizes)))
-    inside = np.unravel_index(np.argmax(full - blank), blank.shape)  # Not in any padding.
+    inside = np.unravel_index(np.argmax(np.abs(full - blank)), blank.shape)  # Not in any padding.
+    noise = np.random.default_rng(0).random((1, *sizes))
+    if (full == blank).all() and (respond(noise) == blank).all():  # It reads only its padding.
+        return [np.zeros((1, 1))]
     matrices = []
     for axis, size in enumerate(sizes):
         lines = np.eye(size).reshape(size, *(size if a == axis else 1 for a in range(len(sizes))))

@@ -6,17 +6,15 @@ from typing import Any
 import numpy as np
 from keras import layers
 
-from keras_lipconv.aliases import Shape
 from keras_lipconv.certification import linear
 from keras_lipconv.certification.activations import activation_bound
 from keras_lipconv.certification.einsum import einsum_matrices
 from keras_lipconv.certification.linear import spatial_sizes as spatial_sizes
-from keras_lipconv.certification.norms import spectral_norm
 from keras_lipconv.certification.registry import refuse, rule_for
+from keras_lipconv.ops.norms import ROUNDED as ROUNDED
+from keras_lipconv.ops.norms import spectral_norm
 from keras_lipconv.ops.tensors import to_float64
-
-# Covers a factor that Keras works out, or stores, in float32.
-ROUNDED = 1 + 5e-7
+from keras_lipconv.utils.aliases import Shape
 
 
 def require_sample_axes(layer: Any, axes: Any, rank: int) -> None:

@@ -3,9 +3,9 @@
 import argparse
 import sys
 
-from keras_lipconv import files
 from keras_lipconv.cli import flags as shared
 from keras_lipconv.cli import startup
+from keras_lipconv.utils import files
 
 BROKEN_STATUS = 3
 _EPSILONS = {"pgd": "36/255,72/255,108/255", "fgsm": "1/255,2/255,4/255,8/255,16/255"}
@@ -15,46 +15,15 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     """Add this subcommand's flags."""
     shared.add_model_file(parser)
     shared.add_data(parser, training=False)
-    shared.add_output(
-        parser, "a folder for attack.json and the curve, attack.png (default: only print)"
-    )
-    parser.add_argument(
-        "--attack",
-        choices=tuple(_EPSILONS),
-        default="pgd",
-        help="L2 PGD, or L-infinity FGSM (default: pgd)",
-    )
+    shared.add_output(parser, "a folder for attack.json and its curve (default: only print)")
+    shared.add(parser, "--attack", tuple(_EPSILONS), "L2 PGD, or L-infinity FGSM", "pgd")
     shared.add_epsilons(parser, f"{_EPSILONS['pgd']}, or 1/255 to 16/255 for fgsm")
-    parser.add_argument(
-        "--count",
-        type=shared.count,
-        default=1000,
-        metavar="N",
-        help="test images to draw (default: 1000)",
-    )
-    parser.add_argument(
-        "--steps", type=shared.count, default=30, metavar="N", help="of each PGD run (default: 30)"
-    )
-    parser.add_argument(
-        "--restarts",
-        type=shared.count,
-        default=3,
-        metavar="N",
-        help="PGD runs per image (default: 3)",
-    )
-    parser.add_argument(
-        "--claimed-bound",
-        type=shared.positive,
-        metavar="L",
-        help="audit the radii margin / (sqrt(2) L) in place of the computed ones",
-    )
-    parser.add_argument(
-        "--seed",
-        type=int,
-        default=0,
-        metavar="N",
-        help="seed of the draw and the restarts (default: 0)",
-    )
+    shared.add(parser, "--count N", shared.count, "test images to draw", 1000)
+    shared.add(parser, "--steps N", shared.count, "of each PGD run", 30)
+    shared.add(parser, "--restarts N", shared.count, "PGD runs per image", 3)
+    meaning = "audit the radii margin / (sqrt(2) L) in place of the computed ones"
+    shared.add(parser, "--claimed-bound L", shared.positive, meaning)
+    shared.add(parser, "--seed N", int, "seed of the draw and the restarts", 0)
     shared.add_threshold(parser)
     shared.add_device(parser)
 
@@ -72,18 +41,11 @@ def run(flags: argparse.Namespace) -> int:
     split = data.test.sample(flags.count, flags.seed)
     norm = "L2" if flags.attack == "pgd" else "L-infinity"
     print(f"Attacking {len(split):,} test images with {norm} {flags.attack.upper()}.", flush=True)
-    result = measure_robustness(
-        model,
-        split,
-        flags.attack,
-        flags.epsilons or shared.named_radii(_EPSILONS[flags.attack]),
-        claimed_bound=flags.claimed_bound,
-        show_progress=startup.on_terminal(),
-        threshold=flags.threshold,
-        steps=flags.steps,
-        restarts=flags.restarts,
-        seed=flags.seed,
-    )
+    names = ("claimed_bound", "threshold", "steps", "restarts", "seed")
+    options = {name: getattr(flags, name) for name in names}
+    options["show_progress"] = startup.on_terminal()
+    epsilons = flags.epsilons or shared.named_radii(_EPSILONS[flags.attack])
+    result = measure_robustness(model, split, flags.attack, epsilons, **options)
     kind = "claimed" if flags.claimed_bound else "certified"
     print(
         f"\n{tables.attack_table(result, norm, kind)}\n",

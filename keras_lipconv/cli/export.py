@@ -9,20 +9,9 @@ from keras_lipconv.cli import startup
 def add_flags(parser: argparse.ArgumentParser) -> None:
     """Add this subcommand's flags."""
     shared.add_model_file(parser)
-    shared.add_output(
-        parser, "a .tflite or .onnx file, or a folder for a SavedModel", required=True
-    )
-    parser.add_argument(
-        "--format",
-        choices=("saved_model", "litert", "onnx"),
-        help="default: by the ending of --out",
-    )
-    parser.add_argument(
-        "--image-size",
-        type=shared.size,
-        metavar="N|HxW",
-        help="for a model that leaves the size open",
-    )
+    shared.add_output(parser, "a .tflite or .onnx file, or a folder for a SavedModel", True)
+    shared.add(parser, "--format", ("saved_model", "litert", "onnx"), "default: by --out's ending")
+    shared.add(parser, "--image-size N|HxW", shared.size, "for a model that leaves the size open")
 
 
 def run(flags: argparse.Namespace) -> None:
@@ -32,7 +21,7 @@ def run(flags: argparse.Namespace) -> None:
         raise ValueError("--out is the model itself. Choose another path.")
     startup.start_backend(flags)
 
-    from keras_lipconv.exporting import export_model
+    from keras_lipconv.workflows.export import export_model
 
     model = startup.load_model(flags.model)
     shape = (*flags.image_size, model.inputs[0].shape[-1]) if flags.image_size else None

@@ -2,11 +2,13 @@
 
 import argparse
 import fractions
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
-from keras_lipconv.training.config import CHOICES, MODEL_NAMES
+from keras_lipconv.models import catalogue
+from keras_lipconv.models.options import Option
+from keras_lipconv.training.config import CHOICES
 
 
 def _type(
@@ -33,9 +35,7 @@ positive = _type(_fraction, lambda value: value > 0, "a number above 0")
 ratio = _type(_fraction, lambda value: 0 < value <= 1, "a fraction above 0 and at most 1")
 share = _type(_fraction, lambda value: 0 <= value < 1, "a fraction of at least 0 and below 1")
 size = _type(
-    lambda text: tuple(
-        map(int, (text.lower().split("x") * 2)[: max(text.lower().count("x") + 1, 2)])
-    ),
+    lambda text: tuple(map(int, text.lower().split("x") if "x" in text.lower() else [text] * 2)),
     lambda value: len(value) == 2 and min(value) > 0,
     "a side like 64, or a height and width like 48x64",
 )
@@ -58,77 +58,75 @@ def named_radii(text: str) -> dict[str, float]:
     return {word.strip(): radius(word) for word in text.split(",")}
 
 
+def type_of(option: Option) -> Callable[[str], Any]:
+    """Return the type of one value of a family's option. The catalogue checks its range."""
+    if isinstance(option.values, range):
+        return count if option.values[0] > 0 else int
+    return one_of(tuple(option.words)) if option.words else positive
+
+
+def add(parser: Any, name: str, kind: Any, help: str, default: Any = None, **more: Any) -> None:
+    """Add a flag, as in `--count N`. Its `kind` is `bool`, its choices or its type."""
+    name, _, metavar = name.partition(" ")
+    if kind is bool:
+        more["action"] = "store_true"
+    else:
+        more["choices" if isinstance(kind, Collection) else "type"] = kind
+        more.update(metavar=metavar or None, default=default)
+    parser.add_argument(
+        *name.split("|"), help=help + f" (default: {default})" * (default is not None), **more
+    )
+
+
 def add_data(parser: argparse.ArgumentParser, training: bool) -> None:
     """Add the flags that say which images to read."""
     group = parser.add_argument_group("data")
-    group.add_argument(
-        "--data",
-        default="digits",
-        required=not training,
-        help="digits, tfds:NAME, or the path of a folder, an .npz file or a CSV file"
-        + " (default: digits)" * training,
-    )
-    group.add_argument(
-        "--pixel-max",
-        type=positive,
-        metavar="X",
-        help="the value of white in arrays, if it is not clearly 1 or 255",
-    )
-    if not training:
-        group.add_argument(
-            "--input-max",
-            type=positive,
-            metavar="X",
-            help="the value that the model takes for white (default: 1); radii stay in units of 1",
-        )
-    else:
-        group.add_argument(
-            "--image-size",
-            type=size,
-            metavar="N|HxW",
-            help="scale and crop image files to this (default: their commonest size, up to 160)",
-        )
+    sources = "digits, tfds:NAME, or the path of a folder, an .npz file or a CSV file"
+    add(group, "--data", str, sources, "digits" if training else None, required=not training)
+    add(group, "--pixel-max X", positive, "the value of white in arrays, if not clearly 1 or 255")
+    if training:
+        meaning = "scale and crop image files to this (default: their commonest size, up to 160)"
+        add(group, "--image-size N|HxW", size, meaning)
+    add_input_max(group)
+
+
+def add_input_max(parser: Any) -> None:
+    """Add the flag for a model that does not take pixels in [0, 1]."""
+    meaning = "the value that your own model takes for white (default: 1); radii stay in units of 1"
+    add(parser, "--input-max X", positive, meaning)
 
 
 def add_model_file(parser: argparse.ArgumentParser) -> None:
     """Add the model to load."""
-    parser.add_argument("model", type=Path, metavar="MODEL.keras", help="a saved Keras model")
+    add(parser, "model MODEL.keras", Path, "a saved Keras model")
 
 
 def add_output(parser: argparse.ArgumentParser, meaning: str, required: bool = False) -> None:
     """Add where to write."""
-    parser.add_argument("--out", type=Path, metavar="PATH", required=required, help=meaning)
-    parser.add_argument("--overwrite", action="store_true", help="replace earlier results there")
+    add(parser, "--out PATH", Path, meaning, required=required)
+    add(parser, "--overwrite", bool, "replace earlier results there")
 
 
 def add_threshold(parser: argparse.ArgumentParser) -> None:
     """Add the flag for a model whose one output is not a logit."""
-    parser.add_argument(
-        "--threshold",
-        type=float,
-        metavar="X",
-        help="for a model of one output that is no logit or sigmoid: the class is 1 above this",
-    )
+    meaning = "for a model of one output that is no logit or sigmoid: the class is 1 above this"
+    add(parser, "--threshold X", float, meaning)
 
 
 def add_device(parser: Any) -> None:
     """Add the choice of device."""
-    parser.add_argument(
-        "--device",
-        choices=("auto", "cpu", "gpu"),
-        default="auto",
-        help="auto uses a GPU if there is one",
-    )
+    add(parser, "--device", ("auto", "cpu", "gpu"), "auto uses a GPU if there is one", "auto")
 
 
 def add_epsilons(parser: argparse.ArgumentParser, default: str = "36/255,72/255,108/255") -> None:
     """Add the radii to report."""
-    parser.add_argument(
-        "--epsilons",
-        type=named_radii,
-        metavar="R,R,...",
-        help=f"the radii to report (default: {default})",
-    )
+    add(parser, "--epsilons R,R,...", named_radii, f"the radii to report (default: {default})")
+
+
+def add_train_radius(parser: Any, kind: Any, metavar: str, meaning: str) -> None:
+    """Add the radius to train for, also under its first name, which is a margin's in Python."""
+    add(parser, f"--train-radius {metavar}", kind, meaning)
+    parser.add_argument("--offset", dest="train_radius", type=kind, help=argparse.SUPPRESS)
 
 
 def add_training(
@@ -137,62 +135,39 @@ def add_training(
     """Add what `train` and `tune` share. Returns the model, training and hardware groups."""
     add_data(parser, training=True)
     model, training, hardware = map(parser.add_argument_group, ("model", "training", "hardware"))
-    model.add_argument(
-        "--model", default="lipconvnet-5", help=f"{MODEL_NAMES} (default: lipconvnet-5)"
-    )
-    model.add_argument(
-        "--width",
-        type=count,
-        metavar="N",
-        help="channels of the first stage (default: 16 for a lipconvnet, else the model's own)",
-    )
-    model.add_argument(
-        "--head",
-        choices=CHOICES["head"],
-        help="of a 1-Lipschitz model (default: orthogonal in a lipconvnet, else unit_row)",
-    )
-    training.add_argument("--epochs", type=count, metavar="N", help=f"default: {default_epochs}")
-    training.add_argument(
-        "--batch-size",
-        "--batch_size",
-        type=count,
-        metavar="N",
-        help="images per step, over all devices (default: 128, or the recipe's)",
-    )
-    training.add_argument("--augment", choices=CHOICES["augment"], help="default: the recipe's")
-    training.add_argument(
-        "--validation",
-        type=share,
-        default=validation,
-        metavar="X",
-        help="share of the training images to hold out, if the data have no validation split "
-        f"(default: {validation:g})",
-    )
-    training.add_argument(
-        "--seed",
-        type=int,
-        default=0,
-        metavar="N",
-        help="seed of the weights and the batches (default: 0)",
-    )
+    add(model, "--model", str, f"{catalogue.model_names()} (default: {catalogue.DEFAULT})")
+    add(training, "--epochs N", count, f"default: {default_epochs}")
+    meaning = "images per step, over all devices (default: 128, or the recipe's)"
+    add(training, "--batch-size|--batch_size N", count, meaning)
+    add(training, "--recipe", CHOICES["recipe"], "default: the model's")
+    for name in ("loss", "augment"):
+        add(training, f"--{name}", CHOICES[name], "default: the recipe's")
+    meaning = "share of the training images to hold out, if the data have no validation split"
+    add(training, "--validation X", share, meaning, validation)
+    add(training, "--seed N", int, "seed of the weights and the batches", 0)
     add_device(hardware)
-    hardware.add_argument(
-        "--mixed-precision",
-        nargs="?",
-        const="float16",
-        choices=("float16", "bfloat16"),
-        help="compute in 16 bits; certificates stay in float32",
-    )
-    hardware.add_argument(
-        "--xla",
-        action=argparse.BooleanOptionalAction,
-        help="compile the training step (default: on one GPU only)",
-    )
+    kinds, meaning = ("float16", "bfloat16"), "compute in 16 bits; certificates stay in float32"
+    add(hardware, "--mixed-precision", kinds, meaning, nargs="?", const="float16")
+    meaning = "compile the training step (default: on one GPU only)"
+    hardware.add_argument("--xla", action=argparse.BooleanOptionalAction, help=meaning)
     return model, training, hardware
+
+
+def add_options(parser: Any, searched: bool) -> None:
+    """Add a flag for each option in the catalogue. For a search, each takes a list."""
+    for name, option in catalogue.all_options().items():
+        kind, shown = type_of(option), "|".join(option.words) or "N"
+        if searched or option.per_layer:
+            kind, shown = listed(kind, "auto" if option.per_layer else "none"), f"{shown},..."
+        meaning = option.help + ": one value, or one per layer" * (
+            option.per_layer and not searched
+        )
+        add(parser, f"--{name.replace('_', '-')} {shown}", kind, meaning)
 
 
 def shared_settings(flags: argparse.Namespace) -> dict[str, Any]:
     """Return the fields of `TrainConfig` that `add_training` added."""
-    names = ("model", "width", "head", "epochs", "batch_size", "augment", "seed")
+    names = ("recipe", "loss", "epochs", "batch_size", "augment", "seed")
     precision = f"mixed_{flags.mixed_precision}" if flags.mixed_precision else "float32"
-    return {**{name: getattr(flags, name) for name in names}, "precision": precision}
+    own = {"model": flags.model or catalogue.DEFAULT, "precision": precision}
+    return {name: getattr(flags, name) for name in names} | own

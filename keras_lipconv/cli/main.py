@@ -32,13 +32,8 @@ def make_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in COMMANDS.items():
         # An abbreviation would stop working the day a flag is added.
-        command = commands.add_parser(
-            name,
-            help=module.__doc__,
-            description=module.__doc__,
-            allow_abbrev=False,
-            inherited_absl_flags=None,
-        )
+        about: Any = {"help": module.__doc__, "description": module.__doc__}
+        command = commands.add_parser(name, allow_abbrev=False, inherited_absl_flags=None, **about)
         module.add_flags(command)
         command.add_argument(
             "--debug", action="store_true", help="show tracebacks and the backend's logs"

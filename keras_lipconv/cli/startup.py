@@ -141,3 +141,10 @@ def data_name(source: str) -> str:
         source.removeprefix("tfds:") if source.startswith("tfds:") else Path(source).resolve().stem
     )
     return re.sub(r"[^\w.-]+", "_", name) or "data"
+
+
+def training_data(flags: argparse.Namespace) -> "ImageData":
+    """Read the data of `train` or `tune`, and say what they are."""
+    options = {name: getattr(flags, name) for name in ("image_size", "validation", "pixel_max")}
+    announce(data := keras_lipconv.data.load(flags.data, **options))
+    return data

@@ -3,88 +3,35 @@
 import argparse
 import contextlib
 from pathlib import Path
+from typing import Any
 
 from keras_lipconv.cli import flags as shared
 from keras_lipconv.cli import startup
-from keras_lipconv.training.config import CHOICES, TrainConfig
-
-_OWN = ("conv", "mode", "variant", "rank_ratio", "recipe", "loss", "offset", "learning_rate")
+from keras_lipconv.models import catalogue
+from keras_lipconv.training.config import TrainConfig
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     """Add this subcommand's flags."""
-    shared.add_output(
-        parser, "the run's folder; an unfinished run in it resumes (default: one under runs/)"
-    )
+    meaning = "the run's folder; an unfinished run in it resumes (default: one under runs/)"
+    shared.add_output(parser, meaning)
     shared.add_epsilons(parser)
-    model, training, hardware = shared.add_training(
-        parser, "10, or up to 100 on a small data set", 0
-    )
-    model.add_argument(
-        "--conv", choices=CHOICES["conv"], help="of a lipconvnet or a widelipnet (default: cock)"
-    )
-    model.add_argument(
-        "--mode", choices=CHOICES["mode"], help="of the COCK layers (default: orthogonal)"
-    )
-    model.add_argument(
-        "--k",
-        type=shared.listed(shared.count, "auto"),
-        metavar="K[,K...]",
-        help="matrices per COCK layer, 1 to 9: one value, or one per layer",
-    )
-    model.add_argument(
-        "--t",
-        type=shared.listed(shared.count, "auto"),
-        metavar="T[,T...]",
-        help="Newton steps: one value, or one per layer",
-    )
-    model.add_argument(
-        "--variant",
-        choices=CHOICES["variant"],
-        help="of a resnet, vgg, mobilenet or mlp (default: psd)",
-    )
-    model.add_argument(
-        "--rank-ratio",
-        type=shared.ratio,
-        metavar="X",
-        help="rank of the PSD or UV layers, as a fraction (default: 1)",
-    )
-    training.add_argument("--recipe", choices=CHOICES["recipe"], help="default: the model's")
-    training.add_argument("--loss", choices=CHOICES["loss"], help="default: the recipe's")
-    training.add_argument(
-        "--offset",
-        type=shared.radius,
-        metavar="R",
-        help="the radius whose margin the loss asks for (default: "
-        "72/255; 100/255 in certified_muon and certified_deep; 108/255 for epsilon_margin)",
-    )
-    training.add_argument(
-        "--learning-rate",
-        type=shared.positive,
-        metavar="X",
-        help="the schedule's peak (default: the recipe's)",
-    )
-    hardware.add_argument(
-        "--strategy",
-        choices=("auto", "none", "mirrored", "multi_worker"),
-        default="auto",
-        help="auto follows TF_CONFIG, or mirrors several GPUs",
-    )
+    model, training, hardware = shared.add_training(parser, "10, or up to 100 on a small set", 0)
+    shared.add_options(model, searched=False)
+    meaning = "the radius whose margin the loss asks for (default: the recipe's)"
+    shared.add_train_radius(training, shared.radius, "R", meaning)
+    shared.add(training, "--learning-rate X", shared.positive, "the peak (default: the recipe's)")
+    kinds = ("auto", "none", "mirrored", "multi_worker")
+    shared.add(hardware, "--strategy", kinds, "auto follows TF_CONFIG, or mirrors GPUs", "auto")
 
 
 def run(flags: argparse.Namespace) -> None:
     """Do what the flags ask."""
-    per_layer = {
-        name: v[0] if len(v) == 1 else v for name in ("k", "t") if (v := getattr(flags, name))
-    }
-    config = TrainConfig(
-        **shared.shared_settings(flags),
-        **per_layer,
-        **{name: getattr(flags, name) for name in _OWN},
-    )
+    given = {name: getattr(flags, name) for name in ("learning_rate", *catalogue.all_options())}
+    given = {name: v[0] if isinstance(v, list) and len(v) == 1 else v for name, v in given.items()}
+    config = TrainConfig.of(**shared.shared_settings(flags), **given, offset=flags.train_radius)
     runtime = startup.start_backend(flags)
 
-    from keras_lipconv import data as sources
     from keras_lipconv.reports import page, tables
     from keras_lipconv.training import trainer
     from keras_lipconv.training.evaluation import evaluate
@@ -94,13 +41,7 @@ def run(flags: argparse.Namespace) -> None:
         raise ValueError("Several workers need an explicit --out.")
     if flags.out and not flags.overwrite:
         RunFolder(flags.out).refuse_if_finished()
-    data = sources.load(
-        flags.data,
-        image_size=flags.image_size,
-        validation=flags.validation,
-        pixel_max=flags.pixel_max,
-    )
-    startup.announce(data)
+    data = startup.training_data(flags)
     name, settings = startup.data_name(flags.data), trainer.run_settings(config, data)
     folder = (
         RunFolder(flags.out)
@@ -112,25 +53,13 @@ def run(flags: argparse.Namespace) -> None:
     )
     with folder.lock() if runtime.is_chief else contextlib.nullcontext():
         about = {"command": flags.argv, "class_names": data.class_names}
-        model = trainer.train(
-            config,
-            data,
-            folder,
-            runtime=runtime,
-            overwrite=flags.overwrite,
-            about=about,
-            verbose=1 if startup.on_terminal() else 2,
-        )
+        how: Any = {"overwrite": flags.overwrite, "verbose": 1 if startup.on_terminal() else 2}
+        model = trainer.train(config, data, folder, runtime=runtime, about=about, **how)
         if model is None:
             return
         print("Certifying.", flush=True)
         evaluation = evaluate(model, data, flags.epsilons, startup.on_terminal())
-        page.write_results(
-            folder.path,
-            evaluation,
-            f"{config.model} on {name}",
-            history=folder.history(),
-            settings=settings,
-        )
+        title, history = f"{config.model} on {name}", folder.history()
+        page.write_results(folder.path, evaluation, title, history=history, settings=settings)
     print(f"\n{tables.accuracy_table(evaluation)}\n", *tables.bound_remarks(evaluation), sep="\n")
     print(f"Wrote model.keras, metrics.json and report.html in {folder.path}.")

@@ -13,11 +13,11 @@ from typing import IO, Any
 
 import numpy as np
 
-from keras_lipconv.aliases import Shape
 from keras_lipconv.data import arrays
 from keras_lipconv.data.folders import visible
 from keras_lipconv.data.source import Source
 from keras_lipconv.data.splits import SPLIT_NAMES, UNSPLIT
+from keras_lipconv.utils.aliases import Shape
 
 _ROLES = {
     **dict.fromkeys(("x", "image", "images", "data"), "images"),

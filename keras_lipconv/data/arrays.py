@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from keras_lipconv.aliases import Shape
 from keras_lipconv.data.limits import check_input_size
 from keras_lipconv.data.source import Part, Source, clean_name
 from keras_lipconv.data.store import ImageStore
+from keras_lipconv.utils.aliases import Shape
 
 # Below this peak, values could as well be on a scale of their own, like 0-1 or 0-16.
 _LEAST_BYTE_PEAK = 32

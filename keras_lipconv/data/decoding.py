@@ -10,29 +10,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from keras_lipconv.aliases import Pair
 from keras_lipconv.data.limits import MAX_FILE_PIXELS
 from keras_lipconv.data.source import Encoded
+from keras_lipconv.utils.aliases import Pair
 
-SUFFIXES = tuple(
-    f".{name}"
-    for name in [
-        "avif",
-        "bmp",
-        "gif",
-        "jfif",
-        "jpe",
-        "jpeg",
-        "jpg",
-        "pbm",
-        "pgm",
-        "png",
-        "ppm",
-        "tif",
-        "tiff",
-        "webp",
-    ]
-)
+_ENDINGS = "avif bmp gif jfif jpe jpeg jpg pbm pgm png ppm tif tiff webp"
+SUFFIXES = tuple(f".{name}" for name in _ENDINGS.split())
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 
 

@@ -1,6 +1,6 @@
 """The sizes past which data are refused."""
 
-from keras_lipconv.aliases import Shape
+from keras_lipconv.utils.aliases import Shape
 
 MAX_FILE_PIXELS = 175_000_000
 MAX_INPUT_PIXELS = 1024 * 1024

@@ -8,14 +8,15 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from keras_lipconv import arguments, graph
-from keras_lipconv.aliases import Pair, Shape
 from keras_lipconv.data import array_files, arrays, classes, decoding, folders, tables, tfds
 from keras_lipconv.data.limits import check_input_size
 from keras_lipconv.data.source import Encoded, Source
 from keras_lipconv.data.splits import UNSPLIT, ImageData, Split
 from keras_lipconv.data.store import ImageStore
 from keras_lipconv.layers import DataInfo
+from keras_lipconv.transforms import graph
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Pair, Shape
 
 TEST_FRACTION = 0.2
 # Photographs are scaled down to this longer side unless a size is given.

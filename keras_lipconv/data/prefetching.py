@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_lipconv.aliases import Shape
+from keras_lipconv.utils.aliases import Shape
 
 # In seconds: how long without a batch counts as done, and the longest wait at exit.
 _QUIET, _PATIENCE = 0.2, 30.0

@@ -4,8 +4,8 @@ import dataclasses
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 
-from keras_lipconv.aliases import Pair
 from keras_lipconv.data.store import ImageStore
+from keras_lipconv.utils.aliases import Pair
 
 # A file's path, or its content.
 Encoded = str | bytes

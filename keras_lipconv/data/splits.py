@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from keras_lipconv.aliases import Shape
 from keras_lipconv.data.prefetching import as_dataset
 from keras_lipconv.data.store import ImageStore
+from keras_lipconv.utils.aliases import Shape
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),

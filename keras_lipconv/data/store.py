@@ -8,7 +8,7 @@ import weakref
 
 import numpy as np
 
-from keras_lipconv.aliases import Shape
+from keras_lipconv.utils.aliases import Shape
 
 
 class ImageStore:

@@ -37,13 +37,8 @@ def read(name: str) -> Source:
     wanted = [
         split for split in ("train", "extra", "validation", "test") if split in builder.info.splits
     ]
-    datasets = dict(
-        zip(
-            wanted,
-            tfds.load(name, split=wanted, decoders=decoders, data_dir=folder, download=False),
-            strict=True,
-        )
-    )
+    loaded = tfds.load(name, split=wanted, decoders=decoders, data_dir=folder, download=False)
+    datasets = dict(zip(wanted, loaded, strict=True))
     if "train" not in datasets:
         raise ValueError(
             f"tfds:{name} has no train split. It has: {', '.join(builder.info.splits)}"

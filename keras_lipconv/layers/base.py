@@ -1,14 +1,20 @@
 """What the layers share: a format version, a bias and an activation."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import keras
 from keras import ops
 
-from keras_lipconv import arguments
-from keras_lipconv.aliases import Config, Shape, Tensor
-from keras_lipconv.formats import FORMAT, check_format
 from keras_lipconv.layers.structure import with_kernel_penalty
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Config, Shape, Tensor
+from keras_lipconv.utils.errors import refuse
+from keras_lipconv.utils.formats import FORMAT, check_format
+
+# A layer, its weights and, unless it reads the step before, its inputs: 0 is the frozen layer's own
+# input, and n the output of the n-th step.
+Step: TypeAlias = tuple[keras.Layer, list[Tensor]] | tuple[keras.Layer, list[Tensor], Sequence[int]]
 
 register = keras.saving.register_keras_serializable("keras_lipconv")
 
@@ -20,10 +26,33 @@ _WEIGHT_OPTIONS = {
 
 
 class VersionedLayer(keras.layers.Layer):
-    """A layer whose config carries the format version."""
+    """A layer that declares its inference form or its bound, and whose config has a version.
+
+    A layer with a computed kernel overrides `freeze`. One that stays as it is overrides `bound`.
+
+    Attributes:
+        rounding: What its arithmetic can lose. `"exact"` only moves or picks values, `"local"`
+            takes a few steps per value, and `"sums"` may add up all of a sample.
+    """
+
+    rounding: ClassVar[Literal["exact", "local", "sums"]] = "sums"
+    # The names of the arguments that a class adds to the config, from its attributes.
+    _saved = ""
+
+    def freeze(self, input_shape: Shape, **options: Any) -> Sequence[Step] | None:
+        """Return the unbuilt layers that stand for this one at inference, or `None` for a copy.
+
+        `options` are for each of them, with a `name` of its own. The last gives the output.
+        """
+        return None
+
+    def bound(self, input_shape: Any) -> float | list[float]:
+        """Bound the L2 Lipschitz constant before any activation; for a list of inputs, each's."""
+        raise refuse(self, "it declares no bound.")
 
     def get_config(self) -> Config:
-        return {**super().get_config(), "format": FORMAT}
+        names = " ".join(vars(kind).get("_saved", "") for kind in type(self).__mro__).split()
+        return {**super().get_config(), "format": FORMAT, **{n: getattr(self, n) for n in names}}
 
     @classmethod
     def from_config(cls, config: Config) -> Any:
@@ -41,8 +70,8 @@ class AffineLayer(VersionedLayer):
     def __init__(
         self,
         *,
-        activation: Any,
-        use_bias: bool,
+        activation: Any = None,
+        use_bias: bool = True,
         bias_initializer: Any = "zeros",
         bias_regularizer: Any = None,
         bias_constraint: Any = None,

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from keras_lipconv import arguments
-from keras_lipconv.aliases import Config, Shape, Tensor
 from keras_lipconv.layers.base import VersionedLayer, register
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Config, Shape, Tensor
 
 
 @register

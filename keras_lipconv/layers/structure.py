@@ -5,8 +5,8 @@ from typing import Any
 
 import keras
 
-from keras_lipconv import arguments
-from keras_lipconv.aliases import Tensor
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Tensor
 
 
 def check_rank(rank: int | None, rank_ratio: float | None) -> tuple[int | None, float | None]:

@@ -1,20 +1,29 @@
 """The model zoo. Every model takes channels-last pixels in [0, 1] and returns logits."""
 
+from keras_lipconv.models.catalogue import CATALOGUE, Family, register
 from keras_lipconv.models.deeplipnet import DeepLipNet
 from keras_lipconv.models.lipconvnet import LipConvNet
 from keras_lipconv.models.mlp import MLP
 from keras_lipconv.models.mobilenet import MobileNet
+from keras_lipconv.models.options import Option
+from keras_lipconv.models.recipes import RECIPES, Recipe
 from keras_lipconv.models.resnet import ResNet18, ResNet34
 from keras_lipconv.models.vgg import VGG
 from keras_lipconv.models.widelipnet import WideLipNet
 
 __all__ = [
+    "CATALOGUE",
     "MLP",
+    "RECIPES",
     "VGG",
     "DeepLipNet",
+    "Family",
     "LipConvNet",
     "MobileNet",
+    "Option",
+    "Recipe",
     "ResNet18",
     "ResNet34",
     "WideLipNet",
+    "register",
 ]

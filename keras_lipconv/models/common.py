@@ -3,11 +3,11 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-import keras
 import numpy as np
 
-from keras_lipconv import arguments
-from keras_lipconv.aliases import Shape, Tensor
+from keras_lipconv.models.lazy import keras
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Shape, Tensor
 
 
 def image_input(input_shape: Shape, mean: Any, std: Any) -> tuple[Tensor, Tensor]:

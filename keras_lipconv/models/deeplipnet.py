@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-import keras
-
-from keras_lipconv import arguments
-from keras_lipconv.aliases import Shape
-from keras_lipconv.initializers import SharedOrthogonal
-from keras_lipconv.models import orthogonal_parts as parts
+from keras_lipconv.models import catalogue, options
 from keras_lipconv.models.common import per_layer
+from keras_lipconv.models.lazy import keras, parts
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Shape
 
 DEPTHS = range(4, 31, 2)
 _ALL_MATRICES = 9
@@ -28,7 +26,7 @@ def DeepLipNet(
     mean: Any = 0.5,
     std: Any = 1.0,
     name: str | None = None,
-) -> keras.Model:
+) -> "keras.Model":
     """Build a DeepLipNet that maps pixels in [0, 1] to logits.
 
     A 3x3 COCK layer of `width` channels acts on the whole image. Two stages of `2 * width` and
@@ -60,7 +58,22 @@ def DeepLipNet(
         # Up to 2x2 every frequency is real, so matrices for imaginary parts would go unused.
         if matrices is None and index < depth - 1 and max(x.shape[1:3]) > (4 if halves else 2):
             matrices = _ALL_MATRICES
-        start = SharedOrthogonal(identity=index > 0 and not halves)
+        start = parts.SharedOrthogonal(identity=index > 0 and not halves)
         x = convolutions.apply(x, filters, 3, halves, matrices, ts[index], index + 1, start)
     logits = parts.dense_logits(x, 12 * width, head, classes)
     return keras.Model(inputs, logits, name=name or f"deeplipnet_{depth}")
+
+
+catalogue.register(
+    catalogue.Family(
+        "deeplipnet",
+        DeepLipNet,
+        "a layer on the whole image, two stages and a dense layer; certifies the most",
+        DEPTHS,
+        options.ORTHOGONAL,
+        "certified_deep",
+        {"k": (9, 3, 5), "t": options.T_VALUES, "learning_rate": (0.1, 0.05, 0.2)},
+        stages=lambda depth: [0, *[1] * (depth // 2 - 1), *[2] * (depth // 2 - 1), 3],
+        recommended=True,
+    )
+)

@@ -3,16 +3,14 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-import keras
-
-from keras_lipconv import arguments, layers
-from keras_lipconv.aliases import Shape
-from keras_lipconv.models import orthogonal_parts as parts
+from keras_lipconv.models import catalogue, options
 from keras_lipconv.models.common import per_layer
+from keras_lipconv.models.lazy import keras, layers, parts
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Shape
 
 STAGES = 5
 DEPTHS = range(5, 41, STAGES)
-CONVS, HEADS = parts.CONVS, parts.HEADS
 
 
 def LipConvNet(
@@ -32,7 +30,7 @@ def LipConvNet(
     mean: Any = 0.5,
     std: Any = 1.0,
     name: str | None = None,
-) -> keras.Model:
+) -> "keras.Model":
     """Build a LipConvNet that maps pixels in [0, 1] to logits.
 
     It has five stages of `depth / 5` convolutions, each followed by `MaxMin`. A stage's last
@@ -80,15 +78,46 @@ def LipConvNet(
         filters, side = width * 2 ** (stage + reduces), 1 if index == depth - 1 else kernel_size
         x = convolutions.apply(x, filters, side, reduces, ks[index], ts[index], index + 1)
         if conv == "cock_psd" and reduces and stage < STAGES - 1 and max(x.shape[1:3]) > 1:
-            x = layers.PSDConv2D(
-                kernel_size=kernel_size,
-                padding=convolutions.padding,
-                rank_ratio=rank_ratio,
-                lipschitz=True,
-                t=ts[index],
-                use_bias=True,
-                name=f"psd_{stage + 1}",
-            )(x)
+            shape: Any = {"kernel_size": kernel_size, "padding": convolutions.padding}
+            shape.update(rank_ratio=rank_ratio, t=ts[index], name=f"psd_{stage + 1}")
+            x = layers.PSDConv2D(lipschitz=True, use_bias=True, **shape)(x)
             x = layers.MaxMin(name=f"psd_max_min_{stage + 1}")(x)
     logits = parts.logits(keras.layers.Flatten(name="flatten")(x), head, classes)
     return keras.Model(inputs, logits, name=name or f"lipconvnet_{depth}")
+
+
+def __getattr__(name: str) -> Any:
+    return getattr(parts, name)  # `CONVS` and `HEADS` were released here.
+
+
+def _complete(values: dict[str, Any]) -> dict[str, Any]:
+    """A rank stands for the PSD layers. The last layer is 1x1, which leaves no choice of k."""
+    last = {"k": [*values["k"], 1]} if "k" in values else {}
+    return {"conv": "cock_psd" if values.get("rank_ratio") else "cock", **values, **last}
+
+
+catalogue.register(
+    catalogue.Family(
+        "lipconvnet",
+        LipConvNet,
+        "five stages of orthogonal convolutions; the standard certified network",
+        DEPTHS,
+        {
+            **options.ORTHOGONAL,
+            "conv": options.CONV,
+            "head": options.Option("the last layer", ("orthogonal", "unit_row")),
+            "rank_ratio": options.RANK_RATIO,
+        },
+        space={
+            "k": options.K_VALUES,
+            "t": options.T_VALUES,
+            "rank_ratio": (None, 0.5, 1.0),
+            "mode": ("orthogonal", "compact"),
+            "train_radius": (72 / 255, 36 / 255, 108 / 255),
+            "learning_rate": (3e-3, 1e-3, 1e-2),
+        },
+        defaults={"width": 16},
+        stages=lambda depth: [layer * STAGES // depth for layer in range(depth - 1)],
+        complete=_complete,
+    )
+)

@@ -2,12 +2,14 @@
 
 from typing import Any
 
-import keras
-
-from keras_lipconv import arguments, layers
-from keras_lipconv.aliases import Shape
+from keras_lipconv.models import variants
 from keras_lipconv.models.common import image_input
+from keras_lipconv.models.lazy import keras, layers
 from keras_lipconv.models.variants import Variant
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Shape
+
+_VARIANTS = ("psd", "symmetric", "baseline")
 
 
 def MLP(
@@ -22,7 +24,7 @@ def MLP(
     std: Any = 0.25,
     l2: float = 0.0,
     name: str | None = None,
-) -> keras.Model:
+) -> "keras.Model":
     """Build a ReLU network of sizes (pixels, 2 * width, width, width, ..., classes).
 
     Args:
@@ -36,11 +38,11 @@ def MLP(
     """
     arguments.integer("depth", depth, 3)
     arguments.integer("width", width)
-    make = Variant(variant, rank_ratio, l2, allowed=("psd", "symmetric", "baseline"))
+    make = Variant(variant, rank_ratio, l2, allowed=_VARIANTS)
     inputs, x = image_input(input_shape, mean, std)
     x = keras.layers.Flatten(name="flatten")(x)
     for index in range(1, depth):
-        options: Any = {
+        shared: Any = {
             "activation": "relu",
             "use_bias": True,
             "kernel_regularizer": make.penalty,
@@ -48,9 +50,14 @@ def MLP(
         }
         if index <= 2 or variant == "baseline":
             units = 2 * width if index == 1 else width
-            x = keras.layers.Dense(units, kernel_initializer="he_normal", **options)(x)
+            x = keras.layers.Dense(units, kernel_initializer="he_normal", **shared)(x)
         elif variant == "symmetric":
-            x = layers.SymmetricDense(**options)(x)
+            x = layers.SymmetricDense(**shared)(x)
         else:
-            x = layers.PSDDense(rank_ratio=rank_ratio, **options)(x)
+            x = layers.PSDDense(rank_ratio=rank_ratio, **shared)(x)
     return keras.Model(inputs, make.classifier(x, classes), name=name or f"mlp{depth}_{variant}")
+
+
+_SUMMARY = "dense ReLU layers, the square ones PSD"
+_SPACE = {"variant": ("psd",), "learning_rate": (1e-4, 3e-4, 1e-3)}
+variants.register("mlp", MLP, _SUMMARY, range(3, 1001), _VARIANTS, "psd_paper_mlp", **_SPACE)

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import keras
-
-from keras_lipconv import arguments
-from keras_lipconv.aliases import Shape
+from keras_lipconv.models import variants
 from keras_lipconv.models.common import image_input
+from keras_lipconv.models.lazy import keras
 from keras_lipconv.models.variants import Variant, batch_norm, is_small, relu
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Shape
 
 # Each block's channels, as a multiple of the width, and its stride.
 _BLOCKS = ((2, 1), (4, 2), (4, 1), (8, 2), (8, 1), (16, 2), *[(16, 1)] * 5, (32, 2), (32, 1))
@@ -24,7 +24,7 @@ def MobileNet(
     std: Any = 0.25,
     l2: float = 1e-5,
     name: str | None = None,
-) -> keras.Model:
+) -> "keras.Model":
     """Build MobileNet (version 1), whose eight square 1x1 convolutions are of the `variant`.
 
     The stem has stride 1 on images of up to 64 pixels a side. The arguments are those of
@@ -40,7 +40,10 @@ def MobileNet(
     x = relu(make.conv(x, width, 3, "stem", strides=1 if is_small(x) else 2), "stem")
     for index, (multiple, strides) in enumerate(_BLOCKS, 1):
         label = f"depthwise_{index}"
-        options = {"use_bias": False, "depthwise_initializer": "he_normal", "name": label}
-        x = keras.layers.DepthwiseConv2D(3, strides, "same", **options)(x)
+        shared = {"use_bias": False, "depthwise_initializer": "he_normal", "name": label}
+        x = keras.layers.DepthwiseConv2D(3, strides, "same", **shared)(x)
         x = make.unit(relu(batch_norm(x, label), label), width * multiple, 1, f"pointwise_{index}")
     return keras.Model(inputs, make.classifier(x, classes), name=name or f"mobilenet_{variant}")
+
+
+variants.register("mobilenet", MobileNet, "PSD layers for every square 1x1 convolution", ())

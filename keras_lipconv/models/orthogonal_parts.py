@@ -4,11 +4,14 @@ from typing import Any
 
 import keras
 
-from keras_lipconv import arguments, layers
-from keras_lipconv.aliases import Pair, Shape, Tensor
+from keras_lipconv import layers
+from keras_lipconv.initializers import SharedOrthogonal as SharedOrthogonal
 from keras_lipconv.models.common import image_input
+from keras_lipconv.models.options import ORTHOGONAL
 from keras_lipconv.ops.band_plan import smallest_equivalent_k
 from keras_lipconv.ops.padding import torus_size
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Pair, Shape, Tensor
 
 # Each kind of convolution, and those of k, t and mode that it takes.
 CONVS: dict[str, tuple[type, tuple[str, ...]]] = {
@@ -56,8 +59,7 @@ class Convolutions:
 
 def check_width(width: int) -> None:
     """Raise unless `MaxMin` can pair this many channels."""
-    if arguments.integer("width", width, 2) % 2:
-        raise arguments.invalid("width", "even, because MaxMin pairs the channels", width)
+    ORTHOGONAL["width"].check("width", arguments.integer("width", width, 2))
 
 
 def sized_input(input_shape: Shape, mean: Any, std: Any, model: str) -> tuple[Tensor, Tensor]:

@@ -2,12 +2,14 @@
 
 from typing import Any
 
-import keras
-
-from keras_lipconv import arguments
-from keras_lipconv.aliases import Shape, Tensor
+from keras_lipconv.models import variants
 from keras_lipconv.models.common import image_input
+from keras_lipconv.models.lazy import keras
 from keras_lipconv.models.variants import Variant, is_small, relu
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Shape, Tensor
+
+_BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3)}
 
 
 def ResNet18(
@@ -21,7 +23,8 @@ def ResNet18(
     std: Any = 0.25,
     l2: float = 1e-5,
     name: str | None = None,
-) -> keras.Model:
+    depth: int = 18,
+) -> "keras.Model":
     """Build the PSD paper's ResNet-18, from pixels in [0, 1] to logits.
 
     Images of up to 64 pixels a side get a 3x3 stem. Larger ones, like the paper's 160x160, and
@@ -38,37 +41,25 @@ def ResNet18(
         std: Divides them after that.
         l2: Weight of the L2 penalty on every kernel.
         name: The model's name.
+        depth: 34 gives `ResNet34`.
 
     Example:
         >>> ResNet18(rank_ratio=0.5, width=8).output_shape
         (None, 10)
     """
     inputs, x = image_input(input_shape, mean, std)
-    logits = _resnet(x, (2, 2, 2, 2), Variant(variant, rank_ratio, l2), width, classes)
-    return keras.Model(inputs, logits, name=name or f"resnet18_{variant}")
+    logits = _resnet(x, _BLOCKS[depth], Variant(variant, rank_ratio, l2), width, classes)
+    return keras.Model(inputs, logits, name=name or f"resnet{depth}_{variant}")
 
 
-def ResNet34(
-    *,
-    variant: str = "psd",
-    rank_ratio: float | None = None,
-    input_shape: Shape = (32, 32, 3),
-    classes: int = 10,
-    width: int = 64,
-    mean: Any = 0.5,
-    std: Any = 0.25,
-    l2: float = 1e-5,
-    name: str | None = None,
-) -> keras.Model:
+def ResNet34(**options: Any) -> "keras.Model":
     """Build the PSD paper's ResNet-34. The arguments are those of `ResNet18`.
 
     Example:
         >>> ResNet34(variant="symmetric", width=4, input_shape=(160, 160, 3)).output_shape
         (None, 10)
     """
-    inputs, x = image_input(input_shape, mean, std)
-    logits = _resnet(x, (3, 4, 6, 3), Variant(variant, rank_ratio, l2), width, classes)
-    return keras.Model(inputs, logits, name=name or f"resnet34_{variant}")
+    return ResNet18(depth=34, **options)
 
 
 def _resnet(x: Tensor, blocks: Shape, variant: Variant, width: int, classes: int) -> Tensor:
@@ -89,3 +80,7 @@ def _resnet(x: Tensor, blocks: Shape, variant: Variant, width: int, classes: int
             x = variant.square_conv(x, 3, f"{name}_conv_2")
             x = variant.after_square(keras.layers.Add(name=f"{name}_add")([shortcut, x]), name)
     return variant.classifier(x, classes)
+
+
+_SUMMARY = "a PSD layer as the second convolution of every block"
+variants.register("resnet", lambda n, **given: ResNet18(depth=n, **given), _SUMMARY, (18, 34))

@@ -2,12 +2,31 @@
 
 from typing import Any
 
-import keras
-
-from keras_lipconv import arguments, layers
-from keras_lipconv.aliases import Tensor
+from keras_lipconv.models import catalogue, options
+from keras_lipconv.models.lazy import keras, layers
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Tensor
 
 VARIANTS = ("psd", "linear_psd", "symmetric", "uv", "baseline")
+
+
+def register(
+    name: str,
+    builder: Any,
+    summary: str,
+    depths: Any,
+    variants: Any = VARIANTS,
+    recipe: str = "psd_paper",
+    **space: Any,
+) -> None:
+    """Put one of the paper's networks in the catalogue, with the options that they all take."""
+    variant = options.Option("the structure of the square layers", variants)
+    takes = {"width": options.WIDTH, "variant": variant, "rank_ratio": options.RANK_RATIO}
+    space = {"variant": VARIANTS[:2], "learning_rate": (0.1, 0.03, 0.01), **space}
+    space["rank_ratio"] = options.RANK_RATIOS
+    catalogue.register(
+        catalogue.Family(name, builder, summary, depths, takes, recipe, space, False)
+    )
 
 
 class Variant:
@@ -22,9 +41,9 @@ class Variant:
 
     def conv(self, x: Tensor, filters: int, size: int, name: str, strides: int = 1) -> Tensor:
         """Apply an ordinary convolution and batch normalisation."""
-        options = {"kernel_initializer": "he_normal", "kernel_regularizer": self.penalty}
+        shared = {"kernel_initializer": "he_normal", "kernel_regularizer": self.penalty}
         x = keras.layers.Conv2D(
-            filters, size, strides, "same", use_bias=False, name=name, **options
+            filters, size, strides, "same", use_bias=False, name=name, **shared
         )(x)
         return batch_norm(x, name)
 
@@ -32,12 +51,12 @@ class Variant:
         """Apply the variant's own convolution, and batch normalisation unless it is linear."""
         if self.name == "baseline":
             return self.conv(x, x.shape[-1], size, name)
-        options: Any = {"kernel_size": size, "kernel_regularizer": self.penalty, "name": name}
+        shared: Any = {"kernel_size": size, "kernel_regularizer": self.penalty, "name": name}
         if self.name == "symmetric":
-            x = layers.SymmetricConv2D(**options)(x)
+            x = layers.SymmetricConv2D(**shared)(x)
         else:
             factored = layers.LowRankConv2D if self.name == "uv" else layers.PSDConv2D
-            x = factored(rank_ratio=self.rank_ratio, **options)(x)
+            x = factored(rank_ratio=self.rank_ratio, **shared)(x)
         return x if self.name == "linear_psd" else batch_norm(x, name)
 
     def after_square(self, x: Tensor, name: str) -> Tensor:

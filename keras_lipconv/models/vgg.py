@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import keras
-
-from keras_lipconv import arguments
-from keras_lipconv.aliases import Shape
+from keras_lipconv.models import variants
 from keras_lipconv.models.common import image_input
+from keras_lipconv.models.lazy import keras
 from keras_lipconv.models.variants import Variant
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Shape
 
 _LAYERS_PER_STAGE = {
     11: (1, 1, 2, 2, 2),
@@ -29,7 +29,7 @@ def VGG(
     std: Any = 0.25,
     l2: float = 1e-5,
     name: str | None = None,
-) -> keras.Model:
+) -> "keras.Model":
     """Build VGG-11, 13, 16 or 19 with batch normalisation and a one-layer head.
 
     Every convolution with as many outputs as inputs is of the `variant`. The other arguments
@@ -49,3 +49,6 @@ def VGG(
             x = make.unit(x, width * min(2**stage, 8), 3, f"conv_{stage + 1}_{index + 1}")
         x = keras.layers.MaxPooling2D(2, padding="same", name=f"pool_{stage + 1}")(x)
     return keras.Model(inputs, make.classifier(x, classes), name=name or f"vgg{depth}_{variant}")
+
+
+variants.register("vgg", VGG, "PSD layers for every square convolution", tuple(_LAYERS_PER_STAGE))

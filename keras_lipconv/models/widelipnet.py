@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-import keras
-
-from keras_lipconv import arguments
-from keras_lipconv.aliases import Shape
-from keras_lipconv.models import orthogonal_parts as parts
+from keras_lipconv.models import catalogue, options
 from keras_lipconv.models.common import per_layer
+from keras_lipconv.models.lazy import keras, parts
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Shape
 
 STAGES = 3
 DEPTHS = range(3, 31, STAGES)
@@ -29,7 +28,7 @@ def WideLipNet(
     mean: Any = 0.5,
     std: Any = 1.0,
     name: str | None = None,
-) -> keras.Model:
+) -> "keras.Model":
     """Build a WideLipNet that maps pixels in [0, 1] to logits.
 
     Its three stages have `width`, `2 * width` and `2 * width` channels. Each halves the sides in
@@ -58,3 +57,17 @@ def WideLipNet(
         x = convolutions.apply(x, filters, 3, position == 0, ks[index], ts[index], index + 1)
     logits = parts.dense_logits(x, 8 * width, head, classes)
     return keras.Model(inputs, logits, name=name or f"widelipnet_{depth}")
+
+
+catalogue.register(
+    catalogue.Family(
+        "widelipnet",
+        WideLipNet,
+        "three wide orthogonal stages and a dense layer; quick to train",
+        DEPTHS,
+        {**options.ORTHOGONAL, "conv": options.Option(options.CONV.help, CONVS)},
+        "certified_muon",
+        {"k": (5, 2, 3, 9), "t": options.T_VALUES, "learning_rate": (0.15, 0.07, 0.3)},
+        stages=lambda depth: [layer * STAGES // depth for layer in range(depth)],
+    )
+)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_lipconv.aliases import Pair
 from keras_lipconv.ops import frequencies
+from keras_lipconv.utils.aliases import Pair
 
 # Up to this many pixels one product over all of them beats two separable ones and a gather.
 _MAX_DENSE_PIXELS = 64

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from keras import ops
 
-from keras_lipconv.aliases import Tensor
 from keras_lipconv.ops.band_plan import BandPlan
 from keras_lipconv.ops.custom_gradient import with_gradient
 from keras_lipconv.ops.orthogonal_product import orthogonal_product, product_pays
 from keras_lipconv.ops.orthogonalize import orthogonalize, orthogonalize_complex
 from keras_lipconv.ops.tensors import constant_like, dtype_of, gather, mix_channels, split_by_sizes
 from keras_lipconv.ops.tracing import fused_on_jax
+from keras_lipconv.utils.aliases import Tensor
 
 
 def band_matrices(proxy: Tensor, plan: BandPlan, t: int | None) -> list[Tensor]:

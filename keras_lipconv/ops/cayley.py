@@ -3,10 +3,10 @@
 import numpy as np
 from keras import ops
 
-from keras_lipconv.aliases import Pair, Tensor
 from keras_lipconv.ops.band_plan import half_spectrum_stages
 from keras_lipconv.ops.tensors import constant_like, inverse_norm, transposed
 from keras_lipconv.ops.tracing import fused_on_jax
+from keras_lipconv.utils.aliases import Pair, Tensor
 
 # A complex tensor as (real part, imaginary part), or (real part,) where it is real.
 Parts = tuple[Tensor, ...]

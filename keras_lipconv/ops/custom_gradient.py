@@ -9,8 +9,8 @@ from typing import Any, cast
 import keras
 from keras import ops, tree
 
-from keras_lipconv.aliases import Tensor
 from keras_lipconv.ops.gradients import pull_back
+from keras_lipconv.utils.aliases import Tensor
 
 
 def with_gradient(

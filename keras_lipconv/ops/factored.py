@@ -3,11 +3,11 @@
 import numpy as np
 from keras import ops
 
-from keras_lipconv.aliases import Pair, Tensor
 from keras_lipconv.ops.custom_gradient import with_gradient
 from keras_lipconv.ops.padding import kernel_spans, pad_for_conv
 from keras_lipconv.ops.tensors import constant_like, mix_channels, transposed
 from keras_lipconv.ops.tracing import fused_on_jax
+from keras_lipconv.utils.aliases import Pair, Tensor
 
 
 def gram_taps(factors: Tensor) -> Tensor:

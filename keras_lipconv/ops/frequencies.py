@@ -3,7 +3,7 @@
 import functools
 import itertools
 
-from keras_lipconv.aliases import Pair
+from keras_lipconv.utils.aliases import Pair
 
 
 @functools.cache

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_lipconv.aliases import Tensor
+from keras_lipconv.utils.aliases import Tensor
 
 
 def input_gradient(function: Callable[..., Tensor]) -> Callable[..., tuple[np.ndarray, np.ndarray]]:

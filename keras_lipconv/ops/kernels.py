@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from keras import ops
 
-from keras_lipconv.aliases import Pair, Tensor
 from keras_lipconv.ops import frequencies
 from keras_lipconv.ops.orthogonalize import orthogonalize, orthogonalize_complex
 from keras_lipconv.ops.tensors import constant_like, transposed
+from keras_lipconv.utils.aliases import Pair, Tensor
 
 
 def compact_kernel(proxy: Tensor, kernel_size: Pair, t: int | None) -> Tensor:

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from keras import ops
 
-from keras_lipconv.aliases import Pair, Shape, Tensor
 from keras_lipconv.ops.tensors import constant_like
 from keras_lipconv.ops.tracing import fused_on_jax
+from keras_lipconv.utils.aliases import Pair, Shape, Tensor
 
 PADDINGS = ("circular", "same", "valid")
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 from keras import ops
 
-from keras_lipconv.aliases import Pair, Tensor
 from keras_lipconv.ops.padding import conv2d
 from keras_lipconv.ops.tensors import constant_like, inverse_norm, transposed
 from keras_lipconv.ops.tracing import fused_on_jax
+from keras_lipconv.utils.aliases import Pair, Tensor
 
 _POWER_STEPS = 4
 

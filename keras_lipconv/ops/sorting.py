@@ -2,9 +2,9 @@
 
 from keras import ops
 
-from keras_lipconv.aliases import Tensor
 from keras_lipconv.ops.custom_gradient import with_gradient
 from keras_lipconv.ops.tracing import fused_on_jax
+from keras_lipconv.utils.aliases import Tensor
 
 
 @fused_on_jax(1)

@@ -6,9 +6,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_lipconv.aliases import Tensor
 from keras_lipconv.ops.tensors import constant_like, dtype_of, transposed
 from keras_lipconv.ops.tracing import traced_once
+from keras_lipconv.utils.aliases import Tensor
 
 # t steps amplify an eigenvalue's rounding error by up to 1.5^(2t). Up to these counts the
 # singular values stay far below 2, from where one plain step returns them to at most 1.

@@ -11,7 +11,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_lipconv.aliases import Tensor
+from keras_lipconv.utils.aliases import Tensor
 
 
 def dtype_of(x: Tensor) -> str:

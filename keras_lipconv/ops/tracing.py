@@ -6,8 +6,8 @@ from typing import Any
 
 import keras
 
-from keras_lipconv.aliases import Tensor
 from keras_lipconv.ops.tensors import dtype_of
+from keras_lipconv.utils.aliases import Tensor
 
 Elementwise = Callable[[Tensor, int], tuple[Tensor, ...]]
 

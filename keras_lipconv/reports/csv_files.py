@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from keras_lipconv import files
 from keras_lipconv.reports.tables import hyperparameter_names
 from keras_lipconv.training.evaluation import Evaluation
+from keras_lipconv.utils import files
 
 if TYPE_CHECKING:
     from keras_lipconv.tuning.leaderboard import TrialResult
@@ -18,29 +18,12 @@ def write_leaderboard(
 ) -> None:
     """Write every trial as CSV."""
     names = hyperparameter_names(results)
-    header = [
-        "trial",
-        "val_accuracy",
-        "val_certified_accuracy",
-        "lipschitz_bound",
-        "pareto",
-        "epochs",
-        *names,
-        "failure",
-    ]
-    rows = (
-        [
-            r.trial_id,
-            r.accuracy,
-            r.certified_accuracy,
-            r.lipschitz_bound,
-            r in front,
-            r.epochs,
-            *map(r.values.get, names),
-            r.failure,
-        ]
-        for r in results
-    )
+    header = ["trial", "val_accuracy", "val_certified_accuracy", "lipschitz_bound", "pareto"]
+    header += ["epochs", *names, "failure"]
+    rows = []
+    for r in results:
+        figures = r.accuracy, r.certified_accuracy, r.lipschitz_bound, r in front, r.epochs
+        rows.append([r.trial_id, *figures, *map(r.values.get, names), r.failure])
     _write_csv(path, header, rows)
 
 
@@ -48,14 +31,8 @@ def write_radii(path: Path, evaluation: Evaluation) -> None:
     """Write each image's label, prediction and radius as CSV."""
     names = evaluation.data.class_names
     rows = (
-        [
-            split,
-            images.name(i),
-            names[images.labels[i]],
-            names[certificate.predictions[i]],
-            float(certificate.radii[i]),
-        ]
-        for split, certificate in evaluation.certificates.items()
+        [split, images.name(i), names[images.labels[i]], names[c.predictions[i]], float(c.radii[i])]
+        for split, c in evaluation.certificates.items()
         for images in [evaluation.data.splits[split]]
         for i in range(len(images))
     )

@@ -12,10 +12,10 @@ import numpy as np
 from PIL import Image
 
 import keras_lipconv
-from keras_lipconv import files
-from keras_lipconv.formats import FORMAT
 from keras_lipconv.reports import csv_files, plots, tables
 from keras_lipconv.training.evaluation import Evaluation
+from keras_lipconv.utils import files
+from keras_lipconv.utils.formats import FORMAT
 
 if TYPE_CHECKING:
     from keras_lipconv.tuning.leaderboard import TrialResult

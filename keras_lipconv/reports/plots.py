@@ -56,15 +56,8 @@ def learning_curves(history: Sequence[dict[str, Any]]) -> bytes:
     for panel, key, label, colour, style in curves:
         if key in history[0]:
             values = np.array([row.get(key) for row in history], float)
-            panel.plot(
-                epochs,
-                values,
-                style,
-                color=colour,
-                label=label,
-                marker="o" * (len(history) < 20),
-                markersize=4,
-            )
+            marker = "o" * (len(history) < 20)
+            panel.plot(epochs, values, style, color=colour, label=label, marker=marker, ms=4)
     for panel, label in ((loss, "loss"), (accuracy, "accuracy")):
         panel.set(xlabel="epoch", ylabel=label)
         panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -85,16 +78,8 @@ def certified_curve(evaluation: Evaluation) -> bytes:
     for name, epsilon in evaluation.epsilons.items():
         if epsilon < reach:
             panel.axvline(epsilon, color=GREY, linewidth=0.8, linestyle=":")
-            panel.text(
-                epsilon,
-                0.02,
-                f" {name}",
-                color=GREY,
-                fontsize=8,
-                rotation=90,
-                ha="right",
-                va="bottom",
-            )
+            upright = {"rotation": 90, "ha": "right", "va": "bottom"}
+            panel.text(epsilon, 0.02, f" {name}", color=GREY, fontsize=8, **upright)
     panel.set(xlabel="L2 radius", ylabel="certified accuracy", xlim=(0, grid[-1]), ylim=(0, 1.02))
     panel.yaxis.set_major_formatter(PercentFormatter(1))
     panel.legend(frameon=False)
@@ -134,13 +119,8 @@ def attack_curve(result: Robustness, norm: str, kind: str) -> bytes:
     figure, (panel,) = _panels(1, 1, (6.5, 3.8))
     epsilons, clean = [0, *(255 * epsilon for epsilon in result.epsilons.values())], result.accuracy
     panel.axhline(clean, color=GREY, linestyle=":", label="clean")
-    panel.plot(
-        epsilons,
-        [clean, *result.attacked.values()],
-        "o-",
-        color=ORANGE,
-        label=f"under {result.attack.upper()}",
-    )
+    attacked, label = [clean, *result.attacked.values()], f"under {result.attack.upper()}"
+    panel.plot(epsilons, attacked, "o-", color=ORANGE, label=label)
     if result.certified:
         panel.plot(epsilons[1:], list(result.certified.values()), "s-", color=BLUE, label=kind)
     panel.set(xlabel=f"{norm} radius, in 255ths", ylabel="accuracy", ylim=(-0.02, 1.02))
@@ -160,23 +140,10 @@ def hyperparameter_plots(results: Sequence["TrialResult"]) -> bytes:
         having = [result for result in done if name in result.values]
         values = sorted({result.values[name] for result in having})
         places = np.array([values.index(result.values[name]) for result in having])
+        clean, certified = _accuracies(having)
+        panel.scatter(places - 0.08, clean, 18, BLUE, marker="o", alpha=0.75, label="clean")
         panel.scatter(
-            places - 0.08,
-            [r.accuracy for r in having],
-            18,
-            BLUE,
-            marker="o",
-            alpha=0.75,
-            label="clean",
-        )
-        panel.scatter(
-            places + 0.08,
-            [r.certified_accuracy for r in having],
-            18,
-            ORANGE,
-            marker="s",
-            alpha=0.75,
-            label="certified",
+            places + 0.08, certified, 18, ORANGE, marker="s", alpha=0.75, label="certified"
         )
         panel.set_xticks(range(len(values)), [tables.value_text(name, value) for value in values])
         panel.set(xlabel=name, xlim=(-0.5, max(len(values), 1) - 0.5))
@@ -195,20 +162,8 @@ def pareto_plot(results: Sequence["TrialResult"], front: Sequence["TrialResult"]
     figure, (panel,) = _panels(1, 1, (6.5, 4))
     others = [result for result in results if not result.failure and result not in front]
     if others:
-        panel.scatter(
-            [r.accuracy for r in others],
-            [r.certified_accuracy for r in others],
-            22,
-            GREY,
-            label="other trials",
-        )
-    panel.plot(
-        [r.accuracy for r in front],
-        [r.certified_accuracy for r in front],
-        "o-",
-        color=ORANGE,
-        label="Pareto front",
-    )
+        panel.scatter(*_accuracies(others), 22, GREY, label="other trials")
+    panel.plot(*_accuracies(front), "o-", color=ORANGE, label="Pareto front")
     for result in front:
         point = (result.accuracy, result.certified_accuracy)
         panel.annotate(result.trial_id, point, (5, 4), textcoords="offset points", fontsize=8)
@@ -218,3 +173,7 @@ def pareto_plot(results: Sequence["TrialResult"], front: Sequence["TrialResult"]
         axis.set_major_formatter(PercentFormatter(1))
     panel.legend(frameon=False, loc="upper left")
     return _png(figure)
+
+
+def _accuracies(results: Sequence["TrialResult"]) -> tuple[list[Any], list[Any]]:
+    return [r.accuracy for r in results], [r.certified_accuracy for r in results]

@@ -27,13 +27,8 @@ class Table:
         lines = [[printable(cell) for cell in line] for line in [self.header, *self.rows]]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         sides = ["<" if index < self.text_columns else ">" for index in range(len(widths))]
-        return "\n".join(
-            "  ".join(
-                f"{cell:{side}{width}}"
-                for cell, side, width in zip(line, sides, widths, strict=True)
-            ).rstrip()
-            for line in lines
-        )
+        specs = [f"{side}{width}" for side, width in zip(sides, widths, strict=True)]
+        return "\n".join("  ".join(map(format, line, specs)).rstrip() for line in lines)
 
 
 def printable(text: str) -> str:
@@ -116,25 +111,13 @@ def class_table(evaluation: Evaluation) -> Table:
     means = np.array([np.bincount(labels, values) for values in [*hits, test.radii]]) / np.maximum(
         counts, 1
     )
+    names = evaluation.data.class_names
     rows = [
-        [
-            evaluation.data.class_names[i],
-            f"{counts[i]:,}",
-            *map(percent, means[:-1, i]),
-            f"{means[-1, i]:.3g}",
-        ]
+        [names[i], f"{counts[i]:,}", *map(percent, means[:-1, i]), f"{means[-1, i]:.3g}"]
         for i in np.flatnonzero(counts)
     ]
-    return Table(
-        [
-            "class",
-            "images",
-            "clean",
-            *(f"certified {name}" for name in evaluation.epsilons),
-            "mean radius",
-        ],
-        rows,
-    )
+    certified = [f"certified {name}" for name in evaluation.epsilons]
+    return Table(["class", "images", "clean", *certified, "mean radius"], rows)
 
 
 def attack_table(result: Robustness, norm: str, kind: str) -> Table:
@@ -179,18 +162,10 @@ def leaderboard_table(results: Sequence["TrialResult"]) -> Table:
     """A search's trials, with their validation figures."""
     names = hyperparameter_names(results)
     by_epochs = any(result.epochs for result in results)
-    rows = [
-        [
-            result.trial_id,
-            *(
-                ["failed", "-"]
-                if result.failure
-                else map(percent, (result.accuracy, result.certified_accuracy))
-            ),
-            *([str(result.epochs)] if by_epochs else []),
-            *(value_text(name, result.values.get(name)) for name in names),
-        ]
-        for result in results
-    ]
+    rows = []
+    for r in results:
+        figures = ["failed", "-"] if r.failure else map(percent, (r.accuracy, r.certified_accuracy))
+        values = [value_text(name, r.values.get(name)) for name in names]
+        rows.append([r.trial_id, *figures, *[str(r.epochs)] * by_epochs, *values])
     short = [name.replace("_stage_", "").replace("_layer_", "") for name in names]
     return Table(["trial", "clean", "certified", *(["epochs"] if by_epochs else []), *short], rows)

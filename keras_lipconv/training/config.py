@@ -1,31 +1,20 @@
 """Everything that decides the outcome of a training run."""
 
 import dataclasses
-import re
 from typing import Any
 
-from keras_lipconv import arguments
+from keras_lipconv.models import catalogue
+from keras_lipconv.models.recipes import RECIPES
+from keras_lipconv.utils import arguments
 
-# Each family's depths, and the options that only some families take.
-FAMILIES: dict[str, tuple[Any, tuple[str, ...]]] = {
-    "lipconvnet": (range(5, 41, 5), ("conv", "k", "t", "mode", "head", "rank_ratio")),
-    "widelipnet": (range(3, 31, 3), ("conv", "k", "t", "mode", "head")),
-    "deeplipnet": (range(4, 31, 2), ("k", "t", "mode", "head")),
-    "resnet": ((18, 34), ("variant", "rank_ratio")),
-    "vgg": ((11, 13, 16, 19), ("variant", "rank_ratio")),
-    "mobilenet": ((None,), ("variant", "rank_ratio")),
-    "mlp": (range(3, 1001), ("variant", "rank_ratio")),
+_OPTIONS = ("width", "conv", "k", "t", "mode", "head", "variant", "rank_ratio")
+FAMILIES = {
+    name: (f.depths or (None,), tuple(f.options)) for name, f in catalogue.CATALOGUE.items()
 }
-MODEL_NAMES = (
-    "lipconvnet-5 to -40, widelipnet-3 to -30, deeplipnet-4 to -30, resnet-18, resnet-34, "
-    "vgg-11, -13, -16, -19, mobilenet, mlp-DEPTH"
-)
-CHOICES = {
-    "conv": ("cock", "cock_psd", "soc", "bcop", "cayley"),
-    "mode": ("orthogonal", "compact", "paper"),
-    "head": ("orthogonal", "unit_row"),
-    "variant": ("psd", "linear_psd", "symmetric", "uv", "baseline"),
-    "recipe": ("certified", "certified_muon", "certified_deep", "psd_paper", "psd_paper_mlp"),
+MODEL_NAMES = catalogue.model_names()
+CHOICES: dict[str, Any] = {
+    **{name: option.words for name, option in catalogue.all_options().items() if option.words},
+    "recipe": RECIPES.keys(),
     "loss": ("offset_cross_entropy", "epsilon_margin", "cross_entropy"),
     "augment": ("none", "flip", "crop", "crop_flip", "shift", "shift_flip"),
     "precision": ("float32", "mixed_float16", "mixed_bfloat16"),
@@ -36,12 +25,15 @@ CHOICES = {
 class TrainConfig:
     """The flags of `keras-lipconv train`. `None` leaves a value to the model or the recipe.
 
+    `offset` holds `train_radius`, and `options` those of a family that have no field. A new field's
+    default must mean what happened without it, since stored runs are read as having that default.
+
     Example:
         >>> TrainConfig(model="resnet18", rank_ratio=0.5).architecture
         ('resnet', 18)
     """
 
-    model: str = "lipconvnet-5"
+    model: str = catalogue.DEFAULT
     width: int | None = None
     conv: str | None = None
     k: int | list[int] | None = None
@@ -59,39 +51,49 @@ class TrainConfig:
     batch_size: int | None = None
     precision: str = "float32"
     seed: int = 0
+    options: dict[str, Any] | None = None
+
+    @classmethod
+    def of(cls, **values: Any) -> "TrainConfig":
+        """Make a configuration from fields and a family's options alike."""
+        given = {name: value for name, value in values.items() if value is not None}
+        fields = {f.name: given.pop(f.name) for f in dataclasses.fields(cls) if f.name in given}
+        return cls(**{"options": given or None, **fields})
 
     def __post_init__(self) -> None:
-        family, _ = self.architecture
-        for name in {name for _, names in FAMILIES.values() for name in names}:
-            if getattr(self, name) is not None and name not in FAMILIES[family][1]:
-                raise arguments.invalid(name, f"left out for {self.model}", getattr(self, name))
-        for name, options in CHOICES.items():
+        self.family.check(self.architecture[1], self.model_options)
+        for name in ("recipe", "loss", "augment", "precision"):
             if getattr(self, name) is not None:
-                arguments.choice(name, getattr(self, name), options)
-        for name in ("width", "epochs", "batch_size"):
+                arguments.choice(name, getattr(self, name), CHOICES[name])
+        for name in ("epochs", "batch_size"):
             arguments.optional_integer(name, getattr(self, name))
-        for name, high in (("k", 9), ("t", 100)):
-            values = getattr(self, name)
-            for value in values if isinstance(values, list | tuple) else [values]:
-                arguments.optional_integer(name, value, 1, high)
         arguments.integer("seed", self.seed, 0, 2**31 - 1)
-        for name in ("learning_rate", "rank_ratio", "offset"):
-            if getattr(self, name) is not None:
-                arguments.number(name, getattr(self, name), positive=name != "offset")
-        if self.offset is not None and self.loss == "cross_entropy":
-            raise arguments.invalid("offset", "left out for plain cross-entropy", self.offset)
+        if self.learning_rate is not None:
+            arguments.number("learning_rate", self.learning_rate, positive=True)
+        if self.offset is not None:
+            arguments.number("train_radius", self.offset)
+            if self.loss == "cross_entropy":
+                raise arguments.invalid("train_radius", "left out for cross_entropy", self.offset)
+
+    @property
+    def family(self) -> catalogue.Family:
+        """The model's entry in the catalogue."""
+        return catalogue.find(self.model)[0]
 
     @property
     def architecture(self) -> tuple[str, Any]:
         """The model's family and depth."""
-        match = re.fullmatch(r"([a-z]+)[-_]?(\d+)?", self.model.lower())
-        family, depth = (match[1], match[2] and int(match[2])) if match else ("", None)
-        if family not in FAMILIES or depth not in FAMILIES[family][0]:
-            raise arguments.invalid("model", f"one of {MODEL_NAMES}", self.model)
-        return family, depth
+        return self.family.name, catalogue.find(self.model)[1]
+
+    @property
+    def model_options(self) -> dict[str, Any]:
+        """The options that are set, for the family's builder."""
+        values = {name: getattr(self, name) for name in _OPTIONS} | (self.options or {})
+        return {name: value for name, value in values.items() if value is not None}
 
 
 def check_values(model: str, name: str, values: list[Any]) -> None:
     """Raise unless the field `name` may take each of these values for this model."""
+    option = catalogue.find(model)[0].options.get(name)
     for value in values:
-        TrainConfig(model=model, **{name: value})
+        option.check(name, value) if option else TrainConfig.of(model=model, **{name: value})

@@ -11,10 +11,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_lipconv import arguments
 from keras_lipconv.data.batching import TrainingBatches
 from keras_lipconv.data.prefetching import as_dataset
 from keras_lipconv.ops.devices import gpu_count
+from keras_lipconv.utils import arguments
 
 
 @dataclasses.dataclass(frozen=True)

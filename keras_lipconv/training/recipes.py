@@ -1,70 +1,34 @@
-"""Named training setups, and the compiled model that a configuration describes."""
+"""The compiled model that a configuration and its recipe describe."""
 
 import dataclasses
+import inspect
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import keras
 
-from keras_lipconv import losses, models, optimizers
-from keras_lipconv.aliases import Shape
+from keras_lipconv import losses, optimizers
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.batching import channel_statistics, steps_per_epoch
 from keras_lipconv.layers import DataInfo
-from keras_lipconv.training.config import FAMILIES, TrainConfig
+from keras_lipconv.models import catalogue
+from keras_lipconv.models.recipes import BATCH_SIZE, RECIPES
+from keras_lipconv.models.recipes import Recipe as Recipe
+from keras_lipconv.training.config import TrainConfig
+from keras_lipconv.utils.aliases import Shape
 
-CPU_WIDTH = 16
-BATCH_SIZE = 128
-
-
-@dataclasses.dataclass(frozen=True)
-class Recipe:
-    """The values that a configuration leaves open."""
-
-    optimizer: str
-    learning_rate: float
-    schedule: str
-    loss: str
-    augment: str
-    l2: float = 0.0
-    offset: float | None = None
-    batch_size: int = BATCH_SIZE
-
-
-_MUON = Recipe(
-    "muon", 0.15, "cosine", "offset_cross_entropy", "shift_flip", offset=100 / 255, batch_size=1024
-)
-RECIPES = {
-    "certified": Recipe("adam", 3e-3, "one_cycle", "offset_cross_entropy", "none"),
-    "certified_muon": _MUON,
-    "certified_deep": dataclasses.replace(_MUON, learning_rate=0.1),
-    # The PSD paper gives neither a learning rate nor a schedule for its ResNets.
-    "psd_paper": Recipe("sgd", 0.1, "cosine", "cross_entropy", "flip", l2=1e-5),
-    "psd_paper_mlp": Recipe("adam", 1e-4, "constant", "cross_entropy", "flip"),
-}
-_DEFAULT_RECIPES = {
-    "lipconvnet": "certified",
-    "widelipnet": "certified_muon",
-    "deeplipnet": "certified_deep",
-    "mlp": "psd_paper_mlp",
-}
-_LIPSCHITZ_MODELS = {
-    "lipconvnet": models.LipConvNet,
-    "widelipnet": models.WideLipNet,
-    "deeplipnet": models.DeepLipNet,
-}
+CPU_WIDTH = catalogue.CATALOGUE["lipconvnet"].defaults["width"]
 
 
 def with_recipe(config: TrainConfig, can_flip: bool = True) -> TrainConfig:
     """Fill in what `config` leaves to the recipe."""
-    family, _ = config.architecture
-    name = config.recipe or _DEFAULT_RECIPES.get(family, "psd_paper")
+    name = config.recipe or config.family.recipe
     recipe = RECIPES[name]
     own_offset = config.offset is not None or config.loss not in (None, recipe.loss)
     return dataclasses.replace(
         config,
-        width=config.width or (CPU_WIDTH if family == "lipconvnet" else None),
+        width=config.width or config.family.defaults.get("width"),
         recipe=name,
         loss=config.loss or recipe.loss,
         offset=config.offset if own_offset else recipe.offset,
@@ -99,8 +63,7 @@ class Task:
     @classmethod
     def of(cls, data: ImageData, config: TrainConfig) -> "Task":
         """Describe a data set, with its channels' statistics if the model normalises by them."""
-        plain = config.architecture[0] in _LIPSCHITZ_MODELS
-        statistics = () if plain else channel_statistics(data.train)
+        statistics = () if config.family.lipschitz else channel_statistics(data.train)
         return cls(data.image_shape, data.class_names, data.fingerprint, *statistics)
 
 
@@ -172,15 +135,13 @@ def make_loss(name: str, offset: float | None) -> keras.Loss:
 
 
 def _network(config: TrainConfig, task: Task) -> keras.Model:
-    family, depth = config.architecture
-    given = {name: getattr(config, name) for name in ("width", *FAMILIES[family][1])}
-    options = {name: value for name, value in given.items() if value is not None}
-    options.update(input_shape=task.input_shape, classes=len(task.class_names))
-    if family in _LIPSCHITZ_MODELS:
-        return _LIPSCHITZ_MODELS[family](depth, **options)
-    options.update(mean=task.mean, std=task.std, l2=RECIPES[str(config.recipe)].l2)
-    if family == "resnet":
-        return (models.ResNet18 if depth == 18 else models.ResNet34)(**options)
-    if family == "mobilenet":
-        return models.MobileNet(**options)
-    return (models.VGG if family == "vgg" else models.MLP)(depth, **options)
+    family, depth = catalogue.find(config.model)
+    options = {**family.defaults, **config.model_options}
+    if not family.lipschitz:
+        offered = {"mean": task.mean, "std": task.std, "l2": RECIPES[str(config.recipe)].l2}
+        takes = inspect.signature(family.builder).parameters
+        any_name = any(each.kind is each.VAR_KEYWORD for each in takes.values())
+        options = {name: v for name, v in offered.items() if any_name or name in takes} | options
+    depths = [depth] if family.depths else []
+    classes = len(task.class_names)
+    return family.builder(*depths, input_shape=task.input_shape, classes=classes, **options)

@@ -7,10 +7,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_lipconv import arguments
 from keras_lipconv.attacks import Attacker
 from keras_lipconv.certification import NoBoundError, certify, radius_from_margin
 from keras_lipconv.data import Split
+from keras_lipconv.utils import arguments
 
 _CHUNK = 256
 
@@ -76,10 +76,10 @@ def measure_robustness(
             found = attacker.pgd_l2(x, before, radius, **pgd_options, **options)
         else:
             found = attacker.fgsm(x, before, radius, **options)
-        change = (found.astype("float64") - x).reshape(len(x), -1)
-        flipped = attacker.predict(found) != before
-        inside = np.linalg.norm(change, 2 if is_pgd else np.inf, axis=1) < radii[positions]
-        broken[positions] |= flipped & inside
+        flipped, inside = attacker.judge(
+            x, found, before, radii[positions], 2 if is_pgd else np.inf
+        )
+        broken[positions] |= inside
         return flipped
 
     survivors = dict.fromkeys(epsilons, 0)

@@ -1,21 +1,23 @@
 """The folder of one run: its configuration, checkpoints and results."""
 
 import contextlib
+import dataclasses
 import filecmp
 import importlib.metadata
 import itertools
 import json
 import platform
 import shutil
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import filelock
 import keras
 
 import keras_lipconv
-from keras_lipconv import files
+from keras_lipconv.training.config import TrainConfig
+from keras_lipconv.utils import files
 
 # All that a run or a search writes. `--overwrite` removes these and nothing else.
 OWN_FILES = (
@@ -49,14 +51,11 @@ class RunFolder:
     def lock(self) -> Iterator[None]:
         """Keep other commands out of the folder. The lock dies with the process."""
         self.path.mkdir(parents=True, exist_ok=True)
-        with open(self.path / ".lock", "w") as file:
-            if sys.platform != "win32":
-                import fcntl
-
-                try:
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    raise ValueError(f"Another command is running in {self.path}.") from None
+        try:
+            held = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise ValueError(f"Another command is running in {self.path}.") from None
+        with held:
             yield
 
     def refuse_if_finished(self) -> None:
@@ -80,14 +79,13 @@ class RunFolder:
             return
         stored = files.read_json(config).get("settings", {})
         given = json.loads(json.dumps(settings))  # As they would be read back.
+        added = (f for f in dataclasses.fields(TrainConfig) if f.name in given)
+        stored = {field.name: field.default for field in added} | stored
         changed = [key for key in {**given, **stored} if stored.get(key) != given.get(key)]
         if changed:
             key = changed[0]
-            detail = (
-                ""
-                if key in ("data", "space")
-                else f" ({stored.get(key)!r} then, {given.get(key)!r} now)"
-            )
+            detail = f" ({stored.get(key)!r} then, {given.get(key)!r} now)"
+            detail = "" if key in ("data", "space") else detail
             raise ValueError(
                 f"{self.path} was started with a different `{key}`{detail}. Repeat that command to "
                 "resume it, choose another --out, or pass --overwrite."
@@ -151,11 +149,8 @@ def save_model(model: keras.Model, path: Path) -> None:
 
 def _versions() -> dict[str, str]:
     backend = keras.backend.backend()
-    versions = {
-        "keras-lipconv": keras_lipconv.__version__,
-        "python": platform.python_version(),
-        "backend": backend,
-    }
+    versions = {"keras-lipconv": keras_lipconv.__version__, "backend": backend}
+    versions["python"] = platform.python_version()
     for package in ("keras", "keras-tuner", "numpy", "pillow", backend):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[package] = importlib.metadata.version(package)

@@ -12,13 +12,13 @@ from typing import Any
 import keras
 from tensorboard.summary import Writer
 
-from keras_lipconv import arguments, files
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.batching import steps_per_epoch
 from keras_lipconv.training import fitting, recipes
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.distribution import Runtime
 from keras_lipconv.training.run_folder import RunFolder
+from keras_lipconv.utils import arguments, files
 
 # Checkpoints may take up to about this share of the time.
 _CHECKPOINT_SHARE = 0.1

@@ -7,15 +7,16 @@ from typing import Any
 import keras
 from keras import layers, tree
 
-from keras_lipconv import arguments, graph
-from keras_lipconv.aliases import Config, Tensor
-from keras_lipconv.errors import refuse
-from keras_lipconv.layers import traced_op
-from keras_lipconv.layers.traced_op import TracedOp
+from keras_lipconv.layers.frozen import traced_op
+from keras_lipconv.layers.frozen.traced_op import TracedOp
 from keras_lipconv.ops.tensors import dtype_of
+from keras_lipconv.transforms import graph
 from keras_lipconv.transforms.copying import Copy, assign_copy
 from keras_lipconv.transforms.tracing import UntraceableError, trace
 from keras_lipconv.transforms.translation import Op, translate
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Config, Tensor
+from keras_lipconv.utils.errors import refuse
 
 # Classes that users have given a rule. They are copied whole, since the rule is about the whole.
 KEPT_WHOLE: set[type] = set()
@@ -29,13 +30,7 @@ _MERGES = ("Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum")
 _MAKE_FLOATS = ("Rescaling", "Normalization", "CenterCrop")
 _ONLY_MOVE = (
     *("Identity", "DataInfo", "Dropout", "Flatten", "Reshape", "Permute", "Cropping"),
-    *(
-        "ZeroPadding",
-        "Concatenate",
-        "RepeatVector",
-        "MaxPooling",
-        "GlobalMaxPooling",
-    ),
+    *("ZeroPadding", "Concatenate", "RepeatVector", "MaxPooling", "GlobalMaxPooling"),
 )
 _MOVING_OPS = (*traced_op.MOVES, "reshape", "slice", "split", "unstack")
 _ROUNDS = "it computes with integers, which round or wrap. Put `Rescaling` or a cast before it"
@@ -206,11 +201,15 @@ class Freezer:
         if fresh := key not in self._twins:  # The layer is kept too, so that its id stays its own.
             self._twins[key] = layer, self._make(self._unique(name), layer, args, activation)
         copy = Copy(_dtype_for(args, layer))
-        for twin, weights in self._twins[key][1]:
+        values, outputs = [args[0]], args[0]
+        for twin, weights, *reads in self._twins[key][1]:
+            if reads:
+                sources = [values[index] for index in reads[0]]
+                args = (sources if sources[1:] else sources[0],)
             outputs = twin(*copy(args), **copy(kwargs))
             for variable, value in zip(twin.weights, weights if fresh else [], strict=False):
                 assign_copy(variable, value)
-            args = (outputs,)
+            args, values = (outputs,), [*values, outputs]
         if activation is not None:
             return self.apply(f"{name}_{activation.name}", activation, args, {})
         if type(layer) in KEPT_WHOLE:  # Its rule vouches for what it does with integers.
@@ -218,13 +217,15 @@ class Freezer:
         return self._mark(outputs, None if weighted else integers)
 
     def _make(self, name: str, layer: Any, args: tuple[Any, ...], activation: Any) -> list[Any]:
-        """Return the (layer, weights to give it) pairs that stand for a layer."""
+        """Return the steps that stand for a layer, as in `VersionedLayer.freeze`."""
         dtype, linear = _dtype_for((), layer), keras.activations.linear
-        if is_own(type(layer)) and hasattr(layer, "freeze"):
+        if is_own(type(layer)):
             options = {"activation": linear} if activation else {}
-            shape = tuple(args[0].shape)
-            layer = self._widened(layer) if "16" in layer.variable_dtype else layer
-            return layer.freeze(shape, name=name, dtype=dtype, trainable=False, **options)
+            shape = tuple(graph.symbolic_in(args)[0].shape)
+            wide = self._widened(layer) if "16" in layer.variable_dtype else layer
+            steps = wide.freeze(shape, name=name, dtype=dtype, trainable=False, **options)
+            if steps is not None:
+                return list(steps)
         copy = Copy(dtype, {id(layer.activation): linear} if activation else None)
         return [(copy.layer(layer, name), [])]
 

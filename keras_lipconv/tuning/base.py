@@ -6,14 +6,17 @@ from typing import Any
 import keras
 import keras_tuner
 
-from keras_lipconv.aliases import Shape
 from keras_lipconv.callbacks import Certify
 from keras_lipconv.data import Split
 from keras_lipconv.data.batching import TrainingBatches
 from keras_lipconv.training import recipes
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.fitting import StopOnDivergence
+from keras_lipconv.utils.aliases import Shape
 
+# What to give a tuner as its `objective`. The `Certify` callback logs both figures.
+CERTIFIED_ACCURACY = keras_tuner.Objective("val_certified_accuracy", "max")
+ACCURACY = keras_tuner.Objective("val_accuracy", "max")
 # KerasTuner's name for what it minimises when it is given no objective.
 _DEFAULT_OBJECTIVE = "default_objective"
 
@@ -52,7 +55,7 @@ class ZooHyperModel(keras_tuner.HyperModel):
 
     def config(self, hp: keras_tuner.HyperParameters) -> TrainConfig:
         """Return the training configuration that these hyperparameters stand for."""
-        return recipes.with_recipe(TrainConfig(**self._fixed, **self._searched(hp)))
+        return recipes.with_recipe(TrainConfig.of(**{**self._fixed, **self._searched(hp)}))
 
     def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
         if self.seed is not None:

@@ -1,104 +1,126 @@
-"""The search spaces of LipConvNet and the PSD ResNets."""
+"""Searches over the catalogue's families."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 import keras_tuner
 
-from keras_lipconv import arguments
-from keras_lipconv.aliases import Shape
-from keras_lipconv.models.lipconvnet import STAGES
+from keras_lipconv.models import catalogue
 from keras_lipconv.training.config import check_values
-from keras_lipconv.tuning import spaces
-from keras_lipconv.tuning.base import ZooHyperModel
+from keras_lipconv.tuning.base import ACCURACY, CERTIFIED_ACCURACY, ZooHyperModel
 from keras_lipconv.tuning.spaces import choose
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Shape
 
-_WITH_RANK = ("psd", "linear_psd", "uv")
 
+class FamilyHyperModel(ZooHyperModel):
+    """Searches any family of the catalogue, by certified accuracy if it is made for that.
 
-class LipConvNetHyperModel(ZooHyperModel):
-    """Searches a LipConvNet for certified accuracy on the validation data.
-
-    Each trial is scored with the bound computed from its weights, so none can win by inflating
-    its Lipschitz constant. Each searched argument is a list of values; one value fixes it.
+    Each trial is scored on the validation data with the bound computed from its weights, so none
+    can win by inflating its Lipschitz constant.
 
     Args:
+        model: A name in the catalogue.
         input_shape: (height, width, channels) of pixels in [0, 1].
         classes: Number of classes.
-        depth: As in `LipConvNet`.
-        k: Values of k.
+        space: Lists of values that replace or add to those of the family; one value fixes it. In
+            t, `None` is enough steps to converge; in a LipConvNet's `rank_ratio`, no PSD layers.
         k_per: One k for each `"stage"`, each `"layer"`, or the whole `"model"`.
-        t: Newton steps; `None` is enough to converge.
-        rank_ratio: Rank of the PSD layers of `conv="cock_psd"`; `None` is a model without them.
-        mode: Modes of `COCKConv2D`.
-        offset: The radius whose margin the loss asks for.
-        learning_rate: The peak of the one-cycle schedule.
         **options: `epsilon`, the radius that is scored (36/255); `max_epochs`, which a remote
-            Hyperband worker needs; `seed`; `xla`; and fields of `TrainConfig` such as `width` (16).
+            Hyperband worker needs; `seed`; `xla`; and fields of `TrainConfig`, such as `width`.
 
     Example:
-        >>> hypermodel = LipConvNetHyperModel((8, 8, 1), width=2, k=(2, 5), k_per="model")
+        >>> hypermodel = FamilyHyperModel("widelipnet-3", (8, 8, 1), space={"k": [2, 5]}, width=2)
         >>> hypermodel.build(keras_tuner.HyperParameters()).output_shape, hypermodel.objective.name
         ((None, 10), 'val_certified_accuracy')
     """
 
-    objective = keras_tuner.Objective("val_certified_accuracy", "max")
-
     def __init__(
         self,
+        model: str,
         input_shape: Shape = (32, 32, 3),
         classes: int = 10,
         *,
-        depth: int = 5,
-        k: Sequence[int] = spaces.K_VALUES,
+        space: dict[str, Any] | None = None,
         k_per: str = "stage",
-        t: Sequence[int | None] = spaces.T_VALUES,
-        rank_ratio: Sequence[float | None] = (None, 0.5, 1.0),
-        mode: Sequence[str] = ("orthogonal", "compact"),
-        offset: Sequence[float] = (72 / 255, 36 / 255, 108 / 255),
-        learning_rate: Sequence[float] = (3e-3, 1e-3, 1e-2),
         **options: Any,
     ):
-        super().__init__(input_shape, classes, model=f"lipconvnet-{depth}", **options)
-        self.depth, self.k_per = (
-            depth,
-            arguments.choice("k_per", k_per, ("stage", "layer", "model")),
+        super().__init__(input_shape, classes, model=model, **options)
+        self.family, self.depth = catalogue.find(model)
+        self.objective = CERTIFIED_ACCURACY if self.family.lipschitz else ACCURACY
+        self.k_per = arguments.choice("k_per", k_per, ("stage", "layer", "model"))
+        given = {name: value for name, value in options.items() if value is not None}
+        given = {n: [v] for n, v in given.items() if n in ("conv", *self.family.space)} | (
+            space or {}
         )
-        self.space = _checked(
-            f"lipconvnet-{depth}",
-            k=k,
-            t=t,
-            rank_ratio=rank_ratio,
-            mode=mode,
-            offset=offset,
-            learning_rate=learning_rate,
-        )
+        self.space = {
+            {"train_radius": "offset"}.get(name, name): list(v)
+            if isinstance(v, list | tuple | range)
+            else [v]
+            for name, v in {**self.family.space, **given}.items()
+        }
+        for name, values in self.space.items():  # Now, and not in some later trial.
+            check_values(model, name, values)
+            for other, usable in self._conditions(name).items():
+                if name in given and not usable and name != "rank_ratio":
+                    raise arguments.invalid(
+                        name, f"left out for {other}={self.space[other]}", values
+                    )
+
+    def _conditions(self, name: str) -> dict[str, list[Any]]:
+        """Return, for each searched option that this one depends on, the values that it needs."""
+        needs = self.family.options[name].only_with if name in self.family.options else {}
+        return {
+            key: [v for v in self.space[key] if v in needs[key]]
+            for key in needs
+            if key in self.space
+        }
 
     def _searched(self, hp: keras_tuner.HyperParameters) -> dict[str, Any]:
-        names = {
-            "model": lambda layer: "k",
-            "stage": lambda layer: f"k_stage_{layer * STAGES // self.depth + 1}",
-            "layer": lambda layer: f"k_layer_{layer + 1}",
-        }[self.k_per]
-        # The last layer is 1x1, which leaves no choice.
-        ks = [spaces.choose_k(hp, names(layer), self.space["k"]) for layer in range(self.depth - 1)]
-        values = {
-            name: choose(hp, name, listed) for name, listed in self.space.items() if name != "k"
-        }
-        return {**values, "k": [*ks, 1], "conv": "cock_psd" if values["rank_ratio"] else "cock"}
+        values: dict[str, Any] = {}
+        for name in sorted(self.space, key=lambda name: bool(self._conditions(name))):
+            if all((conditions := self._conditions(name)).values()):
+                with contextlib.ExitStack() as scopes:
+                    for other, usable in conditions.items():
+                        if usable != self.space[other]:
+                            scopes.enter_context(hp.conditional_scope(other, usable))
+                    value = self._choose(hp, name)
+                if all(values[other] in usable for other, usable in conditions.items()):
+                    values[name] = value
+        return self.family.complete(values)
+
+    def _choose(self, hp: keras_tuner.HyperParameters, name: str) -> Any:
+        if name != "k" or not self.family.stages:
+            return choose(hp, name, self.space[name])
+        names = (
+            {"model": "k", "stage": f"k_stage_{stage + 1}", "layer": f"k_layer_{layer + 1}"}
+            for layer, stage in enumerate(self.family.stages(self.depth))
+        )
+        return [choose(hp, name[self.k_per], self.space["k"]) for name in names]
 
 
-class PSDResNetHyperModel(ZooHyperModel):
-    """Searches a PSD ResNet for accuracy on the validation data, with the paper's recipe.
+class LipConvNetHyperModel(FamilyHyperModel):
+    """`FamilyHyperModel` for a LipConvNet, with each list of its `space` as an argument.
 
-    Args:
-        input_shape: (height, width, channels) of pixels in [0, 1].
-        classes: Number of classes.
-        depth: 18 or 34.
-        variant: Variants of `ResNet18`.
-        rank_ratio: Ranks, for the variants that have one.
-        learning_rate: The peak of the cosine schedule.
-        **options: As in `LipConvNetHyperModel`.
+    Example:
+        >>> LipConvNetHyperModel((8, 8, 1), width=2, k=(2, 5), k_per="model").space["k"]
+        [2, 5]
+    """
+
+    objective = CERTIFIED_ACCURACY
+
+    def __init__(
+        self, input_shape: Shape = (32, 32, 3), classes: int = 10, *, depth: int = 5, **options: Any
+    ):
+        space = _taken(
+            options, ["k", "t", "rank_ratio", "mode", "train_radius", "offset", "learning_rate"]
+        )
+        super().__init__(f"lipconvnet-{depth}", input_shape, classes, space=space, **options)
+
+
+class PSDResNetHyperModel(FamilyHyperModel):
+    """`FamilyHyperModel` for a ResNet, with each list of its `space` as an argument.
 
     Example:
         >>> hypermodel = PSDResNetHyperModel(width=4, variant=("psd", "baseline"))
@@ -106,7 +128,7 @@ class PSDResNetHyperModel(ZooHyperModel):
         ('resnet18_psd', 'val_accuracy')
     """
 
-    objective = keras_tuner.Objective("val_accuracy", "max")
+    objective = ACCURACY
 
     def __init__(
         self,
@@ -114,34 +136,11 @@ class PSDResNetHyperModel(ZooHyperModel):
         classes: int = 10,
         *,
         depth: int = 18,
-        variant: Sequence[str] = ("psd", "linear_psd"),
-        rank_ratio: Sequence[float] = spaces.RANK_RATIOS,
-        learning_rate: Sequence[float] = (0.1, 0.03, 0.01),
         **options: Any,
     ):
-        super().__init__(input_shape, classes, model=f"resnet-{depth}", **options)
-        self.space = _checked(
-            f"resnet-{depth}", variant=variant, rank_ratio=rank_ratio, learning_rate=learning_rate
-        )
-
-    def _searched(self, hp: keras_tuner.HyperParameters) -> dict[str, Any]:
-        variants = self.space["variant"]
-        values = {name: choose(hp, name, self.space[name]) for name in ("variant", "learning_rate")}
-        with_rank = [variant for variant in variants if variant in _WITH_RANK]
-        if len(with_rank) == len(variants):
-            values["rank_ratio"] = choose(hp, "rank_ratio", self.space["rank_ratio"])
-        elif with_rank:
-            with hp.conditional_scope("variant", with_rank):
-                ratio = choose(hp, "rank_ratio", self.space["rank_ratio"])
-            values["rank_ratio"] = ratio if values["variant"] in with_rank else None
-        return values
+        space = _taken(options, ("variant", "rank_ratio", "learning_rate"))
+        super().__init__(f"resnet-{depth}", input_shape, classes, space=space, **options)
 
 
-def _checked(model: str, **space: Any) -> dict[str, list[Any]]:
-    """Return each entry as a list, after checking every value now and not in some later trial."""
-    listed = {
-        name: list(v) if isinstance(v, list | tuple | range) else [v] for name, v in space.items()
-    }
-    for name, values in listed.items():
-        check_values(model, name, values)
-    return listed
+def _taken(options: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    return {name: options.pop(name) for name in names if name in options}

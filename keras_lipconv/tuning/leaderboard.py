@@ -22,23 +22,13 @@ class TrialResult:
         """Read a KerasTuner trial."""
         given = trial.hyperparameters.values
         values = {hp.name: given[hp.name] for hp in trial.hyperparameters.space if hp.name in given}
+        about = trial.trial_id, values, given.get("tuner/epochs")
         if trial.status != "COMPLETED":
             failure = (trial.message or "It did not finish.").strip().splitlines()[-1]
-            return cls(
-                trial.trial_id, values, given.get("tuner/epochs"), None, None, None, None, failure
-            )
+            return cls(*about, None, None, None, None, failure)
         names = ("val_accuracy", "val_certified_accuracy", "lipschitz_bound")
         accuracy, certified, bound = (float(trial.metrics.get_last_value(name)) for name in names)
-        return cls(
-            trial.trial_id,
-            values,
-            given.get("tuner/epochs"),
-            float(trial.score),
-            accuracy,
-            certified,
-            bound,
-            None,
-        )
+        return cls(*about, float(trial.score), accuracy, certified, bound, None)
 
 
 def leaderboard(oracle: Any) -> list[TrialResult]:

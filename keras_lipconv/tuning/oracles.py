@@ -11,7 +11,7 @@ from typing import Any
 import keras_tuner
 from keras_tuner.engine.trial import Trial
 
-from keras_lipconv import files
+from keras_lipconv.utils import files
 
 # A worker shows that it is alive by asking for a trial under this prefix.
 HEARTBEAT = "alive:"

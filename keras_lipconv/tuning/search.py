@@ -14,7 +14,7 @@ from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.run_folder import RunFolder, save_model
 from keras_lipconv.training.trainer import data_settings
 from keras_lipconv.tuning import tuners, workers
-from keras_lipconv.tuning.hypermodels import LipConvNetHyperModel, PSDResNetHyperModel
+from keras_lipconv.tuning.hypermodels import FamilyHyperModel
 from keras_lipconv.tuning.leaderboard import TrialResult, leaderboard
 
 _FIXED = ("width", "head", "epochs", "batch_size", "augment", "precision")
@@ -54,45 +54,31 @@ class Search:
         assert config.epochs
         family, depth = config.architecture
         fixed = {name: getattr(config, name) for name in _FIXED}
-        kind = LipConvNetHyperModel if family == "lipconvnet" else PSDResNetHyperModel
         task = recipes.Task.of(data, config)
-        self._hypermodel = kind(
-            depth=depth,
+        self._hypermodel = FamilyHyperModel(
+            config.model,
             task=task,
             epsilon=epsilon,
             max_epochs=config.epochs,
             seed=config.seed,
             xla=xla,
             **fixed,
-            **space,
+            space={name: values for name, values in space.items() if name != "k_per"},
+            k_per=space.get("k_per", "stage"),
         )
         self._tuner_name, self._epochs, self._seed = tuner, config.epochs, config.seed
         self._fit = {"x": data.train, "validation_data": data.validation, "epochs": config.epochs}
         hp = keras_tuner.HyperParameters()
         self._hypermodel.build(hp)  # A model that cannot be built should fail before any trial.
-        self.settings = {
-            **data_settings(data),
-            "model": f"{family}-{depth}",
-            **fixed,
-            "tuner": tuner,
-            "epsilon": epsilon,
-            "seed": config.seed,
-            "space": {
-                "values": self._hypermodel.space,
-                "names": [entry.name for entry in hp.space],
-            },
-        }
+        searched = {"values": self._hypermodel.space, "names": [entry.name for entry in hp.space]}
+        self.settings = {**data_settings(data), "model": f"{family}-{depth}" if depth else family}
+        self.settings |= {**fixed, "tuner": tuner, "epsilon": epsilon, "seed": config.seed}
+        self.settings["space"] = searched
 
     def _tuner(self, folder: RunFolder, trials: int, **options: Any) -> tuners.SafeTuner:
-        return tuners.make_tuner(
-            self._tuner_name,
-            self._hypermodel,
-            folder.path / "trials",
-            trials=trials,
-            epochs=self._epochs,
-            seed=self._seed,
-            **options,
-        )
+        options.update(trials=trials, epochs=self._epochs, seed=self._seed)
+        place = folder.path / "trials"
+        return tuners.make_tuner(self._tuner_name, self._hypermodel, place, **options)
 
     def work(self, folder: RunFolder) -> None:
         """Run the trials that a chief hands out."""

@@ -5,13 +5,10 @@ from typing import Any
 
 import keras_tuner
 
-from keras_lipconv import arguments
 from keras_lipconv.layers.structure import check_rank
+from keras_lipconv.models.options import K_VALUES, RANK_RATIOS, T_VALUES
 from keras_lipconv.ops.orthogonalize import check_steps
-
-K_VALUES = (1, 2, 3, 5, 9)
-T_VALUES = (None, 5, 9)
-RANK_RATIOS = (1.0, 0.5, 0.25)
+from keras_lipconv.utils import arguments
 
 
 def choose(hp: keras_tuner.HyperParameters, name: str, values: Sequence[Any]) -> Any:

@@ -10,10 +10,10 @@ from typing import Any
 import keras_tuner
 import tensorflow as tf
 
-from keras_lipconv import arguments, files
 from keras_lipconv.training.fitting import DivergedError
 from keras_lipconv.tuning import oracles
 from keras_lipconv.tuning.base import ZooHyperModel
+from keras_lipconv.utils import arguments, files
 
 TUNERS = ("random", "hyperband", "bayesian", "grid")
 

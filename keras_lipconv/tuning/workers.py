@@ -87,13 +87,8 @@ def _start(command: Sequence[str], index: int, count: int) -> subprocess.Popen:
     threads = str(max((os.cpu_count() or 1) // count, 1))
     for name in ("TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS"):
         environment.setdefault(name, threads)
-    return subprocess.Popen(
-        command,
-        env=environment,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        start_new_session=True,
-    )
+    pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
+    return subprocess.Popen(command, env=environment, start_new_session=True, **pipes)
 
 
 def exit_with_local_chief() -> None:

@@ -334,3 +334,12 @@ def test_a_cast_down_to_float32_is_kept_and_allowed_for():
     near = np.array([[1 + 2**-29]])  # Above the boundary, but it rounds to below.
     certificate = klc.certify(model, near)
     assert array(model(near)) < 0 and certificate.predictions == 0 and certificate.radii == 0
+
+
+@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
+def test_a_resize_that_reads_little_but_its_padding(interpolation):
+    resize = layers.Resizing(4, 1, interpolation, pad_to_aspect_ratio=True)
+    model = keras.Sequential([keras.Input((1, 3, 1)), resize])
+    steps = array(model(np.eye(4, 3, dtype="float32").reshape(4, 1, 3, 1))).reshape(4, -1)
+    slope = np.linalg.norm(steps[:3] - steps[3], 2)
+    assert slope <= klc.lipschitz_bound(model) <= slope * 1.001

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keras_lipconv as klc
-from keras_lipconv.layers import cock_conv2d
+from keras_lipconv.layers.convolutional import cock_conv2d
 from tests import oracles
 from tests.oracles import array, model_of, normal, randomized, singular_values
 

@@ -4,7 +4,7 @@ import pytest
 from keras import ops
 
 import keras_lipconv as klc
-from keras_lipconv.layers import orthogonal_dense
+from keras_lipconv.layers.dense import orthogonal_dense
 from keras_lipconv.ops import bands
 from keras_lipconv.ops.orthogonal_product import orthogonal_product, product_pays
 from tests import oracles

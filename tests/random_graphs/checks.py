@@ -188,6 +188,8 @@ def check(seed):
         finite = np.isfinite(_outputs(case.model, case.x)).all()
         steepest = _steepest(case)
     except Exception as error:
+        # A failed build leaves variables behind, on which Keras would fail for every later model.
+        keras.backend.clear_session(free_memory=False)
         raise Unusable(f"{type(error).__name__}: {error}") from error
     if not (finite and np.isfinite(steepest)):
         raise Unusable("It overflows.")

@@ -1,0 +1,1 @@
+"""Layers that act along the channels."""

@@ -1,0 +1,1 @@
+"""Convolutions whose kernel is computed from their weights."""

@@ -1,0 +1,85 @@
+"""What the convolutions with factored taps share: a rank and two ways to compute."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_lipconv.initializers import OrthonormalFactors
+from keras_lipconv.layers.convolutional.base_conv import BaseConv2D
+from keras_lipconv.layers.frozen.circular_conv2d import plain_conv_class
+from keras_lipconv.layers.structure import check_rank
+from keras_lipconv.ops.factored import factored_conv, factoring_pays
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Pair, Shape, Tensor
+
+
+class BaseFactoredConv2D(BaseConv2D):
+    """A convolution with taps L_i R_i'. Subclasses create `factors` and read L and R from it."""
+
+    _saved = "rank rank_ratio compute"
+    _SOURCE = "factors"
+
+    def __init__(
+        self,
+        filters: int | None,
+        kernel_size: int | Pair = 3,
+        strides: int | Pair = 1,
+        padding: str = "same",
+        *,
+        rank: int | None = None,
+        rank_ratio: float | None = None,
+        compute: str = "auto",
+        activation: Any = None,
+        use_bias: bool = False,
+        factors_initializer: Any = None,
+        factors_regularizer: Any = None,
+        factors_constraint: Any = None,
+        kernel_regularizer: Any = None,
+        **kwargs: Any,
+    ):
+        kwargs.update(activation=activation, use_bias=use_bias)
+        super().__init__(filters, kernel_size, strides, padding, **kwargs)
+        self.rank, self.rank_ratio = check_rank(rank, rank_ratio)
+        self.compute = arguments.choice("compute", compute, ("auto", "direct", "factored"))
+        self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
+        initializer = OrthonormalFactors() if factors_initializer is None else factors_initializer
+        self._declare("factors", initializer, factors_regularizer, factors_constraint)
+
+    def _to_kernel(self, factors: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _left_and_right(self) -> tuple[Tensor, Tensor]:
+        raise NotImplementedError
+
+    @property
+    def kernel(self) -> Tensor:
+        """The kernel in `Conv2D`'s layout, computed from the present factors."""
+        self._require_built()
+        return self._to_kernel(ops.convert_to_tensor(self.factors))
+
+    @property
+    def is_factored(self) -> bool:
+        """Whether the built layer applies the factors, and not the kernel."""
+        self._require_built()
+        if self.compute == "auto":
+            channels, rank = self.factors.shape[-2:]
+            return factoring_pays(channels, rank, self.kernel_size, self.strides)
+        return self.compute == "factored"
+
+    def _convolve(self, images: Tensor) -> Tensor:
+        if not self.is_factored:
+            return super()._convolve(images)
+        left, right = (ops.cast(factor, self.compute_dtype) for factor in self._left_and_right())
+        return factored_conv(images, left, right, self.strides, self.padding, self.dilation_rate)
+
+    def _applied_factors(self) -> Tensor:
+        return ops.convert_to_tensor(self.factors)
+
+    def freeze(self, input_shape: Shape, **options: Any) -> list[Any]:
+        channels, rank = self.factors.shape[-2:]
+        options = {**options, **self._geometry(), "filters": channels}
+        if not self.is_factored:
+            return [self._frozen(plain_conv_class(self.padding), [self.kernel], **options)]
+        options.update(rank=rank, compute="factored", factors_initializer="zeros")
+        return [self._frozen(type(self), [self._applied_factors()], **options)]

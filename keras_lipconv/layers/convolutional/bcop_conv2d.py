@@ -1,0 +1,79 @@
+"""The block convolution orthogonal parameterisation, a baseline of the COCK paper."""
+
+from typing import Any
+
+from keras import ops
+
+from keras_lipconv.initializers import OrthonormalFactors
+from keras_lipconv.layers.base import register
+from keras_lipconv.layers.convolutional.base_orthogonal import BaseOrthogonalConv2D
+from keras_lipconv.ops.kernels import block_kernel
+from keras_lipconv.ops.orthogonalize import check_steps, orthogonalize
+from keras_lipconv.ops.padding import conv2d
+from keras_lipconv.ops.tensors import transposed
+from keras_lipconv.utils.aliases import Pair, Shape, Tensor
+
+
+@register
+class BCOPConv2D(BaseOrthogonalConv2D):
+    """An orthogonal matrix composed with two-tap convolutions [P, I - P] of projectors P.
+
+    From "Preventing Gradient Attenuation in Lipschitz Constrained Convolutional Networks". The
+    result is an ordinary kernel. The weight `proxy` gives the matrix, and `subspaces` the
+    projectors, which act on the larger of the two channel counts.
+
+    Args:
+        filters: As in `COCKConv2D`, like the arguments not listed here.
+        t: Newton (Björck) steps. Every t is sound.
+
+    Example:
+        >>> import keras
+        >>> layer = BCOPConv2D(16)
+        >>> layer(keras.Input((8, 8, 4))).shape, tuple(layer.kernel.shape)
+        ((None, 8, 8, 16), (3, 3, 4, 16))
+    """
+
+    _saved = "t"
+
+    def __init__(
+        self,
+        filters: int,
+        kernel_size: int | Pair = 3,
+        strides: int | Pair = 1,
+        padding: str = "circular",
+        *,
+        t: int | None = None,
+        **kwargs: Any,
+    ):
+        super().__init__(filters, kernel_size, strides, padding, **kwargs)
+        self.t = check_steps(t)
+
+    def _default_initializer(self) -> Any:
+        return "orthogonal"
+
+    def _build_proxy(self, channels: int) -> None:
+        self.proxy = self._add_declared("proxy", (channels, self.filters))
+        side, count = max(self.proxy.shape), sum(self.kernel_size) - 2
+        self.subspaces = None
+        if count:
+            shape = (count, side, max(side // 2, 1))
+            self.subspaces = self._add_declared(
+                "proxy", shape, name="subspaces", initializer=OrthonormalFactors()
+            )
+
+    @property
+    def kernel(self) -> Tensor:
+        """The kernel, applied after any space-to-depth."""
+        self._require_built()
+        matrix = orthogonalize(self.proxy, self.t)
+        bases = [] if self.subspaces is None else ops.unstack(orthogonalize(self.subspaces, self.t))
+        if matrix.shape[0] > matrix.shape[1]:
+            return transposed(block_kernel(transposed(matrix), bases, self.kernel_size))
+        return block_kernel(matrix, bases, self.kernel_size)
+
+    def _convolve_folded(self, images: Tensor) -> Tensor:
+        kernel = ops.cast(self.kernel, self.compute_dtype)
+        return conv2d(images, kernel, (1, 1), self.padding, self.dilation_rate)
+
+    def _freeze_folded(self, input_shape: Shape, **options: Any) -> Any:
+        return self._frozen_kernel(input_shape, **options)

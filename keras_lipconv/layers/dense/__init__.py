@@ -1,0 +1,1 @@
+"""Dense layers whose kernel is computed from their weights."""

@@ -1,0 +1,68 @@
+"""The positive semi-definite dense layer."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_lipconv.initializers import OrthonormalFactors
+from keras_lipconv.layers.base import register
+from keras_lipconv.layers.dense.base_dense import BaseDense
+from keras_lipconv.layers.structure import check_rank, resolve_rank
+from keras_lipconv.ops.factored import gram_taps
+from keras_lipconv.ops.tensors import mix_channels, transposed
+from keras_lipconv.utils.aliases import Tensor
+
+
+@register
+class PSDDense(BaseDense):
+    """A square `Dense` whose kernel is U U'. The weight `factors` has shape `(N, rank)`.
+
+    Its arguments mean what they do in `PSDConv2D`; `units` is N, or `None` to take the input's.
+
+    Example:
+        >>> layer = PSDDense(rank=4)
+        >>> layer(keras.Input((16,))).shape, tuple(layer.kernel.shape)
+        ((None, 16), (16, 16))
+    """
+
+    _saved = "rank rank_ratio"
+    _SOURCE = "factors"
+
+    def __init__(
+        self,
+        units: int | None = None,
+        *,
+        rank: int | None = None,
+        rank_ratio: float | None = None,
+        activation: Any = None,
+        use_bias: bool = False,
+        factors_initializer: Any = None,
+        factors_regularizer: Any = None,
+        factors_constraint: Any = None,
+        kernel_regularizer: Any = None,
+        **kwargs: Any,
+    ):
+        super().__init__(units, activation=activation, use_bias=use_bias, **kwargs)
+        self.rank, self.rank_ratio = check_rank(rank, rank_ratio)
+        self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
+        initializer = OrthonormalFactors() if factors_initializer is None else factors_initializer
+        self._declare("factors", initializer, factors_regularizer, factors_constraint)
+
+    _to_kernel = staticmethod(gram_taps)
+
+    @property
+    def kernel(self) -> Tensor:
+        """U U', computed from the present factors."""
+        self._require_built()
+        return gram_taps(ops.convert_to_tensor(self.factors))
+
+    def _build_weights(self, features: int) -> None:
+        self._require_square("units", self.units, features)
+        rank = resolve_rank(self.rank, self.rank_ratio, features)
+        self.factors = self._add_kernel_source("factors", (features, rank))
+
+    def _multiply(self, inputs: Tensor) -> Tensor:
+        # A batch seldom has more rows than N, so two thin products beat forming the kernel.
+        factors = ops.cast(self.factors, self.compute_dtype)
+        return mix_channels(mix_channels(inputs, factors), transposed(factors))

@@ -1,0 +1,49 @@
+"""The PSD paper's symmetric control, as a dense layer."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_lipconv.layers.base import register
+from keras_lipconv.layers.dense.base_dense import BaseDense
+from keras_lipconv.ops.tensors import mirror_upper
+from keras_lipconv.utils.aliases import Tensor
+
+
+@register
+class SymmetricDense(BaseDense):
+    """A square `Dense` whose kernel is the upper triangle of the weight `proxy`, mirrored.
+
+    Example:
+        >>> SymmetricDense()(keras.Input((16,))).shape
+        (None, 16)
+    """
+
+    def __init__(
+        self,
+        units: int | None = None,
+        *,
+        activation: Any = None,
+        use_bias: bool = False,
+        proxy_initializer: Any = "he_normal",
+        proxy_regularizer: Any = None,
+        proxy_constraint: Any = None,
+        kernel_regularizer: Any = None,
+        **kwargs: Any,
+    ):
+        super().__init__(units, activation=activation, use_bias=use_bias, **kwargs)
+        self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
+        self._declare("proxy", proxy_initializer, proxy_regularizer, proxy_constraint)
+
+    _to_kernel = staticmethod(mirror_upper)
+
+    @property
+    def kernel(self) -> Tensor:
+        """The symmetric matrix, computed from the present proxy."""
+        self._require_built()
+        return mirror_upper(ops.convert_to_tensor(self.proxy))
+
+    def _build_weights(self, features: int) -> None:
+        self._require_square("units", self.units, features)
+        self.proxy = self._add_kernel_source("proxy", (features, features))

@@ -1,0 +1,1 @@
+"""The fixed layers that inference models are made of."""

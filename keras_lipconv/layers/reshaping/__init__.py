@@ -1,0 +1,1 @@
+"""Layers that move, pool or merge values."""

@@ -1,0 +1,124 @@
+"""The families of models. Flags, checks, searches, the docs and the tests all read this."""
+
+import dataclasses
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from keras_lipconv.models.options import Option
+from keras_lipconv.models.recipes import RECIPES
+from keras_lipconv.utils import arguments
+
+DEFAULT = "lipconvnet-5"
+CATALOGUE: dict[str, "Family"] = {}
+
+
+@dataclasses.dataclass(frozen=True)
+class Family:
+    """All that the library knows of one kind of model.
+
+    Attributes:
+        name: In lower-case letters. A model is called `name-depth`, or `name` for the usual depth.
+        builder: Takes the depth, if there are `depths`, then `input_shape`, `classes` and the
+            options by name. It returns a Functional model from pixels in [0, 1] to logits.
+        summary: One line for `keras-lipconv models`.
+        depths: Those that it can build. The usual one is the builder's default.
+        options: The builder's arguments that users can set, by name.
+        recipe: A key of `RECIPES`.
+        space: What `tune` tries, by an option's name, `learning_rate` or `train_radius`.
+        lipschitz: Whether it is made for certificates. If not, searches score clean accuracy, and
+            the builder gets the data's `mean` and `std` and the recipe's `l2`, if it takes them.
+        defaults: Values that training uses in place of the builder's defaults.
+        stages: From the depth, the stage of each layer whose k is searched.
+        complete: Turns the values that a trial drew into options.
+        recommended: Whether to suggest it for new images.
+
+    Example:
+        >>> CATALOGUE["resnet"].names, CATALOGUE["resnet"].recipe
+        ('resnet-18, -34', 'psd_paper')
+    """
+
+    name: str
+    builder: Callable[..., Any]
+    summary: str = ""
+    depths: Sequence[int] = ()
+    options: Mapping[str, Option] = dataclasses.field(default_factory=dict)
+    recipe: str = "certified"
+    space: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
+    lipschitz: bool = True
+    defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    stages: Callable[[int], Sequence[int]] | None = None
+    complete: Callable[[dict[str, Any]], dict[str, Any]] = dict
+    recommended: bool = False
+
+    @property
+    def names(self) -> str:
+        """The names of its models, in short."""
+        depths = self.depths if len(self.depths) < 5 else [*self.depths[:2], "...", self.depths[-1]]
+        return self.name + ", ".join(f"-{depth}" for depth in depths).replace("-...", "...")
+
+    @property
+    def usual_depth(self) -> int | None:
+        """The depth that the bare name stands for."""
+        first = next(iter(inspect.signature(self.builder).parameters.values())).default
+        return first if first in self.depths else next(iter(self.depths), None)
+
+    def check(self, depth: int | None, given: Mapping[str, Any]) -> None:
+        """Raise unless it can build this combination of options."""
+        for name, value in given.items():
+            if (option := self.options.get(name)) is None:
+                takes = ", ".join(self.options) or "no options"
+                raise arguments.invalid(name, f"left out: {self.name} takes {takes}", value)
+            listed = option.per_layer and isinstance(value, list | tuple)
+            if listed and depth and len(value) != depth:
+                raise arguments.invalid(
+                    name, f"one value, or one for each of the {depth} layers", value
+                )
+            for item in value if listed else [value]:
+                option.check(name, item)
+            for other in option.only_with.keys() & self.options.keys():
+                chosen = given.get(other, self.options[other].words[0])
+                if chosen not in option.only_with[other] and value not in option.words[:1]:
+                    raise arguments.invalid(name, f"left out for {other}={chosen!r}", value)
+
+
+def register(family: Family) -> Family:
+    """Add a family to the catalogue, for `train`, `tune` and the commands of this process.
+
+    Example:
+        >>> from keras_lipconv.models import MLP
+        >>> register(Family("slim", MLP, depths=(3, 4), lipschitz=False)).usual_depth
+        3
+        >>> del CATALOGUE["slim"]
+    """
+    if not re.fullmatch("[a-z]+(_[a-z]+)*", family.name) or family.name in CATALOGUE:
+        raise arguments.invalid("name", "a new one, in lower-case letters", family.name)
+    arguments.choice("recipe", family.recipe, RECIPES)
+    CATALOGUE[family.name] = family
+    return family
+
+
+def find(model: str) -> tuple[Family, Any]:
+    """Return the family and the depth that a name stands for."""
+    match = re.fullmatch(r"([a-z_]+?)[-_]?(\d+)?", model.lower())
+    if match and (family := CATALOGUE.get(match[1])):
+        depth = int(match[2]) if match[2] else family.usual_depth
+        if depth is None or depth in family.depths:
+            return family, depth
+    raise arguments.invalid("model", f"one of {model_names()}", model)
+
+
+def model_names() -> str:
+    """Return the names of all models, in short."""
+    return "; ".join(family.names for family in CATALOGUE.values())
+
+
+def all_options() -> dict[str, Option]:
+    """Return the options of all families, each with the words that any of them allows."""
+    merged: dict[str, Option] = {}
+    for family in CATALOGUE.values():
+        for name, option in family.options.items():
+            words = tuple(dict.fromkeys([*merged.get(name, option).words, *option.words]))
+            merged[name] = dataclasses.replace(option, values=words or option.values)
+    return merged

@@ -1,0 +1,69 @@
+"""The options that a family can take, and those that the zoo's families share."""
+
+import dataclasses
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from keras_lipconv.utils import arguments
+
+
+@dataclasses.dataclass(frozen=True)
+class Option:
+    """An argument of a family's builder. It becomes a flag, and can be searched.
+
+    Attributes:
+        help: What it does, for `--help`.
+        values: The words allowed, the builder's default first; a `range` of integers; or, for a
+            number above 0, the largest.
+        per_layer: Whether it also takes a list of one value per layer.
+        only_with: By another option's name, the values of that one with which this one applies.
+        rule: What the error says that it must be, in place of a list of `values`.
+
+    Example:
+        >>> Option("channels", range(1, 65)).check("width", 100)
+        Traceback (most recent call last):
+        ValueError: `width` must be an integer from 1 to 64. Received: width=100
+    """
+
+    help: str
+    values: Sequence[str] | range | float
+    per_layer: bool = False
+    only_with: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    rule: str | None = None
+
+    @property
+    def words(self) -> Sequence[str]:
+        """The words allowed, or none for a number."""
+        return () if isinstance(self.values, range | float | int) else self.values
+
+    def check(self, name: str, value: Any) -> None:
+        """Raise unless one value is allowed. `None` leaves it to the builder."""
+        values = self.values
+        if isinstance(values, range):
+            fits = isinstance(value, numbers.Integral) and int(value) in values
+            rule = f"an integer from {values[0]} to {values[-1]}"
+        elif isinstance(values, float | int):
+            fits = isinstance(value, float | int) and 0 < value <= values
+            rule = f"a number above 0 and at most {values:g}"
+        else:
+            fits, rule = value in values, "one of " + ", ".join(map(repr, values))
+        if value is not None and (not fits or isinstance(value, bool)):
+            raise arguments.invalid(name, self.rule or rule, value)
+
+
+K_VALUES, T_VALUES, RANK_RATIOS = (1, 2, 3, 5, 9), (None, 5, 9), (1.0, 0.5, 0.25)
+_COCK = ("cock", "cock_psd")
+WIDTH = Option("channels of the first stage", range(1, 10**6))
+CONV = Option("the kind of convolution", (*_COCK, "soc", "bcop", "cayley"))
+_WITH_RANK = {"conv": ["cock_psd"], "variant": ["psd", "linear_psd", "uv"]}
+RANK_RATIO = Option("rank of the PSD or UV layers, as a fraction", 1.0, only_with=_WITH_RANK)
+ORTHOGONAL = {
+    "width": Option(WIDTH.help, range(2, 10**6, 2), rule="even, because MaxMin pairs the channels"),
+    "k": Option("matrices per COCK layer", range(1, 10), True, {"conv": _COCK}),
+    "t": Option("Newton steps", range(1, 101), True, {"conv": (*_COCK, "bcop")}),
+    "mode": Option(
+        "of the COCK layers", ("orthogonal", "compact", "paper"), False, {"conv": _COCK}
+    ),
+    "head": Option("the last layer", ("unit_row", "orthogonal")),
+}

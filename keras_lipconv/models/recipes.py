@@ -1,0 +1,37 @@
+"""Named training setups."""
+
+import dataclasses
+
+BATCH_SIZE = 128
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """The values that a configuration leaves open. `offset` is its `train_radius`.
+
+    Example:
+        >>> RECIPES["certified_muon"].augment
+        'shift_flip'
+    """
+
+    optimizer: str
+    learning_rate: float
+    schedule: str
+    loss: str
+    augment: str
+    l2: float = 0.0
+    offset: float | None = None
+    batch_size: int = BATCH_SIZE
+
+
+_MUON = Recipe(
+    "muon", 0.15, "cosine", "offset_cross_entropy", "shift_flip", offset=100 / 255, batch_size=1024
+)
+RECIPES = {
+    "certified": Recipe("adam", 3e-3, "one_cycle", "offset_cross_entropy", "none"),
+    "certified_muon": _MUON,
+    "certified_deep": dataclasses.replace(_MUON, learning_rate=0.1),
+    # The PSD paper gives neither a learning rate nor a schedule for its ResNets.
+    "psd_paper": Recipe("sgd", 0.1, "cosine", "cross_entropy", "flip", l2=1e-5),
+    "psd_paper_mlp": Recipe("adam", 1e-4, "constant", "cross_entropy", "flip"),
+}

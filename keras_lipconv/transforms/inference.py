@@ -1,0 +1,129 @@
+"""A fixed copy of a model, with every computed kernel computed once."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops, tree
+
+from keras_lipconv.ops.devices import float32_policy, full_precision
+from keras_lipconv.ops.tensors import to_float64
+from keras_lipconv.transforms import graph
+from keras_lipconv.transforms.agreement import require_agreement, run_source
+from keras_lipconv.transforms.freezing import Freezer
+from keras_lipconv.transforms.freezing import is_own as is_own
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Shape, Tensor
+
+
+def to_inference_model(
+    model: keras.Model, input_shape: Shape | None = None, *, x: Any = None
+) -> keras.Model:
+    """Return a model with the same outputs that holds no orthogonalisation.
+
+    The result is a flat Functional model and a snapshot: it shares no layer or variable with
+    `model`. It computes in float32 (float64 where `model` does), also when `model` uses mixed
+    precision. Subclassed models, your own layers and `Lambda` are traced into their ops; one that
+    cannot be is copied whole.
+
+    Args:
+        model: Any built Keras model.
+        input_shape: Shape of one sample, to fill in sizes that the model leaves open. For a
+            subclassed model it defaults to that of `x`, or else of the model's first call.
+        x: Real samples. The result is checked against `model` on the first 8, and on made-up ones.
+
+    Raises:
+        NoBoundError: The model has no fixed form, or the result does not agree with it.
+
+    Example:
+        >>> from keras_lipconv.layers import OrthogonalDense
+        >>> model = keras.Sequential([keras.Input((8,)), OrthogonalDense(2)])
+        >>> type(to_inference_model(model).layers[-1]).__name__
+        'Dense'
+    """
+    return freeze(model, input_shape, x)
+
+
+def freeze(
+    model: keras.Model, input_shape: Shape | None = None, x: Any = None, *, strict: bool = False
+) -> keras.Model:
+    """Do what `to_inference_model` does. If `strict`, refuse code that cannot be traced."""
+    if input_shape is None and hasattr(x, "shape") and not has_graph(model):
+        input_shape = tuple(x.shape[1:])
+    with float32_policy():
+        structure = _new_inputs(model, input_shape)
+    inputs = tree.flatten(structure)
+    freezer = Freezer(inputs, strict)
+    with full_precision():
+        if not all(layer.built for layer in graph.all_layers(model)):
+            run_source(model, structure, None)  # Only a real call builds some layers.
+        with float32_policy():
+            if has_graph(model):
+                outputs = freezer.run(graph.Graph.of(model), inputs)
+            else:
+                outputs = freezer.apply(model.name, model, (structure,), {})
+            frozen = keras.Model(structure, outputs, name=model.name)
+        require_agreement(model, frozen, x, freezer.dtypes)
+    return frozen
+
+
+def has_graph(model: Any) -> bool:
+    """Whether `model` is a built Sequential or Functional model, which declares its inputs."""
+    if not isinstance(model, keras.Model):
+        raise arguments.invalid("model", "a keras.Model", model)
+    return graph.is_graph(model) and bool(getattr(model, "inputs", None))
+
+
+def predictor(model: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a compiled function from a batch to the model's outputs, in float64."""
+    forward = model.predict_on_batch
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        # Traced here, since TensorFlow warns of retracing when many models predict in a row.
+        spec = tf.TensorSpec(model.inputs[0].shape, model.inputs[0].dtype)
+        forward = tf.function(
+            lambda x: model(x, training=False), autograph=False
+        ).get_concrete_function(spec)
+
+    def predict(batch: np.ndarray) -> np.ndarray:
+        with full_precision():
+            outputs = to_float64(forward(ops.convert_to_tensor(batch, model.inputs[0].dtype)))
+        if not np.isfinite(outputs).all():
+            raise ValueError(
+                "The model's outputs are NaN or infinite: its weights are, or it overflows."
+            )
+        return outputs
+
+    return predict
+
+
+def _new_inputs(model: keras.Model, shape: Shape | None) -> Any:
+    """Return new symbolic inputs, in the structure that the model takes."""
+    if has_graph(model):
+        inputs = [_new_input(tensor, shape) for tensor in model.inputs]
+        single = len(inputs) == 1 and not isinstance(getattr(model, "input", None), dict)
+        return inputs[0] if single else tree.pack_sequence_as(model.input, inputs)
+    shapes = (model.get_build_config() or {}).get("input_shape")
+    if shape is not None:
+        shapes = (None, *shape)
+    if shapes is None:
+        raise ValueError(
+            f"Model {model.name!r} has no input shape yet. Start it with `keras.Input(shape)`, "
+            "call it once, or pass `input_shape`."
+        )
+    dtype = "float64" if model.variable_dtype == "float64" else "float32"
+    return tree.map_shape_structure(lambda s: keras.Input(tuple(s)[1:], dtype=dtype), shapes)
+
+
+def _new_input(tensor: Tensor, shape: Shape | None) -> Tensor:
+    declared = tuple(tensor.shape[1:])
+    if shape is not None:
+        fits = len(shape) == len(declared) and all(
+            size in (None, given) for size, given in zip(declared, shape, strict=True)
+        )
+        if not fits:
+            raise arguments.invalid("input_shape", f"the model's {declared}", tuple(shape))
+    dtype = "float32" if tensor.dtype in ("float16", "bfloat16") else tensor.dtype
+    return keras.Input(declared if shape is None else tuple(shape), dtype=dtype, name=tensor.name)
