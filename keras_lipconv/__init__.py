@@ -19,7 +19,13 @@ _EXPORTS = {
     "transforms.conversion": "convert_to_psd",
     "transforms.folding": "fold_head",
     "transforms.inference": "to_inference_model",
+    "training.recipes": "compile_with_recipe",
+    "workflows.evaluate": "evaluate",
     "workflows.export": "export_model",
+    "workflows.predict": "Prediction predict",
+    "workflows.run": "Run",
+    "workflows.train": "train",
+    "workflows.tune": "tune",
 }
 _HOMES = {name: home for home, names in _EXPORTS.items() for name in names.split()}
 __all__ = [*_HOMES, *_MODULES]
@@ -47,10 +53,17 @@ if TYPE_CHECKING:
     from keras_lipconv.layers import OrthogonalDense as OrthogonalDense
     from keras_lipconv.layers import PSDConv2D as PSDConv2D
     from keras_lipconv.layers import PSDDense as PSDDense
+    from keras_lipconv.training.recipes import compile_with_recipe as compile_with_recipe
     from keras_lipconv.transforms.conversion import convert_to_psd as convert_to_psd
     from keras_lipconv.transforms.folding import fold_head as fold_head
     from keras_lipconv.transforms.inference import to_inference_model as to_inference_model
+    from keras_lipconv.workflows.evaluate import evaluate as evaluate
     from keras_lipconv.workflows.export import export_model as export_model
+    from keras_lipconv.workflows.predict import Prediction as Prediction
+    from keras_lipconv.workflows.predict import predict as predict
+    from keras_lipconv.workflows.run import Run as Run
+    from keras_lipconv.workflows.train import train as train
+    from keras_lipconv.workflows.tune import tune as tune
 
 
 def __getattr__(name: str) -> Any:

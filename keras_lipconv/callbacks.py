@@ -36,7 +36,8 @@ class Certify(_Shareable):
     `fit` leaves in the model at the end.
 
     Args:
-        x: Validation samples, or a `tf.data.Dataset` of (x, y).
+        x: Validation samples, or a `tf.data.Dataset` of (x, y). Without them, it takes the
+            `validation_data` or `validation_split` of `fit`.
         y: Their labels.
         epsilon: The L2 radius, in the units of the model's input.
         prefix: What the first three keys start with.
@@ -53,7 +54,7 @@ class Certify(_Shareable):
 
     def __init__(
         self,
-        x: Any,
+        x: Any = None,
         y: Any = None,
         *,
         epsilon: float = 36 / 255,
@@ -61,7 +62,7 @@ class Certify(_Shareable):
         threshold: float | None = None,
     ):
         super().__init__()
-        self._data = x, y
+        self._data, self._uses_fits = (x, y), x is None
         self.epsilon = arguments.number("epsilon", epsilon)
         self.prefix, self.threshold = prefix, threshold
         self._averages = False
@@ -71,6 +72,21 @@ class Certify(_Shareable):
         optimizer = getattr(self.model.optimizer, "inner_optimizer", self.model.optimizer)
         parts = getattr(optimizer, "optimizers", [optimizer])
         self._averages = any(getattr(part, "use_ema", False) for part in parts)
+        if self._uses_fits:
+            self._data = None, None
+            self._listen()
+
+    def _listen(self) -> None:
+        """Keras shows callbacks no data, so take them from `fit`'s first call of `evaluate`."""
+        model, evaluate = self.model, self.model.evaluate
+
+        def once(x: Any = None, y: Any = None, **options: Any) -> Any:
+            model.__dict__.pop("evaluate", None)
+            steps = options.get("steps")
+            self._data = x.take(steps) if steps and hasattr(x, "element_spec") else x, y
+            return evaluate(x=x, y=y, **options)
+
+        model.__dict__["evaluate"] = once
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if self._averages:
@@ -101,6 +117,12 @@ class Certify(_Shareable):
             put_back()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if self._data[0] is None or (self._uses_fits and isinstance(self._data[0], Iterator)):
+            self.model.__dict__.pop("evaluate", None)
+            raise ValueError(
+                "`Certify()` needs `fit` to validate in the first epoch, on arrays or a data set. "
+                "Pass `validation_data` or `validation_split`, or give the data to `Certify`."
+            )
         with self._final_weights():
             certificate = certify(self.model, *self._data, threshold=self.threshold)
         logs.setdefault(f"{self.prefix}accuracy", certificate.accuracy)

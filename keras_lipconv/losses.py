@@ -22,6 +22,7 @@ class OffsetCrossEntropy(keras.losses.Loss):
 
     Args:
         offset: The margin to ask for. The default is that of radius 72/255 in a 1-Lipschitz model.
+            For a radius r it is sqrt(2) * r. `train` takes that radius, as `train_radius`.
         temperature: T. A 1-Lipschitz model has small logits, so it is below 1.
 
     Example:
@@ -86,3 +87,24 @@ class EpsilonMargin(keras.losses.Loss):
     def get_config(self) -> Config:
         own = {"epsilon": self.epsilon, "lipschitz_bound": self.lipschitz_bound}
         return {**super().get_config(), **own}
+
+
+@keras.saving.register_keras_serializable("keras_lipconv")
+class AdaptedLoss(keras.losses.Loss):
+    """Gives `loss` one-hot rows for class indices, or logits for probabilities."""
+
+    def __init__(self, loss: Any, one_hot: bool = False, to_logits: bool = False, **kwargs: Any):
+        super().__init__(**kwargs)
+        self.loss, self.one_hot, self.to_logits = keras.losses.get(loss), one_hot, to_logits
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        if self.one_hot:
+            y_true = ops.one_hot(ops.cast(ops.reshape(y_true, (-1,)), "int32"), y_pred.shape[-1])
+        if self.to_logits:
+            other = ops.log(1 - y_pred + 1e-30) if y_pred.shape[-1] == 1 else 0.0
+            y_pred = ops.log(y_pred + 1e-30) - other
+        return getattr(self.loss, "call", self.loss)(y_true, y_pred)
+
+    def get_config(self) -> Config:
+        own = {"one_hot": self.one_hot, "to_logits": self.to_logits}
+        return {**super().get_config(), "loss": keras.losses.serialize(self.loss), **own}

@@ -1,5 +1,7 @@
+import json
 import subprocess
 import sys
+import zipfile
 
 import keras
 import numpy as np
@@ -7,7 +9,7 @@ import pytest
 
 import keras_lipconv as klc
 from keras_lipconv import layers
-from keras_lipconv.workflows import exporting
+from keras_lipconv.transforms import exporting
 from tests import oracles
 from tests.oracles import array, model_of, normal
 
@@ -122,3 +124,65 @@ def test_tensorflows_own_converter_takes_the_inference_model():
     with pytest.raises(Exception, match="neither a custom op nor a flex op"):  # As the docs say.
         tf.lite.TFLiteConverter.from_keras_model(model).convert()
     assert tf.lite.TFLiteConverter.from_keras_model(klc.to_inference_model(model)).convert()
+
+
+def run_named(path, x):
+    """Return a file's outputs by name and its metadata, as the manual reads them."""
+    if path.suffix == ".onnx":
+        session = pytest.importorskip("onnxruntime").InferenceSession(path)
+        names = [output.name for output in session.get_outputs()]
+        about = session.get_modelmeta().custom_metadata_map["keras_lipconv.json"]
+        return dict(zip(names, session.run(None, {"pixels": x}), strict=True)), json.loads(about)
+    if path.suffix == ".tflite":
+        from ai_edge_litert.interpreter import Interpreter
+
+        about = zipfile.ZipFile(path).read("keras_lipconv.json")
+        return Interpreter(str(path)).get_signature_runner()(pixels=x), json.loads(about)
+    import tensorflow as tf
+
+    loaded, about = (
+        tf.saved_model.load(path),
+        (path / "assets.extra/keras_lipconv.json").read_text(),
+    )
+    return loaded.signatures["serving_default"](pixels=x), json.loads(about)
+
+
+@pytest.mark.parametrize("name", RUNNERS)
+def test_the_exported_radius_is_certifys_or_a_hair_below(name, tmp_path):
+    pytest.importorskip("tf2onnx"), pytest.importorskip("ai_edge_litert")
+    network = klc.models.WideLipNet(width=4, input_shape=(6, 6, 3), classes=3, k=2)
+    model = klc.models.with_new_head(network, ["cat", "dog", "b\u00e4r"])
+    x, fold = np.random.default_rng(1).random((200, 6, 6, 3), "float32"), name == "saved"
+    klc.export_model(model, tmp_path / name, radius=True, fold_head=fold)
+    outputs, about = run_named(tmp_path / name, x)
+    certified = klc.certify(klc.fold_head(model) if fold else model, x).radii
+    assert sorted(outputs) == about["outputs"] == ["logits", "radius"]
+    np.testing.assert_allclose(outputs["logits"], array(model(x)), atol=1e-5)
+    assert (outputs["radius"] <= certified).all() and np.median(certified) > 0.01
+    np.testing.assert_allclose(outputs["radius"], certified, atol=5e-5)
+    assert about["class_names"] == ["cat", "dog", "b\u00e4r"] and about["input"]["range"] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("head", "threshold", "output"),
+    [
+        (lambda: [keras.layers.Dense(4, "softmax")], None, "probabilities"),
+        (lambda: [keras.layers.Dense(1, "sigmoid")], 0.7, "probabilities"),
+        (lambda: [keras.layers.Dense(3), keras.layers.ReLU()], None, "outputs"),
+    ],
+)
+def test_the_exported_radius_of_other_heads(head, threshold, output, tmp_path):
+    model = keras.Sequential([keras.Input((5,), name="pixels"), *head()])
+    x = np.r_[normal(50, 5), np.zeros((1, 5), "float32")]
+    klc.export_model(model, tmp_path / "saved", radius=True, threshold=threshold)
+    outputs, _ = run_named(tmp_path / "saved", x)
+    certified = klc.certify(model, x, threshold=threshold).radii
+    np.testing.assert_allclose(outputs[output], array(model(x)), atol=1e-6)
+    assert (outputs["radius"] <= certified).all()
+    np.testing.assert_allclose(outputs["radius"], certified, atol=2e-4)
+
+
+def test_no_radius_is_exported_without_a_bound(tmp_path):
+    model = model_of((3,), keras.layers.LayerNormalization())
+    with pytest.raises(klc.certification.NoBoundError, match="LayerNormalization"):
+        klc.export_model(model, tmp_path / "saved", radius=True)

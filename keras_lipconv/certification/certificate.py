@@ -21,6 +21,7 @@ class Certificate:
         rounding_allowance: The most that was taken off a margin to allow for rounding.
         input_size: The number of values in one sample.
         layers: The rows of `layer_bounds`, up to the logits.
+        runners_up: The classes with the second highest logits.
 
     Example:
         >>> certificate = Certificate(np.array([0.5, 0.0]), np.array([1, 0]), np.array([1, 1]), 1.0)
@@ -35,6 +36,7 @@ class Certificate:
     rounding_allowance: float = 0.0
     input_size: int = 1
     layers: tuple[LayerBound, ...] = dataclasses.field(default=(), repr=False)
+    runners_up: np.ndarray | None = dataclasses.field(default=None, repr=False)
 
     @property
     def accuracy(self) -> float:

@@ -9,12 +9,10 @@ import numpy as np
 
 from keras_lipconv.certification import head, samples
 from keras_lipconv.certification.certificate import Certificate
-from keras_lipconv.certification.rounding import Allowance
-from keras_lipconv.certification.walk import Walk
+from keras_lipconv.certification.radii import Radii
 from keras_lipconv.layers import DataInfo
 from keras_lipconv.ops.devices import full_precision
-from keras_lipconv.transforms.agreement import SAMPLES
-from keras_lipconv.transforms.inference import has_graph, predictor
+from keras_lipconv.transforms.inference import has_graph
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape
 
@@ -74,33 +72,34 @@ class Certifier:
         self._sample_shape = samples.sample_shape_of(model)
         rounding = arguments.choice("rounding", rounding, ("modelled", "worst_case"))
         self._worst_case = rounding == "worst_case"
-        self._by_shape: dict[Shape, _SizedCertifier] = {}
+        self._by_shape: dict[Shape, Radii] = {}
 
     def logits_model(self, shape: Shape) -> keras.Model:
         """Return the model that the certificates for samples of this shape are about."""
         return self._sized(tuple(shape)).model
 
-    def _sized(self, shape: Shape, x: np.ndarray | None = None) -> "_SizedCertifier":
+    def _sized(self, shape: Shape, x: np.ndarray | None = None) -> Radii:
         if shape not in self._by_shape:
             options: dict[str, Any] = {"threshold": self._threshold, "x": x, "strict": True}
             logits = head.logits_model(self._model, shape, **options)
-            self._by_shape[shape] = _SizedCertifier(logits, self._worst_case)
+            self._by_shape[shape] = Radii(logits, self._worst_case)
         return self._by_shape[shape]
 
     def __call__(self, x: Any, y: Any = None, *, batch_size: int = 128) -> Certificate:
-        radii, predictions, labels, allowance = [], [], [], 0.0
+        radii, predictions, seconds, labels, allowance = [], [], [], [], 0.0
         used = {}
         in_range = _takes_unit_pixels(self._model)
         with full_precision():
             for inputs, targets in samples.batches(x, y, self._sample_shape, batch_size):
                 in_range = in_range and _warn_unless_unit_pixels(inputs)
                 sized = used[inputs.shape[1:]] = self._sized(inputs.shape[1:], inputs)
-                predicted, radius, allowed = sized.run(inputs)
+                predicted, second, radius, allowed = sized.run(inputs)
                 if targets is not None:
                     labels.append(samples.class_indices(targets, sized.classes))
                     radius = np.where(predicted == labels[-1], radius, 0.0)
                 radii.append(radius)
                 predictions.append(predicted)
+                seconds.append(second)
                 allowance = max(allowance, allowed)
         loosest = max(used.values(), key=lambda sized: sized.bound)
         return Certificate(
@@ -111,6 +110,7 @@ class Certifier:
             rounding_allowance=allowance,
             input_size=max(map(math.prod, used)),
             layers=tuple(loosest.walk.rows()),
+            runners_up=np.concatenate(seconds),
         )
 
 
@@ -130,53 +130,3 @@ def _warn_unless_unit_pixels(inputs: np.ndarray) -> bool:
         stacklevel=4,
     )
     return False
-
-
-class _SizedCertifier:
-    """The logits model and its bounds for samples of one shape."""
-
-    def __init__(self, model: keras.Model, worst_case: bool):
-        self.model = model
-        self.classes = max(model.outputs[0].shape[-1], 2)
-        self.walk = Walk(model)
-        self.bound = self.walk.bound
-        self._allowance, self._checked = Allowance(self.walk, worst_case), False
-        self._vectors, body = head.class_vectors(self.walk.calls[-1]), self.walk.calls[-1].inputs
-        run = self.walk.runs.get(id(model.outputs[0]))
-        if run and run.operator.kernel.ndim == 2:  # Linear layers in a row are one head.
-            self._vectors, body = run.operator.kernel.T, run.step.sources
-        self._body_bound = self.walk.gains(body)[0]
-        self._predict = predictor(model)
-
-    def run(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        """Return the predictions, their radii, and the largest allowance for rounding."""
-        logits = self._logits(inputs)
-        slope = self._allowance.slope
-        # A margin is the difference of two logits, rounded at x and again at the changed x.
-        errors = 2 * math.sqrt(2) * self._allowance(inputs)
-        if logits.shape[1] == 1:
-            predicted, margins = (logits[:, 0] > 0).astype("int64"), np.abs(logits)
-            rates: Any = self.bound
-        else:
-            predicted = logits.argmax(1)
-            margins = logits.max(1, keepdims=True) - logits
-            rates = math.sqrt(2) * self.bound
-            if self._vectors is not None:
-                rates = self._body_bound * head.distances_from(self._vectors, predicted)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            spare = margins - errors[:, None]
-            radii = np.where(spare > 0, spare / (rates + math.sqrt(2) * slope), 0.0)
-        if logits.shape[1] > 1:
-            radii[np.arange(len(radii)), predicted] = np.inf
-        return predicted, np.nan_to_num(radii.min(1), posinf=np.inf), float(errors.max())
-
-    def _logits(self, inputs: np.ndarray) -> np.ndarray:
-        dtype = self.model.inputs[0].dtype
-        cast = inputs.astype(dtype, copy=False)
-        if "float" not in dtype and not np.array_equal(cast, inputs):
-            raise ValueError(f"The model takes {dtype}, but `x` holds values that are not {dtype}.")
-        logits = self._predict(cast)
-        if not self._checked:
-            self._allowance.check(cast[:SAMPLES], logits[:SAMPLES])
-            self._checked = True
-        return logits

@@ -57,25 +57,43 @@ def logits_model(
 
     A final softmax or sigmoid is taken away. A single logit is positive for class 1.
     """
-    model = freeze(model, input_shape, x, strict=strict)
+    return logits_of(freeze(model, input_shape, x, strict=strict), threshold)
+
+
+def gives_probabilities(model: keras.Model) -> bool:
+    """Whether an inference model ends in a softmax or a sigmoid."""
+    _, last, _ = _ending(model)
+    squash = last and _squash_of(last, math.prod(model.outputs[0].shape[1:]))
+    return squash in (activations.softmax, activations.sigmoid)
+
+
+def _ending(model: keras.Model) -> tuple[list[graph.Call], graph.Call | None, Tensor]:
+    """Return the calls at the end that only reshape, the call before them, and its output."""
+    makers = {id(tensor): call for call in graph.calls(model) for tensor in call.outputs}
+    after: list[graph.Call] = []
+    output = model.outputs[0]
+    while (last := makers.get(id(output))) and _only_reshapes(last.operation):
+        after, output = [last, *after], last.inputs[0]
+    return after, last, output
+
+
+def logits_of(model: keras.Model, threshold: float | None = None) -> keras.Model:
+    """Do what `logits_model` does, on the layers and the input of an inference model."""
     if len(model.inputs) != 1 or len(model.outputs) != 1 or len(model.outputs[0].shape) > 2:
         raise ValueError(
             "A classifier must have one input, and one output of shape (batch, classes). "
             f"Received: input_shape={model.input_shape}, output_shape={model.output_shape}"
         )
     (source,), (output,) = model.inputs, model.outputs
-    makers = {id(tensor): call for call in graph.calls(model) for tensor in call.outputs}
     count = math.prod(output.shape[1:])
     if threshold is not None and (count != 1 or not math.isfinite(threshold)):
         raise arguments.invalid(
             "threshold", "a finite number, for a model of one output", threshold
         )
-    after: list[graph.Call] = []
-    while (last := makers.get(id(output))) and _only_reshapes(last.operation):
-        after, output = [last, *after], last.inputs[0]
+    after, last, output = _ending(model)
     squash = _squash_of(last, count) if last else None
     if last and squash:
-        uses = sum(call.operation is last.operation for call in makers.values())
+        uses = sum(call.operation is last.operation for call in graph.calls(model))
         output = _without_squash(last, shared=uses > 1)
         if threshold is not None:
             low, high, inverse = _SQUASHES[squash]

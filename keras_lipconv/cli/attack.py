@@ -5,10 +5,8 @@ import sys
 
 from keras_lipconv.cli import flags as shared
 from keras_lipconv.cli import startup
-from keras_lipconv.utils import files
 
 BROKEN_STATUS = 3
-_EPSILONS = {"pgd": "36/255,72/255,108/255", "fgsm": "1/255,2/255,4/255,8/255,16/255"}
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -16,8 +14,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_model_file(parser)
     shared.add_data(parser, training=False)
     shared.add_output(parser, "a folder for attack.json and its curve (default: only print)")
-    shared.add(parser, "--attack", tuple(_EPSILONS), "L2 PGD, or L-infinity FGSM", "pgd")
-    shared.add_epsilons(parser, f"{_EPSILONS['pgd']}, or 1/255 to 16/255 for fgsm")
+    shared.add(parser, "--attack", ("pgd", "fgsm"), "L2 PGD, or L-infinity FGSM", "pgd")
+    shared.add_epsilons(parser, "36/255,72/255,108/255, or 1/255 to 16/255 for fgsm")
     shared.add(parser, "--count N", shared.count, "test images to draw", 1000)
     shared.add(parser, "--steps N", shared.count, "of each PGD run", 30)
     shared.add(parser, "--restarts N", shared.count, "PGD runs per image", 3)
@@ -31,21 +29,12 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def run(flags: argparse.Namespace) -> int:
     """Do what the flags ask. The status is `BROKEN_STATUS` if an attack got inside a radius."""
     startup.require_model_file(flags.model)
-    startup.refuse_to_replace(flags, "attack.json", "attack.png")
     startup.start_backend(flags)
 
-    from keras_lipconv.reports import plots, tables
-    from keras_lipconv.training.robustness import measure_robustness
+    from keras_lipconv.reports import tables
+    from keras_lipconv.workflows.audit import NORMS, audit
 
-    model, data = startup.load_model_and_data(flags)
-    split = data.test.sample(flags.count, flags.seed)
-    norm = "L2" if flags.attack == "pgd" else "L-infinity"
-    print(f"Attacking {len(split):,} test images with {norm} {flags.attack.upper()}.", flush=True)
-    names = ("claimed_bound", "threshold", "steps", "restarts", "seed")
-    options = {name: getattr(flags, name) for name in names}
-    options["show_progress"] = startup.on_terminal()
-    epsilons = flags.epsilons or shared.named_radii(_EPSILONS[flags.attack])
-    result = measure_robustness(model, split, flags.attack, epsilons, **options)
+    result, norm = audit(**startup.options(flags)), NORMS[flags.attack]
     kind = "claimed" if flags.claimed_bound else "certified"
     print(
         f"\n{tables.attack_table(result, norm, kind)}\n",
@@ -53,8 +42,6 @@ def run(flags: argparse.Namespace) -> int:
         sep="\n",
     )
     if flags.out:
-        files.write_bytes(flags.out / "attack.png", plots.attack_curve(result, norm, kind))
-        files.write_json(flags.out / "attack.json", result.as_json())
         print(f"Wrote attack.json and attack.png in {flags.out}.")
     if result.broken:
         first = tables.printable(result.broken[0])

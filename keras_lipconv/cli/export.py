@@ -12,6 +12,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_output(parser, "a .tflite or .onnx file, or a folder for a SavedModel", True)
     shared.add(parser, "--format", ("saved_model", "litert", "onnx"), "default: by --out's ending")
     shared.add(parser, "--image-size N|HxW", shared.size, "for a model that leaves the size open")
+    shared.add(parser, "--radius", bool, "also return each sample's certified radius")
+    shared.add(parser, "--fold-head", bool, "fold the last hidden layer, for a smaller file")
+    shared.add_threshold(parser)
 
 
 def run(flags: argparse.Namespace) -> None:
@@ -27,7 +30,11 @@ def run(flags: argparse.Namespace) -> None:
     shape = (*flags.image_size, model.inputs[0].shape[-1]) if flags.image_size else None
     with startup.silenced(flags):
         difference = export_model(
-            model, flags.out, flags.format, input_shape=shape, overwrite=flags.overwrite
+            model,
+            flags.out,
+            flags.format,
+            input_shape=shape,
+            **startup.options(flags, "model", "out", "format", "image_size"),
         )
     print(f"Wrote {flags.out}. In its own runtime its outputs match within {difference:.1e}.")
     print("Certificates hold for it in float32. Quantising it voids them.")

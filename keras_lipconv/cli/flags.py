@@ -8,7 +8,7 @@ from typing import Any
 
 from keras_lipconv.models import catalogue
 from keras_lipconv.models.options import Option
-from keras_lipconv.training.config import CHOICES
+from keras_lipconv.training.config import CHOICES, TrainConfig, as_list
 
 
 def _type(
@@ -135,7 +135,8 @@ def add_training(
     """Add what `train` and `tune` share. Returns the model, training and hardware groups."""
     add_data(parser, training=True)
     model, training, hardware = map(parser.add_argument_group, ("model", "training", "hardware"))
-    add(model, "--model", str, f"{catalogue.model_names()} (default: {catalogue.DEFAULT})")
+    meaning = f"{catalogue.model_names()}; or in `train` a .keras file to start from"
+    add(model, "--model", str, f"{meaning} (default: {catalogue.DEFAULT})")
     add(training, "--epochs N", count, f"default: {default_epochs}")
     meaning = "images per step, over all devices (default: 128, or the recipe's)"
     add(training, "--batch-size|--batch_size N", count, meaning)
@@ -165,9 +166,21 @@ def add_options(parser: Any, searched: bool) -> None:
         add(parser, f"--{name.replace('_', '-')} {shown}", kind, meaning)
 
 
+def settings(options: dict[str, Any]) -> dict[str, Any]:
+    """Return those options of `train` or `tune` that go into a `TrainConfig`."""
+    names = {
+        "train_radius",
+        "mixed_precision",
+        *TrainConfig.__annotations__,
+        *catalogue.all_options(),
+    }
+    return {name: options[name] for name in options.keys() & names - {"model"}}
+
+
 def shared_settings(flags: argparse.Namespace) -> dict[str, Any]:
     """Return the fields of `TrainConfig` that `add_training` added."""
-    names = ("recipe", "loss", "epochs", "batch_size", "augment", "seed")
+    names = ("epochs", "batch_size", "augment", "seed")
     precision = f"mixed_{flags.mixed_precision}" if flags.mixed_precision else "float32"
     own = {"model": flags.model or catalogue.DEFAULT, "precision": precision}
+    own |= {name: as_list(getattr(flags, name, None))[0] for name in ("width", "head")}
     return {name: getattr(flags, name) for name in names} | own

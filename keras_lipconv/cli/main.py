@@ -10,9 +10,10 @@ from absl import app, logging
 from absl.flags import argparse_flags
 
 import keras_lipconv
-from keras_lipconv.cli import attack, certify, export, train, tune
+from keras_lipconv.cli import attack, certify, export, models, predict, train, tune
 
 COMMANDS = {"train": train, "certify": certify, "tune": tune, "attack": attack, "export": export}
+COMMANDS |= {"predict": predict, "models": models}
 
 
 class _Parser(argparse_flags.ArgumentParser):

@@ -1,6 +1,7 @@
 """Labelled images from folders, tables, arrays and TensorFlow Datasets."""
 
 from keras_lipconv.data.loading import load, load_for_model
+from keras_lipconv.data.preparing import prepare
 from keras_lipconv.data.splits import ImageData, Split
 
-__all__ = ["ImageData", "Split", "load", "load_for_model"]
+__all__ = ["ImageData", "Split", "load", "load_for_model", "prepare"]

@@ -104,7 +104,8 @@ def read_idx(folder: Path, pixel_max: float | None) -> Source:
             if len(both) != 2:
                 raise ValueError(f"{folder} needs both an images and a labels file for {split}.")
         source = _source(folder, streams, pixel_max)
-    source.can_flip = "fashion" in str(folder.resolve()).lower()
+    source.can_flip = False
+    source.notes.append("IDX files often hold digits, so only --augment makes training flip them.")
     return source
 
 

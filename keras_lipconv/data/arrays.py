@@ -62,9 +62,13 @@ def label_names(labels: np.ndarray, what: str) -> list[str]:
 
 
 def part(
-    chunks: Iterator[np.ndarray], labels: list[str], what: str, pixel_max: float | None
+    chunks: Iterator[np.ndarray],
+    labels: list[str],
+    what: str,
+    pixel_max: float | None,
+    usual: float | None = None,
 ) -> Part:
-    """Store a stream of images, and work out which value is white."""
+    """Store a stream of images, and work out which value is white: `usual`, if that fits."""
     first = next(chunks)
     axis = channel_axis(first.shape, what)
     if first.dtype.kind not in "biuf":
@@ -85,6 +89,9 @@ def part(
             )
         low, high = min(low, float(chunk.min())), max(high, float(chunk.max()))
         store.append(channels_last(chunk))
+    unit = high * (1 - 1e-5) <= 1 and first.dtype.kind in "bf"
+    if pixel_max is None and usual and not unit and high <= usual:
+        pixel_max = usual if usual != 255 or first.dtype == "uint8" else None
     store.scale = _white(low, high, first.dtype, what, pixel_max)
     return Part(labels, store)
 

@@ -9,6 +9,8 @@ import numpy as np
 
 from keras_lipconv.data.prefetching import as_dataset
 from keras_lipconv.data.splits import Split
+from keras_lipconv.ops.augmentation import augment, reach
+from keras_lipconv.utils.aliases import Tensor
 
 
 def steps_per_epoch(split: Split, batch_size: int) -> int:
@@ -29,55 +31,65 @@ class TrainingBatches:
         self._shuffled = (-1, np.empty(0, int))
 
     def __call__(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        images, labels = self._on_device(step)
+        return keras.ops.convert_to_numpy(images), labels
+
+    def _on_device(self, step: int) -> tuple[Tensor, np.ndarray]:
+        images, labels, moves = self._read(step)
+        if self._augment == "none":
+            return images, labels
+        images, moves = map(keras.ops.convert_to_tensor, (images, moves))
+        return augment(images, moves, self._augment), labels
+
+    def _read(self, step: int, part: slice = slice(None)) -> tuple[np.ndarray, ...]:
+        """Return a step's images and labels, and how `augment` is to move each."""
         epoch, index = divmod(step, self.steps)
         shuffled_for, order = self._shuffled
         if shuffled_for != epoch:
             order = np.random.default_rng([self._seed, epoch]).permutation(len(self._split))
             order = np.resize(order, (self.steps, self.shape[0]))
             self._shuffled = (epoch, order)
-        images = self._split.images(order[index])
         random = np.random.default_rng([self._seed, epoch, index + 1])
-        if "crop" in self._augment:
-            images = _shifted(images, random, 8, "constant")
-        if "shift" in self._augment:
-            images = _shifted(images, random, 16, "reflect")
-        if "flip" in self._augment:
-            flipped = random.random(len(images)) < 0.5
-            images[flipped] = images[flipped, :, ::-1]
-        return images, self._split.labels[order[index]]
+        moves, most = np.zeros((self.shape[0], 3), "int32"), reach(self._augment, self.shape[1:])
+        moves[:, :2] = random.integers(0, 2 * np.array(most) + 1, (len(moves), 2)) - most
+        moves[:, 2] = (random.random(len(moves)) < 0.5) * ("flip" in self._augment)
+        chosen = order[index][part]
+        return self._split.images(chosen), self._split.labels[chosen], moves[part]
+
+    def dataset(self, epochs: range, replicas: range = range(1), of: int = 1) -> Any:
+        """Return these epochs as a `tf.data.Dataset`: of each batch, these replicas' shares."""
+        size, count = self.shape[0] // of, self.steps * len(replicas)
+
+        def share(index: int) -> tuple[np.ndarray, ...]:
+            step, replica = divmod(index, len(replicas))
+            return self._read(step, slice(replicas[replica] * size, (replicas[replica] + 1) * size))
+
+        def finish(images: Tensor, moves: Tensor) -> Tensor:
+            return images if self._augment == "none" else augment(images, moves, self._augment)
+
+        indices = range(epochs.start * count, epochs.stop * count)
+        return as_dataset(share, indices, (size, *self.shape[1:]), finish)
 
     def fit_arguments(self, epochs: range) -> dict[str, Any]:
         """Return the arguments with which `Model.fit` trains for these epochs."""
         steps = range(epochs.start * self.steps, epochs.stop * self.steps)
         on_tensorflow = keras.backend.backend() == "tensorflow"
         return {
-            "x": as_dataset(self, steps, self.shape) if on_tensorflow else self._one_ahead(steps),
+            "x": self.dataset(epochs) if on_tensorflow else self._one_ahead(steps),
             "initial_epoch": epochs.start,
             "epochs": epochs.stop,
             "steps_per_epoch": self.steps,
             "shuffle": False,
         }
 
-    def _one_ahead(self, steps: range) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _one_ahead(self, steps: range) -> Iterator[tuple[Tensor, np.ndarray]]:
         """Yield these steps' batches, each made while the one before trains."""
         with ThreadPoolExecutor(1) as pool:
-            coming = pool.submit(self, steps.start)
+            coming = pool.submit(self._on_device, steps.start)
             for step in steps:
-                ready, coming = coming, pool.submit(self, step + 1)
+                ready, coming = coming, pool.submit(self._on_device, step + 1)
                 images, labels = ready.result()
                 yield images, labels.astype("int32")  # JAX warns of int64.
-
-
-def _shifted(images: np.ndarray, random: np.random.Generator, part: int, fill: Any) -> np.ndarray:
-    """Pad each side by 1 / `part` of its length, and crop at random."""
-    count, height, width, _ = images.shape
-    rows, columns = height // part, width // part
-    padded = np.pad(images, [(0, 0), (rows, rows), (columns, columns), (0, 0)], fill)
-    corners = random.integers(0, (2 * rows + 1, 2 * columns + 1), (count, 2))
-    crops = zip(padded, corners, strict=True)
-    return np.stack(
-        [image[top : top + height, left : left + width] for image, (top, left) in crops]
-    )
 
 
 def channel_statistics(split: Split) -> tuple[list[float], list[float]]:

@@ -45,6 +45,11 @@ def read(root: Path) -> Source:
     return source
 
 
+def image_files(folder: Path) -> list[str]:
+    """Return the paths of the images in a folder and in those below it."""
+    return list(filter(is_image_name, _files(str(folder), folder.as_posix(), ())))
+
+
 def file_part(root: Path, names: list[str], labels: list[str]) -> Part:
     """Return the part made of these files, named relative to `root`."""
     return Part(labels, lambda: (os.path.join(root, name) for name in names), names)

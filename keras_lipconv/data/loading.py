@@ -4,17 +4,17 @@ import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
 
-from keras_lipconv.data import array_files, arrays, classes, decoding, folders, tables, tfds
+from keras_lipconv.data import array_files, arrays, classes, decoding, folders, memory, tables, tfds
 from keras_lipconv.data.limits import check_input_size
 from keras_lipconv.data.source import Encoded, Source
 from keras_lipconv.data.splits import UNSPLIT, ImageData, Split
 from keras_lipconv.data.store import ImageStore
-from keras_lipconv.layers import DataInfo
-from keras_lipconv.transforms import graph
+from keras_lipconv.models import pixels
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Pair, Shape
 
@@ -25,33 +25,34 @@ _ORDER = ("train", UNSPLIT, "validation", "test")
 
 
 def load(
-    source: str | os.PathLike = "digits",
+    source: Any = "digits",
     *,
     image_size: int | Pair | None = None,
     validation: float = 0.0,
     pixel_max: float | None = None,
     seed: int = 0,
+    channels: int | None = None,
 ) -> ImageData:
     """Read labelled images for training. Pixels come out in [0, 1].
 
     Args:
         source: `"digits"`, `"tfds:NAME"`, or the path of a folder of class folders, a folder of
-            IDX files, an `.npz` file or a CSV of file names and labels.
+            IDX files, an `.npz` file or a CSV of file names and labels. Also arrays `(x, y)`, a
+            `tf.data.Dataset` of such pairs, or `(train, test)` or a dict by split of those.
         image_size: Size to scale and centre-crop image files to. The default is their commonest
             size, with a longer side of at most 160.
         validation: Fraction of the training images to hold out, if the source has no
             validation split.
         pixel_max: The value of white in arrays, where 1 and 255 are not clearly it.
         seed: Seed of the stratified splits. A source without a test split gives up a fifth.
+        channels: 1 or 3, for image files. The default is 1 if every pixel is grey.
 
     Example:
         >>> {name: len(split) for name, split in load("digits", validation=0.1).splits.items()}
         {'train': 1295, 'validation': 143, 'test': 359}
     """
-    if not 0 <= validation < 1:
-        raise arguments.invalid("validation", "at least 0 and below 1", validation)
     size = None if image_size is None else arguments.pair("image_size", image_size)
-    listing = _read(source, pixel_max)
+    listing, source = _read(source, pixel_max), source if is_path(source) else "The data set"
     if not {"train", UNSPLIT} & set(listing.parts):
         raise ValueError(f"{source} has no train split, only: {', '.join(listing.parts)}.")
     names = classes.find_classes(listing)
@@ -59,20 +60,16 @@ def load(
         raise ValueError(
             f"{source} has only the class {names[0]!r}. A classifier needs two or more."
         )
-    splits, fingerprint = _decode(listing, names, size, None)
+    splits, fingerprint = _decode(listing, names, size, channels)
     _make_test_split(splits, listing.notes, seed)
-    if validation and "validation" not in splits:
-        splits["train"], splits["validation"] = splits["train"].hold_out(validation, seed)
     if absent := np.setdiff1d(np.arange(len(names)), splits["train"].labels).tolist():
         listing.notes.append(
             f"{len(absent)} class(es) have no training image, such as {names[absent[0]]!r}."
         )
-    return _finish(listing, splits, names, fingerprint)
+    return _finish(listing, splits, names, fingerprint).with_validation(validation, seed)
 
 
-def load_for_model(
-    source: str | os.PathLike, model: keras.Model, *, pixel_max: float | None = None
-) -> ImageData:
+def load_for_model(source: Any, model: keras.Model, *, pixel_max: float | None = None) -> ImageData:
     """Read labelled images with the class names, size and channels that a model was trained with.
 
     Images that their source does not split are all test images, unless they are the very ones
@@ -83,15 +80,13 @@ def load_for_model(
         >>> len(load_for_model("digits", LipConvNet(width=2, input_shape=(8, 8, 1))).test)
         359
     """
-    graph.require_graph(model)
-    shape, outputs = tuple(model.inputs[0].shape[1:]), max((2, *model.outputs[0].shape[1:][-1:]))
-    if len(shape) != 3:
-        raise ValueError(
-            f"The model must take (height, width, channels) images. It takes shape {shape}."
-        )
-    info = next((layer for layer in model.layers if isinstance(layer, DataInfo)), None)
-    listing = _read(source, pixel_max)
-    names = info.class_names if info else _names_for_plain_model(listing, outputs)
+    info, shape = pixels.data_info(model), pixels.image_shape(model)
+    listing = _read(source, pixel_max, pixels.usual_white(model))
+    first = next(iter(listing.parts.values())).images
+    probe = first.shape if isinstance(first, ImageStore) else shape
+    names = (
+        info.class_names if info else _names_for_plain_model(listing, pixels.classes(model, probe))
+    )
     size = None if None in shape[:2] else shape[:2]
     splits, fingerprint = _decode(listing, names, size, shape[2])
     trained_on_these = info is not None and info.fingerprint == fingerprint
@@ -101,9 +96,16 @@ def load_for_model(
     return _finish(listing, splits, names, fingerprint)
 
 
-def _read(source: str | os.PathLike, pixel_max: float | None) -> Source:
+def is_path(source: Any) -> bool:
+    """Whether this is a name or a path, and not data."""
+    return isinstance(source, str | os.PathLike)
+
+
+def _read(source: Any, pixel_max: float | None, usual: float | None = None) -> Source:
     if pixel_max is not None:
         arguments.number("pixel_max", pixel_max, positive=True)
+    if not is_path(source):
+        return memory.read(source, pixel_max, usual)
     if source == "digits":
         return arrays.digits()
     text, path = os.fspath(source), Path(source).expanduser()
@@ -217,4 +219,8 @@ def _finish(
     listing: Source, splits: dict[str, Split], names: Sequence[str], fingerprint: str
 ) -> ImageData:
     ordered = {split: splits[split] for split in _ORDER if split in splits}
-    return ImageData(ordered, tuple(names), fingerprint, listing.can_flip, tuple(listing.notes))
+    first = next(iter(listing.parts.values())).images
+    white = first.scale if isinstance(first, ImageStore) else 255.0
+    return ImageData(
+        ordered, tuple(names), fingerprint, listing.can_flip, tuple(listing.notes), white
+    )

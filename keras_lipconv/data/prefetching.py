@@ -2,6 +2,8 @@
 
 import atexit
 import functools
+import math
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -16,14 +18,21 @@ _QUIET, _PATIENCE = 0.2, 30.0
 
 
 def as_dataset(
-    batch: Callable[[int], tuple[np.ndarray, np.ndarray]], indices: range, shape: Shape
+    batch: Callable[[int], tuple[np.ndarray, ...]],
+    indices: range,
+    shape: Shape,
+    finish: Callable[[Any, Any], Any] | None = None,
 ) -> Any:
-    """Return a prefetching `tf.data.Dataset` of `batch(index)`, whose images have this shape."""
+    """Return a `tf.data.Dataset` of `batch(index)`, made ahead on several cores and kept in order.
+
+    The images have this shape. With `finish`, a batch has a third array, of three integers per
+    image, and the images become `finish(images, those)` in TensorFlow.
+    """
     import tensorflow as tf
 
     loading = _awaited_at_exit()
 
-    def make(index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def make(index: np.ndarray) -> tuple[np.ndarray, ...]:
         loading.add(threading.get_ident())
         try:
             return batch(int(index))
@@ -31,8 +40,12 @@ def as_dataset(
             loading.discard(threading.get_ident())
 
     def load(index: Any) -> tuple[Any, Any]:
-        images, labels = tf.numpy_function(make, [index], ("float32", "int64"))
-        return tf.ensure_shape(images, shape), tf.ensure_shape(labels, shape[:1])
+        kinds = ("float32", "int64", "int32")[: 3 if finish else 2]
+        images, labels, *moves = tf.numpy_function(make, [index], kinds)
+        images = tf.ensure_shape(images, shape)
+        if finish:
+            images = finish(images, tf.ensure_shape(moves[0], (shape[0], 3)))
+        return images, tf.ensure_shape(labels, shape[:1])
 
     # Not `from_generator`, which retunes the process's allocator and slows every step.
     dataset = tf.data.Dataset.range(indices.start, indices.stop)
@@ -40,7 +53,9 @@ def as_dataset(
     options = tf.data.Options()
     options.autotune.enabled = False
     dataset = dataset.with_options(options)
-    return dataset.map(tf.autograph.experimental.do_not_convert(load)).prefetch(2)
+    # Each call in flight holds a batch, so a gibibyte of them is the most.
+    calls = min(os.cpu_count() or 1, max(2**28 // math.prod(size or 128 for size in shape), 1))
+    return dataset.map(tf.autograph.experimental.do_not_convert(load), calls, True).prefetch(2)
 
 
 @functools.cache

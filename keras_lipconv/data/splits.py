@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_lipconv.data.prefetching import as_dataset
 from keras_lipconv.data.store import ImageStore
+from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape
 
 SPLIT_NAMES = {
@@ -101,6 +102,7 @@ class ImageData:
         fingerprint: A hash of the pixels and the labels.
         can_flip: False for sets known to hold digits, which a mirror would change.
         notes: What the user should know about how the data were read.
+        pixel_max: The value that white had in the source.
 
     Example:
         >>> from keras_lipconv.data import load
@@ -114,6 +116,22 @@ class ImageData:
     fingerprint: str
     can_flip: bool = True
     notes: tuple[str, ...] = ()
+    pixel_max: float = 255.0
+
+    def __str__(self) -> str:
+        counts = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
+        shape = "x".join(map(str, self.image_shape))
+        return f"{counts} images of {shape} in {len(self.class_names)} classes"
+
+    def with_validation(self, share: float, seed: int = 0) -> "ImageData":
+        """Return the data with this share of the training images held out, unless some are."""
+        if not 0 <= share < 1:
+            raise arguments.invalid("validation", "at least 0 and below 1", share)
+        if not share or "validation" in self.splits:
+            return self
+        train, validation = self.train.hold_out(share, seed)
+        splits = {"train": train, "validation": validation, "test": self.test}
+        return dataclasses.replace(self, splits=splits)
 
     @property
     def train(self) -> Split:

@@ -53,9 +53,20 @@ class ImageStore:
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         """Return these images as float32 in [0, 1]."""
+        return self._stored(rows)[..., : self.channels].astype("float32") / np.float32(self.scale)
+
+    def reordered(self, rows: np.ndarray) -> "ImageStore":
+        """Return a store of these images, in this order."""
+        store = ImageStore(self._shape, self._dtype.name)
+        store.scale, store.channels = self.scale, self.channels
+        for start in range(0, len(rows), 256):
+            store.append(self._stored(rows[start : start + 256]))
+        return store
+
+    def _stored(self, rows: np.ndarray) -> np.ndarray:
         images = np.empty((len(rows), *self._shape), self._dtype)
         with self._lock:
             for image, row in zip(images, rows.tolist(), strict=True):
                 self._file.seek(row * self._bytes)
                 self._file.readinto(image.data.cast("B"))
-        return images[..., : self.channels].astype("float32") / np.float32(self.scale)
+        return images

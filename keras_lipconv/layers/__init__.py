@@ -7,6 +7,7 @@ from keras_lipconv.layers.activations.group_sort import GroupSort
 from keras_lipconv.layers.activations.householder import Householder
 from keras_lipconv.layers.activations.max_min import MaxMin
 from keras_lipconv.layers.activations.radial_relu import RadialReLU
+from keras_lipconv.layers.augmentation import Augmentation
 from keras_lipconv.layers.convolutional.bcop_conv2d import BCOPConv2D
 from keras_lipconv.layers.convolutional.cayley_conv2d import CayleyConv2D
 from keras_lipconv.layers.convolutional.cock_conv2d import COCKConv2D
@@ -30,6 +31,7 @@ from keras_lipconv.utils import moved
 
 __getattr__ = functools.partial(moved.attribute, __name__)
 __all__ = [
+    "Augmentation",
     "BCOPConv2D",
     "BandConv2D",
     "BatchCentering",

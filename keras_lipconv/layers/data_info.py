@@ -20,6 +20,7 @@ class DataInfo(VersionedLayer):
         resize: How an image of another size is fitted. `"center_crop"` scales it to cover the
             input and keeps the middle.
         fingerprint: Identifies the training data, so that their split can be made again.
+        pixel_max: The value of white in the arrays that it was trained on, if not 1 or 255.
 
     Example:
         >>> DataInfo(["cat", "dog"]).class_names
@@ -31,12 +32,13 @@ class DataInfo(VersionedLayer):
         class_names: Sequence[str],
         resize: str = "center_crop",
         fingerprint: str | None = None,
+        pixel_max: float | None = None,
         **kwargs: Any,
     ):
         super().__init__(**kwargs)
         self.class_names = tuple(map(str, class_names))
         self.resize = arguments.choice("resize", resize, ["center_crop"])
-        self.fingerprint = fingerprint
+        self.fingerprint, self.pixel_max = fingerprint, pixel_max
 
     def call(self, inputs: Tensor) -> Tensor:
         return inputs
@@ -45,5 +47,6 @@ class DataInfo(VersionedLayer):
         return tuple(input_shape)
 
     def get_config(self) -> Config:
-        own = {"resize": self.resize, "fingerprint": self.fingerprint}
+        own: Config = {"resize": self.resize, "fingerprint": self.fingerprint}
+        own |= {"pixel_max": self.pixel_max} if self.pixel_max else {}
         return {**super().get_config(), "class_names": list(self.class_names), **own}

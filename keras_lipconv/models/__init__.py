@@ -2,12 +2,14 @@
 
 from keras_lipconv.models.catalogue import CATALOGUE, Family, register
 from keras_lipconv.models.deeplipnet import DeepLipNet
+from keras_lipconv.models.fine_tuning import with_new_head
 from keras_lipconv.models.lipconvnet import LipConvNet
 from keras_lipconv.models.mlp import MLP
 from keras_lipconv.models.mobilenet import MobileNet
 from keras_lipconv.models.options import Option
 from keras_lipconv.models.recipes import RECIPES, Recipe
 from keras_lipconv.models.resnet import ResNet18, ResNet34
+from keras_lipconv.models.stored import load
 from keras_lipconv.models.vgg import VGG
 from keras_lipconv.models.widelipnet import WideLipNet
 
@@ -25,5 +27,7 @@ __all__ = [
     "ResNet18",
     "ResNet34",
     "WideLipNet",
+    "load",
     "register",
+    "with_new_head",
 ]

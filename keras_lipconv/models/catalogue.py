@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -33,6 +34,7 @@ class Family:
         stages: From the depth, the stage of each layer whose k is searched.
         complete: Turns the values that a trial drew into options.
         recommended: Whether to suggest it for new images.
+        weights: Files of trained models, by the name that `load` and the commands take.
 
     Example:
         >>> CATALOGUE["resnet"].names, CATALOGUE["resnet"].recipe
@@ -51,6 +53,7 @@ class Family:
     stages: Callable[[int], Sequence[int]] | None = None
     complete: Callable[[dict[str, Any]], dict[str, Any]] = dict
     recommended: bool = False
+    weights: Mapping[str, str | os.PathLike] = dataclasses.field(default_factory=dict)
 
     @property
     def names(self) -> str:
@@ -61,8 +64,10 @@ class Family:
     @property
     def usual_depth(self) -> int | None:
         """The depth that the bare name stands for."""
+        if not self.depths:
+            return None
         first = next(iter(inspect.signature(self.builder).parameters.values())).default
-        return first if first in self.depths else next(iter(self.depths), None)
+        return first if first in self.depths else self.depths[0]
 
     def check(self, depth: int | None, given: Mapping[str, Any]) -> None:
         """Raise unless it can build this combination of options."""
@@ -83,6 +88,10 @@ class Family:
                     raise arguments.invalid(name, f"left out for {other}={chosen!r}", value)
 
 
+# Stands for a model that the user has built. It takes no options, and is not in the catalogue.
+OWN = Family("your own model", dict)
+
+
 def register(family: Family) -> Family:
     """Add a family to the catalogue, for `train`, `tune` and the commands of this process.
 
@@ -101,6 +110,8 @@ def register(family: Family) -> Family:
 
 def find(model: str) -> tuple[Family, Any]:
     """Return the family and the depth that a name stands for."""
+    if model == OWN.name:
+        return OWN, None
     match = re.fullmatch(r"([a-z_]+?)[-_]?(\d+)?", model.lower())
     if match and (family := CATALOGUE.get(match[1])):
         depth = int(match[2]) if match[2] else family.usual_depth

@@ -25,6 +25,7 @@ def DeepLipNet(
     head: str = "unit_row",
     mean: Any = 0.5,
     std: Any = 1.0,
+    include_top: bool = True,
     name: str | None = None,
 ) -> "keras.Model":
     """Build a DeepLipNet that maps pixels in [0, 1] to logits.
@@ -60,8 +61,8 @@ def DeepLipNet(
             matrices = _ALL_MATRICES
         start = parts.SharedOrthogonal(identity=index > 0 and not halves)
         x = convolutions.apply(x, filters, 3, halves, matrices, ts[index], index + 1, start)
-    logits = parts.dense_logits(x, 12 * width, head, classes)
-    return keras.Model(inputs, logits, name=name or f"deeplipnet_{depth}")
+    x = parts.dense_logits(x, 12 * width, head, classes) if include_top else x
+    return keras.Model(inputs, x, name=name or f"deeplipnet_{depth}")
 
 
 catalogue.register(

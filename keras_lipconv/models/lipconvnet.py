@@ -29,6 +29,7 @@ def LipConvNet(
     head: str = "orthogonal",
     mean: Any = 0.5,
     std: Any = 1.0,
+    include_top: bool = True,
     name: str | None = None,
 ) -> "keras.Model":
     """Build a LipConvNet that maps pixels in [0, 1] to logits.
@@ -55,6 +56,7 @@ def LipConvNet(
         head: `"orthogonal"` (`OrthogonalDense`) or `"unit_row"` (`UnitRowDense`).
         mean: Subtracted from the pixels inside the model: one number, or one per channel.
         std: Divides them after that, which multiplies the Lipschitz bound by `1 / min(std)`.
+        include_top: `False` ends the model at its last feature map, for a head of your own.
         name: The model's name.
 
     Example:
@@ -82,8 +84,9 @@ def LipConvNet(
             shape.update(rank_ratio=rank_ratio, t=ts[index], name=f"psd_{stage + 1}")
             x = layers.PSDConv2D(lipschitz=True, use_bias=True, **shape)(x)
             x = layers.MaxMin(name=f"psd_max_min_{stage + 1}")(x)
-    logits = parts.logits(keras.layers.Flatten(name="flatten")(x), head, classes)
-    return keras.Model(inputs, logits, name=name or f"lipconvnet_{depth}")
+    if include_top:
+        x = parts.logits(keras.layers.Flatten(name="flatten")(x), head, classes)
+    return keras.Model(inputs, x, name=name or f"lipconvnet_{depth}")
 
 
 def __getattr__(name: str) -> Any:

@@ -23,6 +23,7 @@ def MLP(
     mean: Any = 0.5,
     std: Any = 0.25,
     l2: float = 0.0,
+    include_top: bool = True,
     name: str | None = None,
 ) -> "keras.Model":
     """Build a ReLU network of sizes (pixels, 2 * width, width, width, ..., classes).
@@ -55,7 +56,8 @@ def MLP(
             x = layers.SymmetricDense(**shared)(x)
         else:
             x = layers.PSDDense(rank_ratio=rank_ratio, **shared)(x)
-    return keras.Model(inputs, make.classifier(x, classes), name=name or f"mlp{depth}_{variant}")
+    x = make.classifier(x, classes) if include_top else x
+    return keras.Model(inputs, x, name=name or f"mlp{depth}_{variant}")
 
 
 _SUMMARY = "dense ReLU layers, the square ones PSD"

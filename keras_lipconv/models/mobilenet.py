@@ -23,6 +23,7 @@ def MobileNet(
     mean: Any = 0.5,
     std: Any = 0.25,
     l2: float = 1e-5,
+    include_top: bool = True,
     name: str | None = None,
 ) -> "keras.Model":
     """Build MobileNet (version 1), whose eight square 1x1 convolutions are of the `variant`.
@@ -43,7 +44,8 @@ def MobileNet(
         shared = {"use_bias": False, "depthwise_initializer": "he_normal", "name": label}
         x = keras.layers.DepthwiseConv2D(3, strides, "same", **shared)(x)
         x = make.unit(relu(batch_norm(x, label), label), width * multiple, 1, f"pointwise_{index}")
-    return keras.Model(inputs, make.classifier(x, classes), name=name or f"mobilenet_{variant}")
+    x = make.classifier(x, classes) if include_top else x
+    return keras.Model(inputs, x, name=name or f"mobilenet_{variant}")
 
 
 variants.register("mobilenet", MobileNet, "PSD layers for every square 1x1 convolution", ())

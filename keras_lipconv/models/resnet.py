@@ -22,6 +22,7 @@ def ResNet18(
     mean: Any = 0.5,
     std: Any = 0.25,
     l2: float = 1e-5,
+    include_top: bool = True,
     name: str | None = None,
     depth: int = 18,
 ) -> "keras.Model":
@@ -40,6 +41,7 @@ def ResNet18(
         mean: Subtracted from the pixels inside the model: one number, or one per channel.
         std: Divides them after that.
         l2: Weight of the L2 penalty on every kernel.
+        include_top: `False` ends the model at its last feature map, for a head of your own.
         name: The model's name.
         depth: 34 gives `ResNet34`.
 
@@ -47,9 +49,13 @@ def ResNet18(
         >>> ResNet18(rank_ratio=0.5, width=8).output_shape
         (None, 10)
     """
+    if depth not in _BLOCKS:
+        raise arguments.invalid("depth", "18 or 34", depth)
+    make = Variant(variant, rank_ratio, l2)
     inputs, x = image_input(input_shape, mean, std)
-    logits = _resnet(x, _BLOCKS[depth], Variant(variant, rank_ratio, l2), width, classes)
-    return keras.Model(inputs, logits, name=name or f"resnet{depth}_{variant}")
+    x = _body(x, _BLOCKS[depth], make, width)
+    x = make.classifier(x, classes) if include_top else x
+    return keras.Model(inputs, x, name=name or f"resnet{depth}_{variant}")
 
 
 def ResNet34(**options: Any) -> "keras.Model":
@@ -62,7 +68,7 @@ def ResNet34(**options: Any) -> "keras.Model":
     return ResNet18(depth=34, **options)
 
 
-def _resnet(x: Tensor, blocks: Shape, variant: Variant, width: int, classes: int) -> Tensor:
+def _body(x: Tensor, blocks: Shape, variant: Variant, width: int) -> Tensor:
     arguments.integer("width", width)
     if is_small(x):
         x = relu(variant.conv(x, width, 3, "stem"), "stem")
@@ -79,7 +85,7 @@ def _resnet(x: Tensor, blocks: Shape, variant: Variant, width: int, classes: int
             x = relu(variant.conv(x, filters, 3, f"{name}_conv_1", strides), f"{name}_conv_1")
             x = variant.square_conv(x, 3, f"{name}_conv_2")
             x = variant.after_square(keras.layers.Add(name=f"{name}_add")([shortcut, x]), name)
-    return variant.classifier(x, classes)
+    return x
 
 
 _SUMMARY = "a PSD layer as the second convolution of every block"

@@ -28,6 +28,7 @@ def VGG(
     mean: Any = 0.5,
     std: Any = 0.25,
     l2: float = 1e-5,
+    include_top: bool = True,
     name: str | None = None,
 ) -> "keras.Model":
     """Build VGG-11, 13, 16 or 19 with batch normalisation and a one-layer head.
@@ -48,7 +49,8 @@ def VGG(
         for index in range(count):
             x = make.unit(x, width * min(2**stage, 8), 3, f"conv_{stage + 1}_{index + 1}")
         x = keras.layers.MaxPooling2D(2, padding="same", name=f"pool_{stage + 1}")(x)
-    return keras.Model(inputs, make.classifier(x, classes), name=name or f"vgg{depth}_{variant}")
+    x = make.classifier(x, classes) if include_top else x
+    return keras.Model(inputs, x, name=name or f"vgg{depth}_{variant}")
 
 
 variants.register("vgg", VGG, "PSD layers for every square convolution", tuple(_LAYERS_PER_STAGE))

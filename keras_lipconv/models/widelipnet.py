@@ -27,6 +27,7 @@ def WideLipNet(
     head: str = "unit_row",
     mean: Any = 0.5,
     std: Any = 1.0,
+    include_top: bool = True,
     name: str | None = None,
 ) -> "keras.Model":
     """Build a WideLipNet that maps pixels in [0, 1] to logits.
@@ -55,8 +56,8 @@ def WideLipNet(
         stage, position = divmod(index, depth // STAGES)
         filters = 2 * width if stage else width
         x = convolutions.apply(x, filters, 3, position == 0, ks[index], ts[index], index + 1)
-    logits = parts.dense_logits(x, 8 * width, head, classes)
-    return keras.Model(inputs, logits, name=name or f"widelipnet_{depth}")
+    x = parts.dense_logits(x, 8 * width, head, classes) if include_top else x
+    return keras.Model(inputs, x, name=name or f"widelipnet_{depth}")
 
 
 catalogue.register(

@@ -1,14 +1,13 @@
 """Hand-written gradients, the same way on every backend."""
 
-import contextlib
 import functools
-import weakref
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import keras
 from keras import ops, tree
 
+from keras_lipconv.ops.gradient_registry import tie_to_graph
 from keras_lipconv.ops.gradients import pull_back
 from keras_lipconv.utils.aliases import Tensor
 
@@ -84,22 +83,5 @@ def _custom(forward: Callable[..., tuple[Tensor, Any]], *inputs: Tensor) -> Tens
     # Unlike Keras's, this conversion reads a variable.
     value = apply(*map(tf.convert_to_tensor, inputs))
     if tf.is_symbolic_tensor(value):
-        _tie_to_graph(value)
+        tie_to_graph(value)
     return value
-
-
-def _tie_to_graph(value: Tensor) -> None:
-    """Let a traced gradient die with its graph.
-
-    TensorFlow keeps each one in a global table for good, and through it the graph and the
-    model's weights, so a search would grow with every trial. It offers no way to remove one. If
-    its internals change, this does nothing, and the test of this module says so.
-    """
-    with contextlib.suppress(AttributeError, ImportError, KeyError, TypeError, ValueError):
-        from tensorflow.python.framework.ops import gradient_registry
-
-        table, name = gradient_registry._registry, value.op.get_attr("_gradient_op_type").decode()
-        gradient = table[name]["type"]
-        value.graph.add_to_collection(("keras_lipconv_gradients",), gradient)
-        reference = weakref.ref(gradient, lambda _: table.pop(name, None))
-        table[name]["type"] = lambda *args: cast(Any, reference())(*args)

@@ -24,7 +24,7 @@ def write_leaderboard(
     for r in results:
         figures = r.accuracy, r.certified_accuracy, r.lipschitz_bound, r in front, r.epochs
         rows.append([r.trial_id, *figures, *map(r.values.get, names), r.failure])
-    _write_csv(path, header, rows)
+    write_csv(path, header, rows)
 
 
 def write_radii(path: Path, evaluation: Evaluation) -> None:
@@ -36,10 +36,11 @@ def write_radii(path: Path, evaluation: Evaluation) -> None:
         for images in [evaluation.data.splits[split]]
         for i in range(len(images))
     )
-    _write_csv(path, ["split", "image", "label", "prediction", "radius"], rows)
+    write_csv(path, ["split", "image", "label", "prediction", "radius"], rows)
 
 
-def _write_csv(path: Path, header: list[str], rows: Iterable[list[Any]]) -> None:
+def write_csv(path: Path, header: list[str], rows: Iterable[list[Any]]) -> None:
+    """Write a table atomically."""
     with (
         files.atomic(path) as partial,
         open(partial, "w", newline="", encoding="utf-8", errors="replace") as file,

@@ -62,7 +62,7 @@ def write_results(
         },
         settings=tables.Table(
             ["setting", "value"],
-            [[k, str(v)] for k, v in (settings or {}).items() if v is not None],
+            [[tables.label(k), str(v)] for k, v in (settings or {}).items() if v is not None],
             2,
         ),
         search=search,
@@ -101,5 +101,5 @@ def _example(evaluation: Evaluation, position: int) -> dict[str, Any]:
         "png": buffer.getvalue(),
         "name": split.name(position),
         "label": evaluation.data.class_names[split.labels[position]],
-        "radius": f"{evaluation.test.radii[position]:.3g}",
+        "radius": tables.radius_text(float(evaluation.test.radii[position])),
     }

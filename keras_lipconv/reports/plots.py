@@ -145,8 +145,9 @@ def hyperparameter_plots(results: Sequence["TrialResult"]) -> bytes:
         panel.scatter(
             places + 0.08, certified, 18, ORANGE, marker="s", alpha=0.75, label="certified"
         )
-        panel.set_xticks(range(len(values)), [tables.value_text(name, value) for value in values])
-        panel.set(xlabel=name, xlim=(-0.5, max(len(values), 1) - 0.5))
+        shown = range(0, len(values), -(-len(values) // 6) or 1)
+        panel.set_xticks(shown, [tables.value_text(name, values[i]) for i in shown])
+        panel.set(xlabel=tables.label(name), xlim=(-0.5, max(len(values), 1) - 0.5))
         panel.yaxis.set_major_formatter(PercentFormatter(1))
     for panel in panels[len(names) :]:
         panel.set_visible(False)

@@ -10,6 +10,7 @@ import numpy as np
 
 from keras_lipconv.training.evaluation import Evaluation
 from keras_lipconv.training.robustness import Robustness
+from keras_lipconv.utils.progress import printable as printable
 
 if TYPE_CHECKING:
     from keras_lipconv.tuning.leaderboard import TrialResult
@@ -31,11 +32,6 @@ class Table:
         return "\n".join("  ".join(map(format, line, specs)).rstrip() for line in lines)
 
 
-def printable(text: str) -> str:
-    """Replace the control characters with which a name could steer a terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
-
-
 def percent(fraction: float | None) -> str:
     """Format a fraction."""
     return "-" if fraction is None else f"{fraction:.1%}"
@@ -48,6 +44,11 @@ def bound_text(bound: float) -> str:
     digits = 8 if bound < 1.001 else 5  # Enough to tell an orthogonal layer's rounding from 1.
     rounded = decimal.Context(prec=digits, rounding=decimal.ROUND_CEILING).create_decimal(bound)
     return f"{float(rounded):.{digits}g}"
+
+
+def radius_text(radius: float) -> str:
+    """Format a radius, rounded down so that it stays true."""
+    return f"{float(decimal.Context(4, decimal.ROUND_FLOOR).create_decimal(radius)):.4g}"
 
 
 def accuracy_table(evaluation: Evaluation) -> Table:
@@ -142,6 +143,11 @@ def attack_remarks(result: Robustness, kind: str) -> list[str]:
     return remarks
 
 
+def label(name: str) -> str:
+    """Return the name of a setting as its option has it. Stored runs call the radius `offset`."""
+    return "train_radius" if name == "offset" else name
+
+
 def value_text(name: str, value: Any) -> str:
     """Format a hyperparameter's value as the command line takes it."""
     if value is None:
@@ -151,6 +157,16 @@ def value_text(name: str, value: Any) -> str:
     if name == "offset" and abs(value * 255 - round(value * 255)) < 1e-4:
         return f"{round(value * 255)}/255"
     return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def trial_line(result: "TrialResult") -> str:
+    """Say how a trial ended, and what it had drawn."""
+    values = " ".join(f"{label(k)}={value_text(k, value)}" for k, value in result.values.items())
+    clean, certified = map(percent, (result.accuracy, result.certified_accuracy))
+    outcome = (
+        f"failed. {result.failure}" if result.failure else f"{clean} clean, {certified} certified"
+    )
+    return f"trial {result.trial_id}: {outcome}  ({values})"
 
 
 def hyperparameter_names(results: Sequence["TrialResult"]) -> list[str]:
@@ -167,5 +183,5 @@ def leaderboard_table(results: Sequence["TrialResult"]) -> Table:
         figures = ["failed", "-"] if r.failure else map(percent, (r.accuracy, r.certified_accuracy))
         values = [value_text(name, r.values.get(name)) for name in names]
         rows.append([r.trial_id, *figures, *[str(r.epochs)] * by_epochs, *values])
-    short = [name.replace("_stage_", "").replace("_layer_", "") for name in names]
+    short = [label(name).replace("_stage_", "").replace("_layer_", "") for name in names]
     return Table(["trial", "clean", "certified", *(["epochs"] if by_epochs else []), *short], rows)

@@ -1,12 +1,14 @@
 """Everything that decides the outcome of a training run."""
 
 import dataclasses
+import difflib
 from typing import Any
 
-from keras_lipconv.models import catalogue
+from keras_lipconv.models import catalogue, stored
 from keras_lipconv.models.recipes import RECIPES
 from keras_lipconv.utils import arguments
 
+TRIAL_EPOCHS = 5
 _OPTIONS = ("width", "conv", "k", "t", "mode", "head", "variant", "rank_ratio")
 FAMILIES = {
     name: (f.depths or (None,), tuple(f.options)) for name, f in catalogue.CATALOGUE.items()
@@ -16,7 +18,7 @@ CHOICES: dict[str, Any] = {
     **{name: option.words for name, option in catalogue.all_options().items() if option.words},
     "recipe": RECIPES.keys(),
     "loss": ("offset_cross_entropy", "epsilon_margin", "cross_entropy"),
-    "augment": ("none", "flip", "crop", "crop_flip", "shift", "shift_flip"),
+    "augment": arguments.AUGMENTATIONS,
     "precision": ("float32", "mixed_float16", "mixed_bfloat16"),
 }
 
@@ -97,3 +99,42 @@ def check_values(model: str, name: str, values: list[Any]) -> None:
     option = catalogue.find(model)[0].options.get(name)
     for value in values:
         option.check(name, value) if option else TrainConfig.of(model=model, **{name: value})
+
+
+def configure(model: Any, options: dict[str, Any]) -> TrainConfig:
+    """Return the configuration for the options of `train`, and a name, a file or a model."""
+    options = {name: value for name, value in options.items() if value is not None}
+    if "offset" in options:
+        raise ValueError("`offset` is a loss's margin. The radius to train for is `train_radius`.")
+    if half := options.pop("mixed_precision", None):
+        kinds = ("float16", "bfloat16")
+        half = kinds[0] if half is True else arguments.choice("mixed_precision", half, kinds)
+        options["precision"] = f"mixed_{half}"
+    known = [field.name for field in dataclasses.fields(TrainConfig)]
+    known += ["train_radius", *catalogue.all_options()]
+    for name in options.keys() - known:
+        close = "".join(f" Did you mean `{c}`?" for c in difflib.get_close_matches(name, known, 1))
+        raise ValueError(f"There is no option `{name}`.{close}")
+    named = model is None or (isinstance(model, str) and not stored.is_stored(model))
+    options["offset"] = options.pop("train_radius", None)
+    return TrainConfig.of(model=model if named else catalogue.OWN.name, **options)
+
+
+def split_space(model: Any, options: dict[str, Any]) -> tuple[TrainConfig, dict[str, list[Any]]]:
+    """Return what the options of `tune` fix, and the checked lists of what they search."""
+    options = {name: value for name, value in options.items() if value is not None}
+    searched = options.keys() & {"train_radius", "learning_rate", *catalogue.all_options()}
+    space = {name: as_list(options.pop(name)) for name in sorted(searched)}
+    for name in ("width", "head"):  # Stored searches have these among their fixed settings.
+        if len(space.get(name, ())) == 1:
+            (options[name],) = space.pop(name)
+    config = configure(model, options)
+    space = {{"train_radius": "offset"}.get(name, name): values for name, values in space.items()}
+    for name, values in space.items():
+        check_values(config.model, name, values)
+    return config, space
+
+
+def as_list(values: Any) -> list[Any]:
+    """Return a list of values, or one value as a list."""
+    return list(values) if isinstance(values, list | tuple | range) else [values]

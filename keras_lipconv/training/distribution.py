@@ -9,10 +9,8 @@ import os
 from typing import Any
 
 import keras
-import numpy as np
 
 from keras_lipconv.data.batching import TrainingBatches
-from keras_lipconv.data.prefetching import as_dataset
 from keras_lipconv.ops.devices import gpu_count
 from keras_lipconv.utils import arguments
 
@@ -69,8 +67,9 @@ def start_runtime(device: str = "auto", strategy: str = "auto", xla: bool | None
         gpus = tf.config.list_physical_devices("GPU")
         if gpus and (device == "cpu" or not on_tensorflow):  # There it only reads TFDS sets.
             tf.config.set_visible_devices([], "GPU")
-        for gpu in gpus:
-            tf.config.experimental.set_memory_growth(gpu, True)
+        with contextlib.suppress(RuntimeError):  # A program may have used the GPU already.
+            for gpu in gpus:
+                tf.config.experimental.set_memory_growth(gpu, True)
     if device == "gpu" and not gpu_count():
         raise ValueError(
             f"--device gpu was asked for, but {keras.backend.backend()} sees no GPU. Check "
@@ -125,17 +124,8 @@ def fit_across_workers(
 
     def own_share(context: Any) -> Any:
         local = strategy.num_replicas_in_sync // context.num_input_pipelines
-        size = batches.shape[0] // strategy.num_replicas_in_sync
-
-        def share(index: int) -> tuple[np.ndarray, np.ndarray]:
-            step, replica = divmod(index, local)
-            start = (context.input_pipeline_id * local + replica) * size
-            images, labels = batches(step)
-            return images[start : start + size], labels[start : start + size]
-
-        per_epoch = batches.steps * local
-        indices = range(epochs.start * per_epoch, epochs.stop * per_epoch)
-        return as_dataset(share, indices, (size, *batches.shape[1:]))
+        first = context.input_pipeline_id * local
+        return batches.dataset(epochs, range(first, first + local), strategy.num_replicas_in_sync)
 
     with runtime.scope():
         # These make variables, which cannot be done inside a step.

@@ -10,6 +10,7 @@ from keras_lipconv.certification import Certificate, Certifier
 from keras_lipconv.certification.lower_bound import lipschitz_lower_bound
 from keras_lipconv.certification.spectra import layer_spectra
 from keras_lipconv.data import ImageData, Split
+from keras_lipconv.utils import progress
 
 EPSILONS = {f"{numerator}/255": numerator / 255 for numerator in (36, 72, 108)}
 
@@ -75,14 +76,14 @@ def evaluate(
     """
     certifier = Certifier(model, threshold=threshold)
     total = sum(map(len, data.splits.values()))
-    progress = keras.utils.Progbar(total, verbose=int(show_progress), unit_name="image")
 
     def counted(split: Split) -> Iterator[Any]:
         for images, labels in split.batches():
             yield images, labels
-            progress.add(len(labels))
+            bar.update(len(labels))
 
-    certificates = {name: certifier(counted(split)) for name, split in data.splits.items()}
+    with progress.bar("Certifying", total, show_progress) as bar:
+        certificates = {name: certifier(counted(split)) for name, split in data.splits.items()}
     logits = certifier.logits_model(data.image_shape)
     lower = lipschitz_lower_bound(logits, data.test.sample(8).arrays()[0])
     return Evaluation(data, certificates, epsilons or EPSILONS, lower, layer_spectra(logits))

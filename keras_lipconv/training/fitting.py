@@ -1,6 +1,8 @@
 """`fit` on a data set's training split, with validation and a stop on divergence."""
 
+import datetime
 import math
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +14,9 @@ from keras_lipconv.data import ImageData
 from keras_lipconv.data.batching import TrainingBatches
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.distribution import Runtime, fit_across_workers
+from keras_lipconv.utils import progress
+
+_LINES = 6
 
 
 class DivergedError(ValueError):
@@ -27,22 +32,45 @@ def fit(
     runtime: Runtime | None = None,
     verbose: int = 0,
 ) -> None:
-    """Train a compiled model for these epochs of a resolved configuration."""
+    """Train a compiled model for these epochs of a resolved configuration.
+
+    `verbose` is 1 for a bar, 2 for a few lines, or 0.
+    """
     assert config.batch_size and config.augment, "Resolve the configuration first."
     batches = TrainingBatches(data.train, config.batch_size, config.seed, config.augment)
-    hooks = [
-        StopOnDivergence(),
-        *([Certify(data.validation)] if data.validation else []),
-        *callbacks,
-    ]
-    if runtime and runtime.workers > 1:
-        options = {"verbose": min(verbose, 1) * 2, "epochs": epochs.stop, "steps": batches.steps}
-        listed = keras.callbacks.CallbackList(
-            hooks, add_progbar=verbose > 0, model=model, **options
-        )
-        fit_across_workers(model, runtime, batches, epochs, listed)
-    else:
-        model.fit(**batches.fit_arguments(epochs), callbacks=hooks, verbose=verbose)
+    with progress.bar("Training", epochs.stop, verbose == 1, epochs.start) as bar:
+        hooks = [StopOnDivergence(), *([Certify(data.validation)] if data.validation else [])]
+        hooks += [*callbacks, _Progress(bar, epochs, batches.steps, lines=verbose == 2)]
+        if runtime and runtime.workers > 1:
+            listed = keras.callbacks.CallbackList(hooks, model=model, epochs=epochs.stop)
+            fit_across_workers(model, runtime, batches, epochs, listed)
+        else:
+            model.fit(**batches.fit_arguments(epochs), callbacks=hooks, verbose=0)
+
+
+class _Progress(keras.callbacks.Callback):
+    """Moves one bar through all epochs, or prints at most `_LINES` lines."""
+
+    def __init__(self, bar: Any, epochs: range, steps: int, lines: bool):
+        super().__init__()
+        self._bar, self._epochs, self._steps, self._lines = bar, epochs, steps, lines
+        self._epoch, self._start = epochs.start, time.monotonic()
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self._bar.update(self._epoch + (batch + 1) / self._steps - self._bar.n)
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self.on_train_batch_end(self._steps - 1)
+        self._epoch, last = epoch + 1, self._epochs.stop
+        figures = f"loss {logs['loss']:.3g}, accuracy {logs.get('accuracy', math.nan):.1%}"
+        if "val_certified_accuracy" in logs:
+            figures += f", validation {logs['val_accuracy']:.1%}"
+            figures += f" ({logs['val_certified_accuracy']:.1%} certified)"
+        self._bar.set_postfix_str(f"epoch {self._epoch}/{last}: {figures}", refresh=False)
+        if self._lines and (last - self._epoch) % math.ceil(last / _LINES) == 0:
+            pace = (time.monotonic() - self._start) / (self._epoch - self._epochs.start)
+            left = datetime.timedelta(seconds=round(pace * (last - self._epoch)))
+            progress.say(f"Epoch {self._epoch}/{last}: {figures}; {left} left")
 
 
 class StopOnDivergence(keras.callbacks.Callback):

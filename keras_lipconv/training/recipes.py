@@ -9,13 +9,17 @@ from typing import Any
 import keras
 
 from keras_lipconv import losses, optimizers
+from keras_lipconv.certification.head import gives_probabilities
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.batching import channel_statistics, steps_per_epoch
-from keras_lipconv.layers import DataInfo
-from keras_lipconv.models import catalogue
+from keras_lipconv.losses import AdaptedLoss
+from keras_lipconv.models import catalogue, pixels
 from keras_lipconv.models.recipes import BATCH_SIZE, RECIPES
 from keras_lipconv.models.recipes import Recipe as Recipe
 from keras_lipconv.training.config import TrainConfig
+from keras_lipconv.transforms import graph
+from keras_lipconv.transforms.inference import freeze
+from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape
 
 CPU_WIDTH = catalogue.CATALOGUE["lipconvnet"].defaults["width"]
@@ -40,14 +44,16 @@ def with_recipe(config: TrainConfig, can_flip: bool = True) -> TrainConfig:
 def resolve(config: TrainConfig, data: ImageData) -> TrainConfig:
     """Fill in what `config` leaves to the recipe and the data."""
     config = with_recipe(config, data.can_flip)
-    # A recipe's large batch shrinks on a small set, to leave about 40 steps in an epoch.
-    usual = min(
-        RECIPES[str(config.recipe)].batch_size, max(len(data.train) // 5120, 1) * BATCH_SIZE
-    )
-    batch_size = min(config.batch_size or usual, len(data.train))
+    batch_size = _batch_size(config, len(data.train))
     # At least 10 epochs, and on a small set enough of them for about 1,000 steps.
     epochs = min(max(math.ceil(1000 / steps_per_epoch(data.train, batch_size)), 10), 100)
     return dataclasses.replace(config, epochs=config.epochs or epochs, batch_size=batch_size)
+
+
+def _batch_size(config: TrainConfig, samples: int) -> int:
+    # A recipe's large batch shrinks on a small set, to leave about 40 steps in an epoch.
+    usual = min(RECIPES[str(config.recipe)].batch_size, max(samples // 5120, 1) * BATCH_SIZE)
+    return min(config.batch_size or usual, samples)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,12 +65,20 @@ class Task:
     fingerprint: str | None = None
     mean: Any = 0.5
     std: Any = 0.25
+    pixel_max: float | None = None
 
     @classmethod
     def of(cls, data: ImageData, config: TrainConfig) -> "Task":
         """Describe a data set, with its channels' statistics if the model normalises by them."""
         statistics = () if config.family.lipschitz else channel_statistics(data.train)
-        return cls(data.image_shape, data.class_names, data.fingerprint, *statistics)
+        task = cls(data.image_shape, data.class_names, data.fingerprint, *statistics)
+        unusual = data.pixel_max not in (1, 255)
+        return dataclasses.replace(task, pixel_max=data.pixel_max) if unusual else task
+
+    def label(self, network: keras.Model) -> keras.Model:
+        """Return a network with what it was trained on at its end."""
+        about: Any = {"fingerprint": self.fingerprint, "pixel_max": self.pixel_max}
+        return pixels.labelled(network, self.class_names, **about)
 
 
 def build_model(
@@ -78,10 +92,7 @@ def build_model(
         network = _network(config, task)
     finally:
         keras.config.set_dtype_policy(previous)
-    info = DataInfo(
-        task.class_names, fingerprint=task.fingerprint, dtype="float32", name="data_info"
-    )
-    model = keras.Model(network.input, info(network.output), name=network.name)
+    model = task.label(network)
     compile_model(model, config, steps, xla)
     return model
 
@@ -89,12 +100,63 @@ def build_model(
 def compile_model(model: keras.Model, config: TrainConfig, steps: int, xla: bool | str) -> None:
     """Give a model a fresh, built optimiser and the loss of a configuration with a recipe."""
     optimizer = make_optimizer(config, steps)
-    if config.precision == "mixed_float16":
+    if any(layer.compute_dtype == "float16" for layer in graph.all_layers(model)):
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+    loss, metric = make_loss(str(config.loss), config.offset), "accuracy"
+    if config.family is catalogue.OWN:  # It may have one output, or end in a softmax.
+        frozen = freeze(model)
+        if frozen.output_shape[-1] == 1 and config.loss == "cross_entropy":
+            loss = keras.losses.BinaryCrossentropy(from_logits=True)
+        loss = AdaptedLoss(loss, to_logits=True) if gives_probabilities(frozen) else loss
+        metric = accuracy_of(frozen)
     optimizer.build(model.trainable_variables)
-    model.compile(
-        optimizer, make_loss(str(config.loss), config.offset), metrics=["accuracy"], jit_compile=xla
-    )
+    model.compile(optimizer, loss, metrics=[metric], jit_compile=xla)
+
+
+def accuracy_of(model: keras.Model) -> Any:
+    """Return the accuracy metric of a Functional classifier. A lone logit is decided at 0."""
+    if model.output_shape[-1] > 1 or gives_probabilities(freeze(model)):
+        return "accuracy"
+    return keras.metrics.BinaryAccuracy("accuracy", threshold=0.0)
+
+
+def compile_with_recipe(
+    model: keras.Model,
+    recipe: str = "certified",
+    *,
+    epochs: int,
+    samples: int,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    train_radius: float | None = None,
+) -> Recipe:
+    """Compile a classifier as `train` would, for your own call of `fit`.
+
+    Args:
+        model: A built model that returns logits or probabilities.
+        recipe: A key of `models.RECIPES`.
+        epochs: How long `fit` will run, which the schedule needs.
+        samples: The number of training samples.
+        batch_size: That of `fit`. By default the recipe's, or less on a small set.
+        learning_rate: The schedule's peak, in place of the recipe's.
+        train_radius: The radius whose margin the loss asks for, in place of the recipe's.
+
+    Returns:
+        The recipe as used. Pass its `batch_size` to `fit`, and its `augment` to
+        `layers.Augmentation`.
+
+    Example:
+        >>> model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3)])
+        >>> used = compile_with_recipe(model, "certified_muon", epochs=10, samples=50_000)
+        >>> used.batch_size, used.augment, type(model.optimizer).__name__
+        (1024, 'shift_flip', 'StackedMuon')
+    """
+    given: Any = {"learning_rate": learning_rate, "offset": train_radius, "batch_size": batch_size}
+    config = with_recipe(TrainConfig(catalogue.OWN.name, recipe=recipe, epochs=epochs, **given))
+    size = _batch_size(config, arguments.integer("samples", samples))
+    compile_model(model, config, epochs * math.ceil(samples / size), "auto")
+    used: Any = {"learning_rate": config.learning_rate, "offset": config.offset}
+    return dataclasses.replace(RECIPES[recipe], batch_size=size, **used)
 
 
 def make_optimizer(config: TrainConfig, steps: int) -> keras.Optimizer:
@@ -125,7 +187,7 @@ def make_loss(name: str, offset: float | None) -> keras.Loss:
     """Return a loss that asks for the margin of radius `offset`, or for its default one."""
     if name == "cross_entropy":
         if offset is not None:
-            raise ValueError("Plain cross-entropy has no offset. Choose another `loss`.")
+            raise ValueError("Plain cross-entropy has no `train_radius`. Choose another `loss`.")
         return keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     if name == "epsilon_margin":
         return losses.EpsilonMargin() if offset is None else losses.EpsilonMargin(offset)

@@ -10,7 +10,7 @@ import numpy as np
 from keras_lipconv.attacks import Attacker
 from keras_lipconv.certification import NoBoundError, certify, radius_from_margin
 from keras_lipconv.data import Split
-from keras_lipconv.utils import arguments
+from keras_lipconv.utils import arguments, progress
 
 _CHUNK = 256
 
@@ -83,7 +83,7 @@ def measure_robustness(
         return flipped
 
     survivors = dict.fromkeys(epsilons, 0)
-    progress = keras.utils.Progbar(len(split), verbose=int(show_progress), unit_name="image")
+    bar = progress.bar("Attacking", len(split), show_progress)
     for start in range(0, len(split), _CHUNK):
         chunk = np.arange(start, min(start + _CHUNK, len(split)))
         correct[chunk] = attacker.predict(split.images(chunk)) == split.labels[chunk]
@@ -95,7 +95,8 @@ def measure_robustness(
         if len(audited := chunk[radii[chunk] > 0]):
             # A radius holds outside the pixel range too, so this attack does not clip.
             flips(audited, np.minimum(radii[audited], 1e6) * (1 - 1e-5), clip=None)
-        progress.add(len(chunk))
+        bar.update(len(chunk))
+    bar.close()
     return Robustness(
         attack=attack,
         count=len(split),

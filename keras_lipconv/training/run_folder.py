@@ -85,10 +85,11 @@ class RunFolder:
         if changed:
             key = changed[0]
             detail = f" ({stored.get(key)!r} then, {given.get(key)!r} now)"
-            detail = "" if key in ("data", "space") else detail
+            detail = "" if key in ("data", "space", "architecture", "compiled", "start") else detail
+            name = "train_radius" if key == "offset" else key
             raise ValueError(
-                f"{self.path} was started with a different `{key}`{detail}. Repeat that command to "
-                "resume it, choose another --out, or pass --overwrite."
+                f"{self.path} was started with a different `{name}`{detail}. Repeat that command "
+                "to resume it, choose another --out, or pass --overwrite."
             )
 
     def start(

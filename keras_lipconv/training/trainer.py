@@ -17,8 +17,9 @@ from keras_lipconv.data.batching import steps_per_epoch
 from keras_lipconv.training import fitting, recipes
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.distribution import Runtime
+from keras_lipconv.training.own_model import OwnModel
 from keras_lipconv.training.run_folder import RunFolder
-from keras_lipconv.utils import arguments, files
+from keras_lipconv.utils import arguments, files, progress
 
 # Checkpoints may take up to about this share of the time.
 _CHECKPOINT_SHARE = 0.1
@@ -32,9 +33,28 @@ def data_settings(data: ImageData) -> dict[str, Any]:
     }
 
 
-def run_settings(config: TrainConfig, data: ImageData) -> dict[str, Any]:
+def run_settings(
+    config: TrainConfig, data: ImageData, own: OwnModel | None = None
+) -> dict[str, Any]:
     """Return what must stay the same for a run to resume."""
-    return {**data_settings(data), **dataclasses.asdict(recipes.resolve(config, data))}
+    resolved = dataclasses.asdict(recipes.resolve(config, data))
+    return {**data_settings(data), **resolved, **(own.settings() if own else {})}
+
+
+def build(
+    config: TrainConfig, data: ImageData, runtime: Runtime, own: OwnModel | None = None
+) -> keras.Model:
+    """Return the compiled model of a resolved configuration, at its seeded start."""
+    assert config.epochs and config.batch_size
+    replicas = runtime.strategy.num_replicas_in_sync if runtime.strategy else 1
+    if config.batch_size % replicas:
+        rule = f"a multiple of the {replicas} replicas"
+        raise arguments.invalid("batch_size", rule, config.batch_size)
+    steps = config.epochs * steps_per_epoch(data.train, config.batch_size)
+    keras.utils.set_random_seed(config.seed)
+    with runtime.scope():
+        make = own.build if own else recipes.build_model
+        return make(config, recipes.Task.of(data, config), steps, runtime.xla)
 
 
 def train(
@@ -46,6 +66,7 @@ def train(
     overwrite: bool = False,
     about: dict[str, Any] | None = None,
     verbose: int = 0,
+    own: OwnModel | None = None,
 ) -> keras.Model | None:
     """Train, or resume from the folder's last checkpoint, and write `model.keras`.
 
@@ -58,17 +79,9 @@ def train(
         (None, 10)
     """
     runtime = runtime or Runtime()
-    config, settings = recipes.resolve(config, data), run_settings(config, data)
-    assert config.epochs and config.batch_size
-    replicas = runtime.strategy.num_replicas_in_sync if runtime.strategy else 1
-    if config.batch_size % replicas:
-        raise arguments.invalid(
-            "batch_size", f"a multiple of the {replicas} replicas", config.batch_size
-        )
-    steps = config.epochs * steps_per_epoch(data.train, config.batch_size)
-    keras.utils.set_random_seed(config.seed)
-    with runtime.scope():
-        model = recipes.build_model(config, recipes.Task.of(data, config), steps, runtime.xla)
+    config, settings = recipes.resolve(config, data), run_settings(config, data, own)
+    assert config.epochs
+    model = build(config, data, runtime, own)
     if runtime.is_chief:
         folder.start(settings, about or {}, overwrite)
     # This also keeps the other workers from reading the folder before the chief has cleared it.
@@ -77,8 +90,7 @@ def train(
     runtime.require_same("the last checkpoint: to resume, they need a shared --out", done)
     if checkpoint is not None:
         model.load_weights(checkpoint)
-        if verbose:
-            print(f"Resuming after epoch {done} of {config.epochs}.", flush=True)
+        progress.say(f"Resuming after epoch {done} of {config.epochs}.", bool(verbose))
 
     with tempfile.TemporaryDirectory() as scratch:
         # Reading a distributed variable takes every worker, so all of them save, some to waste.
@@ -112,7 +124,7 @@ class _Record(keras.callbacks.Callback):
         values = {name: float(value) for name, value in logs.items()}
         self._history.append({name: v if math.isfinite(v) else None for name, v in values.items()})
         start = time.monotonic()
-        if self._every_epoch or start >= self._due or epoch + 1 == self.params["epochs"]:
+        if epoch + 1 < self.params["epochs"] and (self._every_epoch or start >= self._due):
             self._folder.save_checkpoint(self.model, self._history)
             self._due = start + (time.monotonic() - start) / _CHECKPOINT_SHARE
         for name, value in values.items():
@@ -120,4 +132,6 @@ class _Record(keras.callbacks.Callback):
         self._writer.flush()
 
     def on_train_end(self, logs: Any = None) -> None:
+        # Only now has an optimiser with `use_ema` put its averages in the model.
+        self._folder.save_checkpoint(self.model, self._history)
         self._writer.close()

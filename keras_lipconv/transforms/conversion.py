@@ -10,6 +10,7 @@ import numpy as np
 from keras_lipconv.layers import PSDConv2D
 from keras_lipconv.ops.tensors import to_float64
 from keras_lipconv.transforms import graph
+from keras_lipconv.transforms.cloning import clone
 from keras_lipconv.utils import arguments
 
 _KEPT = (
@@ -88,40 +89,15 @@ def convert_to_psd(
     graph.require_graph(model)
     arguments.choice("start", start, ("nearest", "fresh"))
     chosen = _choose(list(_leaves(model)), layers)
-    copies: list[tuple[Any, Any]] = []
 
-    def activation_of(layer: Any) -> Any:
-        """A function is passed on, as it may have no config. A layer with weights is copied."""
-        if not getattr(layer.activation, "weights", None):
-            return layer.activation
-        twin = copy(layer.activation)
-        twin.build_from_config(layer.activation.get_build_config())
-        return twin
+    def replace(layer: Any, activation: Any) -> PSDConv2D:
+        options = {name: getattr(layer, name) for name in _KEPT.split()} | {
+            "activation": activation
+        }
+        return PSDConv2D(**options, rank=rank, rank_ratio=rank_ratio, dtype=layer.dtype_policy)
 
-    def copy(layer: Any) -> Any:
-        if id(layer) in chosen:
-            options = {name: getattr(layer, name) for name in _KEPT.split()}
-            options["activation"] = activation_of(layer)
-            twin = PSDConv2D(**options, rank=rank, rank_ratio=rank_ratio, dtype=layer.dtype_policy)
-        elif not getattr(layer, "weights", None):  # Bare ops come here too.
-            return layer
-        else:
-            config = layer.get_config()
-            if "activation" in config and graph.is_stock(type(layer)):
-                config["activation"] = activation_of(layer)
-            twin = type(layer).from_config(config)
-        copies.append((layer, twin))
-        return twin
-
-    converted = keras.models.clone_model(model, clone_function=copy, recursive=True)
-    rows = []
-    for old, new in copies:
-        if id(old) in chosen:
-            rows.append(_start(old, new, nearest=start == "nearest"))
-            continue
-        new.set_weights(old.get_weights())
-        if hasattr(new, "finalize_state"):  # `Normalization` applies copies of its weights.
-            new.finalize_state()
+    converted, replaced = clone(model, chosen, replace)
+    rows = [_start(old, new, nearest=start == "nearest") for old, new in replaced]
     return converted, ConversionSummary(tuple(rows), model.count_params(), converted.count_params())
 
 

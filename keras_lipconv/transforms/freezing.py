@@ -30,7 +30,14 @@ _MERGES = ("Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum")
 _MAKE_FLOATS = ("Rescaling", "Normalization", "CenterCrop")
 _ONLY_MOVE = (
     *("Identity", "DataInfo", "Dropout", "Flatten", "Reshape", "Permute", "Cropping"),
-    *("ZeroPadding", "Concatenate", "RepeatVector", "MaxPooling", "GlobalMaxPooling"),
+    *(
+        "ZeroPadding",
+        "Concatenate",
+        "RepeatVector",
+        "MaxPooling",
+        "GlobalMaxPooling",
+        "Augmentation",
+    ),
 )
 _MOVING_OPS = (*traced_op.MOVES, "reshape", "slice", "split", "unstack")
 _ROUNDS = "it computes with integers, which round or wrap. Put `Rescaling` or a cast before it"

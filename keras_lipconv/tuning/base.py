@@ -32,6 +32,8 @@ class ZooHyperModel(keras_tuner.HyperModel):
     """
 
     objective: keras_tuner.Objective
+    # Whether the last model that was built has its user's optimiser, and not a recipe's.
+    keeps_compile = False
 
     def __init__(
         self,
@@ -87,11 +89,12 @@ class ZooHyperModel(keras_tuner.HyperModel):
         steps = _steps_per_epoch(options)
 
         # A trial that Hyperband promotes goes on along the same schedule, with its momentum.
-        before = model.optimizer
-        total = self._last_epoch(hp, callbacks) or epochs.stop
-        recipes.compile_model(model, config, total * steps, self.xla)
-        model.optimizer.set_weights([variable.numpy() for variable in before.variables])
-        model.optimizer.iterations.assign(epochs.start * steps)
+        if not self.keeps_compile:
+            before = model.optimizer
+            total = self._last_epoch(hp, callbacks) or epochs.stop
+            recipes.compile_model(model, config, total * steps, self.xla)
+            model.optimizer.set_weights([variable.numpy() for variable in before.variables])
+            model.optimizer.iterations.assign(epochs.start * steps)
 
         name = self.objective.name
         score = keras.callbacks.LambdaCallback(

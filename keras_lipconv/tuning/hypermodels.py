@@ -1,13 +1,15 @@
 """Searches over the catalogue's families."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import keras
 import keras_tuner
 
 from keras_lipconv.models import catalogue
-from keras_lipconv.training.config import check_values
+from keras_lipconv.training.config import TrainConfig, as_list, check_values
+from keras_lipconv.training.own_model import OwnModel
 from keras_lipconv.tuning.base import ACCURACY, CERTIFIED_ACCURACY, ZooHyperModel
 from keras_lipconv.tuning.spaces import choose
 from keras_lipconv.utils import arguments
@@ -55,9 +57,7 @@ class FamilyHyperModel(ZooHyperModel):
             space or {}
         )
         self.space = {
-            {"train_radius": "offset"}.get(name, name): list(v)
-            if isinstance(v, list | tuple | range)
-            else [v]
+            {"train_radius": "offset"}.get(name, name): as_list(v)
             for name, v in {**self.family.space, **given}.items()
         }
         for name, values in self.space.items():  # Now, and not in some later trial.
@@ -98,6 +98,30 @@ class FamilyHyperModel(ZooHyperModel):
             for layer, stage in enumerate(self.family.stages(self.depth))
         )
         return [choose(hp, name[self.k_per], self.space["k"]) for name in names]
+
+
+class OwnHyperModel(FamilyHyperModel):
+    """Searches the models of a user's `build(hp)`, with any optimiser and loss that they have."""
+
+    def __init__(
+        self,
+        build: Callable[[Any], keras.Model],
+        input_max: Callable[[keras.Model], float],
+        **options: Any,
+    ):
+        super().__init__(catalogue.OWN.name, **options)
+        self._build, self._input_max = build, input_max
+
+    def own(self, hp: keras_tuner.HyperParameters) -> OwnModel:
+        """Return the user's model for these hyperparameters, at its seeded start."""
+        keras.utils.set_random_seed(self.seed or 0)
+        model, config = self._build(hp), TrainConfig.of(**self._fixed, **self._searched(hp))
+        return OwnModel.of(model, config, self._input_max(model))
+
+    def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
+        own = self.own(hp)
+        self.keeps_compile = own.as_compiled
+        return own.build(self.config(hp), self.task, 1, self.xla)
 
 
 class LipConvNetHyperModel(FamilyHyperModel):

@@ -32,21 +32,22 @@ class Durable(keras_tuner.Oracle):
         self._last_seen: dict[str, float] = {}
         self._interruptions: collections.Counter[str] = collections.Counter()
         self.verbose, self.is_exhausted = 0, False
+        self._waiting: list[str] = []  # Interrupted trials, to be run again.
         if not path.exists():
             return
         stored = files.read_json(path)
         self.trials = {state["trial_id"]: Trial.from_state(state) for state in stored["trials"]}
         self._interruptions.update(stored["interruptions"])
         self.set_state({**stored["oracle"], "ongoing_trials": {}, "retry_queue": []})
-        for trial_id in stored["oracle"]["retry_queue"]:
-            self._retry_queue.append(trial_id)
+        self._waiting = list(stored["oracle"]["retry_queue"])
         for trial in self.trials.values():
-            if trial.status == "RUNNING" and trial.trial_id not in self._retry_queue:
+            if trial.status == "RUNNING" and trial.trial_id not in self._waiting:
                 self._interrupt(trial)
 
     def save(self) -> None:
         trials = [_finite(trial.get_state()) for trial in self.trials.values()]
-        state = {"oracle": self.get_state(), "trials": trials, "interruptions": self._interruptions}
+        oracle = {**self.get_state(), "retry_queue": self._waiting}
+        state = {"oracle": oracle, "trials": trials, "interruptions": self._interruptions}
         files.write_json(self._path, state)
 
     @keras_tuner.synchronized
@@ -54,7 +55,11 @@ class Durable(keras_tuner.Oracle):
         self._last_seen[tuner_id.removeprefix(HEARTBEAT)] = time.monotonic()
         if tuner_id.startswith(HEARTBEAT):
             return Trial(self.get_space(), status="IDLE")
-        trial = super().create_trial(tuner_id)
+        if self._waiting and tuner_id not in self.ongoing_trials:
+            self.tuner_ids.add(tuner_id)
+            self.ongoing_trials[tuner_id] = self.trials[self._waiting.pop()]
+            self.save()
+        trial = super().create_trial(tuner_id)  # It gives a tuner its ongoing trial.
         if trial.status == "STOPPED" and self.ongoing_trials:
             # Wait in reserve, in case one of the other workers dies.
             self.tuner_ids.add(tuner_id)
@@ -89,7 +94,7 @@ class Durable(keras_tuner.Oracle):
         trial.metrics = Trial(trial.hyperparameters).metrics
         self._interruptions[trial.trial_id] += 1
         if self._interruptions[trial.trial_id] <= MAX_INTERRUPTIONS:
-            self._retry_queue.append(trial.trial_id)
+            self._waiting.append(trial.trial_id)
         else:
             trial.status, trial.message = (
                 "FAILED",

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,13 +12,17 @@ import keras_tuner
 from keras_lipconv.data import ImageData
 from keras_lipconv.training import recipes
 from keras_lipconv.training.config import TrainConfig
+from keras_lipconv.training.own_model import OwnModel
 from keras_lipconv.training.run_folder import RunFolder, save_model
 from keras_lipconv.training.trainer import data_settings
 from keras_lipconv.tuning import tuners, workers
-from keras_lipconv.tuning.hypermodels import FamilyHyperModel
+from keras_lipconv.tuning.base import ACCURACY, CERTIFIED_ACCURACY
+from keras_lipconv.tuning.hypermodels import FamilyHyperModel, OwnHyperModel
 from keras_lipconv.tuning.leaderboard import TrialResult, leaderboard
+from keras_lipconv.utils import arguments
 
 _FIXED = ("width", "head", "epochs", "batch_size", "augment", "precision")
+_OBJECTIVES = {"certified": CERTIFIED_ACCURACY, "clean": ACCURACY}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +33,7 @@ class Outcome:
     model: keras.Model
     history: list[dict[str, float]]
     settings: dict[str, Any]
+    hyperparameters: Any = None
 
 
 class Search:
@@ -45,18 +51,21 @@ class Search:
         tuner: str,
         epsilon: float,
         xla: bool | str = "auto",
+        *,
+        objective: str | None = None,
+        make: Callable[..., FamilyHyperModel] | None = None,
     ):
         if data.validation is None:
             raise ValueError(
                 "A search needs a validation split. Give --validation a share above 0."
             )
+        chosen = {name: value for name in ("recipe", "loss") if (value := getattr(config, name))}
         config = recipes.resolve(config, data)
         assert config.epochs
         family, depth = config.architecture
-        fixed = {name: getattr(config, name) for name in _FIXED}
+        fixed = {name: getattr(config, name) for name in _FIXED} | chosen
         task = recipes.Task.of(data, config)
-        self._hypermodel = FamilyHyperModel(
-            config.model,
+        self._hypermodel = (make or functools.partial(FamilyHyperModel, config.model))(
             task=task,
             epsilon=epsilon,
             max_epochs=config.epochs,
@@ -74,6 +83,20 @@ class Search:
         self.settings = {**data_settings(data), "model": f"{family}-{depth}" if depth else family}
         self.settings |= {**fixed, "tuner": tuner, "epsilon": epsilon, "seed": config.seed}
         self.settings["space"] = searched
+        if objective is not None:
+            self.settings["objective"] = arguments.choice("objective", objective, _OBJECTIVES)
+            self._hypermodel.objective = _OBJECTIVES[objective]
+        if isinstance(self._hypermodel, OwnHyperModel):
+            own = self._hypermodel.own(hp)
+            own.require_bound(task)
+            self.settings |= {
+                **own.settings(),
+                "space": {**searched, "own": hp.get_config()["space"]},
+            }
+
+    def own_model(self, hp: keras_tuner.HyperParameters) -> OwnModel | None:
+        """Return the user's untrained model for these hyperparameters, if the search has one."""
+        return self._hypermodel.own(hp) if isinstance(self._hypermodel, OwnHyperModel) else None
 
     def _tuner(self, folder: RunFolder, trials: int, **options: Any) -> tuners.SafeTuner:
         options.update(trials=trials, epochs=self._epochs, seed=self._seed)
@@ -101,6 +124,7 @@ class Search:
         local_workers: int = 0,
         worker_command: Sequence[str] = (),
         verbose: int = 0,
+        callbacks: Sequence[keras.callbacks.Callback] = (),
     ) -> Outcome:
         """Bring the folder's search up to `trials` trials, and save the winner."""
 
@@ -115,7 +139,7 @@ class Search:
                 workers.serve(tuner, worker_command, local_workers)
             else:
                 tuner.fit_verbose = verbose
-                tuner.search(**self._fit)
+                tuner.search(**self._fit, callbacks=list(callbacks))
         results = leaderboard(tuner.oracle)
         if results[0].failure:
             raise ValueError(f"All {len(results)} trials failed. The first: {results[0].failure}")
@@ -126,4 +150,10 @@ class Search:
         config = dataclasses.replace(
             self._hypermodel.config(winner.hyperparameters), seed=self._seed
         )
-        return Outcome(results, model, tuner.history(winner.trial_id), dataclasses.asdict(config))
+        return Outcome(
+            results,
+            model,
+            tuner.history(winner.trial_id),
+            dataclasses.asdict(config),
+            winner.hyperparameters,
+        )

@@ -1,5 +1,6 @@
 """Tuners over the durable oracles, in which a diverged or oversized trial just fails."""
 
+import importlib
 import math
 import os
 import time
@@ -7,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import keras
 import keras_tuner
 import tensorflow as tf
 
@@ -49,12 +51,9 @@ class SafeTuner(keras_tuner.Tuner):
             return histories
         except OSError as error:  # A full disk would fail every trial to come.
             raise keras_tuner.errors.FatalValueError(str(error)) from error
-        except Exception as error:
-            if not isinstance(error, DivergedError) and not _is_out_of_memory(error):
-                raise
-            trial.message = (
-                str(error) if isinstance(error, DivergedError) else "It ran out of memory."
-            )
+        except _failures() as error:
+            plain = isinstance(error, DivergedError) or type(error).__name__ == "JaxRuntimeError"
+            trial.message = str(error).partition("\n")[0] if plain else "It ran out of memory."
             return {self.oracle.objective.name: math.nan}
 
     def history(self, trial_id: str) -> list[dict[str, float]]:
@@ -69,9 +68,14 @@ class SafeHyperband(keras_tuner.Hyperband, SafeTuner):
         SafeTuner.__init__(self, **options)
 
 
-def _is_out_of_memory(error: Exception) -> bool:
-    said = "RESOURCE_EXHAUSTED" in str(error) or "out of memory" in str(error).lower()
-    return said or isinstance(error, MemoryError | tf.errors.ResourceExhaustedError)
+def _failures() -> tuple[type[Exception], ...]:
+    """Return the errors for divergence and for lack of memory, which JAX does not set apart."""
+    kinds = [DivergedError, MemoryError, tf.errors.ResourceExhaustedError]
+    if keras.backend.backend() == "jax":
+        kinds.append(importlib.import_module("jax.errors").JaxRuntimeError)
+    if keras.backend.backend() == "torch":
+        kinds.append(importlib.import_module("torch").OutOfMemoryError)
+    return tuple(kinds)
 
 
 def is_worker() -> bool:

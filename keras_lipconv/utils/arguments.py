@@ -5,6 +5,8 @@ import numbers
 from collections.abc import Iterable
 from typing import Any
 
+AUGMENTATIONS = ("none", "flip", "crop", "crop_flip", "shift", "shift_flip")
+
 
 def invalid(name: str, rule: str, value: Any) -> ValueError:
     """Return the error for an argument that breaks `rule`."""

@@ -1,0 +1,117 @@
+"""From one logits model and its bounds to radii: in NumPy, and as a layer for export."""
+
+import math
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_lipconv.certification import head
+from keras_lipconv.certification.rounding import Allowance
+from keras_lipconv.certification.rounding_rules import FLOAT32_UNIT, steps
+from keras_lipconv.certification.walk import Walk
+from keras_lipconv.transforms.agreement import SAMPLES
+from keras_lipconv.transforms.inference import predictor
+from keras_lipconv.utils.aliases import Tensor
+
+# The exported graph holds a table with a number for each pair of classes.
+MAX_EXPORTED_CLASSES = 5000
+# Covers the layer's own float32 steps, and what two runtimes' logits usually differ by.
+_HAIR = 2.0**-16
+
+
+class Radii:
+    """The logits model and its bounds for samples of one shape."""
+
+    def __init__(self, model: keras.Model, worst_case: bool):
+        self.model = model
+        self.classes = max(model.outputs[0].shape[-1], 2)
+        self.walk = Walk(model)
+        self.bound = self.walk.bound
+        self.allowance, self._checked = Allowance(self.walk, worst_case), False
+        self._vectors, body = head.class_vectors(self.walk.calls[-1]), self.walk.calls[-1].inputs
+        run = self.walk.runs.get(id(model.outputs[0]))
+        if run and run.operator.kernel.ndim == 2:  # Linear layers in a row are one head.
+            self._vectors, body = run.operator.kernel.T, run.step.sources
+        self._body_bound = self.walk.gains(body)[0]
+        self._predict = predictor(model)
+
+    def rates(self, predicted: np.ndarray) -> np.ndarray:
+        """Bound how fast the margin from each of these classes to every class can shrink."""
+        if self.model.outputs[0].shape[-1] == 1:
+            rates = np.full((len(predicted), 1), self.bound)
+        elif self._vectors is None:
+            rates = np.full((len(predicted), self.classes), math.sqrt(2) * self.bound)
+        else:
+            rates = self._body_bound * head.distances_from(self._vectors, predicted)
+        return rates + math.sqrt(2) * self.allowance.slope
+
+    def run(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+        """Return the predictions, the runners-up, the radii and the largest rounding allowance."""
+        logits = self._logits(inputs)
+        # A margin is the difference of two logits, rounded at x and again at the changed x.
+        errors = 2 * math.sqrt(2) * self.allowance(inputs)
+        if logits.shape[1] == 1:
+            predicted, margins = (logits[:, 0] > 0).astype("int64"), np.abs(logits)
+            second = 1 - predicted
+        else:
+            predicted, margins = logits.argmax(1), logits.max(1, keepdims=True) - logits
+            margins[np.arange(len(logits)), predicted] = np.inf
+            second = margins.argmin(1)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            spare = margins - errors[:, None]
+            radii = np.where(spare > 0, spare / self.rates(predicted), 0.0)
+        return predicted, second, np.nan_to_num(radii.min(1), posinf=np.inf), float(errors.max())
+
+    def _logits(self, inputs: np.ndarray) -> np.ndarray:
+        dtype = self.model.inputs[0].dtype
+        cast = inputs.astype(dtype, copy=False)
+        if "float" not in dtype and not np.array_equal(cast, inputs):
+            raise ValueError(f"The model takes {dtype}, but `x` holds values that are not {dtype}.")
+        logits = self._predict(cast)
+        if not self._checked:
+            self.allowance.check(cast[:SAMPLES], logits[:SAMPLES])
+            self._checked = True
+        return logits
+
+
+class RadiusLayer(keras.layers.Layer):
+    """Computes from [inputs, logits] the radii of `Radii.run`, less a hair for float32."""
+
+    def __init__(self, radii: Radii):
+        super().__init__(name="radius", dtype="float32")
+        if radii.classes > MAX_EXPORTED_CLASSES:
+            raise ValueError(
+                f"An exported radius takes at most {MAX_EXPORTED_CLASSES:,} classes. "
+                f"Received: {radii.classes:,}"
+            )
+        allowance, size = radii.allowance, math.prod(radii.model.inputs[0].shape[1:])
+        with np.errstate(divide="ignore"):
+            inverse = (1 - _HAIR) / radii.rates(np.arange(radii.classes))
+        self._inverse = np.minimum(inverse, 1e30).astype("float32")
+        # The distance to a centre is itself a long float32 sum.
+        scale = 2 * math.sqrt(2) * (1 + 2.0**-7 + FLOAT32_UNIT * steps(size + 4))
+        constants, self._slope = scale * allowance.constants, min(scale * allowance.slope, 1e30)
+        self._constants = np.minimum(constants, 1e30).tolist()
+        self._centers = allowance.centers.astype("float64").tolist()
+
+    def call(self, inputs: list[Tensor]) -> Tensor:
+        x, logits = (ops.cast(tensor, "float32") for tensor in inputs)
+        x = ops.reshape(x, (-1, math.prod(x.shape[1:])))
+        errors = [
+            constant + self._slope * ops.sqrt(ops.sum((x - center) * (x - center), 1))
+            for center, constant in zip(self._centers, self._constants, strict=True)
+        ]
+        error = ops.min(ops.stack(errors, 1), 1) + _HAIR * ops.max(ops.abs(logits), 1)
+        if logits.shape[1] == 1:
+            radii = (ops.abs(logits[:, 0]) - error) * float(self._inverse.min())
+        else:
+            predicted = ops.argmax(logits, 1)
+            spare = ops.max(logits, 1, keepdims=True) - logits - error[:, None]
+            own = ops.equal(predicted[:, None], np.arange(logits.shape[1], dtype="int32"))
+            radii = ops.min(ops.where(own, 1e30, spare * ops.take(self._inverse, predicted, 0)), 1)
+        return ops.where(radii > 0, radii, ops.zeros_like(radii))
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        return tuple(input_shape[0][:1])

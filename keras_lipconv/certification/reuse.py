@@ -1,0 +1,53 @@
+"""Bounds that are kept for as long as their model stays the same."""
+
+import hashlib
+import weakref
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_lipconv.certification.certifier import Certifier
+from keras_lipconv.transforms import graph
+from keras_lipconv.transforms.freezing import KEPT_WHOLE, is_own
+
+# By model: its state, and the fixed copies that were made in that state.
+_KEPT: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()
+
+
+def kept_certifier(model: keras.Model, threshold: float | None = None) -> Certifier:
+    """Return a certifier with the last one's bounds, if no weight or setting has changed since."""
+    certifier, parts = Certifier(model, threshold=threshold), graph.all_layers(model)
+    activations = [part.activation for part in parts if getattr(part, "activation", None)]
+    # A user's code may read anything, so nothing shows that it is unchanged.
+    if not any(map(_is_users_code, [*parts, *activations])):
+        state = threshold, _state(parts)
+        before, by_shape = _KEPT.get(model, (None, None))
+        if before == state:
+            certifier._by_shape = by_shape
+        _KEPT[model] = state, certifier._by_shape
+    return certifier
+
+
+def _is_users_code(thing: Any) -> bool:
+    kind = type(thing) if isinstance(thing, keras.Layer) else thing
+    known = graph.is_stock(kind) or is_own(type(thing))
+    return not known or kind in (keras.layers.Lambda, *KEPT_WHOLE)
+
+
+def _state(parts: list[keras.Layer]) -> bytes:
+    """Return a hash of the layers' weights and public attributes."""
+    values = [keras.config.image_data_format(), *parts[0].weights]
+    for part in parts:
+        attributes = {} if isinstance(part, keras.Model) else vars(part)
+        public = [value for name, value in attributes.items() if name[0] != "_"]
+        values += [part, part.dtype_policy.name, *keras.tree.flatten(public)]
+    digest = hashlib.sha256()
+    for value in {id(value): value for value in values}.values():
+        if isinstance(value, keras.Variable | np.ndarray) or keras.ops.is_tensor(value):
+            digest.update(np.asarray(keras.ops.convert_to_numpy(value)).tobytes())
+    plain = (str, int, float, np.generic, type(None))
+    digest.update(
+        repr([value if isinstance(value, plain) else id(value) for value in values]).encode()
+    )
+    return digest.digest()

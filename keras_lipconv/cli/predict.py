@@ -1,0 +1,45 @@
+"""Say what unlabelled images are, and give each answer's certified radius."""
+
+import argparse
+from pathlib import Path
+
+import keras_lipconv
+from keras_lipconv.cli import flags as shared
+from keras_lipconv.cli import startup
+
+_SHOWN_WITH_CSV = 20
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    """Add this subcommand's flags."""
+    shared.add_model_file(parser)
+    shared.add(parser, "inputs FILE_OR_FOLDER", Path, "image files, or folders of them", nargs="+")
+    shared.add_output(parser, "a CSV file for the results (default: only print)")
+    shared.add_input_max(parser)
+    shared.add_threshold(parser)
+    shared.add_device(parser)
+
+
+def run(flags: argparse.Namespace) -> None:
+    """Do what the flags ask."""
+    startup.require_model_file(flags.model)
+    if flags.out and flags.out.suffix.lower() != ".csv":
+        raise ValueError(f"--out must end in .csv. Received: {flags.out}")
+    if flags.out and flags.out.exists() and not flags.overwrite:
+        raise ValueError(f"{flags.out} exists. Choose another --out, or pass --overwrite.")
+    startup.start_backend(flags)
+
+    from keras_lipconv.workflows.inputs import warn_of_range
+
+    model = startup.load_model(flags.model)
+    warn_of_range(model, True, flags.input_max, True)
+    result = keras_lipconv.predict(model, **startup.options(flags, "model", "out", "overwrite"))
+    if flags.out:
+        result.to_csv(flags.out)
+    lines = str(result).split("\n")
+    print(*lines[: _SHOWN_WITH_CSV + 1 if flags.out else None], sep="\n")
+    print(
+        "\nNo change of a smaller L2 norm than the radius alters the class. Pixels are in [0, 1]."
+    )
+    if flags.out:
+        print(f"Wrote all {len(result.radii):,} to {flags.out}.")

@@ -1,0 +1,91 @@
+"""Unlabelled images, prepared for a model exactly as training prepares them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_lipconv.data import arrays, decoding, folders, memory
+from keras_lipconv.data.limits import check_input_size
+from keras_lipconv.data.loading import is_path
+from keras_lipconv.data.splits import Split
+from keras_lipconv.data.store import ImageStore
+from keras_lipconv.models import pixels
+from keras_lipconv.utils import arguments
+
+_BATCH = 128
+
+
+def prepare(model: keras.Model, inputs: Any, *, pixel_max: float | None = None) -> np.ndarray:
+    """Return images as the batch of pixels in [0, 1] that training would have made of them.
+
+    A radius is about this tensor. Another decoder or resize, such as `keras.utils.load_img`, can
+    land further from it than the radius.
+
+    Args:
+        model: Gives the size and the channels.
+        inputs: An image file, a folder or a list of those; or an array or a data set of images,
+            which are not resized.
+        pixel_max: The value of white in arrays. Floats up to 1 are taken as they are, and other
+            arrays have the white of the training data.
+
+    Example:
+        >>> from keras_lipconv.models import LipConvNet
+        >>> x = prepare(LipConvNet(width=2, input_shape=(8, 8, 1)), np.full((8, 8), 51, "uint8"))
+        >>> x.shape, round(float(x.max()), 3)
+        ((1, 8, 8, 1), 0.2)
+    """
+    return np.concatenate(list(batches(model, inputs, pixel_max)))
+
+
+def image_files(inputs: Any) -> list[str] | None:
+    """Return the files that paths stand for, or `None` if `inputs` are not paths."""
+    paths = [inputs] if is_path(inputs) else inputs
+    if not isinstance(paths, list | tuple) or not paths or not all(map(is_path, paths)):
+        return None
+    files = []
+    for path in (Path(path).expanduser() for path in paths):
+        if not path.exists():
+            raise ValueError(f"There is no file or folder {path}.")
+        found = folders.image_files(path) if path.is_dir() else [str(path)]
+        if not found:
+            raise ValueError(f"There are no images in {path}.")
+        files += found
+    return files
+
+
+def batches(model: keras.Model, inputs: Any, pixel_max: float | None) -> Iterator[np.ndarray]:
+    """Yield what `prepare` returns, a batch at a time."""
+    shape = pixels.image_shape(model)
+    if files := image_files(inputs):
+        if shape[2] not in (None, 1, 3):
+            raise ValueError(f"Image files have 1 or 3 channels, but the model takes {shape[2]}.")
+        size = decoding.commonest_size(files, len(files)) if None in shape[:2] else shape[:2]
+        check_input_size(size)
+        for start in range(0, len(files), _BATCH):
+            part = files[start : start + _BATCH]
+            images = np.stack([decoding.decode(file, size, shape[2] == 1) for file in part])
+            yield images.astype("float32") / np.float32(255)
+        return
+    if pixel_max is not None:
+        arguments.number("pixel_max", pixel_max, positive=True)
+    store = arrays.part(
+        _arrays(inputs, shape), [], "`inputs`", pixel_max, pixels.usual_white(model)
+    ).images
+    assert isinstance(store, ImageStore)
+    if any(size not in (None, found) for size, found in zip(shape, store.shape, strict=True)):
+        raise ValueError(
+            f"The images have shape {store.shape} where {shape} is needed. "
+            "Image files are resized, but arrays are not."
+        )
+    for start in range(0, store.count, _BATCH):
+        yield store.read(np.arange(start, min(start + _BATCH, store.count)))
+
+
+def _arrays(inputs: Any, shape: Any) -> Iterator[np.ndarray]:
+    if isinstance(inputs, Split) or hasattr(inputs, "element_spec"):
+        return (keras.tree.flatten(batch)[0] for batch in memory.chunks(inputs))
+    images = np.asarray(inputs)
+    return iter([images[None] if images.ndim == 2 or images.shape == shape else images])

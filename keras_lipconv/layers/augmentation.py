@@ -1,0 +1,56 @@
+"""The recipes' augmentation, as a layer."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_lipconv.layers.base import Step, VersionedLayer, register
+from keras_lipconv.ops.augmentation import augment, reach
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Shape, Tensor
+
+
+@register
+class Augmentation(VersionedLayer):
+    """Shifts and flips channels-last images at random in training. Certificates leave it out.
+
+    Put it first in a model, where it runs on the device. On TensorFlow it also works in
+    `dataset.map`, with `training=True`.
+
+    Args:
+        kind: `"flip"` mirrors half of the images. `"shift"` moves each by up to a sixteenth of its
+            side and mirrors the border; `"crop"` by up to an eighth, and fills with zeros. Also
+            `"shift_flip"`, `"crop_flip"` and `"none"`.
+        seed: Of the draws.
+
+    Example:
+        >>> Augmentation("shift_flip")(keras.Input((32, 32, 3))).shape
+        (None, 32, 32, 3)
+    """
+
+    _saved = "kind seed"
+
+    def __init__(self, kind: str = "shift_flip", seed: int | None = None, **kwargs: Any):
+        super().__init__(**kwargs)
+        self.kind, self.seed = arguments.choice("kind", kind, arguments.AUGMENTATIONS), seed
+        self.generator = keras.random.SeedGenerator(seed)
+
+    def build(self, input_shape: Shape) -> None:
+        if len(input_shape) != 4 or None in input_shape[1:]:
+            raise arguments.invalid("input_shape", "that of images of a known size", input_shape)
+
+    def freeze(self, input_shape: Shape, **options: Any) -> list[Step]:
+        return []
+
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        if not training or self.kind == "none":
+            return inputs
+        rows, columns = reach(self.kind, inputs.shape[1:])
+        spans = (-rows, rows), (-columns, columns), (0, int("flip" in self.kind))
+        count = ops.shape(inputs)[0]
+        moves = [keras.random.randint((count,), a, b + 1, seed=self.generator) for a, b in spans]
+        return augment(inputs, ops.stack(moves, 1), self.kind)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return tuple(input_shape)

@@ -1,0 +1,44 @@
+"""From a trained model and labelled images to an attack on its certificates."""
+
+from typing import Any
+
+from keras_lipconv.reports import plots
+from keras_lipconv.training.evaluation import EPSILONS
+from keras_lipconv.training.robustness import Robustness, measure_robustness
+from keras_lipconv.utils import arguments, files, progress
+from keras_lipconv.workflows import inputs
+
+NORMS = {"pgd": "L2", "fgsm": "L-infinity"}
+_EPSILONS = {"pgd": EPSILONS, "fgsm": {f"{n}/255": n / 255 for n in (1, 2, 4, 8, 16)}}
+
+
+def audit(
+    model: Any,
+    data: Any,
+    *,
+    out: inputs.PathLike | None = None,
+    overwrite: bool = False,
+    attack: str = "pgd",
+    count: int = 1000,
+    epsilons: Any = None,
+    pixel_max: float | None = None,
+    input_max: float | None = None,
+    verbose: bool = True,
+    **options: Any,
+) -> Robustness:
+    """Do what `keras-lipconv attack` does. `options` go to `measure_robustness`."""
+    folder = inputs.refuse_to_replace(out, overwrite, "attack.json", "attack.png")
+    norm = NORMS[arguments.choice("attack", attack, NORMS)]
+    model, images = inputs.model_and_data(model, data, pixel_max, input_max, verbose)
+    split = images.test.sample(count, options.get("seed", 0))
+    progress.say(f"Attacking {len(split):,} test images with {norm} {attack.upper()}.", verbose)
+    radii, watched = (
+        inputs.named_radii(epsilons, _EPSILONS[attack]),
+        verbose and progress.is_watched(),
+    )
+    result = measure_robustness(model, split, attack, radii, show_progress=watched, **options)
+    if folder:
+        kind = "claimed" if options.get("claimed_bound") else "certified"
+        files.write_bytes(folder / "attack.png", plots.attack_curve(result, norm, kind))
+        files.write_json(folder / "attack.json", result.as_json())
+    return result

@@ -1,0 +1,52 @@
+"""From a trained model and labelled images to certified accuracy and a report."""
+
+from typing import Any
+
+from keras_lipconv.data.loading import is_path
+from keras_lipconv.models import stored
+from keras_lipconv.training import evaluation
+from keras_lipconv.training.run_folder import history_beside
+from keras_lipconv.utils import progress
+from keras_lipconv.workflows import inputs
+from keras_lipconv.workflows.run import Run
+
+
+def evaluate(
+    model: Any,
+    data: Any,
+    *,
+    out: inputs.PathLike | None = None,
+    overwrite: bool = False,
+    epsilons: Any = None,
+    threshold: float | None = None,
+    pixel_max: float | None = None,
+    input_max: float | None = None,
+    verbose: bool = True,
+) -> Run:
+    """Certify a model on labelled images, as `keras-lipconv certify` does.
+
+    Args:
+        model: A `keras.Model`, or the path of a stored one.
+        data: As in `train`. Images without splits are all test images, unless they are the very
+            ones that the model was trained on.
+        out: A folder for `metrics.json`, `report.html` and `radii.csv`.
+        threshold: As in `certify`. The other arguments are those of `train`.
+
+    Returns:
+        A run without training. Its radii are for pixels in [0, 1], whatever range the model takes.
+
+    Example:
+        >>> from keras_lipconv.models import MLP
+        >>> run = evaluate(MLP(3, width=2, input_shape=(8, 8, 1)), "digits", epsilons=0.1)
+        Data: 1,438 train, 359 test images of 8x8x1 in 10 classes.
+        >>> list(run.metrics["test"]["certified_accuracy"])
+        ['0.1']
+    """
+    folder = inputs.refuse_to_replace(out, overwrite, "metrics.json", "report.html", "radii.csv")
+    if folder and (folder / "config.json").exists() and not (folder / "metrics.json").exists():
+        raise ValueError(f"{folder} holds an unfinished run. Choose another --out.")
+    radii, watched = inputs.named_radii(epsilons), verbose and progress.is_watched()
+    network, images = inputs.model_and_data(model, data, pixel_max, input_max, verbose)
+    found = evaluation.evaluate(network, images, radii, watched, threshold)
+    history = history_beside(stored.locate(model)) if is_path(model) else []
+    return Run(network, found, folder, history).write(f"{network.name} on {inputs.data_name(data)}")

@@ -1,0 +1,135 @@
+"""From unlabelled images to classes and radii."""
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_lipconv.certification.reuse import kept_certifier
+from keras_lipconv.data import preparing
+from keras_lipconv.data.loading import is_path
+from keras_lipconv.models import pixels, stored
+from keras_lipconv.reports import csv_files, tables
+from keras_lipconv.utils import arguments, progress
+from keras_lipconv.workflows.inputs import PathLike, model_of
+
+_BAR_FROM = 1000
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Prediction:
+    """What `predict` returns, with one entry per input. Print it for a table.
+
+    Attributes:
+        predictions: The classes, as indices.
+        radii: No change of a smaller L2 norm alters the prediction. That does not make it right.
+        runners_up: The classes with the second highest logits.
+        class_names: The name of each class: the model's own, or else its index.
+        files: The image files, or `None` for other inputs.
+
+    Example:
+        >>> result = Prediction(np.array([1]), np.array([0.25]), np.array([0]), ("cat", "dog"))
+        >>> print(result)
+        input  class  runner-up  radius
+        0      dog    cat          0.25
+    """
+
+    predictions: np.ndarray
+    radii: np.ndarray
+    runners_up: np.ndarray
+    class_names: tuple[str, ...] = dataclasses.field(repr=False)
+    files: list[str] | None = dataclasses.field(default=None, repr=False)
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the predicted classes."""
+        return [self.class_names[index] for index in self.predictions]
+
+    def rows(self) -> Iterator[tuple[str, str, str, float]]:
+        """Yield each input's file or index, class, runner-up and radius."""
+        for index, (name, second) in enumerate(zip(self.names, self.runners_up, strict=True)):
+            source = self.files[index] if self.files else str(index)
+            yield source, name, self.class_names[second], float(self.radii[index])
+
+    def to_csv(self, path: PathLike) -> None:
+        """Write the columns `input`, `class`, `radius` and `runner_up`."""
+        rows = ([source, name, radius, second] for source, name, second, radius in self.rows())
+        csv_files.write_csv(Path(path), ["input", "class", "radius", "runner_up"], rows)
+
+    def __str__(self) -> str:
+        rows = [[*names, tables.radius_text(radius)] for *names, radius in self.rows()]
+        return str(tables.Table(["input", "class", "runner-up", "radius"], rows, 3))
+
+
+def predict(
+    model: Any,
+    inputs: Any,
+    *,
+    threshold: float | None = None,
+    pixel_max: float | None = None,
+    input_max: float | None = None,
+) -> Prediction:
+    """Say what each image is, and how far it would have to change for that to change.
+
+    Files, and all input for a model from `train` or the zoo, go through `data.prepare`, and their
+    radii are for pixels in [0, 1]. Any other model gets arrays as they are, as in `certify`.
+
+    The bound is kept until a weight or a layer's setting changes, so a second call costs a forward
+    pass. A model that holds your own code is bounded at each call: keep a `Certifier` for it.
+
+    Args:
+        model: A `keras.Model`, or the path of a stored one.
+        inputs: An image file, a folder or a list of those; an array; or a `tf.data.Dataset`.
+        threshold: As in `certify`.
+        pixel_max: As in `data.prepare`.
+        input_max: The value that your own model takes for white, if it is not 1.
+
+    Example:
+        >>> model = keras.Sequential([keras.Input((2,)), keras.layers.Identity()])
+        >>> result = predict(model, np.array([[0.0, 1.0]]))
+        >>> result.names, result.radii.round(2).tolist()
+        (['1'], [0.71])
+    """
+    if is_path(model):
+        path = stored.locate(model)
+        model = _loaded(path, hashlib.sha256(path.read_bytes()).digest())
+    model, files = model_of(model), preparing.image_files(inputs)
+    white = 1.0 if input_max is None else arguments.number("input_max", input_max, positive=True)
+    many = len(files or ()) > _BAR_FROM and progress.is_watched()
+    with progress.bar("Predicting", len(files or ()), many) as bar:
+
+        def prepared() -> Iterator[np.ndarray]:
+            flat = len(pixels.declared_shape(model) or ()) == 2
+            for batch in preparing.batches(model, files or inputs, pixel_max):
+                yield (batch[..., 0] if flat else batch) * np.float32(white)
+                bar.update(len(batch))
+
+        if files or pixel_max or input_max or pixels.takes_pixels(model):
+            batches: Any = prepared()
+        elif hasattr(inputs, "element_spec"):  # Labels would take the radii of wrong predictions.
+            batches = inputs.map(lambda x, *_: x)
+        elif hasattr(inputs, "batches"):
+            batches = (x for x, _ in inputs.batches())
+        else:
+            batches = inputs
+        certificate = kept_certifier(model, threshold)(batches)
+    if certificate.labels is not None or certificate.runners_up is None:
+        raise ValueError("`inputs` must hold no labels. To score a model, call `evaluate`.")
+    info, last = (
+        pixels.data_info(model),
+        max(certificate.predictions.max(), certificate.runners_up.max()),
+    )
+    names = info.class_names if info else tuple(map(str, range(last + 1)))
+    return Prediction(
+        certificate.predictions, certificate.radii / white, certificate.runners_up, names, files
+    )
+
+
+@functools.lru_cache(maxsize=1)
+def _loaded(path: Path, content: bytes) -> keras.Model:
+    return stored.load(path)

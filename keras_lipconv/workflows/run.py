@@ -1,0 +1,63 @@
+"""What a job returns, and how it is written to a folder."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_lipconv.reports import page, tables
+from keras_lipconv.training.evaluation import Evaluation
+from keras_lipconv.utils.formats import FORMAT
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Run:
+    """What `train`, `tune` and `evaluate` return. Print it for the table of accuracies.
+
+    Attributes:
+        model: The model. It takes pixels in [0, 1].
+        evaluation: The certificates of each split, with a radius per image.
+        folder: Where the model and the report are, or `None` without `out`.
+        history: The logs of each epoch.
+        trials: After `tune`, every trial, best first.
+        search: After `tune`, the winner and its configuration.
+
+    Example:
+        >>> from keras_lipconv import evaluate, models
+        >>> run = evaluate(models.MLP(3, width=2, input_shape=(8, 8, 1)), "digits", verbose=False)
+        >>> run.metrics["test"]["count"]
+        359
+    """
+
+    model: keras.Model = dataclasses.field(repr=False)
+    evaluation: Evaluation = dataclasses.field(repr=False)
+    folder: Path | None = None
+    history: Sequence[dict[str, Any]] = dataclasses.field(default=(), repr=False)
+    trials: Sequence[Any] = dataclasses.field(default=(), repr=False)
+    search: dict[str, Any] | None = dataclasses.field(default=None, repr=False)
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """The content of `metrics.json`."""
+        content = {"format": FORMAT, **self.evaluation.metrics(), **self._extra()}
+        return dict(json.loads(json.dumps(content)))
+
+    def _extra(self) -> dict[str, Any]:
+        return {"search": self.search} if self.search else {}
+
+    def write(self, title: str, **parts: Any) -> "Run":
+        """Write the report, the radii and the metrics, if there is a folder."""
+        if self.folder:
+            parts.update(history=self.history, extra_metrics=self._extra())
+            page.write_results(self.folder, self.evaluation, title, **parts)
+        return self
+
+    def __str__(self) -> str:
+        table, remarks = (
+            tables.accuracy_table(self.evaluation),
+            tables.bound_remarks(self.evaluation),
+        )
+        return "\n".join([f"{table}\n", *remarks])

@@ -1,0 +1,173 @@
+"""From a model and data to a trained, certified model and its run folder."""
+
+import contextlib
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_lipconv.data import ImageData
+from keras_lipconv.data.loading import is_path
+from keras_lipconv.models import catalogue, pixels, stored, with_new_head
+from keras_lipconv.training import fitting, recipes, trainer
+from keras_lipconv.training.config import TrainConfig, configure
+from keras_lipconv.training.distribution import Runtime, start_runtime
+from keras_lipconv.training.evaluation import evaluate
+from keras_lipconv.training.own_model import OwnModel
+from keras_lipconv.training.run_folder import RunFolder
+from keras_lipconv.utils import progress
+from keras_lipconv.workflows import inputs
+from keras_lipconv.workflows.run import Run
+
+
+def train(
+    model: Any,
+    data: Any,
+    *,
+    out: inputs.PathLike | None = None,
+    overwrite: bool = False,
+    validation: float = 0.0,
+    epsilons: Any = None,
+    new_head: bool = False,
+    freeze_body: bool = False,
+    image_size: Any = None,
+    pixel_max: float | None = None,
+    input_max: float | None = None,
+    device: str = "auto",
+    strategy: str = "auto",
+    xla: bool | None = None,
+    verbose: bool = True,
+    _command: inputs.Command | None = None,
+    **options: Any,
+) -> Run:
+    """Train a classifier of images and certify it, as `keras-lipconv train` does.
+
+    Args:
+        model: A name in the catalogue, a `keras.Model`, or the path of a stored one to start from.
+            Your own model is trained in place. If it is compiled it keeps its optimiser and loss,
+            unless you set `recipe`, `loss`, `learning_rate` or `train_radius`.
+        data: Whatever `data.load` takes or returns: `(x, y)`, `(train, test)`, a
+            `tf.data.Dataset`, a path. Without a test split, a fifth is held out as one.
+        out: The run folder. The same call resumes an unfinished run there. `None` writes nothing.
+        overwrite: Whether to replace an earlier run in `out`.
+        validation: Share of the training images to hold out, and certify after each epoch.
+        epsilons: The radii to report, for pixels in [0, 1]. The default is 36, 72 and 108 over 255.
+        new_head: Train a copy of `model` with a fresh last layer. A model that `train` made gets
+            one anyway if the data have other classes.
+        freeze_body: Train only that new layer.
+        image_size: As in `data.load`.
+        pixel_max: As in `data.load`.
+        input_max: The value that your own model takes for white. By default it gets arrays as they
+            are, and files in [0, 1].
+        device: `"auto"`, `"cpu"` or `"gpu"`.
+        strategy: `"auto"`, `"none"`, `"mirrored"` or `"multi_worker"`.
+        xla: Whether to compile the training step. By default, on one GPU only.
+        verbose: Whether to show the data and the progress.
+        **options: `epochs`, `batch_size`, `recipe`, `loss`, `learning_rate`, `train_radius`,
+            `augment`, `seed`, `mixed_precision`, and the family's own, such as `width` and `k`.
+
+    Returns:
+        The run. Its `model` takes pixels in [0, 1] and carries the class names. On a worker that is
+        not the chief, `None`.
+
+    Raises:
+        NoBoundError: Your model cannot be certified. This is found before training.
+
+    Example:
+        >>> run = train("mlp-3", "digits", width=4, epochs=1, verbose=False)
+        >>> run.model.output_shape, run.metrics["test"]["count"]
+        ((None, 10), 359)
+    """
+    config, radii = configure(model, options), inputs.named_radii(epsilons)
+    is_own = config.family is catalogue.OWN
+    if not is_own and (new_head or freeze_body or input_max):
+        raise ValueError(
+            "`new_head`, `freeze_body` and `input_max` need a model to start from: a stored one, "
+            f"or your own. Received: model={config.model!r}"
+        )
+    built_outside = is_own and not is_path(model)  # Its variables belong to no strategy.
+    if built_outside and strategy not in ("auto", "none"):
+        raise ValueError("A `strategy` needs a model's name or file, to build it in its scope.")
+    strategy = "none" if built_outside else strategy
+    runtime = _command.runtime if _command else start_runtime(device, strategy, xla)
+    if runtime.workers > 1 and out is None:
+        raise ValueError("Several workers need an explicit --out.")
+    folder = None if out is None else RunFolder(Path(out).expanduser())
+    if folder and not overwrite:
+        folder.refuse_if_finished()
+    origin = stored.locate(model) if is_own and is_path(model) else None
+    if origin and folder and origin.resolve().is_relative_to(folder.path.resolve()):
+        raise ValueError(
+            f"{origin} is in the run's own folder, and would be lost. Choose another --out."
+        )
+    with runtime.scope():
+        start = inputs.model_of(model) if is_own else None
+    images = inputs.training_data(data, start, image_size=image_size, pixel_max=pixel_max)
+    white = inputs.white_of(start, data, images, input_max) if start else 1.0
+    label = start.name if start else config.model
+    name = f"{inputs.data_name(data)}-{inputs.data_name(label) if start else label}"
+    images = inputs.with_earlier_flips(images.with_validation(validation), name, out, _command)
+    inputs.announce(images, verbose)
+    if model is None:
+        inputs.suggest_model(images, verbose)
+    own = None
+    if start:
+        inputs.warn_of_range(
+            start, is_path(data) or isinstance(data, ImageData), input_max, verbose
+        )
+        info = pixels.data_info(start)
+        if new_head or freeze_body or (info and info.class_names != images.class_names):
+            keras.utils.set_random_seed(config.seed)
+            with runtime.scope():
+                start = with_new_head(start, images.class_names, freeze_body=freeze_body)
+            progress.say(f"Starting from {label} with a new head.", verbose)
+        elif origin:
+            start.trainable = True
+        digest = hashlib.sha256(origin.read_bytes()).hexdigest()[:16] if origin else None
+        own = OwnModel.of(start, config, white, digest)
+        own.require_bound(recipes.Task.of(images, config))
+    if _command and not folder:
+        folder = RunFolder.under(_command.runs, name, trainer.run_settings(config, images, own))
+    title, about = f"{label} on {inputs.data_name(data)}", {"command": _command and _command.words}
+    return run_training(
+        config, images, own, folder, runtime, radii, title, verbose, overwrite, about
+    )
+
+
+def run_training(
+    config: TrainConfig,
+    data: ImageData,
+    own: OwnModel | None,
+    folder: RunFolder | None,
+    runtime: Runtime,
+    epsilons: dict[str, float],
+    title: str,
+    verbose: bool,
+    overwrite: bool = False,
+    about: dict[str, Any] | None = None,
+) -> Any:
+    """Train and certify, in a folder if there is one."""
+    settings, resolved = trainer.run_settings(config, data, own), recipes.resolve(config, data)
+    recipe = "as compiled" if own and own.as_compiled else f"recipe {resolved.recipe}"
+    how = f"{resolved.epochs} epoch(s), {recipe}, augment {resolved.augment}"
+    progress.say(f"Training {title}: {how}" + (f", in {folder.path}." if folder else "."), verbose)
+    watched = verbose and progress.is_watched()
+    level = 1 if watched else 2 * verbose
+    with folder.lock() if folder and runtime.is_chief else contextlib.nullcontext():
+        if folder:
+            about = {**(about or {}), "class_names": data.class_names, "can_flip": data.can_flip}
+            options: Any = {"overwrite": overwrite, "about": about, "verbose": level, "own": own}
+            model = trainer.train(config, data, folder, runtime=runtime, **options)
+            if model is None:
+                return None
+            history: list[Any] = folder.history()
+        else:
+            model, history = trainer.build(resolved, data, runtime, own), []
+            record = keras.callbacks.LambdaCallback(
+                on_epoch_end=lambda _, logs: history.append({k: float(v) for k, v in logs.items()})
+            )
+            fitting.fit(model, resolved, data, range(settings["epochs"]), [record], runtime, level)
+        found = evaluate(model, data, epsilons, watched)
+        run = Run(model, found, folder.path if folder else None, history)
+        return run.write(title, settings=settings)
