@@ -144,7 +144,8 @@ def run_named(path, x):
         tf.saved_model.load(path),
         (path / "assets.extra/keras_lipconv.json").read_text(),
     )
-    return loaded.signatures["serving_default"](pixels=x), json.loads(about)
+    outputs = loaded.signatures["serving_default"](pixels=x)
+    return {name: value.numpy() for name, value in outputs.items()}, json.loads(about)
 
 
 @pytest.mark.parametrize("name", RUNNERS)

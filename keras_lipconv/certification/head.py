@@ -77,8 +77,10 @@ def _ending(model: keras.Model) -> tuple[list[graph.Call], graph.Call | None, Te
     return after, last, output
 
 
-def logits_of(model: keras.Model, threshold: float | None = None) -> keras.Model:
-    """Do what `logits_model` does, on the layers and the input of an inference model."""
+def logits_of(
+    model: keras.Model, threshold: float | None = None, beside: bool = False
+) -> keras.Model:
+    """Do what `logits_model` does on an inference model's own graph, or `beside` its output."""
     if len(model.inputs) != 1 or len(model.outputs) != 1 or len(model.outputs[0].shape) > 2:
         raise ValueError(
             "A classifier must have one input, and one output of shape (batch, classes). "
@@ -94,7 +96,7 @@ def logits_of(model: keras.Model, threshold: float | None = None) -> keras.Model
     squash = _squash_of(last, count) if last else None
     if last and squash:
         uses = sum(call.operation is last.operation for call in graph.calls(model))
-        output = _without_squash(last, shared=uses > 1)
+        output = _without_squash(last, shared=beside or uses > 1)
         if threshold is not None:
             low, high, inverse = _SQUASHES[squash]
             if not low < threshold < high:

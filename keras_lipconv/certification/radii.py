@@ -107,10 +107,12 @@ class RadiusLayer(keras.layers.Layer):
         if logits.shape[1] == 1:
             radii = (ops.abs(logits[:, 0]) - error) * float(self._inverse.min())
         else:
-            predicted = ops.argmax(logits, 1)
-            spare = ops.max(logits, 1, keepdims=True) - logits - error[:, None]
-            own = ops.equal(predicted[:, None], np.arange(logits.shape[1], dtype="int32"))
-            radii = ops.min(ops.where(own, 1e30, spare * ops.take(self._inverse, predicted, 0)), 1)
+            # Keras's argmax has ops that ONNX and LiteRT lack. A tie marks several classes.
+            margins = ops.max(logits, 1, keepdims=True) - logits
+            own = ops.cast(margins <= 0, "float32")
+            each = (margins - error[:, None]) * ops.matmul(own, self._inverse)
+            radii = ops.min(ops.where(margins <= 0, 1e30, each), 1)
+            radii = ops.where(ops.sum(own, 1) > 1, ops.zeros_like(radii), radii)
         return ops.where(radii > 0, radii, ops.zeros_like(radii))
 
     def compute_output_shape(self, input_shape: Any) -> Any:

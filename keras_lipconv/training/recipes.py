@@ -92,7 +92,7 @@ def build_model(
         network = _network(config, task)
     finally:
         keras.config.set_dtype_policy(previous)
-    model = task.label(network)
+    model = task.label(pixels.on_pixels(network, task.input_shape))
     compile_model(model, config, steps, xla)
     return model
 

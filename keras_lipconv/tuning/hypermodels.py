@@ -110,12 +110,12 @@ class OwnHyperModel(FamilyHyperModel):
         **options: Any,
     ):
         super().__init__(catalogue.OWN.name, **options)
-        self._build, self._input_max = build, input_max
+        self._users_build, self._input_max = build, input_max
 
     def own(self, hp: keras_tuner.HyperParameters) -> OwnModel:
         """Return the user's model for these hyperparameters, at its seeded start."""
         keras.utils.set_random_seed(self.seed or 0)
-        model, config = self._build(hp), TrainConfig.of(**self._fixed, **self._searched(hp))
+        model, config = self._users_build(hp), TrainConfig.of(**self._fixed, **self._searched(hp))
         return OwnModel.of(model, config, self._input_max(model))
 
     def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:

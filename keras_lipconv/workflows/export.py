@@ -99,7 +99,9 @@ def export_model(
     batch = (peak * np.random.default_rng(0).random((3, *source.shape[1:]))).astype(source.dtype)
     if x is not None:
         batch = np.concatenate([np.asarray(x[:SAMPLES], source.dtype), batch])
-    radii = Radii(head.logits_of(frozen, threshold), worst_case=False) if radius else None
+    radii = (
+        Radii(head.logits_of(frozen, threshold, beside=True), worst_case=False) if radius else None
+    )
     is_logits = len(frozen.outputs[0].shape) == 2 and not head.last_activation(frozen)
     is_probable = (
         len(frozen.outputs[0].shape) == 2 and not is_logits and head.gives_probabilities(frozen)
