@@ -37,9 +37,14 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--cases", type=int, help="run at most this many cases of each test")
+    parser.addoption("--all", action="store_true", help="also run the tests marked as slow")
 
 
 def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--all") and not config.getoption("-m"):
+        slow = [item for item in items if item.get_closest_marker("slow")]
+        config.hook.pytest_deselected(items=slow)
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
     if most := config.getoption("--cases"):
         by_test = collections.defaultdict(list)
         for item in items:

@@ -1,4 +1,7 @@
-"""What must hold for each layer with weights."""
+"""What must hold for each exported layer. A new one is found here without an edit."""
+
+import functools
+import inspect
 
 import keras
 import numpy as np
@@ -7,14 +10,25 @@ import pytest
 import keras_lipconv as klc
 from keras_lipconv import layers
 from tests import oracles
-from tests.oracles import array, model_of, normal, randomized
+from tests.oracles import array, normal
 
 SHAPE = (9, 8, 4)
-LAYERS = {
+# Values for the arguments that have no default, by their names.
+REQUIRED = {"filters": 4, "units": 3, "k": 3, "class_names": "abcd", "function": "absolute"}
+
+
+def with_defaults(kind, **options):
+    parameters = inspect.signature(kind.__init__).parameters.values()
+    needed = [p.name for p in parameters if p.default is p.empty and p.name in REQUIRED]
+    return kind(**{name: REQUIRED[name] for name in needed}, **options)
+
+
+LAYERS = {name: functools.partial(with_defaults, getattr(layers, name)) for name in layers.__all__}
+# Settings that take other paths than the defaults.
+LAYERS |= {
     "orthogonal": lambda **kw: layers.COCKConv2D(4, k=7, t=9, **kw),
     "compact": lambda **kw: layers.COCKConv2D(4, strides=2, k=7, mode="compact", **kw),
     "paper": lambda **kw: layers.COCKConv2D(4, padding="same", mode="paper", **kw),
-    "circular": lambda **kw: layers.CircularConv2D(4, activation="relu", **kw),
     "orthogonal_dense": lambda **kw: layers.OrthogonalDense(3, t=5, **kw),
     "unit_row": lambda **kw: layers.UnitRowDense(3, use_bias=False, **kw),
     "psd": lambda **kw: layers.PSDConv2D(kernel_regularizer="l2", use_bias=True, **kw),
@@ -24,12 +38,9 @@ LAYERS = {
     "low_rank": lambda **kw: layers.LowRankConv2D(rank=1, compute="factored", **kw),
     "symmetric": lambda **kw: layers.SymmetricConv2D(padding="valid", **kw),
     "psd_dense": lambda **kw: layers.PSDDense(rank=2, **kw),
-    "symmetric_dense": lambda **kw: layers.SymmetricDense(**kw),
     "soc": lambda **kw: layers.SOCConv2D(6, **kw),
     "bcop": lambda **kw: layers.BCOPConv2D(4, strides=2, **kw),
     "cayley": lambda **kw: layers.CayleyConv2D(3, padding="same", **kw),
-    "householder": lambda **kw: layers.Householder(**kw),
-    "centering": lambda **kw: layers.BatchCentering(**kw),
 }
 pytestmark = [
     pytest.mark.parametrize("make", LAYERS.values(), ids=LAYERS),
@@ -37,8 +48,18 @@ pytestmark = [
 ]
 
 
+def model_with(layer, random=True):
+    """Return a model of one layer. One that takes a list gets the input and its mirror image."""
+    x = keras.Input(SHAPE)
+    merges = "list" in str(inspect.signature(layer.call).parameters["inputs"].annotation)
+    model = keras.Model(x, layer([x, keras.ops.flip(x, 1)] if merges else x))
+    for index, weight in enumerate(model.weights if random else []):
+        weight.assign(normal(*weight.shape, seed=index))
+    return model
+
+
 def test_saves_loads_and_freezes(make, tmp_path):
-    model = model_of(SHAPE, randomized(make(), SHAPE))
+    model = model_with(make())
     x = normal(3, *SHAPE)
     expected = array(model(x))
     model.save(tmp_path / "model.keras")
@@ -65,10 +86,10 @@ def test_later_formats_are_refused(make):
 
 @pytest.mark.parametrize("xla", [False, pytest.param(True, marks=oracles.tensorflow_only)])
 def test_nothing_goes_stale_when_weights_change(make, xla):
-    model, x = model_of(SHAPE, make()), normal(3, *SHAPE)
+    model, x = model_with(make(), False), normal(3, *SHAPE)
     model.compile(jit_compile=xla)
     before, snapshot = model.predict_on_batch(x), klc.to_inference_model(model)
-    fresh = model_of(SHAPE, randomized(make(), SHAPE))
+    fresh = model_with(make())
     model.set_weights(fresh.get_weights())
     np.testing.assert_allclose(model.predict_on_batch(x), array(fresh(x)), rtol=1e-5, atol=1e-4)
     np.testing.assert_allclose(array(snapshot(x)), before, rtol=1e-5, atol=1e-4)
@@ -79,16 +100,34 @@ def test_nothing_goes_stale_when_weights_change(make, xla):
     ["mixed_float16", "mixed_bfloat16", pytest.param("float64", marks=oracles.needs_float64)],
 )
 def test_one_step_in_other_precisions(make, policy):
-    model = model_of(SHAPE, make(dtype=policy))
+    model = model_with(make(dtype=policy), False)
     x = normal(4, *SHAPE)
     before = model.get_weights()
-    model.compile(keras.optimizers.SGD(0.1), "mse")
-    assert np.isfinite(model.train_on_batch(x, normal(4, *model.output_shape[1:], seed=1)))
-    assert not np.array_equal(model.get_weights()[0], before[0])
+    if model.trainable_weights:
+        model.compile(keras.optimizers.SGD(0.1), "mse")
+        assert np.isfinite(model.train_on_batch(x, normal(4, *model.output_shape[1:], seed=1)))
+        assert not np.array_equal(model.get_weights()[0], before[0])
     assert keras.backend.standardize_dtype(model(x).dtype) == policy.removeprefix("mixed_")
-    exact = model_of(SHAPE, make())
+    exact = model_with(make(), False)
     exact.set_weights(model.get_weights())
     # Equal to 1e-5 only if orthogonalisation ran in float32 or better.
     bound = klc.lipschitz_bound(model)
     assert bound == pytest.approx(klc.lipschitz_bound(exact), rel=1e-5)
     assert oracles.jacobian_norm(exact, x[0]) <= bound * (1 + 1e-5)
+
+
+def test_the_bound_covers_the_explicit_jacobian(make):
+    model = model_with(make())
+    slope, bound = oracles.jacobian_norm(model, normal(*SHAPE)), klc.lipschitz_bound(model)
+    assert 0 < slope <= bound * (1 + 1e-5)
+
+
+@pytest.mark.slow
+@oracles.tensorflow_only
+def test_exports(make, tmp_path):
+    import tensorflow as tf
+
+    model, x = model_with(make()), normal(3, *SHAPE)
+    klc.export_model(model, tmp_path / "saved")
+    loaded = tf.saved_model.load(tmp_path / "saved")
+    np.testing.assert_allclose(loaded.serve(x), array(model(x)), rtol=1e-4, atol=1e-4)

@@ -172,7 +172,8 @@ def _lost_in_16_bits(case):
     if case.model is case.exact:
         return False
     eps = float(ml_dtypes.finfo(case.policy.removeprefix("mixed_")).eps)
-    x = np.r_[case.x, np.random.default_rng(0).random(case.x.shape).astype(case.x.dtype)]
+    unit = np.random.default_rng(0).random(case.x.shape)
+    x = np.r_[case.x, unit, 4 * unit - 2 * (case.x.dtype.kind == "f")].astype(case.x.dtype)
     narrow, exact = _outputs(case.model, x), _outputs(case.exact, x)
     return (np.abs(narrow - exact).max(1) > 16 * eps * np.abs(exact).max(1)).any()
 

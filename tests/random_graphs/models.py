@@ -8,7 +8,7 @@ import numpy as np
 from keras import layers, ops
 
 from keras_lipconv import layers as own
-from tests.oracles import BACKEND
+from tests.oracles import BACKEND, array
 from tests.random_graphs import code
 from tests.random_graphs.layers import Dice
 
@@ -142,6 +142,11 @@ def _build(seed, policy=None):
         case.x = dice.random.normal(size=(BATCH, *shape)).astype(dtype)
     case.model(case.x)  # This builds the layers that are used as activations.
     _draw_weights(dice, case.model)
+    # A block may end in a softmax of its own, which a flat head leaves at the end.
+    y = array(case.model(case.x)).reshape(BATCH, -1)
+    with np.errstate(over="ignore"):
+        sums = y.sum(1), np.exp(y).sum(1)
+    case.squashed |= y.shape[1] > 1 and any(np.allclose(total, 1, atol=1e-5) for total in sums)
     return case
 
 

@@ -44,20 +44,20 @@ from keras_lipconv.cli import main
 from keras_lipconv.data.batching import TrainingBatches
 from keras_lipconv.training.fitting import StopOnDivergence
 
-make, interrupted = TrainingBatches.__call__, threading.Event()
+make, interrupted = TrainingBatches._read, threading.Event()
 
-def slow(self, step):
+def slow(self, step, part):
     if step:
         interrupted.wait()
         for _ in range(500):
             time.sleep(0.002)
-    return make(self, step)
+    return make(self, step, part)
 
 def interrupt(*_, **__):
     interrupted.set()
     raise KeyboardInterrupt
 
-TrainingBatches.__call__, StopOnDivergence.on_train_batch_end = slow, interrupt
+TrainingBatches._read, StopOnDivergence.on_train_batch_end = slow, interrupt
 main.run()
 """
 
