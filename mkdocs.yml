@@ -15,6 +15,7 @@ plugins:
             merge_init_into_class: true
 nav:
   - Getting started: index.md
+  - Train, predict and fine-tune: python.md
   - Layers: layers.md
   - Models and recipes: models.md
   - Certificates: certificates.md

@@ -7,14 +7,9 @@ import keras_tuner
 import keras_lipconv as klc
 
 data = klc.data.load("digits", validation=0.2)
-hypermodel = klc.tuning.LipConvNetHyperModel(
-    data.image_shape,
-    width=4,
-    k=(2, 5),
-    k_per="model",
-    t=(None, 4),
-    rank_ratio=[None],
-    batch_size=32,
+space = {"k": (2, 5), "t": (None, 4)}
+hypermodel = klc.tuning.FamilyHyperModel(
+    "widelipnet-3", data.image_shape, space=space, k_per="model", width=4, augment="none"
 )
 with tempfile.TemporaryDirectory() as folder:
     tuner = keras_tuner.RandomSearch(hypermodel, hypermodel.objective, 2, directory=folder, seed=1)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from keras_lipconv.models import catalogue
 from tests import oracles
 from tests.commands import call, read
 
@@ -27,7 +28,8 @@ def elsewhere(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
-def test_python_snippets_run(page):
+def test_python_snippets_run(page, monkeypatch):
+    monkeypatch.setattr(catalogue, "CATALOGUE", dict(catalogue.CATALOGUE))  # A page adds to it.
     names = {"__name__": "snippet"}
     exec("\n".join(blocks(page, "python")), names)
     assert "klc" in names
@@ -58,3 +60,8 @@ def test_readme_commands_run_and_reach_their_figures():
 def test_examples(name, pattern, low, high, capsys):
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
     assert low <= float(re.search(pattern, capsys.readouterr().out)[1]) <= high
+
+
+def test_the_table_of_models_is_the_catalogues():
+    table = runpy.run_path(str(ROOT / "docs/hooks.py"))["catalogue_table"]()
+    assert table in (ROOT / "docs/models.md").read_text("utf-8")

@@ -157,7 +157,10 @@ def add_training(
 def add_options(parser: Any, searched: bool) -> None:
     """Add a flag for each option in the catalogue. For a search, each takes a list."""
     for name, option in catalogue.all_options().items():
-        kind, shown = type_of(option), "|".join(option.words) or "N"
+        kind, shown = (
+            type_of(option),
+            "|".join(option.words) or ("N" if isinstance(option.values, range) else "X"),
+        )
         if searched or option.per_layer:
             kind, shown = listed(kind, "auto" if option.per_layer else "none"), f"{shown},..."
         meaning = option.help + ": one value, or one per layer" * (

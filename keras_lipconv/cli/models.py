@@ -20,7 +20,11 @@ def run(flags: argparse.Namespace) -> None:
         lines += [f"options: {flags_of(family)}", f"tune tries: {space_of(family)}"]
         lines += [f"trained: {', '.join(family.weights)}"] * bool(family.weights)
         for line in lines:
-            print(textwrap.fill(line, 100, initial_indent="  ", subsequent_indent="    "))
+            print(
+                textwrap.fill(
+                    line, 100, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False
+                )
+            )
 
 
 def flags_of(family: Family) -> str:

@@ -86,6 +86,8 @@ def tune(
         raise arguments.invalid(
             "model", "a name in the catalogue, or a function `build(hp)`", model
         )
+    if input_max and not callable(build):
+        raise arguments.invalid("input_max", "left out for a model of the catalogue", input_max)
     arguments.integer("trials", trials)
     arguments.optional_integer("workers", workers)
     again = None if isinstance(retrain, bool) else arguments.optional_integer("retrain", retrain)
