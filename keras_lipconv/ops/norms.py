@@ -1,7 +1,7 @@
 """Upper bounds on operator norms, in NumPy float64, by methods that can only err upward."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -111,8 +111,26 @@ def _response_bound(kernel: np.ndarray, grid: list[int | None]) -> float:
         if side is None or (side > fine and cost > _GRID_BUDGET):
             side, excess = fine, excess * grid_excess(count, fine)  # Holds for every image size.
         sides.append(side)
+    if math.prod(sides) * math.prod(taps) > _CHUNK:  # A large kernel's phases would not fit.
+        lines = (r.reshape(-1, rows, columns) for r in _responses_by_axis(kernel, sides))
+        return excess * max(map(spectral_norm, lines))
     phases = grid_phases(taps, sides)
     flat = kernel.reshape(phases.shape[1], -1)
     step = max(_CHUNK // flat.shape[1], 1)
     responses = (np.exp(-1j * phases[i : i + step]) @ flat for i in range(0, len(phases), step))
     return excess * max(spectral_norm(r.reshape(-1, rows, columns)) for r in responses)
+
+
+def _responses_by_axis(kernel: np.ndarray, sides: list[int]) -> Iterator[np.ndarray]:
+    """Yield the response at each of half the first axis's frequencies, which mirror the rest."""
+
+    def waves(frequencies: np.ndarray | int, axis: int) -> np.ndarray:
+        turns = np.multiply.outer(frequencies, np.arange(kernel.shape[axis])) % sides[axis]
+        return np.exp(-2j * np.pi * turns / sides[axis])
+
+    later = [waves(np.arange(sides[axis]), axis) for axis in range(1, len(sides))]
+    for frequency in range(sides[0] // 2 + 1):
+        response = np.tensordot(waves(frequency, 0), kernel, 1)
+        for axis, wave in enumerate(later):
+            response = np.moveaxis(np.tensordot(wave, response, (1, axis)), 0, axis)
+        yield response

@@ -1,6 +1,7 @@
 """Models on which a certificate, or the copy that it is about, could easily be false."""
 
 import math
+import tracemalloc
 
 import keras
 import numpy as np
@@ -13,6 +14,7 @@ import keras_lipconv as klc
 from keras_lipconv.certification import Certifier, NoBoundError, rounding_rules
 from keras_lipconv.certification.rounding import Allowance
 from keras_lipconv.certification.walk import Walk
+from keras_lipconv.ops.norms import conv_norm
 from keras_lipconv.training import recipes
 from keras_lipconv.training.config import TrainConfig
 from tests import oracles
@@ -343,3 +345,15 @@ def test_a_resize_that_reads_little_but_its_padding(interpolation):
     steps = array(model(np.eye(4, 3, dtype="float32").reshape(4, 1, 3, 1))).reshape(4, -1)
     slope = np.linalg.norm(steps[:3] - steps[3], 2)
     assert slope <= klc.lipschitz_bound(model) <= slope * 1.001
+
+
+@pytest.mark.parametrize("taps", [(160, 160), (17, 16, 15), (2100,)])
+def test_a_kernel_as_large_as_its_image_is_bounded_in_little_memory(taps):
+    kernel, ones = np.random.default_rng(0).normal(size=(*taps, 2, 3)), [1] * len(taps)
+    spectrum = np.fft.fftn(kernel, axes=range(len(taps)))
+    tracemalloc.start()
+    bound = conv_norm(kernel, taps, "circular", ones, ones)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert bound == pytest.approx(np.linalg.svd(spectrum, compute_uv=False).max(), rel=1e-8)
+    assert peak < 20 * kernel.nbytes

@@ -142,11 +142,11 @@ def _build(seed, policy=None):
         case.x = dice.random.normal(size=(BATCH, *shape)).astype(dtype)
     case.model(case.x)  # This builds the layers that are used as activations.
     _draw_weights(dice, case.model)
-    # A block may end in a softmax of its own, which a flat head leaves at the end.
+    # A block may end in a softmax or a sigmoid, which a flat head leaves at the end.
     y = array(case.model(case.x)).reshape(BATCH, -1)
     with np.errstate(over="ignore"):
-        sums = y.sum(1), np.exp(y).sum(1)
-    case.squashed |= y.shape[1] > 1 and any(np.allclose(total, 1, atol=1e-5) for total in sums)
+        logs = np.allclose(np.exp(y).sum(1), 1, atol=1e-5)
+    case.squashed |= y.shape[1] > 1 and (logs or bool(((y > 0) & (y < 1)).all()))
     return case
 
 
