@@ -36,7 +36,8 @@ def main(words: list[str]) -> None:
     if words[:1] == ["test"]:
         install("[test]")
         os.chdir(ROOT)
-        command = [PYTHON, "-m", "pytest", "-q", "-n", "auto", "--maxprocesses", "4", *words[1:]]
+        command = [PYTHON, "-m", "pytest", "-q", "-n", "auto", "--maxprocesses", "4"]
+        command += ["--dist", "worksteal", *words[1:]]
     else:
         install("")
         command = [PYTHON, "-m", "keras_lipconv", *words]

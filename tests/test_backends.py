@@ -10,6 +10,7 @@ from keras_lipconv.data.batching import TrainingBatches
 from tests import oracles
 from tests.commands import TINY, finished, read, started
 
+QUICKLY = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
 SCRIPT = """
 import sys, keras, numpy as np, keras_lipconv as klc
 model, x = keras.saving.load_model(sys.argv[1]), np.load(sys.argv[2])
@@ -26,6 +27,7 @@ run()
 
 @pytest.mark.parametrize("other", ["jax", "torch"])
 @oracles.tensorflow_only
+@pytest.mark.slow
 def test_a_model_saved_on_one_backend_loads_on_another(other, tmp_path):
     if not importlib.util.find_spec(other):
         pytest.skip(f"{other} is not installed")
@@ -36,7 +38,9 @@ def test_a_model_saved_on_one_backend_loads_on_another(other, tmp_path):
     paths = tmp_path / "model.keras", tmp_path / "x.npy"
     model.save(paths[0])
     np.save(paths[1], x)
-    with started("-c", SCRIPT, *paths, command=[sys.executable], KERAS_BACKEND=other) as process:
+    with started(
+        "-c", SCRIPT, *paths, command=[sys.executable], KERAS_BACKEND=other, **QUICKLY
+    ) as process:
         finished(process)
     np.testing.assert_allclose(np.load(paths[1]), klc.certify(model, x).radii, atol=1e-5)
     np.testing.assert_array_equal(
@@ -45,13 +49,13 @@ def test_a_model_saved_on_one_backend_loads_on_another(other, tmp_path):
 
 
 @oracles.tensorflow_only
+@pytest.mark.slow
 def test_train_needs_no_tensorflow_on_jax(tmp_path):
     if not importlib.util.find_spec("jax"):
         pytest.skip("jax is not installed")
     words = "train", "--model", "widelipnet-3", *TINY, "--epochs", 3, "--out", tmp_path
     command = [sys.executable, "-c", WITHOUT_TENSORFLOW]
-    quickly = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
-    with started(*words, command=command, KERAS_BACKEND="jax", **quickly) as process:
+    with started(*words, command=command, KERAS_BACKEND="jax", **QUICKLY) as process:
         assert finished(process)[1] == ""
     assert read(tmp_path / "metrics.json")["test"]["accuracy"] > 0.5
     assert list(tmp_path.glob("tensorboard/events*"))

@@ -28,6 +28,7 @@ def elsewhere(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
+@pytest.mark.slow
 def test_python_snippets_run(page, monkeypatch):
     monkeypatch.setattr(catalogue, "CATALOGUE", dict(catalogue.CATALOGUE))  # A page adds to it.
     names = {"__name__": "snippet"}
@@ -35,6 +36,7 @@ def test_python_snippets_run(page, monkeypatch):
     assert "klc" in names
 
 
+@pytest.mark.slow
 def test_readme_commands_run_and_reach_their_figures():
     commands = [
         shlex.split(line, comments=True)
@@ -57,6 +59,7 @@ def test_readme_commands_run_and_reach_their_figures():
         ("wasserstein_critic", r"at least ([\d.]+);", 1.8, 2),
     ],
 )
+@pytest.mark.slow
 def test_examples(name, pattern, low, high, capsys):
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
     assert low <= float(re.search(pattern, capsys.readouterr().out)[1]) <= high

@@ -42,6 +42,7 @@ def every_kind_of_layer():
 
 
 @pytest.mark.parametrize("name", RUNNERS)
+@pytest.mark.slow
 def test_export_runs_without_the_library(name, tmp_path):
     for module in {
         "model.onnx": ("tf2onnx", "onnxruntime"),

@@ -23,6 +23,7 @@ def matrix_products_only(request, monkeypatch):
 
 
 @pytest.mark.parametrize("policy", ["float32", "mixed_float16"])
+@pytest.mark.slow
 def test_trains_under_xla_and_certifies(matrix_products_only, policy):
     keras.config.set_dtype_policy(policy)
     layers = [

@@ -126,6 +126,7 @@ def test_metrics_are_not_given_a_probability_for_a_logit():
 
 @tensorflow_only
 @pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.slow
 def test_callbacks_and_metrics_work_in_a_plain_search(shared, tmp_path):
     import keras_tuner
     import tensorflow as tf

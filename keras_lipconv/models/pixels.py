@@ -72,6 +72,11 @@ def on_pixels(model: keras.Model, shape: Shape, input_max: float = 1.0) -> keras
             x = keras.layers.Reshape(shape[:2], name="without_channels")(x)
         if not model.built:  # Some layers are built only by a real call.
             model(np.zeros((1, *x.shape[1:]), "float32"))
+        # Opened where it can be, so that it is not saved with its own optimiser beside ours.
+        names = {layer.name for layer in model.layers} & {"input_max", "without_channels"}
+        if graph.can_open(model, (x,), {}) and not (names or data_info(model)):
+            y = graph.Graph.of(model).run([x], lambda call, args, kw: call.operation(*args, **kw))
+            return keras.Model(inputs, y, name=model.name)
         return keras.Model(inputs, model(x), name=model.name)
 
 

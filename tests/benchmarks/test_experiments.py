@@ -34,6 +34,7 @@ def eagerly():
     + [[name] for name in page.NAMES if name not in ("psd_tables", "psd_figure_4")],
     ids="+".join,
 )
+@pytest.mark.slow
 def test_each_command_writes_its_results_and_trains_nothing_twice(names, tmp_path, monkeypatch):
     for name in [names[0], *names]:
         main([name, "--preset", "smoke", "--out", str(tmp_path)])
@@ -45,6 +46,7 @@ def test_each_command_writes_its_results_and_trains_nothing_twice(names, tmp_pat
     assert f"**{findings.UNTOLD}**" in text and f"**{findings.HOLDS}**" not in text
 
 
+@pytest.mark.slow
 def test_a_runs_figures_are_those_of_its_saved_model(tmp_path):
     lab = Lab("digits", tmp_path, images=256)
     (run,) = lab.runs([TrainConfig("widelipnet-3", width=4, epochs=3, head="orthogonal")])

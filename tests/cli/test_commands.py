@@ -69,6 +69,7 @@ def test_a_users_model_of_bytes_gets_the_same_radii(run, tmp_path):
     assert theirs["mean_radius"] == pytest.approx(ours["mean_radius"], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_saved_model_resumes_fit_in_a_new_process(run):
     script = (
         "import sys, keras_lipconv as klc, keras\n"
@@ -144,6 +145,7 @@ def test_export_warns_about_quantising(run, tmp_path, capsys):
         ["--model", "mlp-12", "--variant", "baseline", "--validation", "0.1"],
     ],
 )
+@pytest.mark.slow
 def test_a_model_without_a_useful_bound_says_so(tmp_path, capsys, words):
     assert call("train", *words, "--width", 4, "--epochs", 1, "--out", tmp_path) == 0
     assert "no useful bound" in capsys.readouterr().out
@@ -174,6 +176,7 @@ def test_a_model_without_a_useful_bound_says_so(tmp_path, capsys, words):
         ],
     ],
 )
+@pytest.mark.slow
 def test_options_train_on_a_folder(tmp_path, words):
     data = class_folders(tmp_path / "data")
     assert (
@@ -182,6 +185,7 @@ def test_options_train_on_a_folder(tmp_path, words):
     assert read(tmp_path / "run/metrics.json")["lipschitz_bound"] < 1.5
 
 
+@pytest.mark.slow
 def test_linear_psd_learns_under_its_default_recipe(tmp_path):
     assert (
         call(

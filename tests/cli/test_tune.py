@@ -41,6 +41,7 @@ def rows(folder):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_kill_resume_continue_and_refuse(tmp_path, capsys):
     words = [*SEARCH, "--tuner", "grid", "--out", tmp_path / "search"]
     with started(*words, "--trials", 2) as process:
@@ -67,6 +68,7 @@ def test_kill_resume_continue_and_refuse(tmp_path, capsys):
     assert rows(tmp_path / "search") == board
 
 
+@pytest.mark.slow
 def test_two_workers_finish_although_one_is_killed(tmp_path):
     with started(
         *SEARCH,
@@ -96,6 +98,7 @@ def test_two_workers_finish_although_one_is_killed(tmp_path):
     assert not any(child.is_running() for child in children)
 
 
+@pytest.mark.slow
 def test_resnet_search_is_scored_by_clean_accuracy(tmp_path):
     words = [
         "--model",

@@ -46,6 +46,7 @@ CASES = {
     "ConvexResidual": (ROW, {}),
     "L2NormPooling2D": (IMAGE, {}),
     "SpaceToDepth": (IMAGE, {}),
+    "Augmentation": (IMAGE, {}),
     "DataInfo": (ROW, {"class_names": "ab"}),
     "TracedOp": (ROW, {"function": "multiply", "constant_shape": ROW}),
 }

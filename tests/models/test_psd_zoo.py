@@ -22,7 +22,10 @@ def count(model, kind):
         ("uv", 0.25, (8.0, 15.6)),
     ],
 )
-def test_weights_match_table_3(variant, ratio, millions):
+def test_weights_match_table_3(variant, ratio, millions, monkeypatch):
+    # Only the shapes count, and orthonormal starts of this size take a minute.
+    zeros = keras.initializers.Zeros.__call__
+    monkeypatch.setattr(klc.initializers.OrthonormalFactors, "__call__", zeros)
     for build, published in zip((models.ResNet18, models.ResNet34), millions, strict=True):
         assert build(variant=variant, rank_ratio=ratio).count_params() / 1e6 == pytest.approx(
             published, abs=0.1

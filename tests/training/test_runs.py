@@ -22,6 +22,7 @@ def assert_same_weights(first, second, tolerance=0.0):
         np.testing.assert_allclose(a, b, rtol=0, atol=tolerance)
 
 
+@pytest.mark.slow
 def test_a_killed_and_interrupted_run_ends_like_an_unbroken_one(tmp_path):
     folder = RunFolder(tmp_path / "broken")
     for stop, status in ((signal.SIGKILL, -9), (signal.SIGINT, 130)):
@@ -62,6 +63,7 @@ main.run()
 """
 
 
+@pytest.mark.slow
 def test_a_run_interrupted_while_it_loads_a_batch_exits(tmp_path):
     command = [sys.executable, "-c", INTERRUPT_WHILE_LOADING]
     with started(*SHORT, "--out", tmp_path, command=command) as process:
@@ -69,6 +71,7 @@ def test_a_run_interrupted_while_it_loads_a_batch_exits(tmp_path):
     assert process.returncode == 130, err
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch, capsys):
     save = keras.Model.save
 
@@ -128,6 +131,7 @@ def alone(tmp_path_factory):
     return out
 
 
+@pytest.mark.slow
 def test_two_processes_end_with_the_weights_of_one(tmp_path, alone):
     cluster = {"worker": [f"127.0.0.1:{free_port()}" for _ in range(2)]}
     configs = [
@@ -146,6 +150,7 @@ def test_two_processes_end_with_the_weights_of_one(tmp_path, alone):
         assert ours["loss"] == pytest.approx(theirs["loss"], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_two_mirrored_devices_end_with_the_weights_of_one(tmp_path, alone):
     script = (
         "import functools, tensorflow as tf\n"

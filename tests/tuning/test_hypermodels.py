@@ -60,6 +60,7 @@ def test_rank_is_searched_only_for_variants_that_have_one():
         (keras_tuner.GridSearch, True),
     ],
 )
+@pytest.mark.slow
 def test_stock_tuners_pick_the_finite_trial_and_score_it_truly(tmp_path, kind, has_objective):
     hypermodel = small(learning_rate=[1e38, 0.03], epsilon=0.01)
     objective = hypermodel.objective if has_objective else None
@@ -71,6 +72,7 @@ def test_stock_tuners_pick_the_finite_trial_and_score_it_truly(tmp_path, kind, h
     assert best.score == pytest.approx(certified if has_objective else 1 - certified)
 
 
+@pytest.mark.slow
 def test_hyperband_promotion_goes_on_along_one_schedule(tmp_path):
     seen = []
 

@@ -133,6 +133,7 @@ def test_an_interrupted_own_model_resumes_and_another_is_refused(digits, tmp_pat
 
 
 @pytest.mark.parametrize("frozen", [True, False])
+@pytest.mark.slow
 def test_fine_tuning_from_a_stored_model(trained, digits, tmp_path, frozen):
     x, y = digits
     np.savez(tmp_path / "d.npz", x=x, y=np.array(["even", "odd"])[y % 2])
@@ -185,6 +186,7 @@ def test_a_recipe_for_ones_own_fit(digits):
 
 
 @pytest.mark.parametrize("gains_a_field", [False, True])
+@pytest.mark.slow
 def test_a_killed_run_of_the_first_release_ends_as_it_would_have(
     tmp_path, monkeypatch, gains_a_field
 ):

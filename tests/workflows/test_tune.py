@@ -23,6 +23,7 @@ def build(hp):
     return model
 
 
+@pytest.mark.slow
 def test_an_own_build_is_searched_as_compiled_and_trained_again(digits, tmp_path):
     options = {"tuner": "grid", "trials": 2, "epochs": 4, "batch_size": 32, "out": tmp_path}
     run = klc.tune(build, digits, retrain=5, **options)
@@ -43,6 +44,7 @@ def test_workers_take_arrays_and_a_function(digits):
         klc.tune(lambda hp: build(hp), digits, workers=1)
 
 
+@pytest.mark.slow
 def test_a_killed_search_of_the_first_release_goes_on(tmp_path, monkeypatch, capsys):
     shutil.copytree(STORED / "killed_search", tmp_path / "killed_search")
     monkeypatch.chdir(tmp_path)
@@ -53,6 +55,7 @@ def test_a_killed_search_of_the_first_release_goes_on(tmp_path, monkeypatch, cap
 
 
 @pytest.mark.parametrize("as_dataset", [False, True])
+@pytest.mark.slow
 def test_a_plain_tuner_certifies_the_validation_data_of_fit(digits, tmp_path, as_dataset):
     import tensorflow as tf
 
