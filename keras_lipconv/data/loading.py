@@ -87,6 +87,10 @@ def load_for_model(source: Any, model: keras.Model, *, pixel_max: float | None =
     names = (
         info.class_names if info else _names_for_plain_model(listing, pixels.classes(model, probe))
     )
+    if not is_path(source) and not any(name.isdecimal() for name in names):
+        by_index = {str(index): name for index, name in enumerate(names)}
+        for part in listing.parts.values():  # Arrays may hold the indices of named classes.
+            part.labels = [by_index.get(label, label) for label in part.labels]
     size = None if None in shape[:2] else shape[:2]
     splits, fingerprint = _decode(listing, names, size, shape[2])
     trained_on_these = info is not None and info.fingerprint == fingerprint

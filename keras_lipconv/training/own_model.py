@@ -46,6 +46,8 @@ class OwnModel:
                 "`keras.mixed_precision.set_global_policy` before you build it."
             )
         compiled = model.compiled and model.loss is not None and model.optimizer is not None
+        if compiled and pixels.data_info(model):  # An earlier run's schedule ends at its length.
+            compiled = recipes.SCHEDULE not in str(model.optimizer.get_config())
         return cls(model, input_max, compiled and not asks_for_recipe(config), origin)
 
     def build(

@@ -23,6 +23,7 @@ from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape
 
 CPU_WIDTH = catalogue.CATALOGUE["lipconvnet"].defaults["width"]
+SCHEDULE = "recipe_schedule"
 
 
 def with_recipe(config: TrainConfig, can_flip: bool = True) -> TrainConfig:
@@ -169,7 +170,12 @@ def make_optimizer(config: TrainConfig, steps: int) -> keras.Optimizer:
         warmup = math.ceil(steps * (0.3 if chosen.schedule == "one_cycle" else 0.05))
         # It ends at 1% of the peak, not 0, so that a further `fit` still learns.
         rate = keras.optimizers.schedules.CosineDecay(
-            rate / 25, max(steps - warmup, 1), alpha=0.01, warmup_target=rate, warmup_steps=warmup
+            rate / 25,
+            max(steps - warmup, 1),
+            alpha=0.01,
+            warmup_target=rate,
+            warmup_steps=warmup,
+            name=SCHEDULE,
         )
     if chosen.optimizer == "sgd":
         return keras.optimizers.SGD(rate, momentum=0.9, global_clipnorm=clip)

@@ -102,11 +102,7 @@ def export_model(
     radii = (
         Radii(head.logits_of(frozen, threshold, beside=True), worst_case=False) if radius else None
     )
-    is_logits = len(frozen.outputs[0].shape) == 2 and not head.last_activation(frozen)
-    is_probable = (
-        len(frozen.outputs[0].shape) == 2 and not is_logits and head.gives_probabilities(frozen)
-    )
-    names = ["logits" if is_logits else "probabilities" if is_probable else "outputs"]
+    names = [_output_name(frozen)]
     with full_precision():
         expected = keras.ops.convert_to_numpy(frozen(batch, training=False))
         if not np.isfinite(expected).all():
@@ -143,6 +139,18 @@ def export_model(
             shutil.move(path, Path(scratch, "earlier"))
         os.replace(partial, path)
     return difference
+
+
+def _output_name(frozen: keras.Model) -> str:
+    shape = frozen.outputs[0].shape
+    if len(shape) == 2 and not head.last_activation(frozen):
+        return "logits"
+    try:
+        return (
+            "probabilities" if len(shape) == 2 and head.gives_probabilities(frozen) else "outputs"
+        )
+    except ValueError:  # A softmax of one value.
+        return "outputs"
 
 
 def _about(model: keras.Model, frozen: keras.Model, names: list[str], radii: Radii | None) -> Any:

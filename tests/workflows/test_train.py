@@ -1,4 +1,5 @@
 import dataclasses
+import json
 import shutil
 from pathlib import Path
 
@@ -218,3 +219,37 @@ def test_a_terminal_gets_one_bar_with_the_time_left(digits, capsys, monkeypatch)
     klc.train("mlp-3", digits, width=4, epochs=3)
     out = capsys.readouterr().out
     assert out.count("\n") == 2 and "\rTraining" in out and " left" in out
+
+
+def test_a_runs_model_goes_on_under_a_schedule_of_the_new_length(digits):
+    first = klc.train("mlp-3", digits, recipe="certified", **TINY)
+    second = klc.train(first.model, digits, epochs=3, verbose=False)
+    schedule = second.model.optimizer.get_config()["learning_rate"]["config"]
+    assert schedule["warmup_steps"] + schedule["decay_steps"] == 3 * 3
+
+
+def test_evaluate_takes_the_names_or_the_indices_of_classes(digits):
+    x, y = digits
+    model = klc.models.with_new_head(klc.models.MLP(3, width=2, input_shape=(8, 8, 1)), "ba")
+    by_index, by_name = (
+        klc.evaluate(model, (x, n[y % 2])) for n in (np.arange(2), np.array(["b", "a"]))
+    )
+    assert by_index.metrics == by_name.metrics
+    assert by_index.metrics["test"]["accuracy"] == np.mean(
+        klc.predict(model, x).predictions == y % 2
+    )
+
+
+def test_flips_do_not_depend_on_a_path_but_a_run_that_guessed_goes_on(digits, tmp_path):
+    (folder := tmp_path / "fashion").mkdir()
+    for name, values in zip(("images-idx3", "labels-idx1"), digits, strict=True):
+        header = bytes([0, 0, 8, values.ndim]) + np.array(values.shape, ">u4").tobytes()
+        (folder / f"train-{name}-ubyte").write_bytes(header + values.astype("uint8").tobytes())
+    klc.train("mlp-3", folder, out=tmp_path / "new", **TINY)
+    stored = read(tmp_path / "new/config.json")
+    assert stored["settings"]["augment"] == "none"
+    (tmp_path / "new/metrics.json").unlink()
+    del stored["can_flip"]
+    stored["settings"]["augment"] = "flip"  # As commit 903b303 left it.
+    (tmp_path / "new/config.json").write_text(json.dumps(stored))
+    assert len(klc.train("mlp-3", folder, out=tmp_path / "new", **TINY).history) == 1
