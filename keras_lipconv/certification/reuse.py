@@ -1,6 +1,5 @@
 """Bounds that are kept for as long as their model stays the same."""
 
-import hashlib
 import weakref
 from typing import Any
 
@@ -35,19 +34,17 @@ def _is_users_code(thing: Any) -> bool:
     return not known or kind in (keras.layers.Lambda, *KEPT_WHOLE)
 
 
-def _state(parts: list[keras.Layer]) -> bytes:
-    """Return a hash of the layers' weights and public attributes."""
+def _state(parts: list[keras.Layer]) -> list[Any]:
+    """Return the layers' weights and public attributes, to compare. That is quicker than a hash."""
     values = [keras.config.image_data_format(), *parts[0].weights]
     for part in parts:
         attributes = {} if isinstance(part, keras.Model) else vars(part)
         public = [value for name, value in attributes.items() if name[0] != "_"]
         values += [part, part.dtype_policy.name, *keras.tree.flatten(public)]
-    digest = hashlib.sha256()
-    for value in {id(value): value for value in values}.values():
-        if isinstance(value, keras.Variable | np.ndarray) or keras.ops.is_tensor(value):
-            digest.update(np.asarray(keras.ops.convert_to_numpy(value)).tobytes())
+    arrays = {
+        id(value): np.asarray(keras.ops.convert_to_numpy(value)).tobytes()
+        for value in {id(value): value for value in values}.values()
+        if isinstance(value, keras.Variable | np.ndarray) or keras.ops.is_tensor(value)
+    }
     plain = (str, int, float, np.generic, type(None))
-    digest.update(
-        repr([value if isinstance(value, plain) else id(value) for value in values]).encode()
-    )
-    return digest.digest()
+    return [arrays, [value if isinstance(value, plain) else id(value) for value in values]]
