@@ -105,6 +105,11 @@ class RunFolder:
         if config.exists() and "settings" in files.read_json(config):
             # A run that failed before it stored anything leaves nothing to protect.
             overwrite |= all(path.name in ("config.json", "tensorboard") for path in present)
+            # Repeating an interrupted command must resume, whatever flags it had.
+            if any(path.name in ("checkpoints", "trials") for path in present):
+                with contextlib.suppress(ValueError):
+                    self.check(settings)
+                    overwrite = False
         elif foreign := [path for path in present if path.is_dir() or path == config]:
             raise ValueError(
                 f"{foreign[0]} was not written by a run, so it is left alone. Choose another --out."

@@ -89,7 +89,7 @@ def loss_of(name, training):
     x = np.random.default_rng(0).normal(size=(3, *shape)).astype(DTYPE)
     inputs = (lambda x: [x, x * x]) if name == "ConvexResidual" else (lambda x: x)
     layer(inputs(keras.Input(shape, dtype=DTYPE)))
-    rest = [weight.value for weight in layer.non_trainable_weights]
+    rest = [weight.value for weight in layer.non_trainable_variables]
 
     def loss(x, *weights):
         y, _ = layer.stateless_call(weights, rest, inputs(x), **context)

@@ -166,3 +166,15 @@ def test_two_mirrored_devices_end_with_the_weights_of_one(tmp_path, alone):
     ) as process:
         finished(process)
     assert_same_weights(tmp_path, alone, 1e-5)
+
+
+@pytest.mark.parametrize("kept", ["checkpoints", "trials"])
+def test_overwrite_resumes_an_unfinished_run_of_the_same_settings(tmp_path, kept):
+    folder = RunFolder(tmp_path)
+    for seed, finished_before, survives in ((0, False, True), (0, True, False), (1, False, False)):
+        folder.start({"seed": 0}, {}, overwrite=True)
+        (tmp_path / kept).mkdir(exist_ok=True)
+        if finished_before:
+            folder.metrics.write_text("{}")
+        folder.start({"seed": seed}, {}, overwrite=True)
+        assert (tmp_path / kept).exists() == survives
