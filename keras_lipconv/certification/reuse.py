@@ -9,6 +9,7 @@ import numpy as np
 from keras_lipconv.certification.certifier import Certifier
 from keras_lipconv.transforms import graph
 from keras_lipconv.transforms.freezing import KEPT_WHOLE, is_own
+from keras_lipconv.transforms.inference import has_graph
 
 # By model: its state, and the fixed copies that were made in that state.
 _KEPT: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()
@@ -35,12 +36,14 @@ def _is_users_code(thing: Any) -> bool:
 
 
 def _state(parts: list[keras.Layer]) -> list[Any]:
-    """Return the layers' weights and public attributes, to compare. That is quicker than a hash."""
+    """Return the weights, public attributes and constants. To compare is quicker than to hash."""
     values = [keras.config.image_data_format(), *parts[0].weights]
     for part in parts:
         attributes = {} if isinstance(part, keras.Model) else vars(part)
         public = [value for name, value in attributes.items() if name[0] != "_"]
         values += [part, part.dtype_policy.name, *keras.tree.flatten(public)]
+        if isinstance(part, keras.Model) and has_graph(part):  # Bare ops hold constants too.
+            values += keras.tree.flatten([(call.args, call.kwargs) for call in graph.calls(part)])
     arrays = {
         id(value): np.asarray(keras.ops.convert_to_numpy(value)).tobytes()
         for value in {id(value): value for value in values}.values()

@@ -44,7 +44,7 @@ class Option:
             fits = isinstance(value, numbers.Integral) and int(value) in values
             rule = f"an integer from {values[0]} to {values[-1]}"
         elif isinstance(values, float | int):
-            fits = isinstance(value, float | int) and 0 < value <= values
+            fits = isinstance(value, numbers.Real) and 0 < float(value) <= values
             rule = f"a number above 0 and at most {values:g}"
         else:
             fits, rule = value in values, "one of " + ", ".join(map(repr, values))

@@ -98,3 +98,8 @@ def test_every_family_is_searched_over_k_t_and_rank_as_they_apply(family):
     for name in {"k", "t", "rank_ratio"} & family.options.keys():
         assert np.ravel(getattr(config, name))[0] == family.space[name][-1]
     assert hypermodel.build(hp).output_shape == (None, 10)
+
+
+def test_an_option_takes_numpys_numbers():
+    config = TrainConfig("resnet-18", width=np.int64(4), rank_ratio=np.float32(0.5))
+    assert config.model_options == {"width": 4, "rank_ratio": 0.5}

@@ -117,3 +117,12 @@ def test_a_model_with_users_code_is_bounded_anew_and_none_is_kept_alive():
 def test_a_printed_radius_is_rounded_down():
     result = klc.Prediction(np.array([0]), np.array([0.12349]), np.array([1]), ("a\x1b", "b"))
     assert str(result).split()[-3:] == ["a?", "b", "0.1234"]
+
+
+@pytest.mark.parametrize("kind", [np.array, keras.Variable])
+def test_a_changed_constant_of_a_bare_op_is_bounded_anew(kind):
+    inputs, x, shift = keras.Input((2,)), np.array([[1.0, 0.0]]), kind(np.float32([1, 0]))
+    model = keras.Model(inputs, keras.layers.Identity()(inputs + shift))
+    klc.predict(model, x)
+    shift.fill(0) if kind is np.array else shift.assign([0.0, 0.0])
+    np.testing.assert_array_equal(klc.predict(model, x).radii, klc.certify(model, x).radii)
