@@ -89,14 +89,18 @@ def part(
             )
         low, high = min(low, float(chunk.min())), max(high, float(chunk.max()))
         store.append(channels_last(chunk))
-    unit = high * (1 - 1e-5) <= 1 and first.dtype.kind in "bf"
-    if pixel_max is None and usual and not unit and high <= usual:
-        pixel_max = usual if usual != 255 or first.dtype == "uint8" else None
-    store.scale = _white(low, high, first.dtype, what, pixel_max)
+    store.scale = _white(low, high, first.dtype, what, pixel_max, usual)
     return Part(labels, store)
 
 
-def _white(low: float, high: float, dtype: np.dtype, what: str, pixel_max: float | None) -> float:
+def _white(
+    low: float,
+    high: float,
+    dtype: np.dtype,
+    what: str,
+    pixel_max: float | None,
+    usual: float | None,
+) -> float:
     found = f"The pixels of {what} run from {low:g} to {high:g}"
     if low < 0:
         raise ValueError(f"{found}. Save them from 0 up, without normalising: the model does that.")
@@ -107,6 +111,8 @@ def _white(low: float, high: float, dtype: np.dtype, what: str, pixel_max: float
         return float(pixel_max)
     if peak <= 1 and dtype.kind in "bf":
         return 1.0
+    if usual and high <= usual and (usual != 255 or dtype == "uint8"):
+        return float(usual)
     if high >= _LEAST_BYTE_PEAK and peak <= 255:
         return 255.0
     raise ValueError(

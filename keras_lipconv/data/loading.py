@@ -171,11 +171,7 @@ def _decode(
             )
             store = _store_files(part.images(), size, channels)
         size, channels = size or store.shape[:2], channels or store.channels
-        if store.shape != (*size, channels):
-            raise ValueError(
-                f"The images have shape {store.shape} where {(*size, channels)} is needed. "
-                "Image files are resized, but arrays are not."
-            )
+        store.require_shape((*size, channels))
         splits[split] = Split(store, np.arange(store.count), labels[split], part.names)
         digest.update(store.digest() + labels[split].tobytes())
     return splits, digest.hexdigest()[:32]

@@ -75,11 +75,7 @@ def batches(model: keras.Model, inputs: Any, pixel_max: float | None) -> Iterato
         _arrays(inputs, shape), [], "`inputs`", pixel_max, pixels.usual_white(model)
     ).images
     assert isinstance(store, ImageStore)
-    if any(size not in (None, found) for size, found in zip(shape, store.shape, strict=True)):
-        raise ValueError(
-            f"The images have shape {store.shape} where {shape} is needed. "
-            "Image files are resized, but arrays are not."
-        )
+    store.require_shape(shape)
     for start in range(0, store.count, _BATCH):
         yield store.read(np.arange(start, min(start + _BATCH, store.count)))
 

@@ -33,6 +33,14 @@ class ImageStore:
         """The shape of one image as `read` returns it."""
         return (*self._shape[:2], self.channels)
 
+    def require_shape(self, shape: Shape) -> None:
+        """Raise unless the images have this shape, in which `None` is any size."""
+        if any(size not in (None, own) for size, own in zip(shape, self.shape, strict=True)):
+            raise ValueError(
+                f"The images have shape {self.shape} where {shape} is needed. "
+                "Image files are resized, but arrays are not."
+            )
+
     def digest(self) -> bytes:
         """Return a hash of the pixels."""
         return self._digest.digest() + str(self.scale).encode()
