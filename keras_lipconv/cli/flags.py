@@ -78,16 +78,44 @@ def add(parser: Any, name: str, kind: Any, help: str, default: Any = None, **mor
     )
 
 
+SOURCES = "digits, tfds:NAME, or the path of a folder, a zip or tar file, a table or an .npz file"
+
+
 def add_data(parser: argparse.ArgumentParser, training: bool) -> None:
     """Add the flags that say which images to read."""
     group = parser.add_argument_group("data")
-    sources = "digits, tfds:NAME, or the path of a folder, an .npz file or a CSV file"
-    add(group, "--data", str, sources, "digits" if training else None, required=not training)
-    add(group, "--pixel-max X", positive, "the value of white in arrays, if not clearly 1 or 255")
-    if training:
-        meaning = "scale and crop image files to this (default: their commonest size, up to 160)"
-        add(group, "--image-size N|HxW", size, meaning)
+    add(group, "--data", str, SOURCES, "digits" if training else None, required=not training)
+    add_reading(group, training)
     add_input_max(group)
+
+
+def add_reading(group: Any, training: bool) -> None:
+    """Add the flags that settle what a source leaves open."""
+    if training:
+        meaning = "scale and crop image files to this (default: their usual size, up to 64 or 160)"
+        add(group, "--image-size N|HxW", size, meaning)
+    add(group, "--label-column NAME", str, "a table's labels; `none` takes a folder's names")
+    add(group, "--file-column NAME", str, "a table's file names or ids")
+    add(group, "--split-column NAME", str, "a table's splits, or `none`")
+    add(group, "--image-dir PATH", Path, "the folder of the images that a table names")
+    add(group, "--encoding NAME", str, "of a table or of a zip file's names, such as cp1251")
+    add(group, "--class-order A,B,...", str, "the classes in order, or `number` or `text`")
+    add(group, "--data-format", ("channels_last", "channels_first"), "of arrays")
+    add_decoding(group)
+
+
+def add_decoding(group: Any) -> None:
+    """Add the flags for images that cannot be read as they are."""
+    meaning = "the value of white in arrays and 16-bit images, such as 4095 for 12 bits"
+    add(group, "--pixel-max X", positive, meaning)
+    add(group, "--skip-corrupt", bool, "leave out the images that cannot be read")
+
+
+def add_validation(group: Any, default: float | None) -> None:
+    """Add the share to hold out."""
+    meaning = "share of the training images to hold out, if the data have no validation split"
+    usual = " (default: 0.1 of a few photographs, else 0)" * (default is None)
+    add(group, "--validation X", share, meaning + usual, default)
 
 
 def add_input_max(parser: Any) -> None:
@@ -130,7 +158,7 @@ def add_train_radius(parser: Any, kind: Any, metavar: str, meaning: str) -> None
 
 
 def add_training(
-    parser: argparse.ArgumentParser, default_epochs: str, validation: float
+    parser: argparse.ArgumentParser, default_epochs: str, validation: float | None
 ) -> tuple[Any, Any, Any]:
     """Add what `train` and `tune` share. Returns the model, training and hardware groups."""
     add_data(parser, training=True)
@@ -143,8 +171,7 @@ def add_training(
     add(training, "--recipe", CHOICES["recipe"], "default: the model's")
     for name in ("loss", "augment"):
         add(training, f"--{name}", CHOICES[name], "default: the recipe's")
-    meaning = "share of the training images to hold out, if the data have no validation split"
-    add(training, "--validation X", share, meaning, validation)
+    add_validation(training, validation)
     add(training, "--seed N", int, "seed of the weights and the batches", 0)
     add_device(hardware)
     kinds, meaning = ("float16", "bfloat16"), "compute in 16 bits; certificates stay in float32"

@@ -1,6 +1,7 @@
 """The entry point: flags in, one subcommand, and errors as one line."""
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -10,10 +11,13 @@ from absl import app, logging
 from absl.flags import argparse_flags
 
 import keras_lipconv
-from keras_lipconv.cli import attack, certify, export, models, predict, train, tune
+from keras_lipconv.cli import attack, certify, data, export, models, predict, train, tune
+from keras_lipconv.utils import errors
+from keras_lipconv.utils.progress import printable
 
 COMMANDS = {"train": train, "certify": certify, "tune": tune, "attack": attack, "export": export}
-COMMANDS |= {"predict": predict, "models": models}
+COMMANDS |= {"predict": predict, "data": data, "models": models}
+_MEMORY = "Out of memory. Lower --batch-size, --width or --image-size."
 
 
 class _Parser(argparse_flags.ArgumentParser):
@@ -57,12 +61,13 @@ def main(flags: argparse.Namespace) -> int:
         resumes = " Repeat the command to resume." if flags.command in ("train", "tune") else ""
         print(f"\nInterrupted.{resumes}", file=sys.stderr)
         return 130
-    except (ValueError, OSError, MemoryError) as error:
-        if flags.debug:
+    except Exception as error:
+        is_memory = errors.is_out_of_memory(error)
+        if flags.debug or not (is_memory or isinstance(error, ValueError | OSError)):
             raise
         if sys.stdout.isatty():
             print(flush=True)  # A progress bar may hold the line.
-        print(f"error: {error or 'Out of memory.'}", file=sys.stderr)
+        print(f"error: {_MEMORY if is_memory else printable(str(error))}", file=sys.stderr)
         return 1
 
 
@@ -70,6 +75,8 @@ def run() -> None:
     """Run the command of this process."""
 
     def quietly(flags: argparse.Namespace) -> int:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # A Windows pipe lacks most alphabets.
+            sys.stdout.reconfigure(errors="backslashreplace")
         if not flags.debug:
             os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
             os.environ.setdefault("GRPC_VERBOSITY", "NONE")

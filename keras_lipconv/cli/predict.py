@@ -15,6 +15,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_model_file(parser)
     shared.add(parser, "inputs FILE_OR_FOLDER", Path, "image files, or folders of them", nargs="+")
     shared.add_output(parser, "a CSV file for the results (default: only print)")
+    shared.add_decoding(parser)
     shared.add_input_max(parser)
     shared.add_threshold(parser)
     shared.add_device(parser)

@@ -14,7 +14,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     meaning = "the run's folder; an unfinished run in it resumes (default: one under runs/)"
     shared.add_output(parser, meaning)
     shared.add_epsilons(parser)
-    model, training, hardware = shared.add_training(parser, "10, or up to 100 on a small set", 0)
+    epochs = "10; 30 on a few photographs; up to 100 on another small set"
+    model, training, hardware = shared.add_training(parser, epochs, None)
     shared.add_options(model, searched=False)
     meaning = "give a stored --model a fresh last layer (default: if the data have other classes)"
     shared.add(model, "--new-head", bool, meaning)

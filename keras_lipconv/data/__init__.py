@@ -2,6 +2,7 @@
 
 from keras_lipconv.data.loading import load, load_for_model
 from keras_lipconv.data.preparing import prepare
+from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.splits import ImageData, Split
 
-__all__ = ["ImageData", "Split", "load", "load_for_model", "prepare"]
+__all__ = ["ImageData", "Reading", "Split", "load", "load_for_model", "prepare"]

@@ -13,10 +13,12 @@ from typing import IO, Any
 
 import numpy as np
 
-from keras_lipconv.data import arrays
-from keras_lipconv.data.folders import visible
+from keras_lipconv.data import arrays, naming
+from keras_lipconv.data.listing import unlabelled_note
+from keras_lipconv.data.reading import AS_FOUND, Reading
 from keras_lipconv.data.source import Source
-from keras_lipconv.data.splits import SPLIT_NAMES, UNSPLIT
+from keras_lipconv.data.splits import UNSPLIT
+from keras_lipconv.data.walking import visible
 from keras_lipconv.utils.aliases import Shape
 
 _ROLES = {
@@ -49,25 +51,32 @@ class _Stream:
             yield values.reshape((count, *self.shape[1:]), order="F" if self.column_major else "C")
 
 
-def read_npz(path: Path, pixel_max: float | None) -> Source:
+def read_npz(path: Path, pixel_max: float | None, reading: Reading = AS_FOUND) -> Source:
     """Read arrays named like `x_train` and `y_train`, `test_images`, or just `x` and `y`."""
     with _reading(path), zipfile.ZipFile(path) as archive, contextlib.ExitStack() as stack:
         keys = [name.removesuffix(".npy") for name in archive.namelist()]
         streams: dict[str, dict[str, _Stream]] = {}
+        unused, notes = [], []
         for key, member in zip(keys, archive.namelist(), strict=True):
-            words = re.split(r"[\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower())
-            words = {"arr_0": ["x"], "arr_1": ["y"]}.get(key, words) if len(keys) == 2 else words
-            splits = [SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES]
-            roles = [_ROLES[word] for word in words if word in _ROLES]
-            if len(roles) == 1 and len(splits) == len(words) - 1:
+            name = {"arr_0": "x", "arr_1": "y"}.get(key, key) if len(keys) == 2 else key
+            split, rest = naming.split_in(name)
+            if len(rest) == 1 and rest[0] in _ROLES:
                 stream = _npy(stack.enter_context(archive.open(member)), f"{key} in {path}")
-                streams.setdefault(splits[0] if splits else UNSPLIT, {})[roles[0]] = stream
+                streams.setdefault(split or UNSPLIT, {})[_ROLES[rest[0]]] = stream
+            else:
+                unused.append(key)
+        for split in ("validation", "test"):
+            if len(streams) > 1 and list(streams.get(split, ())) == ["images"]:
+                count = math.prod(streams.pop(split)["images"].shape[:1])
+                notes.append(unlabelled_note(count, f"the {split} split"))
         if not streams or any(len(both) != 2 for both in streams.values()):
             raise ValueError(
                 f"{path} must hold x_train, y_train, x_test and y_test, or x and y. "
                 f"Received: {', '.join(keys[:12])}"
             )
-        return _source(path, streams, pixel_max)
+        source = _source(path, streams, dataclasses.replace(reading, pixel_max=pixel_max))
+    source.notes += notes + [f"Not used in {path.name}: {', '.join(unused[:8])}."] * bool(unused)
+    return source
 
 
 def idx_files(folder: Path) -> dict[tuple[str, str], Path]:
@@ -84,7 +93,7 @@ def idx_files(folder: Path) -> dict[tuple[str, str], Path]:
     return found
 
 
-def read_idx(folder: Path, pixel_max: float | None) -> Source:
+def read_idx(folder: Path, pixel_max: float | None, reading: Reading = AS_FOUND) -> Source:
     """Read files named like MNIST's, compressed or not."""
     files = idx_files(folder)
     with _reading(folder), contextlib.ExitStack() as stack:
@@ -103,7 +112,7 @@ def read_idx(folder: Path, pixel_max: float | None) -> Source:
         for split, both in streams.items():
             if len(both) != 2:
                 raise ValueError(f"{folder} needs both an images and a labels file for {split}.")
-        source = _source(folder, streams, pixel_max)
+        source = _source(folder, streams, dataclasses.replace(reading, pixel_max=pixel_max))
     source.can_flip = False
     source.notes.append("IDX files often hold digits, so only --augment makes training flip them.")
     return source
@@ -133,7 +142,7 @@ def _npy(file: IO[bytes], what: str) -> _Stream:
     return _Stream(file, shape, dtype, column_major)
 
 
-def _source(path: Path, streams: dict[str, dict[str, _Stream]], pixel_max: float | None) -> Source:
+def _source(path: Path, streams: dict[str, dict[str, _Stream]], reading: Reading) -> Source:
     source = Source({})
     for split, both in streams.items():
         what = str(path) if split == UNSPLIT else f"{path} ({split})"
@@ -143,7 +152,8 @@ def _source(path: Path, streams: dict[str, dict[str, _Stream]], pixel_max: float
                 f"{what} needs one label per image, and at least one image. "
                 f"Received: images of shape {images.shape} and labels of shape {labels.shape}"
             )
-        arrays.channel_axis(images.shape, what)  # Refuse from the header, before any reading.
+        # Refuse from the header, before any reading.
+        arrays.channel_axis(images.shape, what, arrays.layout(images.shape, reading))
         names = [name for chunk in labels.chunks() for name in arrays.label_names(chunk, what)]
-        source.parts[split] = arrays.part(images.chunks(), names, what, pixel_max)
+        source.parts[split] = arrays.read(images.chunks(), names, what, reading)
     return source

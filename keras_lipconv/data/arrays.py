@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from keras_lipconv.data.limits import check_input_size
+from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.source import Part, Source, clean_name
 from keras_lipconv.data.store import ImageStore
 from keras_lipconv.utils.aliases import Shape
@@ -24,18 +25,35 @@ def digits() -> Source:
     return Source({"train": train}, can_flip=False)
 
 
-def channel_axis(shape: Shape, what: str) -> int | None:
+def channel_axis(shape: Shape, what: str, data_format: str | None = None) -> int | None:
     """Return the channel axis of a batch of images, or `None` if it has none."""
     axis = None
     if len(shape) == 4:
-        axis = 1 if shape[1] in (1, 3) and shape[3] not in (1, 3) else 3
+        _, first, middle, last = shape
+        is_first = first in (1, 3) and last not in (1, 3)
+        # Else only if it is the shortest axis, and the last could hardly count channels.
+        is_first |= last > 4 and first < min(middle, last) and (first <= 4 or middle == last)
+        axis = 1 if (data_format == "channels_first" if data_format else is_first) else 3
     if len(shape) not in (3, 4) or 0 in shape or (axis and shape[axis] > 64):
         raise ValueError(
             f"The images of {what} must have shape (count, height, width), with or without "
-            f"channels. Received: shape {shape}"
+            f"up to 64 channels; --data-format says where those are. Received: shape {shape}"
         )
     check_input_size(tuple(size for index, size in enumerate(shape) if index not in (0, axis)))
     return axis
+
+
+def layout(shape: Shape, reading: Reading) -> str | None:
+    """Return the data format of a batch, if the user or the model's input settles it."""
+    fits = reading._shape and tuple(shape[1:]) == tuple(reading._shape)
+    return reading.data_format or ("channels_last" if fits else None)
+
+
+def read(chunks: Iterator[np.ndarray], labels: list[str], what: str, reading: Reading) -> Part:
+    """Store a stream of images as these options say."""
+    first = next(chunks)
+    options = reading.pixel_max, reading._white, layout(first.shape, reading)
+    return part(itertools.chain([first], chunks), labels, what, *options)
 
 
 def label_names(labels: np.ndarray, what: str) -> list[str]:
@@ -67,10 +85,11 @@ def part(
     what: str,
     pixel_max: float | None,
     usual: float | None = None,
+    data_format: str | None = None,
 ) -> Part:
     """Store a stream of images, and work out which value is white: `usual`, if that fits."""
     first = next(chunks)
-    axis = channel_axis(first.shape, what)
+    axis = channel_axis(first.shape, what, data_format)
     if first.dtype.kind not in "biuf":
         raise ValueError(f"The images of {what} must hold numbers. Received: dtype={first.dtype}")
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from keras_lipconv.data.limits import check_class_count
-from keras_lipconv.data.source import Source
+from keras_lipconv.data.reading import Reading
+from keras_lipconv.data.source import Source, clean_name
 
 
 def find_classes(source: Source) -> list[str]:
@@ -21,6 +22,42 @@ def find_classes(source: Source) -> list[str]:
     check_class_count(len(names))
     numeric = all(name.isdecimal() for name in names)
     return sorted(names, key=lambda name: (int(name) if numeric else 0, name))
+
+
+def in_order(names: Sequence[str], reading: Reading) -> list[str]:
+    """Return the classes in the order that the user gave, if any."""
+    if listed := list(map(clean_name, reading.listed_classes)):
+        known = _aliases(listed)
+        for name in (name for name in names if name not in known and name.casefold() not in known):
+            raise ValueError(
+                f"--class-order must be number, text or all the classes, but it lacks {name!r}."
+            )
+        return listed
+    if reading.class_order == "number" and not all(map(str.isdecimal, names)):
+        raise ValueError("--class-order number needs classes that are all numbers.")
+    if reading.class_order is None:
+        return list(names)
+    return sorted(names, key=int if reading.class_order == "number" else str)
+
+
+def for_plain_model(source: Source, outputs: int, reading: Reading) -> list[str]:
+    """Return the class of each output of a model that carries no names."""
+    names = find_classes(source)
+    if len(names) != outputs and all(map(str.isdecimal, names)) and not reading.listed_classes:
+        names = [str(index) for index in range(outputs)]
+    names = in_order(names, reading)
+    if len(names) != outputs:
+        raise ValueError(
+            f"The data have {len(names)} classes and the model has {outputs}. It carries no class "
+            "names (a `DataInfo` layer) to match them by, so list them with --class-order."
+        )
+    if source.by_folders and reading.class_order is None and names != sorted(names):
+        raise ValueError(
+            "The model carries no class names, and the folders have two orders. Give --class-order "
+            f"text if it learnt them as Keras sorts them ({', '.join(sorted(names)[:4])}, ...), or "
+            f"--class-order number ({', '.join(names[:4])}, ...)."
+        )
+    return names
 
 
 def class_indices(labels: Sequence[str], class_names: Sequence[str]) -> np.ndarray:

@@ -1,67 +1,103 @@
-"""Class folders, with or without split folders, and Tiny ImageNet's layout."""
+"""Labels from the names of class folders or of files, and splits from the folders above them."""
 
-import os
-from collections.abc import Iterator
+from collections.abc import Collection
 from pathlib import Path
 
+import pandas as pd
+
+from keras_lipconv.data import naming
 from keras_lipconv.data.decoding import is_image_name
 from keras_lipconv.data.limits import check_class_count
-from keras_lipconv.data.source import Part, Source, clean_name
+from keras_lipconv.data.listing import Listing, table_of, unlabelled_note
+from keras_lipconv.data.listing import file_part as file_part
+from keras_lipconv.data.reading import AS_FOUND, Reading
+from keras_lipconv.data.source import Source, clean_name
 from keras_lipconv.data.splits import SPLIT_NAMES, UNSPLIT
-
-_SYSTEM_NAMES = {
-    *("__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"),
-    *("lost+found", "thumbs.db", "desktop.ini", "icon\r"),
-}
-
-
-def visible(folder: Path | str) -> list[os.DirEntry]:
-    """List a folder without hidden and system entries, in the same order on every system."""
-    with os.scandir(folder) as entries:
-        kept = [e for e in entries if e.name[0] != "." and e.name.lower() not in _SYSTEM_NAMES]
-    return sorted(kept, key=lambda entry: clean_name(entry.name).casefold() + "\0" + entry.name)
+from keras_lipconv.data.walking import files_below, has_images, subfolders, visible
+from keras_lipconv.data.walking import image_files as image_files
 
 
 def read(root: Path) -> Source:
     """List the images under `root`."""
-    if (root / "wnids.txt").is_file() and (root / "val" / "val_annotations.txt").is_file():
+    return find(levels(root)[-1]).checked()
+
+
+def levels(root: Path) -> list[Path]:
+    """Return a folder and the lone ones inside it, which unpacking an archive leaves."""
+    inside = subfolders(root)
+    if len(inside) != 1 or inside[0].resolve() in (root.resolve(), *root.resolve().parents):
+        return [root]
+    names = [entry.name for entry in visible(inside[0]) if is_image_name(entry.name)]
+    labels = set(map(naming.label_in, names))
+    # Files like cat.0.jpg and dog.0.jpg say their classes themselves.
+    is_class = names and not (naming.is_holder(inside[0].name) and len(labels - {None}) > 1)
+    return [root] if is_class or naming.split_of(inside[0].name) else [root, *levels(inside[0])]
+
+
+def find(root: Path, reading: Reading = AS_FOUND) -> Listing:
+    """Return what the folders under `root` say of its images."""
+    if is_tiny_imagenet(root):
         return _tiny_imagenet(root)
-    folders = [Path(entry.path) for entry in visible(root) if entry.is_dir()]
-    by_split: dict[str, Path] = {}
-    for folder in folders:
-        split = SPLIT_NAMES.get(clean_name(folder.name).lower())
-        if split and by_split.setdefault(split, folder) != folder:
+    listing = Listing(root, pd.DataFrame(), "folders")
+    found: list[pd.DataFrame] = []
+    by_split = _split_folders(root, reading, listing.notes) or {UNSPLIT: root}
+    for split, folder in sorted(by_split.items(), key=lambda item: item[0] != "train"):
+        known = {label.casefold() for rows in found[:1] for label in rows.label.unique()}
+        folder = folder if split == UNSPLIT else _unwrapped(folder, split, known)
+        rows = _by_folders(listing, folder, split)
+        rows = rows if len(rows) else _by_names(listing, folder, split, known)
+        if len(rows) or found:
+            found.append(rows)
+        else:
             raise ValueError(
-                f"Both {by_split[split]} and {folder} could be the {split} split. Keep one."
+                f"Found no images in class folders under {folder}, and no table of their labels. "
+                "The layout is one folder per class, as in cat/1.jpg and dog/2.jpg."
             )
-    if not by_split and len(folders) == 1 and _only_wraps(folders[0]):
-        return read(folders[0])
-    source = Source({})
-    ignored = [folder.name for folder in folders if by_split and folder not in by_split.values()]
-    if ignored:
-        source.notes.append(f"Ignored beside the split folders: {', '.join(ignored[:5])}.")
-    for split, folder in (by_split or {UNSPLIT: root}).items():
-        source.parts[split] = _class_folders(root, folder, source.notes)
-    return source
+    listing.rows = pd.concat(found, ignore_index=True)
+    return listing
 
 
-def image_files(folder: Path) -> list[str]:
-    """Return the paths of the images in a folder and in those below it."""
-    return list(filter(is_image_name, _files(str(folder), folder.as_posix(), ())))
+def _split_folders(root: Path, reading: Reading, notes: list[str]) -> dict[str, Path]:
+    folders = subfolders(root)
+    named = naming.splits_among(f.name for f in folders if f.name not in reading.listed_classes)
+    exact = {
+        name: split for name, split in named.items() if clean_name(name).lower() in SPLIT_NAMES
+    }
+    if "train" in exact.values() and len(exact) > 1:
+        named = exact
+    else:
+        named = {n: s for n, s in named.items() if n in exact or s not in exact.values()}
+    is_flat = not any(subfolders(root / name) for name in named)
+    # Among buses and cars, `train` is a class.
+    if len(folders) > 1 and is_flat and len(set(named.values())) < 2:
+        return {}
+    if not exact and "train" not in named.values() and len(named) < len(folders):
+        return {}
+    by_split: dict[str, Path] = {}
+    for name, split in named.items():
+        if by_split.setdefault(split, root / name) != root / name:
+            raise ValueError(
+                f"Both {by_split[split]} and {root / name} could be the {split} split. Keep one."
+            )
+    if ignored := [folder.name for folder in folders if named and folder.name not in named]:
+        notes.append(f"Ignored beside the split folders: {', '.join(ignored[:5])}.")
+    return by_split
 
 
-def file_part(root: Path, names: list[str], labels: list[str]) -> Part:
-    """Return the part made of these files, named relative to `root`."""
-    return Part(labels, lambda: (os.path.join(root, name) for name in names), names)
+def _unwrapped(folder: Path, split: str, classes: Collection[str]) -> Path:
+    """Return the folder that holds a split's classes: `train/train` for `train`."""
+    inside = subfolders(folder)
+    if len(inside) != 1 or inside[0].is_symlink():
+        return folder
+    name = clean_name(inside[0].name).casefold()
+    wraps = bool(subfolders(inside[0])) and not has_images(inside[0])
+    # Where the classes are not known, a lone folder of folders may be one.
+    is_wrapper = wraps and (split == "train" or bool(classes))
+    is_wrapper |= naming.split_in(name)[0] == split or naming.is_holder(name)
+    return _unwrapped(inside[0], split, classes) if is_wrapper and name not in classes else folder
 
 
-def _only_wraps(folder: Path) -> bool:
-    """Whether a lone folder is what an unpacked archive adds, and not a class."""
-    entries = visible(folder)
-    return any(e.is_dir() for e in entries) and not any(is_image_name(e.name) for e in entries)
-
-
-def _class_folders(root: Path, folder: Path, notes: list[str]) -> Part:
+def _by_folders(listing: Listing, folder: Path, split: str) -> pd.DataFrame:
     entries = visible(folder)
     classes = [entry for entry in entries if entry.is_dir()]
     check_class_count(len(classes))
@@ -69,45 +105,55 @@ def _class_folders(root: Path, folder: Path, notes: list[str]) -> Part:
     skipped = [entry.name for entry in entries if is_image_name(entry.name) and entry.is_file()]
     for entry in classes:
         label = clean_name(entry.name)
-        for name in _files(entry.path, Path(entry.path).relative_to(root).as_posix(), ()):
+        for name in files_below(entry.path, _prefix(listing, Path(entry.path))):
             if is_image_name(name):
                 names.append(name)
                 labels.append(label)
             else:
                 skipped.append(name)
-    if not names:
-        raise ValueError(
-            f"Found no images in class folders under {folder}. "
-            "The layout is one folder per class, as in cat/1.jpg and dog/2.jpg."
-        )
-    if skipped:
-        notes.append(
+    if skipped and names:
+        listing.notes.append(
             f"Skipped {len(skipped)} file(s) in {folder.name} that are not images in a class "
             f"folder, such as {skipped[0]}."
         )
-    return file_part(root, names, labels)
+    return table_of(names, labels, split)
 
 
-def _files(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[str]:
-    real = os.path.realpath(folder)
-    if real in above:  # A link back to a folder that holds it.
-        return
-    for entry in visible(folder):
-        if entry.is_dir():
-            yield from _files(entry.path, f"{prefix}/{entry.name}", (*above, real))
-        else:
-            yield f"{prefix}/{entry.name}"
+def _by_names(listing: Listing, folder: Path, split: str, classes: Collection[str]) -> pd.DataFrame:
+    names = [entry.name for entry in visible(folder) if is_image_name(entry.name)]
+    labels = [naming.label_in(clean_name(name)) or "" for name in names]
+    fits = [bool(label) and (not classes or label.casefold() in classes) for label in labels]
+    if not names or sum(fits) <= len(names) / 2:
+        listing.notes.append(unlabelled_note(len(names), folder.name))
+        return table_of([], [], split)
+    if "" in labels:
+        raise ValueError(
+            f"The files in {folder} are named by their class, as in {names[fits.index(True)]}, but "
+            f"{names[labels.index('')]} is not."
+        )
+    if not classes:
+        listing.origin = "names"
+        listing.notes.append(f"Labels come from the files' names: {names[0]} is {labels[0]!r}.")
+    return table_of([_prefix(listing, folder) + name for name in names], labels, split)
 
 
-def _tiny_imagenet(root: Path) -> Source:
+def _prefix(listing: Listing, folder: Path) -> str:
+    return "".join(f"{part}/" for part in folder.relative_to(listing.root).parts)
+
+
+def is_tiny_imagenet(root: Path) -> bool:
+    """Whether a folder is Tiny ImageNet as it is distributed."""
+    return (root / "wnids.txt").is_file() and (root / "val" / "val_annotations.txt").is_file()
+
+
+def _tiny_imagenet(root: Path) -> Listing:
     annotations = root / "val" / "val_annotations.txt"
-    rows = [
-        line.split() for line in annotations.read_text("utf-8-sig").splitlines() if line.strip()
-    ]
-    if not rows or any(len(row) < 2 for row in rows):
+    lines = annotations.read_text("utf-8-sig").splitlines()
+    rows = {number: line.split() for number, line in enumerate(lines, 1) if line.strip()}
+    if not rows or any(len(row) < 2 for row in rows.values()):
         raise ValueError(f"Each line of {annotations} must give a file name and a class.")
-    test = file_part(root, [f"val/images/{row[0]}" for row in rows], [row[1] for row in rows])
-    return Source(
-        {"train": _class_folders(root, root / "train", []), "test": test},
-        notes=["Tiny ImageNet's test images have no labels, so its val folder is the test split."],
-    )
+    files, labels = zip(*((f"val/images/{row[0]}", row[1]) for row in rows.values()), strict=True)
+    test = table_of(files, labels, "test", table=str(annotations), line=list(rows))
+    train = _by_folders(Listing(root, test, "folders"), root / "train", "train")
+    note = "Tiny ImageNet's test images have no labels, so its val folder is the test split."
+    return Listing(root, pd.concat([train, test], ignore_index=True), "folders", [note])

@@ -5,6 +5,8 @@ from keras_lipconv.utils.aliases import Shape
 MAX_FILE_PIXELS = 175_000_000
 MAX_INPUT_PIXELS = 1024 * 1024
 MAX_CLASSES = 25_000
+MAX_COLUMNS = 200_000
+MAX_METADATA_BYTES = 2**26
 
 
 def check_input_size(size: Shape) -> None:

@@ -1,17 +1,18 @@
 """From a name or a path to decoded, labelled and split images."""
 
+import dataclasses
 import hashlib
-import os
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import numpy as np
 
-from keras_lipconv.data import array_files, arrays, classes, decoding, folders, memory, tables, tfds
-from keras_lipconv.data.limits import check_input_size
-from keras_lipconv.data.source import Encoded, Source
+from keras_lipconv.data import classes, decoding, finding, image_sets
+from keras_lipconv.data.finding import is_path as is_path
+from keras_lipconv.data.reading import Reading
+from keras_lipconv.data.source import Source
 from keras_lipconv.data.splits import UNSPLIT, ImageData, Split
 from keras_lipconv.data.store import ImageStore
 from keras_lipconv.models import pixels
@@ -19,8 +20,7 @@ from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Pair, Shape
 
 TEST_FRACTION = 0.2
-# Photographs are scaled down to this longer side unless a size is given.
-MAX_DEFAULT_SIDE = 160
+MAX_DEFAULT_SIDE = image_sets.MAX_DEFAULT_SIDE
 _ORDER = ("train", UNSPLIT, "validation", "test")
 
 
@@ -32,48 +32,59 @@ def load(
     pixel_max: float | None = None,
     seed: int = 0,
     channels: int | None = None,
+    _sizing: image_sets.Sizing = image_sets.for_loading,
+    **reading: Any,
 ) -> ImageData:
     """Read labelled images for training. Pixels come out in [0, 1].
 
     Args:
-        source: `"digits"`, `"tfds:NAME"`, or the path of a folder of class folders, a folder of
-            IDX files, an `.npz` file or a CSV of file names and labels. Also arrays `(x, y)`, a
-            `tf.data.Dataset` of such pairs, or `(train, test)` or a dict by split of those.
-        image_size: Size to scale and centre-crop image files to. The default is their commonest
-            size, with a longer side of at most 160.
+        source: `"digits"`, `"tfds:NAME"`, or the path of a folder, an archive, a table or an `.npz`
+            file. Also arrays `(x, y)`, a `tf.data.Dataset` of such pairs, or `(train, test)` or a
+            dict by split of those.
+        image_size: Size to scale and centre-crop image files to. The default is their usual size,
+            with a longer side of at most 160.
         validation: Fraction of the training images to hold out, if the source has no
             validation split.
-        pixel_max: The value of white in arrays, where 1 and 255 are not clearly it.
+        pixel_max: The value of white, where 1, 255 and 65,535 are not clearly it.
         seed: Seed of the stratified splits. A source without a test split gives up a fifth.
         channels: 1 or 3, for image files. The default is 1 if every pixel is grey.
+        **reading: The fields of `Reading`, which settle what the source leaves open.
 
     Example:
         >>> {name: len(split) for name, split in load("digits", validation=0.1).splits.items()}
         {'train': 1295, 'validation': 143, 'test': 359}
     """
     size = None if image_size is None else arguments.pair("image_size", image_size)
-    listing, source = _read(source, pixel_max), source if is_path(source) else "The data set"
-    if not {"train", UNSPLIT} & set(listing.parts):
-        raise ValueError(f"{source} has no train split, only: {', '.join(listing.parts)}.")
-    names = classes.find_classes(listing)
-    if len(names) < 2:
+    options, what = Reading(pixel_max, **reading), source if is_path(source) else "The data set"
+    with finding.opened(source, options, size) as listing:
+        if not {"train", UNSPLIT} & set(listing.parts):
+            raise ValueError(f"{what} has no train split, only: {', '.join(listing.parts)}.")
+        names = classes.in_order(classes.find_classes(listing), options)
+        if len(names) < 2:
+            raise ValueError(
+                f"{what} has only the class {names[0]!r}. A classifier needs two or more."
+            )
+        data = _decode(listing, names, (*(size or (None, None)), channels), options, _sizing)
+    data = _with_test_split(data, seed)
+    trained = np.unique(data.train.labels)
+    if listing.by_folders and not np.isin(data.test.labels, trained).any():
         raise ValueError(
-            f"{source} has only the class {names[0]!r}. A classifier needs two or more."
+            f"No class of the test images has a training image: {names[data.test.labels[0]]!r} "
+            f"against {names[trained[0]]!r}. If the test images have no labels, move them away."
         )
-    splits, fingerprint = _decode(listing, names, size, channels)
-    _make_test_split(splits, listing.notes, seed)
-    if absent := np.setdiff1d(np.arange(len(names)), splits["train"].labels).tolist():
-        listing.notes.append(
-            f"{len(absent)} class(es) have no training image, such as {names[absent[0]]!r}."
-        )
-    return _finish(listing, splits, names, fingerprint).with_validation(validation, seed)
+    if absent := np.setdiff1d(np.arange(len(names)), trained).tolist():
+        note = f"{len(absent)} class(es) have no training image, such as {names[absent[0]]!r}."
+        data = data.with_note(note)
+    return data.with_validation(validation, seed)
 
 
-def load_for_model(source: Any, model: keras.Model, *, pixel_max: float | None = None) -> ImageData:
+def load_for_model(
+    source: Any, model: keras.Model, *, pixel_max: float | None = None, **reading: Any
+) -> ImageData:
     """Read labelled images with the class names, size and channels that a model was trained with.
 
-    Images that their source does not split are all test images, unless they are the very ones
-    that the model was trained on: those are split as they were then.
+    Images that their source does not split are test images, unless the model was trained on them.
+    The very same set is split as it was then, and any other is one split called `"all"`.
 
     Example:
         >>> from keras_lipconv.models import LipConvNet
@@ -81,146 +92,96 @@ def load_for_model(source: Any, model: keras.Model, *, pixel_max: float | None =
         359
     """
     info, shape = pixels.data_info(model), pixels.image_shape(model)
-    listing = _read(source, pixel_max, pixels.usual_white(model))
-    first = next(iter(listing.parts.values())).images
-    probe = first.shape if isinstance(first, ImageStore) else shape
-    names = (
-        info.class_names if info else _names_for_plain_model(listing, pixels.classes(model, probe))
-    )
-    if not is_path(source) and not any(name.isdecimal() for name in names):
-        by_index = {str(index): name for index, name in enumerate(names)}
-        for part in listing.parts.values():  # Arrays may hold the indices of named classes.
-            part.labels = [by_index.get(label, label) for label in part.labels]
-    size = None if None in shape[:2] else shape[:2]
-    splits, fingerprint = _decode(listing, names, size, shape[2])
-    trained_on_these = info is not None and info.fingerprint == fingerprint
-    if UNSPLIT in splits and not trained_on_these:
-        splits = {"test": splits[UNSPLIT]}
-    _make_test_split(splits, listing.notes, 0)
-    return _finish(listing, splits, names, fingerprint)
-
-
-def is_path(source: Any) -> bool:
-    """Whether this is a name or a path, and not data."""
-    return isinstance(source, str | os.PathLike)
-
-
-def _read(source: Any, pixel_max: float | None, usual: float | None = None) -> Source:
-    if pixel_max is not None:
-        arguments.number("pixel_max", pixel_max, positive=True)
-    if not is_path(source):
-        return memory.read(source, pixel_max, usual)
-    if source == "digits":
-        return arrays.digits()
-    text, path = os.fspath(source), Path(source).expanduser()
-    name = text.removeprefix("tfds:")
-    spelled = name.lower().replace("-", "_").replace("cifar_", "cifar")
-    if text.startswith("tfds:") or (spelled in tfds.PAPER_SETS and not path.exists()):
-        return tfds.read(spelled if spelled in tfds.PAPER_SETS else name)
-    if not text or not path.exists():
-        raise ValueError(
-            f"There is no file or folder {text!r}. The data can be a path, digits or tfds:NAME."
-        )
-    if path.is_dir():
-        return (
-            array_files.read_idx(path, pixel_max)
-            if array_files.idx_files(path)
-            else folders.read(path)
-        )
-    if path.suffix.lower() == ".npz":
-        return array_files.read_npz(path, pixel_max)
-    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
-        return tables.read(path)
-    raise ValueError(
-        f"Cannot read {text}. The data must be a folder (of class folders or IDX files), an .npz "
-        "file or a CSV file. Unpack an archive first."
-    )
-
-
-def _names_for_plain_model(listing: Source, outputs: int) -> Sequence[str]:
-    names = classes.find_classes(listing)
-    if len(names) == outputs:
-        return names
-    if all(name.isdecimal() for name in names):
-        return [str(index) for index in range(outputs)]
-    raise ValueError(
-        f"The data have {len(names)} classes and the model has {outputs}. It carries no class "
-        "names (a `DataInfo` layer) to match them by."
-    )
+    options = Reading(pixel_max, **reading, _white=pixels.usual_white(model), _shape=shape)
+    with finding.opened(source, options, None if None in shape[:2] else shape[:2]) as listing:
+        first = next(iter(listing.parts.values())).images
+        if info and options.class_order is not None:
+            rule = "left out for a model that carries its class names"
+            raise arguments.invalid("class_order", rule, options.class_order)
+        outputs = pixels.classes(model, first.shape if isinstance(first, ImageStore) else shape)
+        names = info.class_names if info else classes.for_plain_model(listing, outputs, options)
+        if not is_path(source) and not any(name.isdecimal() for name in names):
+            by_index = {str(index): name for index, name in enumerate(names)}
+            for part in listing.parts.values():  # Arrays may hold the indices of named classes.
+                part.labels = [by_index.get(label, label) for label in part.labels]
+        data = _decode(listing, names, shape, options, image_sets.for_loading)
+    seen = frozenset(info.seen if info else ())
+    (name, whole), *others = data.splits.items()
+    if (
+        not others
+        and name in ("train", UNSPLIT)
+        and not (info and info.fingerprint == data.fingerprint)
+    ):
+        if whole.count_among(seen):
+            note = "The model was trained on some or all of these images, so they are no test set."
+            return data.with_note(note)
+        if name == UNSPLIT:
+            note = "These images have no split, so all of them count as test images."
+            data = dataclasses.replace(data, splits={"test": whole})
+            return data if seen or not is_path(source) else data.with_note(note)
+    data = _with_test_split(data, 0)
+    if count := data.test.count_among(seen):
+        return data.with_note(f"At least {count} test image(s) are among those it was trained on.")
+    return data
 
 
 def _decode(
-    listing: Source, names: Sequence[str], size: Shape | None, channels: int | None
-) -> tuple[dict[str, Split], str]:
-    """Return the splits, and a fingerprint of their pixels and labels."""
+    listing: Source, names: Sequence[str], shape: Shape, reading: Reading, sizing: image_sets.Sizing
+) -> ImageData:
+    """Return the source's own splits in this shape, where `None` is left to the images."""
     if UNSPLIT in listing.parts and len(listing.parts) > 1:
         raise ValueError(
             "Some images are in a named split and some are not. Name the split of all or none."
         )
     parts = {split: listing.parts[split] for split in _ORDER if split in listing.parts}
     labels = {split: classes.class_indices(part.labels, names) for split, part in parts.items()}
+    size, channels = None if None in shape[:2] else shape[:2], shape[2]
+    first, notes = next(iter(parts.values())), listing.notes
+    files, original = None, None
+    if not isinstance(first.images, ImageStore):
+        size = size or listing.image_size
+        if first.names is not None or size is None:
+            found = decoding.sizes(first.images(), len(first.labels))
+            original = image_sets.usual_size(found)
+            size = size or _noted(sizing(found, sum(map(len, labels.values()))), original, notes)
+        readers: Any = [part.images for part in parts.values()]
+        files = image_sets.ImageSet(size, reading, itertools.chain(*(r() for r in readers)))
     splits, digest = {}, hashlib.sha256()
     for split, part in parts.items():
-        if isinstance(part.images, ImageStore):
-            store = part.images
-        else:
-            size = (
-                size
-                or listing.image_size
-                or _default_size(part.images(), len(part.labels), listing)
-            )
-            store = _store_files(part.images(), size, channels)
+        store, known = part.images, part.names
+        if not isinstance(store, ImageStore):
+            assert files
+            store = files.store(store(), channels)
+            if not files.kept.all():
+                labels[split] = labels[split][files.kept]
+                known = known and list(itertools.compress(known, files.kept))
         size, channels = size or store.shape[:2], channels or store.channels
         store.require_shape((*size, channels))
-        splits[split] = Split(store, np.arange(store.count), labels[split], part.names)
+        splits[split] = Split(store, np.arange(store.count), labels[split], known)
         digest.update(store.digest() + labels[split].tobytes())
-    return splits, digest.hexdigest()[:32]
+    notes += files.finish(must_differ=first.names is not None) if files else []
+    for split in (split for split in splits if not len(splits[split])):
+        raise ValueError(f"No image of the {split} split can be read.")
+    white = first.images.scale if isinstance(first.images, ImageStore) else files and files.scale
+    about = digest.hexdigest()[:32], listing.can_flip, tuple(notes), float(white or 255)
+    return ImageData(splits, tuple(names), *about, original)
 
 
-def _default_size(images: Iterable[Encoded], count: int, listing: Source) -> Pair:
-    height, width = decoding.commonest_size(images, count)
-    if max(height, width) <= MAX_DEFAULT_SIDE:
-        return height, width
-    factor = MAX_DEFAULT_SIDE / max(height, width)
-    size = max(round(height * factor), 1), max(round(width * factor), 1)
-    listing.notes.append(
-        f"Images are scaled from {height}x{width} to {size[0]}x{size[1]}; --image-size "
-        "changes that."
-    )
+def _noted(size: Pair, original: Pair, notes: list[str]) -> Pair:
+    if size != original:
+        notes.append(
+            f"Images are scaled from {original[0]}x{original[1]} to {size[0]}x{size[1]}; "
+            "--image-size changes that."
+        )
     return size
 
 
-def _store_files(images: Iterable[Encoded], size: Shape, channels: int | None) -> ImageStore:
-    """Decode files. With `channels` open, they have one channel if every pixel is grey."""
-    check_input_size(size)
-    # Grey is kept three times too, so that the fingerprint is the same however it was chosen.
-    store, all_grey = ImageStore((*size, 3), "uint8"), True
-    for encoded in images:
-        pixels = decoding.decode(encoded, (size[0], size[1]), grey=channels == 1)
-        all_grey = all_grey and bool((pixels == pixels[..., :1]).all())
-        store.append(np.broadcast_to(pixels, (1, *size, 3)))
-    store.channels = 1 if all_grey and channels in (None, 1) else 3
-    return store
-
-
-def _make_test_split(splits: dict[str, Split], notes: list[str], seed: int) -> None:
-    if UNSPLIT in splits:
-        splits["train"] = splits.pop(UNSPLIT)
-    if "test" in splits:
-        return
-    if "validation" in splits:
+def _with_test_split(data: ImageData, seed: int) -> ImageData:
+    splits = {"train" if name == UNSPLIT else name: split for name, split in data.splits.items()}
+    if "test" not in splits and "validation" in splits:
         splits["test"] = splits.pop("validation")
-        notes.append("There is no labelled test split, so the validation split serves as one.")
-    else:
+        note = "There is no labelled test split, so the validation split serves as one."
+        data = data.with_note(note)
+    elif "test" not in splits:
         splits["train"], splits["test"] = splits["train"].hold_out(TEST_FRACTION, seed)
-
-
-def _finish(
-    listing: Source, splits: dict[str, Split], names: Sequence[str], fingerprint: str
-) -> ImageData:
-    ordered = {split: splits[split] for split in _ORDER if split in splits}
-    first = next(iter(listing.parts.values())).images
-    white = first.scale if isinstance(first, ImageStore) else 255.0
-    return ImageData(
-        ordered, tuple(names), fingerprint, listing.can_flip, tuple(listing.notes), white
-    )
+    return dataclasses.replace(data, splits=splits)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from keras_lipconv.data import arrays
+from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.source import Part, Source
 from keras_lipconv.data.splits import SPLIT_NAMES, UNSPLIT, Split
 from keras_lipconv.data.store import ImageStore
@@ -16,7 +17,7 @@ _CHUNK = 1024
 _FORMS = "a path, (x, y), a tf.data.Dataset of (x, y), or (train, test) or a dict of those"
 
 
-def read(source: Any, pixel_max: float | None, usual: float | None = None) -> Source:
+def read(source: Any, reading: Reading) -> Source:
     """Store one set of labelled images, or one per split."""
     if _is_one_set(source):
         sets = {UNSPLIT: source}
@@ -29,7 +30,7 @@ def read(source: Any, pixel_max: float | None, usual: float | None = None) -> So
         sets = {}
     if not sets or not all(map(_is_one_set, sets.values())):
         raise ValueError(f"The data must be {_FORMS}. Received: a {type(source).__name__}")
-    listing = Source({split: _part(one, split, pixel_max, usual) for split, one in sets.items()})
+    listing = Source({split: _part(one, split, reading) for split, one in sets.items()})
     # Keras's `image_dataset_from_directory` names its classes so.
     if classes := getattr(next(iter(sets.values())), "class_names", None):
         listing.class_names = classes
@@ -59,7 +60,7 @@ def _is_one_set(source: Any) -> bool:
     return isinstance(source, Split) or hasattr(source, "element_spec")
 
 
-def _part(source: Any, split: str, pixel_max: float | None, usual: float | None) -> Part:
+def _part(source: Any, split: str, reading: Reading) -> Part:
     what = "the data" if split == UNSPLIT else f"the {split} data"
     labels: list[str] = []
     keys: list[bytes] = []
@@ -87,7 +88,7 @@ def _part(source: Any, split: str, pixel_max: float | None, usual: float | None)
         if not labels:
             raise ValueError(f"There are no images in {what}.")
 
-    part = arrays.part(images(), labels, what, pixel_max, usual)
+    part = arrays.read(images(), labels, what, reading)
     return _sorted(part, keys) if streams else part
 
 

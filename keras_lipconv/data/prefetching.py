@@ -3,7 +3,6 @@
 import atexit
 import functools
 import math
-import os
 import threading
 import time
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_lipconv.ops.devices import cores
 from keras_lipconv.utils.aliases import Shape
 
 # In seconds: how long without a batch counts as done, and the longest wait at exit.
@@ -54,7 +54,7 @@ def as_dataset(
     options.autotune.enabled = False
     dataset = dataset.with_options(options)
     # Each call in flight holds a batch, so a gibibyte of them is the most.
-    calls = min(os.cpu_count() or 1, max(2**28 // math.prod(size or 128 for size in shape), 1))
+    calls = min(cores(), max(2**28 // math.prod(size or 128 for size in shape), 1))
     return dataset.map(tf.autograph.experimental.do_not_convert(load), calls, True).prefetch(2)
 
 

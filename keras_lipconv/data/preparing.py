@@ -1,5 +1,8 @@
 """Unlabelled images, prepared for a model exactly as training prepares them."""
 
+import collections
+import itertools
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,13 +10,12 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_lipconv.data import arrays, decoding, folders, memory
-from keras_lipconv.data.limits import check_input_size
-from keras_lipconv.data.loading import is_path
+from keras_lipconv.data import arrays, decoding, image_sets, memory, walking
+from keras_lipconv.data.finding import is_path
+from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.splits import Split
 from keras_lipconv.data.store import ImageStore
 from keras_lipconv.models import pixels
-from keras_lipconv.utils import arguments
 
 _BATCH = 128
 
@@ -28,8 +30,8 @@ def prepare(model: keras.Model, inputs: Any, *, pixel_max: float | None = None) 
         model: Gives the size and the channels.
         inputs: An image file, a folder or a list of those; or an array or a data set of images,
             which are not resized.
-        pixel_max: The value of white in arrays. Floats up to 1 are taken as they are, and other
-            arrays have the white of the training data.
+        pixel_max: The value of white in arrays and 16-bit files. Floats up to 1 are taken as they
+            are, and other arrays have the white of the training data.
 
     Example:
         >>> from keras_lipconv.models import LipConvNet
@@ -49,7 +51,7 @@ def image_files(inputs: Any) -> list[str] | None:
     for path in (Path(path).expanduser() for path in paths):
         if not path.exists():
             raise ValueError(f"There is no file or folder {path}.")
-        found = folders.image_files(path) if path.is_dir() else [str(path)]
+        found = walking.image_files(path) if path.is_dir() else [str(path)]
         if not found:
             raise ValueError(f"There are no images in {path}.")
         files += found
@@ -59,25 +61,33 @@ def image_files(inputs: Any) -> list[str] | None:
 def batches(model: keras.Model, inputs: Any, pixel_max: float | None) -> Iterator[np.ndarray]:
     """Yield what `prepare` returns, a batch at a time."""
     shape = pixels.image_shape(model)
+    reading = Reading(pixel_max, _white=pixels.usual_white(model), _shape=shape)
     if files := image_files(inputs):
         if shape[2] not in (None, 1, 3):
             raise ValueError(f"Image files have 1 or 3 channels, but the model takes {shape[2]}.")
-        size = decoding.commonest_size(files, len(files)) if None in shape[:2] else shape[:2]
-        check_input_size(size)
-        for start in range(0, len(files), _BATCH):
-            part = files[start : start + _BATCH]
-            images = np.stack([decoding.decode(file, size, shape[2] == 1) for file in part])
-            yield images.astype("float32") / np.float32(255)
+        size = shape[:2]
+        size = image_sets.usual_size(decoding.sizes(files, len(files))) if None in size else size
+        found = image_sets.ImageSet(size, reading, files)
+        images = found.decode(files, shape[2] == 1)
+        while part := list(itertools.islice(images, _BATCH)):
+            yield np.stack(part).astype("float32") / np.float32(found.scale)
+        found.finish()
         return
-    if pixel_max is not None:
-        arguments.number("pixel_max", pixel_max, positive=True)
-    store = arrays.part(
-        _arrays(inputs, shape), [], "`inputs`", pixel_max, pixels.usual_white(model)
-    ).images
+    store = arrays.read(_arrays(inputs, shape), [], "`inputs`", reading).images
     assert isinstance(store, ImageStore)
     store.require_shape(shape)
     for start in range(0, store.count, _BATCH):
         yield store.read(np.arange(start, min(start + _BATCH, store.count)))
+
+
+def readable(model: keras.Model, files: list[str], pixel_max: float | None) -> list[str]:
+    """Return the files that can be decoded, and warn of the others."""
+    reading = Reading(pixel_max, skip_corrupt=True, _white=pixels.usual_white(model))
+    found = image_sets.ImageSet((1, 1), reading, files)
+    collections.deque(found.decode(files, grey=True), 0)
+    if not found.kept.all():
+        warnings.warn(found.corrupt(), stacklevel=3)
+    return list(itertools.compress(files, found.kept))
 
 
 def _arrays(inputs: Any, shape: Any) -> Iterator[np.ndarray]:

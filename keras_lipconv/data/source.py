@@ -34,6 +34,7 @@ class Source:
         parts: By `"train"`, `"validation"` and `"test"`, or one under `UNSPLIT`.
         class_names: The classes in order, if the source defines one.
         image_size: The size that the source prescribes, if it does.
+        by_folders: Whether the labels are the names of folders.
     """
 
     parts: dict[str, Part]
@@ -41,6 +42,7 @@ class Source:
     image_size: Pair | None = None
     can_flip: bool = True
     notes: list[str] = dataclasses.field(default_factory=list)
+    by_folders: bool = False
 
 
 def clean_name(name: str) -> str:

@@ -1,7 +1,8 @@
 """A data set, its splits, and the seeded way to make them."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+import hashlib
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from keras_lipconv.data.prefetching import as_dataset
 from keras_lipconv.data.store import ImageStore
 from keras_lipconv.utils import arguments
-from keras_lipconv.utils.aliases import Shape
+from keras_lipconv.utils.aliases import Pair, Shape
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -80,6 +81,16 @@ class Split:
         """Return at most `count` images, drawn at random and kept in order."""
         return self.subset(np.sort(np.random.default_rng(seed).permutation(len(self))[:count]))
 
+    def hashes(self) -> Iterator[str]:
+        """Yield a hash of each image's pixels."""
+        for images, _ in self.batches():
+            for image in (255 * images).round().astype("uint8"):
+                yield hashlib.sha256(image.tobytes()).hexdigest()[:12]
+
+    def count_among(self, hashes: Collection[str]) -> int:
+        """Return how many of these `hashes` are those of its images."""
+        return len({own for own in self.hashes() if own in hashes}) if hashes else 0
+
     def hold_out(self, fraction: float, seed: int = 0) -> tuple["Split", "Split"]:
         """Return (rest, held out), with the same fraction of each class held out."""
         order = np.random.default_rng(seed).permutation(len(self))
@@ -103,6 +114,7 @@ class ImageData:
         can_flip: False for sets known to hold digits, which a mirror would change.
         notes: What the user should know about how the data were read.
         pixel_max: The value that white had in the source.
+        original_size: The usual (height, width) of image files, before they were resized.
 
     Example:
         >>> from keras_lipconv.data import load
@@ -117,11 +129,16 @@ class ImageData:
     can_flip: bool = True
     notes: tuple[str, ...] = ()
     pixel_max: float = 255.0
+    original_size: Pair | None = None
 
     def __str__(self) -> str:
         counts = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
         shape = "x".join(map(str, self.image_shape))
         return f"{counts} images of {shape} in {len(self.class_names)} classes"
+
+    def with_note(self, note: str) -> "ImageData":
+        """Return the data with one more note."""
+        return dataclasses.replace(self, notes=(*self.notes, note))
 
     def with_validation(self, share: float, seed: int = 0) -> "ImageData":
         """Return the data with this share of the training images held out, unless some are."""
@@ -145,8 +162,13 @@ class ImageData:
 
     @property
     def test(self) -> Split:
-        """The test split."""
-        return self.splits["test"]
+        """The test split, or the only one of images that a model was trained on."""
+        return self.splits[self.test_name]
+
+    @property
+    def test_name(self) -> str:
+        """The key of `test`."""
+        return "test" if "test" in self.splits else next(iter(self.splits))
 
     @property
     def image_shape(self) -> Shape:

@@ -37,12 +37,13 @@ def read(name: str) -> Source:
     wanted = [
         split for split in ("train", "extra", "validation", "test") if split in builder.info.splits
     ]
+    if not wanted:
+        raise ValueError(
+            f"tfds:{name} has no train, validation or test split. "
+            f"It has: {', '.join(builder.info.splits)}"
+        )
     loaded = tfds.load(name, split=wanted, decoders=decoders, data_dir=folder, download=False)
     datasets = dict(zip(wanted, loaded, strict=True))
-    if "train" not in datasets:
-        raise ValueError(
-            f"tfds:{name} has no train split. It has: {', '.join(builder.info.splits)}"
-        )
     if "extra" in datasets and builder.name == "svhn_cropped":
         datasets["train"] = datasets["train"].concatenate(datasets["extra"])
     datasets.pop("extra", None)
@@ -59,6 +60,8 @@ def read(name: str) -> Source:
         if chosen.any():
             images = functools.partial(_images, dataset, image_key, chosen)
             source.parts[split] = Part([names[label] for label in labels[chosen]], images)
+    if not source.parts:
+        raise ValueError(f"The images of tfds:{name} have no labels.")
     return source
 
 
@@ -87,7 +90,7 @@ def _prepared(tfds: Any, name: str, folder: str) -> Any:
         builder.download_and_prepare(
             download_config=tfds.download.DownloadConfig(try_download_gcs=False)
         )
-    except (OSError, AssertionError, tfds.download.DownloadError) as error:
+    except Exception as error:  # A wrong checksum has a class that TFDS does not export.
         manual = os.path.join(folder, "downloads", "manual")
         files = [f"  {url}" for url in builder.url_infos or ()][:8]
         if builder.name == "imagenet2012":
@@ -98,10 +101,11 @@ def _prepared(tfds: Any, name: str, folder: str) -> Any:
         what = (
             "\n".join(files) or builder.MANUAL_DOWNLOAD_INSTRUCTIONS or f"  {builder.info.homepage}"
         )
-        cause = textwrap.shorten(f"{type(error).__name__}: {error}", 120, placeholder=" ...")
+        cause = textwrap.shorten(f"{type(error).__name__}: {error}", 300, placeholder=" ...")
         raise ValueError(
             f"Could not fetch tfds:{name} ({cause}).\n"
-            f"Download\n{what}\ninto {manual}, and run the command again."
+            f"Download\n{what}\ninto {manual}, in place of any damaged copy, "
+            "and run the command again."
         ) from None
     return builder
 

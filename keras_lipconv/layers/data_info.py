@@ -21,6 +21,7 @@ class DataInfo(VersionedLayer):
             input and keeps the middle.
         fingerprint: Identifies the training data, so that their split can be made again.
         pixel_max: The value of white in the arrays that it was trained on, if not 1 or 255.
+        seen: Hashes of a few training images, by which to know them again.
 
     Example:
         >>> DataInfo(["cat", "dog"]).class_names
@@ -33,12 +34,14 @@ class DataInfo(VersionedLayer):
         resize: str = "center_crop",
         fingerprint: str | None = None,
         pixel_max: float | None = None,
+        seen: Sequence[str] = (),
         **kwargs: Any,
     ):
         super().__init__(**kwargs)
         self.class_names = tuple(map(str, class_names))
         self.resize = arguments.choice("resize", resize, ["center_crop"])
         self.fingerprint, self.pixel_max = fingerprint, pixel_max
+        self.seen = tuple(seen)
 
     def call(self, inputs: Tensor) -> Tensor:
         return inputs
@@ -49,4 +52,5 @@ class DataInfo(VersionedLayer):
     def get_config(self) -> Config:
         own: Config = {"resize": self.resize, "fingerprint": self.fingerprint}
         own |= {"pixel_max": self.pixel_max} if self.pixel_max else {}
+        own |= {"seen": list(self.seen)} if self.seen else {}
         return {**super().get_config(), "class_names": list(self.class_names), **own}

@@ -23,6 +23,7 @@ def DeepLipNet(
     t: int | Sequence[int | None] | None = None,
     mode: str = "orthogonal",
     head: str = "unit_row",
+    pooling: str = "flatten",
     mean: Any = 0.5,
     std: Any = 1.0,
     include_top: bool = True,
@@ -61,7 +62,8 @@ def DeepLipNet(
             matrices = _ALL_MATRICES
         start = parts.SharedOrthogonal(identity=index > 0 and not halves)
         x = convolutions.apply(x, filters, 3, halves, matrices, ts[index], index + 1, start)
-    x = parts.dense_logits(x, 12 * width, head, classes) if include_top else x
+    if include_top:
+        x = parts.dense_logits(parts.pooled(x, pooling), 12 * width, head, classes)
     return keras.Model(inputs, x, name=name or f"deeplipnet_{depth}")
 
 

@@ -27,6 +27,7 @@ def LipConvNet(
     kernel_size: int = 3,
     padding: str | None = None,
     head: str = "orthogonal",
+    pooling: str = "flatten",
     mean: Any = 0.5,
     std: Any = 1.0,
     include_top: bool = True,
@@ -54,6 +55,8 @@ def LipConvNet(
         padding: `"circular"` or `"same"`. `None` is the first, but for SOC, which is orthogonal
             with zeros.
         head: `"orthogonal"` (`OrthogonalDense`) or `"unit_row"` (`UnitRowDense`).
+        pooling: `"grid"` gives the head the L2 norms of the last maps in at most 2x2 cells, so that
+            its size does not grow with the image. `"flatten"` gives it the maps.
         mean: Subtracted from the pixels inside the model: one number, or one per channel.
         std: Divides them after that, which multiplies the Lipschitz bound by `1 / min(std)`.
         include_top: `False` ends the model at its last feature map, for a head of your own.
@@ -85,7 +88,9 @@ def LipConvNet(
             x = layers.PSDConv2D(lipschitz=True, use_bias=True, **shape)(x)
             x = layers.MaxMin(name=f"psd_max_min_{stage + 1}")(x)
     if include_top:
-        x = parts.logits(keras.layers.Flatten(name="flatten")(x), head, classes)
+        x = parts.logits(
+            keras.layers.Flatten(name="flatten")(parts.pooled(x, pooling)), head, classes
+        )
     return keras.Model(inputs, x, name=name or f"lipconvnet_{depth}")
 
 

@@ -66,4 +66,8 @@ ORTHOGONAL = {
         "of the COCK layers", ("orthogonal", "compact", "paper"), False, {"conv": _COCK}
     ),
     "head": Option("the last layer", ("unit_row", "orthogonal")),
+    "pooling": Option(
+        "before the head; `grid` fixes its size, and is the default for photographs",
+        ("flatten", "grid"),
+    ),
 }

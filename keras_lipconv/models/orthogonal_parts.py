@@ -22,6 +22,7 @@ CONVS: dict[str, tuple[type, tuple[str, ...]]] = {
     "cayley": (layers.CayleyConv2D, ()),
 }
 HEADS = {"orthogonal": layers.OrthogonalDense, "unit_row": layers.UnitRowDense}
+_GRID = 2
 
 
 class Convolutions:
@@ -68,6 +69,14 @@ def sized_input(input_shape: Shape, mean: Any, std: Any, model: str) -> tuple[Te
     if None in input_shape:
         raise arguments.invalid("input_shape", f"fully known in {model}", input_shape)
     return inputs, x
+
+
+def pooled(x: Tensor, pooling: str) -> Tensor:
+    """Return the last maps as they are, or for `"grid"` their L2 norms in at most 2x2 cells."""
+    if arguments.choice("pooling", pooling, ORTHOGONAL["pooling"].words) == "flatten":
+        return x
+    window = tuple(-(-size // _GRID) for size in x.shape[1:3])
+    return x if window == (1, 1) else layers.L2NormPooling2D(window, name="pool")(x)
 
 
 def logits(x: Tensor, head: str, classes: int) -> Tensor:

@@ -25,6 +25,7 @@ def WideLipNet(
     t: int | Sequence[int | None] | None = None,
     mode: str = "orthogonal",
     head: str = "unit_row",
+    pooling: str = "flatten",
     mean: Any = 0.5,
     std: Any = 1.0,
     include_top: bool = True,
@@ -56,7 +57,8 @@ def WideLipNet(
         stage, position = divmod(index, depth // STAGES)
         filters = 2 * width if stage else width
         x = convolutions.apply(x, filters, 3, position == 0, ks[index], ts[index], index + 1)
-    x = parts.dense_logits(x, 8 * width, head, classes) if include_top else x
+    if include_top:
+        x = parts.dense_logits(parts.pooled(x, pooling), 8 * width, head, classes)
     return keras.Model(inputs, x, name=name or f"widelipnet_{depth}")
 
 

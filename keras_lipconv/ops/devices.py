@@ -1,8 +1,11 @@
 """What the active backend computes on."""
 
 import contextlib
+import os
+import shutil
 from collections.abc import Iterator
 
+import joblib
 import keras
 
 
@@ -57,3 +60,20 @@ def full_precision() -> Iterator[None]:
                 stack.callback(setattr, library, "allow_tf32", library.allow_tf32)
                 library.allow_tf32 = False
         yield
+
+
+def cores() -> int:
+    """Return the number of CPU cores that this process may use, within any container's quota."""
+    return int(joblib.cpu_count())
+
+
+def describe() -> str:
+    """Say what computes, and how to use a GPU that is there and idle."""
+    backend, count = keras.backend.backend(), gpu_count()
+    if count:
+        return f"{count} GPU{'s' * (count > 1)}, with {backend}"
+    text = f"the CPU ({cores()} core{'s' * (cores() > 1)}), with {backend}"
+    if not shutil.which("nvidia-smi") or os.environ.get("CUDA_VISIBLE_DEVICES") in ("-1", ""):
+        return text
+    how = 'pip install "tensorflow[and-cuda]"' if backend != "jax" else 'pip install "jax[cuda12]"'
+    return f"{text}. To use the NVIDIA GPU, {how}{' under WSL2' * (os.name == 'nt')}"

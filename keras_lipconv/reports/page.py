@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 import keras_lipconv
-from keras_lipconv.reports import csv_files, plots, tables
+from keras_lipconv.reports import csv_files, plots, summary, tables
 from keras_lipconv.training.evaluation import Evaluation
 from keras_lipconv.utils import files
 from keras_lipconv.utils.formats import FORMAT
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from keras_lipconv.tuning.leaderboard import TrialResult
 
 _EXAMPLES = 8
+_MISTAKES = 24
+# Past this many classes, a list of the commonest mistakes stands for the confusion matrix.
+_MATRIX_CLASSES = 30
 
 
 def write_results(
@@ -42,13 +45,20 @@ def write_results(
         "data:image/png;base64," + base64.b64encode(png).decode()
     )
     correct = np.flatnonzero(evaluation.test.predictions == evaluation.data.test.labels)
+    wrong = np.flatnonzero(evaluation.test.predictions != evaluation.data.test.labels)
     by_radius = correct[np.argsort(evaluation.test.radii[correct], kind="stable")]
     page = environment.from_string(template).render(
         title=title,
         version=keras_lipconv.__version__,
         format=FORMAT,
         accuracy=tables.accuracy_table(evaluation),
-        remarks=[*tables.bound_remarks(evaluation), *evaluation.data.notes],
+        remarks=[tables.radius_remark(evaluation), *tables.bound_remarks(evaluation)],
+        notes=evaluation.data.notes,
+        split=evaluation.data.test_name,
+        matrix=_matrix(evaluation),
+        commonest=tables.mistake_table(evaluation, _MISTAKES),
+        mistakes=[_example(evaluation, i) for i in wrong[:: -(-len(wrong) // _MISTAKES) or 1]],
+        mistake_count=len(wrong),
         certified_curve=plots.certified_curve(evaluation),
         learning_curves=plots.learning_curves(history) if history else None,
         layer_plots=plots.layer_plots(evaluation),
@@ -86,14 +96,19 @@ def write_search(
     return {"leaderboard": tables.leaderboard_table(results), **images}
 
 
+def _matrix(evaluation: Evaluation) -> dict[str, Any] | None:
+    """Return the classes and, for each, its images by prediction as (count, share)."""
+    names = evaluation.data.class_names
+    if len(names) > _MATRIX_CLASSES:
+        return None
+    found = tables.confusions(evaluation)
+    counts = [[found[own, other] for other in range(len(names))] for own in range(len(names))]
+    return {"names": names, "rows": [[(n, n / (sum(row) or 1)) for n in row] for row in counts]}
+
+
 def _example(evaluation: Evaluation, position: int) -> dict[str, Any]:
     split = evaluation.data.test
-    pixels = split.images([position])[0]
-    image = Image.fromarray(
-        (255 * (pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0]))
-        .round()
-        .astype("uint8")
-    )
+    image = Image.fromarray(summary.as_bytes(split.images([position])[0]))
     image.thumbnail((192, 192))
     buffer = io.BytesIO()
     image.save(buffer, "png")
@@ -101,5 +116,6 @@ def _example(evaluation: Evaluation, position: int) -> dict[str, Any]:
         "png": buffer.getvalue(),
         "name": split.name(position),
         "label": evaluation.data.class_names[split.labels[position]],
+        "prediction": evaluation.data.class_names[evaluation.test.predictions[position]],
         "radius": tables.radius_text(float(evaluation.test.radii[position])),
     }

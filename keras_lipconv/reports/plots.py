@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#777777"
-_SPLIT_COLOURS = {"train": BLUE, "validation": GREEN, "test": ORANGE}
+_SPLIT_COLOURS = {"train": BLUE, "validation": GREEN, "test": ORANGE, "all": GREY}
 
 
 def _panels(
@@ -35,7 +35,8 @@ def _panels(
     return figure, panels
 
 
-def _png(figure: Figure) -> bytes:
+def png(figure: Figure) -> bytes:
+    """Draw a figure."""
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # A layer name in another script.
@@ -63,15 +64,17 @@ def learning_curves(history: Sequence[dict[str, Any]]) -> bytes:
         panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         panel.legend(frameon=False)
     accuracy.yaxis.set_major_formatter(PercentFormatter(1))
-    return _png(figure)
+    return png(figure)
 
 
 def certified_curve(evaluation: Evaluation) -> bytes:
     """Certified accuracy against the radius, for each split."""
     figure, (panel,) = _panels(1, 1, (9, 3.6))
     radii = {split: np.sort(c.radii) for split, c in evaluation.certificates.items()}
-    reach = max(r[np.isfinite(r)].max(initial=0) for r in radii.values()) or 1.0
-    grid = np.linspace(0, 1.02 * reach, 400)
+    # A few huge radii would squeeze the curves against the left edge.
+    certified = [kept for r in radii.values() if len(kept := r[np.isfinite(r) & (r > 0)])]
+    reach = max((float(np.quantile(r, 0.97)) for r in certified), default=1.0)
+    grid = np.linspace(0, 1.05 * reach, 400)
     for split, values in radii.items():
         above = 1 - np.searchsorted(values, grid, side="right") / len(values)
         panel.plot(grid, above, color=_SPLIT_COLOURS[split], label=split)
@@ -83,7 +86,7 @@ def certified_curve(evaluation: Evaluation) -> bytes:
     panel.set(xlabel="L2 radius", ylabel="certified accuracy", xlim=(0, grid[-1]), ylim=(0, 1.02))
     panel.yaxis.set_major_formatter(PercentFormatter(1))
     panel.legend(frameon=False)
-    return _png(figure)
+    return png(figure)
 
 
 def layer_plots(evaluation: Evaluation) -> bytes:
@@ -111,7 +114,7 @@ def layer_plots(evaluation: Evaluation) -> bytes:
     spectra.xaxis.set_major_formatter(PercentFormatter(1))
     if count:
         spectra.legend(frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
-    return _png(figure)
+    return png(figure)
 
 
 def attack_curve(result: Robustness, norm: str, kind: str) -> bytes:
@@ -126,7 +129,7 @@ def attack_curve(result: Robustness, norm: str, kind: str) -> bytes:
     panel.set(xlabel=f"{norm} radius, in 255ths", ylabel="accuracy", ylim=(-0.02, 1.02))
     panel.yaxis.set_major_formatter(PercentFormatter(1))
     panel.legend(frameon=False)
-    return _png(figure)
+    return png(figure)
 
 
 def hyperparameter_plots(results: Sequence["TrialResult"]) -> bytes:
@@ -155,7 +158,7 @@ def hyperparameter_plots(results: Sequence["TrialResult"]) -> bytes:
     figure.legend(
         *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False
     )
-    return _png(figure)
+    return png(figure)
 
 
 def pareto_plot(results: Sequence["TrialResult"], front: Sequence["TrialResult"]) -> bytes:
@@ -173,7 +176,7 @@ def pareto_plot(results: Sequence["TrialResult"], front: Sequence["TrialResult"]
     for axis in (panel.xaxis, panel.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     panel.legend(frameon=False, loc="upper left")
-    return _png(figure)
+    return png(figure)
 
 
 def _accuracies(results: Sequence["TrialResult"]) -> tuple[list[Any], list[Any]]:

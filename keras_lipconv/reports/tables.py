@@ -1,8 +1,12 @@
 """Results as tables of text, for the terminal, the HTML page and CSV files."""
 
+import collections
 import dataclasses
 import decimal
 import math
+import os
+import shlex
+import subprocess
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -46,9 +50,9 @@ def bound_text(bound: float) -> str:
     return f"{float(rounded):.{digits}g}"
 
 
-def radius_text(radius: float) -> str:
+def radius_text(radius: float, digits: int = 4) -> str:
     """Format a radius, rounded down so that it stays true."""
-    return f"{float(decimal.Context(4, decimal.ROUND_FLOOR).create_decimal(radius)):.4g}"
+    return f"{float(decimal.Context(digits, decimal.ROUND_FLOOR).create_decimal(radius)):.4g}"
 
 
 def accuracy_table(evaluation: Evaluation) -> Table:
@@ -61,7 +65,7 @@ def accuracy_table(evaluation: Evaluation) -> Table:
         [split, f"{len(evaluation.data.splits[split]):,}", *map(percent, row)]
         for split, row in figures.items()
     ]
-    if "train" in figures:
+    if {"train", "test"} <= figures.keys():
         rows.append(
             ["gap", "", *(f"{100 * gap:+.1f} " for gap in figures["train"] - figures["test"])]
         )
@@ -93,6 +97,34 @@ def bound_remarks(evaluation: Evaluation) -> list[str]:
         f"{worst.name}. "
         "For certificates, train a lipconvnet in orthogonal or compact mode.",
     ]
+
+
+def radius_remark(evaluation: Evaluation) -> str:
+    """Say what the first radius is in grey levels, and of which image."""
+    (name, epsilon), data = next(iter(evaluation.epsilons.items())), evaluation.data
+    size, levels = "x".join(map(str, data.image_shape)), 255 * epsilon
+    each = radius_text(levels / math.sqrt(math.prod(data.image_shape)), 2)
+    remark = (
+        f"A radius of {name} covers a change of {each} grey levels (of 255) in every pixel and "
+        f"channel of the {size} image at once, or of {levels:.3g} in a single one."
+    )
+    if (original := data.original_size) in (None, data.image_shape[:2]):
+        return remark
+    assert original
+    return f"{remark} That is the resized image, not the file of about {original[0]}x{original[1]}."
+
+
+def confusions(evaluation: Evaluation) -> collections.Counter[tuple[int, int]]:
+    """Count the test images by their (label, prediction)."""
+    pairs = np.stack([evaluation.data.test.labels, evaluation.test.predictions], 1)
+    return collections.Counter(map(tuple, pairs.tolist()))
+
+
+def mistake_table(evaluation: Evaluation, most: int) -> Table:
+    """The commonest mistakes on the test images."""
+    names, found = evaluation.data.class_names, confusions(evaluation).most_common()
+    rows = [[names[own], names[other], f"{n:,}"] for (own, other), n in found if own != other]
+    return Table(["class", "taken for", "images"], rows[:most], 2)
 
 
 def layer_table(evaluation: Evaluation) -> Table:
@@ -157,6 +189,21 @@ def value_text(name: str, value: Any) -> str:
     if name == "offset" and abs(value * 255 - round(value * 255)) < 1e-4:
         return f"{round(value * 255)}/255"
     return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def train_command(options: dict[str, Any]) -> str:
+    """Return the command that has these options of `train`."""
+
+    def word(name: str, value: Any) -> str:
+        if isinstance(value, list | tuple):
+            return ("x" if name == "image_size" else ",").join(word(name, v) for v in value)
+        exact = name == "train_radius" and value == round(value * 255) / 255
+        return "auto" if value is None else f"{round(value * 255)}/255" if exact else str(value)
+
+    words = ["keras-lipconv", "train"]
+    for name, value in options.items():
+        words += [f"--{name.replace('_', '-')}", *([] if value is True else [word(name, value)])]
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
 def trial_line(result: "TrialResult") -> str:

@@ -9,9 +9,10 @@ import os
 from typing import Any
 
 import keras
+import threadpoolctl
 
 from keras_lipconv.data.batching import TrainingBatches
-from keras_lipconv.ops.devices import gpu_count
+from keras_lipconv.ops.devices import cores, gpu_count
 from keras_lipconv.utils import arguments
 
 
@@ -70,6 +71,7 @@ def start_runtime(device: str = "auto", strategy: str = "auto", xla: bool | None
         with contextlib.suppress(RuntimeError):  # A program may have used the GPU already.
             for gpu in gpus:
                 tf.config.experimental.set_memory_growth(gpu, True)
+        _keep_to_quota(tf)
     if device == "gpu" and not gpu_count():
         raise ValueError(
             f"--device gpu was asked for, but {keras.backend.backend()} sees no GPU. Check "
@@ -90,6 +92,18 @@ def start_runtime(device: str = "auto", strategy: str = "auto", xla: bool | None
         return Runtime(tf.distribute.MirroredStrategy(), xla=False)
     workers, is_chief = _cluster()
     return Runtime(tf.distribute.MultiWorkerMirroredStrategy(), workers, is_chief, xla=False)
+
+
+def _keep_to_quota(tf: Any) -> None:
+    """TensorFlow and BLAS start a thread for each of the host's cores, whatever a container has."""
+    if cores() < (os.cpu_count() or 1):
+        if "OMP_NUM_THREADS" not in os.environ:
+            threadpoolctl.threadpool_limits(cores())
+        threading = tf.config.threading
+        chosen = threading.get_intra_op_parallelism_threads()
+        if not chosen and "TF_NUM_INTRAOP_THREADS" not in os.environ:
+            with contextlib.suppress(RuntimeError):  # A program may have computed already.
+                threading.set_intra_op_parallelism_threads(cores())
 
 
 def _cluster() -> tuple[int, bool]:

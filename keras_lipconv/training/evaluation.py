@@ -36,7 +36,7 @@ class Evaluation:
     @property
     def test(self) -> Certificate:
         """The test split's certificate."""
-        return self.certificates["test"]
+        return self.certificates[self.data.test_name]
 
     def metrics(self) -> dict[str, Any]:
         """Return the content of `metrics.json`."""

@@ -12,11 +12,14 @@ import numpy as np
 from keras_lipconv.callbacks import Certify
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.batching import TrainingBatches
+from keras_lipconv.ops import devices
+from keras_lipconv.training import pace
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.distribution import Runtime, fit_across_workers
 from keras_lipconv.utils import progress
 
 _LINES = 6
+_REHEARSED = 4
 
 
 class DivergedError(ValueError):
@@ -40,12 +43,40 @@ def fit(
     batches = TrainingBatches(data.train, config.batch_size, config.seed, config.augment)
     with progress.bar("Training", epochs.stop, verbose == 1, epochs.start) as bar:
         hooks = [StopOnDivergence(), *([Certify(data.validation)] if data.validation else [])]
-        hooks += [*callbacks, _Progress(bar, epochs, batches.steps, lines=verbose == 2)]
+        hooks += callbacks
+        if verbose:
+            progress.say(model_line(model))
+            hooks.append(pace.Pace(data, config.batch_size, len(epochs), say_time))
+        hooks.append(_Progress(bar, epochs, batches.steps, lines=verbose == 2))
         if runtime and runtime.workers > 1:
             listed = keras.callbacks.CallbackList(hooks, model=model, epochs=epochs.stop)
             fit_across_workers(model, runtime, batches, epochs, listed)
         else:
             model.fit(**batches.fit_arguments(epochs), callbacks=hooks, verbose=0)
+
+
+def rehearse(model: keras.Model, config: TrainConfig, data: ImageData) -> float:
+    """Return the seconds that `fit` would take, from a few steps whose updates are undone."""
+    assert config.batch_size and config.augment and config.epochs
+    batches = TrainingBatches(data.train, config.batch_size, config.seed, config.augment)
+    found: list[float] = []
+    before = model.get_weights()  # The steps may diverge, which is for a real run to report.
+    hooks = [keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: model.set_weights(before))]
+    hooks += [Certify(data.validation)] if data.validation else []
+    hooks.append(pace.Pace(data, config.batch_size, config.epochs, found.append))
+    few = {"epochs": 1, "steps_per_epoch": _REHEARSED}
+    model.fit(**batches.fit_arguments(range(_REHEARSED)) | few, callbacks=hooks, verbose=0)
+    return found[0]
+
+
+def model_line(model: keras.Model) -> str:
+    """Say what computes, and where."""
+    return f"Model: {model.name}, {model.count_params():,} weights, on {devices.describe()}."
+
+
+def say_time(seconds: float) -> None:
+    """Print how long a job will take."""
+    progress.say(f"Expected time: {pace.in_words(seconds)}.")
 
 
 class _Progress(keras.callbacks.Callback):
@@ -68,8 +99,8 @@ class _Progress(keras.callbacks.Callback):
             figures += f" ({logs['val_certified_accuracy']:.1%} certified)"
         self._bar.set_postfix_str(f"epoch {self._epoch}/{last}: {figures}", refresh=False)
         if self._lines and (last - self._epoch) % math.ceil(last / _LINES) == 0:
-            pace = (time.monotonic() - self._start) / (self._epoch - self._epochs.start)
-            left = datetime.timedelta(seconds=round(pace * (last - self._epoch)))
+            each = (time.monotonic() - self._start) / (self._epoch - self._epochs.start)
+            left = datetime.timedelta(seconds=round(each * (last - self._epoch)))
             progress.say(f"Epoch {self._epoch}/{last}: {figures}; {left} left")
 
 

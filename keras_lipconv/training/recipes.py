@@ -10,7 +10,7 @@ import keras
 
 from keras_lipconv import losses, optimizers
 from keras_lipconv.certification.head import gives_probabilities
-from keras_lipconv.data import ImageData
+from keras_lipconv.data import ImageData, photos
 from keras_lipconv.data.batching import channel_statistics, steps_per_epoch
 from keras_lipconv.losses import AdaptedLoss
 from keras_lipconv.models import catalogue, pixels
@@ -24,6 +24,8 @@ from keras_lipconv.utils.aliases import Shape
 
 CPU_WIDTH = catalogue.CATALOGUE["lipconvnet"].defaults["width"]
 SCHEDULE = "recipe_schedule"
+FEW_PHOTOS = {"epochs": 30, "batch_size": 32}
+_SEEN = 64
 
 
 def with_recipe(config: TrainConfig, can_flip: bool = True) -> TrainConfig:
@@ -45,6 +47,12 @@ def with_recipe(config: TrainConfig, can_flip: bool = True) -> TrainConfig:
 def resolve(config: TrainConfig, data: ImageData) -> TrainConfig:
     """Fill in what `config` leaves to the recipe and the data."""
     config = with_recipe(config, data.can_flip)
+    if photos.are_photos(data) and "pooling" in config.family.options:
+        options = {"pooling": "grid", **(config.options or {})}
+        config = dataclasses.replace(config, options=options)
+    if photos.are_few(data):
+        own: Any = {name: getattr(config, name) or value for name, value in FEW_PHOTOS.items()}
+        config = dataclasses.replace(config, **own)
     batch_size = _batch_size(config, len(data.train))
     # At least 10 epochs, and on a small set enough of them for about 1,000 steps.
     epochs = min(max(math.ceil(1000 / steps_per_epoch(data.train, batch_size)), 10), 100)
@@ -67,19 +75,21 @@ class Task:
     mean: Any = 0.5
     std: Any = 0.25
     pixel_max: float | None = None
+    seen: Sequence[str] = ()
 
     @classmethod
     def of(cls, data: ImageData, config: TrainConfig) -> "Task":
         """Describe a data set, with its channels' statistics if the model normalises by them."""
         statistics = () if config.family.lipschitz else channel_statistics(data.train)
         task = cls(data.image_shape, data.class_names, data.fingerprint, *statistics)
-        unusual = data.pixel_max not in (1, 255)
-        return dataclasses.replace(task, pixel_max=data.pixel_max) if unusual else task
+        white = None if data.pixel_max in (1, 255) else data.pixel_max
+        seen = sorted(set(data.train.sample(_SEEN).hashes()))
+        return dataclasses.replace(task, pixel_max=white, seen=seen)
 
     def label(self, network: keras.Model) -> keras.Model:
         """Return a network with what it was trained on at its end."""
         about: Any = {"fingerprint": self.fingerprint, "pixel_max": self.pixel_max}
-        return pixels.labelled(network, self.class_names, **about)
+        return pixels.labelled(network, self.class_names, seen=self.seen, **about)
 
 
 def build_model(

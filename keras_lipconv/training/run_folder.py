@@ -62,7 +62,8 @@ class RunFolder:
         """Raise if results would be lost."""
         if self.metrics.exists():
             raise ValueError(
-                f"{self.path} holds finished results. Choose another --out, or pass --overwrite."
+                f"{self.path} holds finished results. Choose another --out, or pass --overwrite. "
+                f"To train that model further, give --model {self.model} and a new --out."
             )
 
     def check(self, settings: dict[str, Any], reuse_finished: bool = False) -> None:
@@ -108,7 +109,7 @@ class RunFolder:
             # Repeating an interrupted command must resume, whatever flags it had.
             if any(path.name in ("checkpoints", "trials") for path in present):
                 with contextlib.suppress(ValueError):
-                    self.check(settings)
+                    self.check(settings, reuse_finished=self._is_retraining())
                     overwrite = False
         elif foreign := [path for path in present if path.is_dir() or path == config]:
             raise ValueError(
@@ -119,6 +120,21 @@ class RunFolder:
         self.check(settings, reuse_finished)
         if not config.exists():
             files.write_json(config, {"settings": settings, **about, "versions": _versions()})
+
+    def _is_retraining(self) -> bool:
+        """Whether a search has ended, and the second training of its winner has not."""
+        runs = map(RunFolder, self.path.glob("retrained*"))
+        return any(not run.metrics.exists() for run in runs)
+
+    def restore(self, model: keras.Model, checkpoint: Path) -> None:
+        """Give a model the weights and the optimiser of a checkpoint."""
+        try:
+            model.load_weights(checkpoint)
+        except Exception as error:  # Each layer of the format has errors of its own.
+            raise ValueError(
+                f"The checkpoint {checkpoint} is damaged. Put back a copy of it, or delete it and "
+                "repeat the command to train from the start."
+            ) from error
 
     def last_checkpoint(self) -> tuple[int, Path | None]:
         """Return the number of epochs done, and their checkpoint."""

@@ -89,7 +89,7 @@ def train(
     done, checkpoint = folder.last_checkpoint()
     runtime.require_same("the last checkpoint: to resume, they need a shared --out", done)
     if checkpoint is not None:
-        model.load_weights(checkpoint)
+        folder.restore(model, checkpoint)
         progress.say(f"Resuming after epoch {done} of {config.epochs}.", bool(verbose))
 
     with tempfile.TemporaryDirectory() as scratch:

@@ -101,7 +101,7 @@ class Freezer:
 
     def apply(self, name: str, layer: Any, args: tuple[Any, ...], kwargs: Config) -> Any:
         """Return what `layer(*args, **kwargs)` gives at inference."""
-        training = kwargs.get("training")
+        training = kwargs.get("training") and not _is_recorded_default(layer)
         implied = ("training", "mask") if kwargs.get("mask") is None else ("training",)
         kwargs = {key: value for key, value in kwargs.items() if key not in implied}
         bound = inspect.signature(layer.call).bind_partial(*args, **kwargs)
@@ -213,7 +213,8 @@ class Freezer:
             if reads:
                 sources = [values[index] for index in reads[0]]
                 args = (sources if sources[1:] else sources[0],)
-            outputs = twin(*copy(args), **copy(kwargs))
+            inference = {"training": False} if _trains_by_default(twin) else {}
+            outputs = twin(*copy(args), **copy(kwargs), **inference)
             for variable, value in zip(twin.weights, weights if fresh else [], strict=False):
                 assign_copy(variable, value)
             args, values = (outputs,), [*values, outputs]
@@ -295,3 +296,33 @@ def _own_activation(layer: Any) -> keras.Layer | None:
     if isinstance(arguments.activation(activation), keras.Layer):
         return activation
     return layers.Lambda(activation, name="activation", dtype=layer.variable_dtype)
+
+
+def _is_recorded_default(layer: Any) -> bool:
+    """Whether a call's `training=True` has no effect on `predict`.
+
+    Keras 3.13 writes it into the graph for every image layer, whose default it is.
+    """
+    if type(layer) in (layers.Resizing, layers.CenterCrop):
+        return True
+    return _trains_by_default(layer) and _predict_overrides_training()
+
+
+def _trains_by_default(layer: Any) -> bool:
+    parameter = inspect.signature(layer.call).parameters.get("training")
+    return parameter is not None and parameter.default is True
+
+
+@functools.cache
+def _predict_overrides_training() -> bool:
+    seen = []
+
+    class Probe(keras.Layer):
+        def call(self, inputs: Any, training: bool = True) -> Any:
+            seen.append(training)
+            return inputs + 0
+
+    inputs = keras.Input((1,), name="probe_input")
+    model = keras.Model(inputs, Probe()(inputs, training=True), name="probe_model")
+    model(keras.ops.zeros((1, 1)), training=False)
+    return seen[-1] is False

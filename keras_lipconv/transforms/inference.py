@@ -63,9 +63,16 @@ def freeze(
                 outputs = freezer.run(graph.Graph.of(model), inputs)
             else:
                 outputs = freezer.apply(model.name, model, (structure,), {})
+            outputs = tree.map_structure(lambda y: _apart_from(inputs, y), outputs)
             frozen = keras.Model(structure, outputs, name=model.name)
         require_agreement(model, frozen, x, freezer.dtypes)
     return frozen
+
+
+def _apart_from(inputs: list[Any], output: Any) -> Any:
+    """Keras 3.13 makes no model whose output is its very input."""
+    is_input = any(output is x for x in inputs)
+    return keras.layers.Identity(dtype="float32")(output) if is_input else output
 
 
 def has_graph(model: Any) -> bool:

@@ -38,6 +38,8 @@ class FamilyHyperModel(ZooHyperModel):
         ((None, 10), 'val_certified_accuracy')
     """
 
+    guards_settings = True
+
     def __init__(
         self,
         model: str,
@@ -67,6 +69,22 @@ class FamilyHyperModel(ZooHyperModel):
                     raise arguments.invalid(
                         name, f"left out for {other}={self.space[other]}", values
                     )
+
+    def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
+        if self.guards_settings:
+            self._guard(hp)
+        return super().build(hp)
+
+    def _guard(self, hp: keras_tuner.HyperParameters) -> None:
+        """Store with each trial what is fixed, since other values would load its weights too."""
+        fixed = self._fixed | {n: values[0] for n, values in self.space.items() if len(values) == 1}
+        names = sorted(fixed.keys() & self.family.options.keys() - {"width"})
+        now = " ".join(f"{name}={fixed[name]}" for name in names if fixed[name] is not None)
+        if (then := hp.Fixed("fixed", now or "nothing")) != (now or "nothing"):
+            raise keras_tuner.errors.FatalValueError(
+                f"This trial was run with {then} fixed, and this hypermodel fixes "
+                f"{now or 'nothing'}. Give it the same arguments, or search in another directory."
+            )
 
     def _conditions(self, name: str) -> dict[str, list[Any]]:
         """Return, for each searched option that this one depends on, the values that it needs."""

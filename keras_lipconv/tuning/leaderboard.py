@@ -32,11 +32,17 @@ class TrialResult:
 
 
 def leaderboard(oracle: Any) -> list[TrialResult]:
-    """Return every trial, by falling score and then clean accuracy, with the failed ones last."""
+    """Return every trial, by falling score and then clean accuracy, with the failed ones last.
+
+    Hyperband's longest trials come first, since a short one may lead by luck.
+    """
     results = [TrialResult.of(trial) for trial in oracle.trials.values()]
     return sorted(
         results,
-        key=lambda result: (bool(result.failure), -(result.score or 0), -(result.accuracy or 0)),
+        key=lambda r: (
+            bool(r.failure),
+            *(-(value or 0) for value in (r.epochs, r.score, r.accuracy)),
+        ),
     )
 
 

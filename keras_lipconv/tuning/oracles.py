@@ -1,30 +1,68 @@
 """KerasTuner oracles that survive a killed process, their own or a worker's."""
 
 import collections
+import dataclasses
+import functools
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import keras_tuner
 from keras_tuner.engine.trial import Trial
 
+from keras_lipconv.tuning import halving, points
 from keras_lipconv.utils import files
 
 # A worker shows that it is alive by asking for a trial under this prefix.
 HEARTBEAT = "alive:"
 LEASE_SECONDS = 60.0
+# In a trial's folder, why it failed. A worker cannot send that to the chief.
+FAILURE = "failure.json"
 # A trial that keeps taking its process down, say by using up the memory, counts as failed.
 MAX_INTERRUPTIONS = 3
+
+
+def _guarded(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `keras_tuner.synchronized`, which alone would keep its lock after an error."""
+
+    @keras_tuner.synchronized
+    def locked(oracle: "Durable", *args: Any, **kwargs: Any) -> Any:
+        try:
+            return None if oracle.error else method(oracle, *args, **kwargs)
+        except BaseException as error:
+            oracle.error = error
+
+    @functools.wraps(method)
+    def call(oracle: "Durable", *args: Any, **kwargs: Any) -> Any:
+        result = locked(oracle, *args, **kwargs)
+        if oracle.error and oracle.is_served:  # Workers wait until the chief has ended them.
+            return Trial(oracle.get_space(), status="IDLE")
+        oracle.raise_any_error()
+        return result
+
+    return call
 
 
 class Durable(keras_tuner.Oracle):
     """Keeps the whole search in one atomic file, and hands a lost worker's trial to another.
 
     KerasTuner's own files are written one by one and in place, so a kill can tear them.
+
+    Attributes:
+        error: What ended the search, such as a full disk.
+        is_served: Whether calls come from workers, so that only the chief should raise that.
     """
+
+    error: BaseException | None = None
+    is_served = False
+
+    def raise_any_error(self) -> None:
+        """Raise what ended the search, if anything has."""
+        if self.error:
+            raise self.error
 
     def attach(self, path: Path, on_trial_end: Callable[[Trial], None] | None = None) -> None:
         """Store the search at `path`, and go on from what is there."""
@@ -50,7 +88,7 @@ class Durable(keras_tuner.Oracle):
         state = {"oracle": oracle, "trials": trials, "interruptions": self._interruptions}
         files.write_json(self._path, state)
 
-    @keras_tuner.synchronized
+    @_guarded
     def create_trial(self, tuner_id: str) -> Trial:
         self._last_seen[tuner_id.removeprefix(HEARTBEAT)] = time.monotonic()
         if tuner_id.startswith(HEARTBEAT):
@@ -67,15 +105,22 @@ class Durable(keras_tuner.Oracle):
         self.is_exhausted |= trial.status == "STOPPED"
         return trial
 
-    @keras_tuner.synchronized
+    @_guarded
+    def update_trial(self, trial_id: str, metrics: dict[str, Any], step: int = 0) -> Trial:
+        return super().update_trial(trial_id, metrics, step)
+
+    @_guarded
     def end_trial(self, trial: Trial) -> None:
         # A worker that was given up for lost may still report.
         if any(ongoing.trial_id == trial.trial_id for ongoing in self.ongoing_trials.values()):
+            reason = Path(self._path.parent, f"trial_{trial.trial_id}", FAILURE)
+            if not trial.message and reason.exists():
+                trial.message = files.read_json(reason)["message"]
             super().end_trial(trial)
             if self._on_trial_end:
                 self._on_trial_end(self.trials[trial.trial_id])
 
-    @keras_tuner.synchronized
+    @_guarded
     def release(self, tuner_id: str) -> None:
         """Give up on a worker, and queue its trial again."""
         self.tuner_ids.discard(tuner_id)
@@ -83,7 +128,7 @@ class Durable(keras_tuner.Oracle):
             self._interrupt(trial)
             self.save()
 
-    @keras_tuner.synchronized
+    @_guarded
     def release_silent(self) -> None:
         """Release every worker that has not been heard for `LEASE_SECONDS`."""
         for tuner_id in list(self.tuner_ids):
@@ -120,26 +165,49 @@ class RandomOracle(Durable, keras_tuner.oracles.RandomSearchOracle):
 
 
 class BayesianOracle(Durable, keras_tuner.oracles.BayesianOptimizationOracle):
-    """Bayesian optimisation."""
+    """Bayesian optimisation. Where its best guess has been tried, it takes a point near that."""
+
+    def populate_space(self, trial_id: str) -> dict[str, Any]:
+        guess = super().populate_space(trial_id)["values"]
+        return _offer(points.untried(self, guess))
 
 
-class HyperbandOracle(Durable, keras_tuner.oracles.HyperbandOracle):
-    """Hyperband."""
+class HyperbandOracle(Durable):
+    """Hyperband, with brackets that are cut to fit `max_trials` and each end at `max_epochs`."""
+
+    def __init__(self, max_epochs: int, hyperband_iterations: int | None = None, **options: Any):
+        super().__init__(**options)
+        self.max_epochs = max_epochs
+        self._brackets: list[halving.Bracket] = []
+
+    def get_state(self) -> dict[str, Any]:
+        return {**super().get_state(), "plan": list(map(dataclasses.asdict, self._brackets))}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        # A search with KerasTuner's own brackets keeps its trials, and goes on with ours.
+        self._brackets = [halving.Bracket(**bracket) for bracket in state.get("plan", ())]
+
+    def populate_space(self, trial_id: str) -> dict[str, Any]:
+        for number in itertools.count():
+            if number == len(self._brackets):
+                left = self.max_trials - len(self.trials) - sum(b.left for b in self._brackets)
+                if left <= 0 or points.untried(self) is None:
+                    break
+                self._brackets.append(halving.Bracket.planned(number, left, self.max_epochs))
+            bracket = self._brackets[number]
+            if values := bracket.next(trial_id, self.trials, lambda: points.untried(self)):
+                return _offer({**values, "tuner/bracket": len(bracket.sizes) - 1})
+        return _offer(None)
 
 
 class GridOracle(Durable):
     """Grid search. Trial n is the n-th point, so unlike KerasTuner's own it can resume."""
 
     def populate_space(self, trial_id: str) -> dict[str, Any]:
-        points = self._points(self.hyperparameters.space, {})
-        values = next(itertools.islice(points, len(self.trials), None), None)
-        return {"status": "STOPPED" if values is None else "RUNNING", "values": values}
+        grid = points.grid(self.hyperparameters.space)
+        return _offer(next(itertools.islice(grid, len(self.trials), None), None))
 
-    def _points(self, space: list[Any], chosen: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        if not space:
-            yield chosen
-        elif not all(condition.is_active(chosen) for condition in space[0].conditions):
-            yield from self._points(space[1:], chosen)
-        else:
-            for value in space[0].values:
-                yield from self._points(space[1:], {**chosen, space[0].name: value})
+
+def _offer(values: dict[str, Any] | None) -> dict[str, Any]:
+    return {"status": "STOPPED" if values is None else "RUNNING", "values": values}

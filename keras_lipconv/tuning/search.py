@@ -10,7 +10,7 @@ import keras
 import keras_tuner
 
 from keras_lipconv.data import ImageData
-from keras_lipconv.training import recipes
+from keras_lipconv.training import fitting, recipes
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.own_model import OwnModel
 from keras_lipconv.training.run_folder import RunFolder, save_model
@@ -41,6 +41,7 @@ class Search:
 
     Attributes:
         settings: What must stay the same for the search to go on in a folder.
+        example: A model with the first value of each hyperparameter.
     """
 
     def __init__(
@@ -64,6 +65,7 @@ class Search:
         assert config.epochs
         family, depth = config.architecture
         fixed = {name: getattr(config, name) for name in _FIXED} | chosen
+        fixed |= {n: value for n, value in (config.options or {}).items() if n not in space}
         task = recipes.Task.of(data, config)
         self._hypermodel = (make or functools.partial(FamilyHyperModel, config.model))(
             task=task,
@@ -78,7 +80,10 @@ class Search:
         self._tuner_name, self._epochs, self._seed = tuner, config.epochs, config.seed
         self._fit = {"x": data.train, "validation_data": data.validation, "epochs": config.epochs}
         hp = keras_tuner.HyperParameters()
-        self._hypermodel.build(hp)  # A model that cannot be built should fail before any trial.
+        self._hypermodel.guards_settings = False  # The folder's `config.json` does that.
+        # A model that cannot be built should fail before any trial.
+        self.example, self._data = self._hypermodel.build(hp), data
+        self._first = self._hypermodel.config(hp)
         searched = {"values": self._hypermodel.space, "names": [entry.name for entry in hp.space]}
         self.settings = {**data_settings(data), "model": f"{family}-{depth}" if depth else family}
         self.settings |= {**fixed, "tuner": tuner, "epsilon": epsilon, "seed": config.seed}
@@ -93,6 +98,10 @@ class Search:
                 **own.settings(),
                 "space": {**searched, "own": hp.get_config()["space"]},
             }
+
+    def trial_seconds(self) -> float:
+        """Return about how long a trial takes."""
+        return fitting.rehearse(self.example, self._first, self._data)
 
     def own_model(self, hp: keras_tuner.HyperParameters) -> OwnModel | None:
         """Return the user's untrained model for these hyperparameters, if the search has one."""

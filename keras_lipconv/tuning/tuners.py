@@ -56,6 +56,12 @@ class SafeTuner(keras_tuner.Tuner):
             trial.message = str(error).partition("\n")[0] if plain else "It ran out of memory."
             return {self.oracle.objective.name: math.nan}
 
+    def on_trial_end(self, trial: Any) -> None:
+        if is_worker() and trial.message:
+            reason = Path(self.get_trial_dir(trial.trial_id), oracles.FAILURE)
+            files.write_json(reason, {"message": trial.message})
+        super().on_trial_end(trial)
+
     def history(self, trial_id: str) -> list[dict[str, float]]:
         """Return the logs of each epoch of a finished trial, and of the trials it goes on from."""
         return list(files.read_json(Path(self.get_trial_dir(trial_id), "history.json"))["epochs"])
@@ -107,8 +113,7 @@ def make_tuner(
         "max_consecutive_failed_trials": -1,
     }
     if arguments.choice("tuner", name, TUNERS) == "hyperband":
-        # `trials` ends the search, so that a larger one goes on with further brackets.
-        oracle = oracles.HyperbandOracle(max_epochs=epochs, hyperband_iterations=10**6, **options)
+        oracle = oracles.HyperbandOracle(max_epochs=epochs, **options)
     elif name == "bayesian":
         oracle = oracles.BayesianOracle(num_initial_points=5, **options)
     else:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from keras_lipconv.ops.devices import gpu_count
+from keras_lipconv.ops.devices import cores, gpu_count
 from keras_lipconv.tuning import oracles
 
 _LOCAL = "KERAS_LIPCONV_LOCAL_WORKER"
@@ -42,6 +42,7 @@ def as_local_chief() -> Iterator[None]:
 def serve(tuner: Any, command: Sequence[str] = (), count: int = 0) -> None:
     """Hand out trials until none is left, to remote workers and to `count` runs of `command`."""
     oracle = tuner.oracle
+    oracle.is_served = True
     server = threading.Thread(target=tuner.search, daemon=True)
     server.start()
     running = {index: _start(command, index, count) for index in range(count)}
@@ -49,6 +50,7 @@ def serve(tuner: Any, command: Sequence[str] = (), count: int = 0) -> None:
     try:
         while not oracle.is_exhausted or oracle.tuner_ids:
             time.sleep(0.2)
+            oracle.raise_any_error()
             if not server.is_alive() and not oracle.is_exhausted:
                 raise ValueError(
                     f"The chief could not listen on port {os.environ['KERASTUNER_ORACLE_PORT']}."
@@ -68,6 +70,7 @@ def serve(tuner: Any, command: Sequence[str] = (), count: int = 0) -> None:
                     flush=True,
                 )
                 running[index] = _start(command, index, count)
+        oracle.raise_any_error()
     finally:
         for process in running.values():
             process.kill()
@@ -84,7 +87,7 @@ def _start(command: Sequence[str], index: int, count: int) -> subprocess.Popen:
     if gpus := gpu_count():
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus))))
         environment["CUDA_VISIBLE_DEVICES"] = visible.split(",")[index % gpus]
-    threads = str(max((os.cpu_count() or 1) // count, 1))
+    threads = str(max(cores() // count, 1))
     for name in ("TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS"):
         environment.setdefault(name, threads)
     pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}

@@ -1,4 +1,4 @@
-"""The error for a model that cannot be vouched for."""
+"""The error for a model that cannot be vouched for, and errors for a lack of memory."""
 
 from typing import Any
 
@@ -23,3 +23,11 @@ def refuse(layer: Any, reason: str, name: str | None = None) -> NoBoundError:
     return NoBoundError(
         f"No Lipschitz bound for {name or layer.name!r} ({type(layer).__name__}): {reason}"
     )
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether an error is that of Python, TensorFlow or PyTorch for a lack of memory."""
+    names = ("MemoryError", "ResourceExhaustedError", "OutOfMemoryError")
+    if type(error).__name__ == "JaxRuntimeError":
+        return getattr(error, "error_code_string", None) == "RESOURCE_EXHAUSTED"
+    return any(kind.__name__ in names for kind in type(error).__mro__)

@@ -1,6 +1,7 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
 import contextlib
+import errno
 import json
 import os
 from collections.abc import Iterator
@@ -13,15 +14,28 @@ from keras_lipconv.utils.formats import FORMAT, check_format
 @contextlib.contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a path to write to, which replaces `path` once the block has ended well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{path.name}")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
         with open(partial, "rb+") as file:
             os.fsync(file.fileno())
         os.replace(partial, path)
+    except OSError as error:
+        raise cannot_write(path, error) from error
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def cannot_write(path: Path, error: OSError) -> OSError:
+    """Return an error that names the file, and for a full disk says what to do."""
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    advice = " Free some space and repeat the command: nothing earlier is lost." * is_full
+    reason = os.strerror(error.errno) if error.errno else error
+    named = type(error)(f"Cannot write {path}: {reason}.{advice}")
+    named.errno = error.errno
+    return named
 
 
 def write_bytes(path: Path, content: bytes) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from keras_lipconv.data.reading import take
 from keras_lipconv.reports import plots
 from keras_lipconv.training.evaluation import EPSILONS
 from keras_lipconv.training.robustness import Robustness, measure_robustness
@@ -29,9 +30,11 @@ def audit(
     """Do what `keras-lipconv attack` does. `options` go to `measure_robustness`."""
     folder = inputs.refuse_to_replace(out, overwrite, "attack.json", "attack.png")
     norm = NORMS[arguments.choice("attack", attack, NORMS)]
-    model, images = inputs.model_and_data(model, data, pixel_max, input_max, verbose)
+    model, images = inputs.model_and_data(
+        model, data, pixel_max, input_max, verbose, **take(options)
+    )
     split = images.test.sample(count, options.get("seed", 0))
-    progress.say(f"Attacking {len(split):,} test images with {norm} {attack.upper()}.", verbose)
+    progress.say(f"Attacking {len(split):,} images with {norm} {attack.upper()}.", verbose)
     radii, watched = (
         inputs.named_radii(epsilons, _EPSILONS[attack]),
         verbose and progress.is_watched(),

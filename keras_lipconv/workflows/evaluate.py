@@ -22,13 +22,14 @@ def evaluate(
     pixel_max: float | None = None,
     input_max: float | None = None,
     verbose: bool = True,
+    **reading: Any,
 ) -> Run:
     """Certify a model on labelled images, as `keras-lipconv certify` does.
 
     Args:
         model: A `keras.Model`, or the path of a stored one.
-        data: As in `train`. Images without splits are all test images, unless they are the very
-            ones that the model was trained on.
+        data: As in `train`. Images without splits are all test images, unless the model was
+            trained on them: see `data.load_for_model`.
         out: A folder for `metrics.json`, `report.html` and `radii.csv`.
         threshold: As in `certify`. The other arguments are those of `train`.
 
@@ -37,8 +38,8 @@ def evaluate(
 
     Example:
         >>> from keras_lipconv.models import MLP
-        >>> run = evaluate(MLP(3, width=2, input_shape=(8, 8, 1)), "digits", epsilons=0.1)
-        Data: 1,438 train, 359 test images of 8x8x1 in 10 classes.
+        >>> model = MLP(3, width=2, input_shape=(8, 8, 1))
+        >>> run = evaluate(model, "digits", epsilons=0.1, verbose=False)
         >>> list(run.metrics["test"]["certified_accuracy"])
         ['0.1']
     """
@@ -46,7 +47,7 @@ def evaluate(
     if folder and (folder / "config.json").exists() and not (folder / "metrics.json").exists():
         raise ValueError(f"{folder} holds an unfinished run. Choose another --out.")
     radii, watched = inputs.named_radii(epsilons), verbose and progress.is_watched()
-    network, images = inputs.model_and_data(model, data, pixel_max, input_max, verbose)
+    network, images = inputs.model_and_data(model, data, pixel_max, input_max, verbose, **reading)
     found = evaluation.evaluate(network, images, radii, watched, threshold)
     history = history_beside(stored.locate(model)) if is_path(model) else []
     return Run(network, found, folder, history).write(f"{network.name} on {inputs.data_name(data)}")

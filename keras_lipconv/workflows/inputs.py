@@ -1,9 +1,10 @@
 """The models, data, radii and folders that the jobs take, in one form each."""
 
+import contextlib
 import dataclasses
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,16 @@ import keras
 import numpy as np
 
 from keras_lipconv import data as sources
-from keras_lipconv.data import ImageData
+from keras_lipconv.data import ImageData, photos
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.models import catalogue, pixels, stored
+from keras_lipconv.reports import summary
+from keras_lipconv.training import fitting
 from keras_lipconv.training.evaluation import EPSILONS
 from keras_lipconv.training.run_folder import RunFolder
 from keras_lipconv.transforms.inference import has_graph
 from keras_lipconv.utils import arguments, files, progress
+from keras_lipconv.utils.aliases import Config
 
 PathLike = str | os.PathLike
 
@@ -30,18 +34,43 @@ def model_of(model: Any) -> keras.Model:
     return model
 
 
-def training_data(source: Any, model: keras.Model | None = None, **options: Any) -> ImageData:
-    """Load data, with the size and the channels of the model if there is one."""
+def training_data(
+    source: Any, model: keras.Model | None = None, earlier: Sequence[Config] = (), **options: Any
+) -> ImageData:
+    """Load data, with the size and the channels of the model if there is one.
+
+    Data of one of the `earlier` runs are read as they were then, so that it can go on.
+    """
     if isinstance(source, ImageData):
-        for name in [name for name in options if options[name] is not None]:
-            raise arguments.invalid(
-                name, "left out for data that are loaded already", options[name]
-            )
-        return source
+        _refuse_options(options)
     *size, channels = pixels.image_shape(model) if model else (None, None, None)
     if None not in size:
         options["image_size"] = options.get("image_size") or size
-    return sources.load(source, channels=channels, **options)
+
+    def load(sizing: Any) -> ImageData:
+        if isinstance(source, ImageData):
+            return source
+        return sources.load(source, channels=channels, _sizing=sizing, **options)
+
+    first = [config for config in earlier if "defaults" not in config]
+    data = load(photos.for_first_runs if first else photos.for_training)
+    for config in (c for c in first if c.get("settings", {}).get("data") == data.fingerprint):
+        # Commit 903b303 chose its flips by the data's path.
+        guessed = "can_flip" not in config and "--augment" not in str(config.get("command"))
+        can_flip = data.can_flip or (guessed and "flip" in config["settings"]["augment"])
+        return dataclasses.replace(data, can_flip=can_flip, original_size=None)
+    return load(photos.for_training) if first and data.original_size else data
+
+
+def _refuse_options(options: dict[str, Any]) -> None:
+    for name in [name for name in options if options[name] is not None]:
+        raise arguments.invalid(name, "left out for data that are loaded already", options[name])
+
+
+def with_validation(data: ImageData, share: float | None) -> ImageData:
+    """Hold out this share. By default a few photographs give a tenth, and other data nothing."""
+    can_spare = photos.are_few(data) and len(data.train) >= 10 * len(data.class_names)
+    return data.with_validation(photos.VALIDATION * can_spare if share is None else share)
 
 
 def white_of(model: keras.Model, source: Any, data: ImageData, input_max: float | None) -> float:
@@ -53,12 +82,20 @@ def white_of(model: keras.Model, source: Any, data: ImageData, input_max: float 
 
 
 def model_and_data(
-    model: Any, source: Any, pixel_max: float | None, input_max: float | None, verbose: bool
+    model: Any,
+    source: Any,
+    pixel_max: float | None,
+    input_max: float | None,
+    verbose: bool,
+    **reading: Any,
 ) -> tuple[keras.Model, ImageData]:
     """Return a trained model, made to take pixels in [0, 1], and the data as it needs them."""
     model = model_of(model)
     loaded = isinstance(source, ImageData)
-    data = source if loaded else sources.load_for_model(source, model, pixel_max=pixel_max)
+    _refuse_options(reading if loaded else {})
+    data = (
+        source if loaded else sources.load_for_model(source, model, pixel_max=pixel_max, **reading)
+    )
     info = pixels.data_info(model)
     if len(data.class_names) != pixels.classes(model, data.image_shape) or (
         info and info.class_names != data.class_names
@@ -71,7 +108,9 @@ def model_and_data(
     warn_of_range(model, is_path(source) or loaded, input_max, verbose)
     white = white_of(model, source, data, input_max)
     as_it_is = white == 1 and has_graph(model) and len(model.inputs[0].shape) == 4
-    return model if as_it_is else pixels.on_pixels(model, data.image_shape, white), data
+    model = model if as_it_is else pixels.on_pixels(model, data.image_shape, white)
+    progress.say(fitting.model_line(model), verbose)
+    return model, data
 
 
 def warn_of_range(model: keras.Model, scaled: bool, input_max: float | None, verbose: bool) -> None:
@@ -83,17 +122,17 @@ def warn_of_range(model: keras.Model, scaled: bool, input_max: float | None, ver
 
 def announce(data: ImageData, verbose: bool = True) -> None:
     """Say what was read."""
-    progress.say("\n".join([f"Data: {data}.", *(f"note: {n}" for n in data.notes)]), verbose)
+    if verbose:
+        progress.say(summary.text(data))
 
 
 def suggest_model(data: ImageData, verbose: bool) -> None:
     """Name the catalogue's best model, for images larger than the digits."""
     best = [family for family in catalogue.CATALOGUE.values() if family.recommended][-1]
-    if (side := max(data.image_shape[:2])) > 8:
+    if max(data.image_shape[:2]) > 8:
         name = best.name + f"-{best.usual_depth}" * bool(best.depths)
-        smaller = ", with --image-size 64 to keep it small" * (side > 64)
         note = f"note: {catalogue.DEFAULT} is the quick default. The best model for such images is"
-        progress.say(f"{note} --model {name}{smaller}.", verbose)
+        progress.say(f"{note} --model {name}.", verbose)
 
 
 def named_radii(epsilons: Any, default: Mapping[str, float] = EPSILONS) -> dict[str, float]:
@@ -142,17 +181,20 @@ class Command:
     runs: Path = Path("runs")
 
 
-def with_earlier_flips(
-    data: ImageData, name: str, out: PathLike | None, command: Command | None
-) -> ImageData:
-    """Let a run of commit 903b303 go on with the flips that it chose by its data's path."""
-    earlier = [Path(out)] if out else command.runs.glob(f"{name}*") if command else ()
-    for folder in map(RunFolder, () if data.can_flip else earlier):
-        if (folder.path / "config.json").exists():
+def earlier_runs(name: str, out: PathLike | None, command: Command | None) -> list[Config]:
+    """Return the `config.json` of each run or search that this job could go on with."""
+    paths = [Path(out).expanduser()] if out else command.runs.glob(f"{name}*") if command else ()
+    found = []
+    for folder in (RunFolder(path) for path in paths if (path / "config.json").exists()):
+        with contextlib.suppress(ValueError):  # The folder's own check will name the fault.
             config = files.read_json(folder.path / "config.json")
-            settings = config.get("settings", {})
-            guessed = "can_flip" not in config and "--augment" not in str(config.get("command"))
-            goes_on = "tuner" in settings or not folder.metrics.exists()
-            if guessed and goes_on and settings.get("data") == data.fingerprint:
-                return dataclasses.replace(data, can_flip="flip" in settings["augment"])
-    return data
+            found += [config] * (
+                "tuner" in config.get("settings", {}) or not folder.metrics.exists()
+            )
+    return found
+
+
+def about(data: ImageData, command: Command | None) -> Config:
+    """Return what `config.json` records beside the settings."""
+    own = {"command": command and command.words, "can_flip": data.can_flip}
+    return {**own, "defaults": "by size"} if data.original_size else own

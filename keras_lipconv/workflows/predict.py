@@ -73,6 +73,7 @@ def predict(
     threshold: float | None = None,
     pixel_max: float | None = None,
     input_max: float | None = None,
+    skip_corrupt: bool = False,
 ) -> Prediction:
     """Say what each image is, and how far it would have to change for that to change.
 
@@ -88,6 +89,7 @@ def predict(
         threshold: As in `certify`.
         pixel_max: As in `data.prepare`.
         input_max: The value that your own model takes for white, if it is not 1.
+        skip_corrupt: Whether to leave out the files that cannot be read, with a warning.
 
     Example:
         >>> model = keras.Sequential([keras.Input((2,)), keras.layers.Identity()])
@@ -99,6 +101,7 @@ def predict(
         path = stored.locate(model)
         model = _loaded(path, hashlib.sha256(path.read_bytes()).digest())
     model, files = model_of(model), preparing.image_files(inputs)
+    files = preparing.readable(model, files, pixel_max) if files and skip_corrupt else files
     white = 1.0 if input_max is None else arguments.number("input_max", input_max, positive=True)
     many = len(files or ()) > _BAR_FROM and progress.is_watched()
     with progress.bar("Predicting", len(files or ()), many) as bar:

@@ -9,6 +9,7 @@ import keras
 
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.loading import is_path
+from keras_lipconv.data.reading import take
 from keras_lipconv.models import catalogue, pixels, stored, with_new_head
 from keras_lipconv.training import fitting, recipes, trainer
 from keras_lipconv.training.config import TrainConfig, configure
@@ -27,7 +28,7 @@ def train(
     *,
     out: inputs.PathLike | None = None,
     overwrite: bool = False,
-    validation: float = 0.0,
+    validation: float | None = None,
     epsilons: Any = None,
     new_head: bool = False,
     freeze_body: bool = False,
@@ -51,12 +52,13 @@ def train(
             `tf.data.Dataset`, a path. Without a test split, a fifth is held out as one.
         out: The run folder. The same call resumes an unfinished run there. `None` writes nothing.
         overwrite: Whether to replace an earlier run in `out`.
-        validation: Share of the training images to hold out, and certify after each epoch.
+        validation: Share of the training images to hold out, and certify after each epoch. The
+            default is a tenth of a small set of photographs, and else none.
         epsilons: The radii to report, for pixels in [0, 1]. The default is 36, 72 and 108 over 255.
         new_head: Train a copy of `model` with a fresh last layer. A model that `train` made gets
             one anyway if the data have other classes.
         freeze_body: Train only that new layer.
-        image_size: As in `data.load`.
+        image_size: As in `data.load`, but a small set of photographs gets a longer side of 64.
         pixel_max: As in `data.load`.
         input_max: The value that your own model takes for white. By default it gets arrays as they
             are, and files in [0, 1].
@@ -66,6 +68,7 @@ def train(
         verbose: Whether to show the data and the progress.
         **options: `epochs`, `batch_size`, `recipe`, `loss`, `learning_rate`, `train_radius`,
             `augment`, `seed`, `mixed_precision`, and the family's own, such as `width` and `k`.
+            Also the fields of `data.Reading`, such as `label_column`.
 
     Returns:
         The run. Its `model` takes pixels in [0, 1] and carries the class names. On a worker that is
@@ -79,6 +82,7 @@ def train(
         >>> run.model.output_shape, run.metrics["test"]["count"]
         ((None, 10), 359)
     """
+    reading = take(options) | {"image_size": image_size, "pixel_max": pixel_max}
     config, radii = configure(model, options), inputs.named_radii(epsilons)
     is_own = config.family is catalogue.OWN
     if not is_own and (new_head or freeze_body or input_max):
@@ -103,11 +107,10 @@ def train(
         )
     with runtime.scope():
         start = inputs.model_of(model) if is_own else None
-    images = inputs.training_data(data, start, image_size=image_size, pixel_max=pixel_max)
-    white = inputs.white_of(start, data, images, input_max) if start else 1.0
     label = start.name if start else config.model
     name = f"{inputs.data_name(data)}-{inputs.data_name(label) if start else label}"
-    images = inputs.with_earlier_flips(images.with_validation(validation), name, out, _command)
+    images = inputs.training_data(data, start, inputs.earlier_runs(name, out, _command), **reading)
+    images = inputs.with_validation(images, validation)
     inputs.announce(images, verbose)
     if model is None:
         inputs.suggest_model(images, verbose)
@@ -116,7 +119,7 @@ def train(
         inputs.warn_of_range(
             start, is_path(data) or isinstance(data, ImageData), input_max, verbose
         )
-        info = pixels.data_info(start)
+        white, info = inputs.white_of(start, data, images, input_max), pixels.data_info(start)
         if new_head or freeze_body or (info and info.class_names != images.class_names):
             keras.utils.set_random_seed(config.seed)
             with runtime.scope():
@@ -129,7 +132,7 @@ def train(
         own.require_bound(recipes.Task.of(images, config))
     if _command and not folder:
         folder = RunFolder.under(_command.runs, name, trainer.run_settings(config, images, own))
-    title, about = f"{label} on {inputs.data_name(data)}", {"command": _command and _command.words}
+    title, about = f"{label} on {inputs.data_name(data)}", inputs.about(images, _command)
     return run_training(
         config, images, own, folder, runtime, radii, title, verbose, overwrite, about
     )
@@ -156,7 +159,7 @@ def run_training(
     level = 1 if watched else 2 * verbose
     with folder.lock() if folder and runtime.is_chief else contextlib.nullcontext():
         if folder:
-            about = {**(about or {}), "class_names": data.class_names, "can_flip": data.can_flip}
+            about = {**(about or {}), "class_names": data.class_names}
             options: Any = {"overwrite": overwrite, "about": about, "verbose": level, "own": own}
             model = trainer.train(config, data, folder, runtime=runtime, **options)
             if model is None:

@@ -14,9 +14,12 @@ from typing import Any
 import keras
 import keras_tuner
 
+from keras_lipconv.data.loading import is_path
+from keras_lipconv.data.reading import take
 from keras_lipconv.models import catalogue
+from keras_lipconv.ops import devices
 from keras_lipconv.reports import page, tables
-from keras_lipconv.training import trainer
+from keras_lipconv.training import fitting, trainer
 from keras_lipconv.training.config import TRIAL_EPOCHS, TrainConfig, split_space
 from keras_lipconv.training.distribution import start_runtime
 from keras_lipconv.training.evaluation import evaluate
@@ -80,6 +83,7 @@ def tune(
         >>> run.trials[0].values, run.metrics["test"]["accuracy"]  # doctest: +SKIP
     """
     call = {**locals(), **options}
+    reading = take(options) | {"image_size": image_size, "pixel_max": pixel_max}
     build = model.build if isinstance(model, keras_tuner.HyperModel) else model
     config, space = split_space(model, {**options, "epochs": options.get("epochs") or TRIAL_EPOCHS})
     if config.family is catalogue.OWN and (isinstance(model, keras.Model) or not callable(build)):
@@ -95,18 +99,17 @@ def tune(
     pool.exit_with_local_chief()
     first = build(keras_tuner.HyperParameters()) if callable(build) else None
     like = first if isinstance(first, keras.Model) else None
-    whole = inputs.training_data(data, like, image_size=image_size, pixel_max=pixel_max)
     label, radii = like.name if like else config.model, inputs.named_radii(epsilons)
     name, title = (
         f"{inputs.data_name(data)}-{config.model}-search",
         f"{label} on {inputs.data_name(data)}",
     )
+    whole = inputs.training_data(data, like, inputs.earlier_runs(name, out, _command), **reading)
     make = None
     if callable(build):
         white = functools.partial(inputs.white_of, source=data, data=whole, input_max=input_max)
         make = functools.partial(OwnHyperModel, build, white)
-    flips = inputs.with_earlier_flips(whole, name, out, _command)
-    images = flips.with_validation(validation)
+    images = whole.with_validation(validation)
     inputs.announce(images, verbose)
     if model is None:
         inputs.suggest_model(images, verbose)
@@ -133,31 +136,55 @@ def tune(
         command = _worker_command(call, folder, scratch) if workers else []
         progress.say(f"Searching {trials} trials of {label}{f' in {folder.path}' * kept}.", verbose)
         stack.enter_context(folder.lock())
-        about = {"command": _command and _command.words, "can_flip": images.can_flip}
+        about = inputs.about(images, _command)
         folder.start(search.settings, about, overwrite, reuse_finished=True)
+        if verbose:
+            _forecast(search, folder, trials, workers or 1)
         outcome = _run(search, folder, trials, workers or 0, command, verbose)
         results, winner = outcome.results, outcome.results[0]
         board = tables.leaderboard_table(results[:20])
         progress.say(f"\nValidation accuracy, certified at {scored_at}:\n{board}\n", verbose)
         summary = {"trials": len(results), "winner": winner.trial_id, "score": winner.score}
         summary |= {"values": winner.values, "config": outcome.settings}
+        if not callable(build):
+            source = {"data": os.fspath(data) if is_path(data) else "PATH", **reading}
+            summary["command"] = tables.train_command(_as_options(outcome.settings, source))
+            progress.say(f"To train the winner:\n  {summary['command']}\n", verbose)
         found = evaluate(outcome.model, images, radii, verbose and progress.is_watched())
         run = Run(
             outcome.model, found, folder.path if kept else None, outcome.history, results, summary
         )
         if kept:
             plots = page.write_search(folder.path, results, leaderboard.pareto_front(results))
+            plots["command"] = summary.get("command")
             run.write(f"Search over {title}", settings=outcome.settings, search=plots)
         if not retrain:
             return run
         best = TrainConfig(**{**outcome.settings, "epochs": again})
         own, place = search.own_model(outcome.hyperparameters), None
         if kept:
-            settings = trainer.run_settings(best, flips, own)
+            settings = trainer.run_settings(best, whole, own)
             place = RunFolder.under(folder.path, "retrained", settings, reuse_finished=True)
             place.metrics.unlink(missing_ok=True)  # Its last checkpoint then stands for training.
-        final = run_training(best, flips, own, place, runtime, radii, title, verbose)
+        final = run_training(best, whole, own, place, runtime, radii, title, verbose, about=about)
         return dataclasses.replace(final, trials=results)
+
+
+def _forecast(search: Search, folder: RunFolder, trials: int, workers: int) -> None:
+    """Say what the first trial is, and how long those that are left will take."""
+    progress.say(fitting.model_line(search.example))
+    if left := max(trials - len(list(folder.path.glob("trials/trial_*"))), 0):
+        at_once = min(workers, devices.gpu_count()) or 1  # On a CPU they share the cores.
+        fitting.say_time(search.trial_seconds() * left / at_once)
+
+
+def _as_options(settings: dict[str, Any], source: dict[str, Any]) -> dict[str, Any]:
+    """Return a trial's configuration as the options of `train`, which chooses its own length."""
+    options = {**source, **settings, **(settings["options"] or {})}
+    options["train_radius"] = options["offset"]
+    options["mixed_precision"] = options["precision"].partition("_")[2] or None
+    left_out = ("options", "offset", "precision", "epochs")
+    return {name: v for name, v in options.items() if v is not None and name not in left_out}
 
 
 def _run(

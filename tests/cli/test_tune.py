@@ -118,3 +118,11 @@ def test_resnet_search_is_scored_by_clean_accuracy(tmp_path):
         == float(rows(tmp_path)[0]["val_accuracy"])
         > 0
     )
+
+
+@pytest.mark.slow
+def test_a_workers_trial_that_diverges_says_so(tmp_path):
+    space = ["--model", "mlp-3", "--width", 2, "--rank-ratio", 1, "--learning-rate", "1e38,0.01"]
+    with started("tune", *space, "--epochs", 1, "--workers", 1, "--out", tmp_path) as chief:
+        finished(chief)
+    assert "diverged in epoch 1" in rows(tmp_path)[1]["failure"]

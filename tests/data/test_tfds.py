@@ -9,8 +9,9 @@ import scipy.io
 import tensorflow_datasets as tfds
 from PIL import Image
 
-from keras_lipconv.data import load
+from keras_lipconv.data import load, load_for_model
 from keras_lipconv.data.tfds import small_imagenet_classes
+from keras_lipconv.models import LipConvNet
 from tests import oracles
 from tests.image_files import pixels
 
@@ -77,6 +78,30 @@ def test_svhn_trains_on_its_extra_split_without_flips(tmp_path, monkeypatch):
         [2],
         False,
     )
+
+
+def test_a_set_with_only_test_images_can_be_certified_on(tmp_path, monkeypatch):
+    paths = {name: str(tmp_path / f"{name}.npy") for name in ("images", "labels")}
+    np.save(paths["images"], pixels(0, (3, 32, 32, 3)))
+    np.save(paths["labels"], np.array([0, 4, 9]))
+    monkeypatch.setattr(
+        tfds.download.DownloadManager,
+        "download",
+        lambda self, urls: tuple(paths.values()),
+    )
+    data = load_for_model("tfds:cifar10_1", LipConvNet(width=2))
+    assert (list(data.splits), by_label(data.test)[1]) == (["test"], [0, 4, 9])
+    with pytest.raises(ValueError, match="no train split"):
+        load("tfds:cifar10_1")
+
+
+def test_a_wrong_checksum_names_the_file(monkeypatch):
+    def mismatch(self, urls):
+        raise Exception("Artifact cifar-10-binary.tar.gz has wrong checksum")
+
+    monkeypatch.setattr(tfds.download.DownloadManager, "download_and_extract", mismatch)
+    with pytest.raises(ValueError, match=r"(?s)wrong checksum.*in place of any damaged copy"):
+        load("cifar10")
 
 
 def tar(members):

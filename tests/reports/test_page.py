@@ -1,6 +1,7 @@
 import csv
 import html.parser
 import os
+import re
 import shutil
 import subprocess
 
@@ -56,6 +57,7 @@ def check(page):
         source.startswith("data:image/png") for source in page.sources
     )
     assert {*CLASSES, "mlp-3 on data", "Learning curves", "Most robust"} <= set(page.texts)
+    assert any("3 grey levels" in text for text in page.texts)
 
 
 def test_page_is_self_contained_and_names_stay_text(out):
@@ -84,6 +86,18 @@ def test_page_in_a_browser(out, tmp_path):
         timeout=120,
     )
     check(Page(dom.stdout))
+
+
+def test_the_confusion_matrix_and_the_mistakes_are_those_of_the_csv(out):
+    with open(out / "radii.csv", encoding="utf-8") as file:
+        rows = [row for row in csv.DictReader(file) if row["split"] == "test"]
+    pairs = [(row["label"].lstrip("'"), row["prediction"].lstrip("'")) for row in rows]
+    text = (out / "report.html").read_text()
+    cells = re.findall(r'<td style="background[^>]*>(\d+)<', text)
+    assert list(map(int, cells)) == [
+        pairs.count((a, b)) for a in sorted(CLASSES) for b in sorted(CLASSES)
+    ]
+    assert text.count("<br>taken for") == sum(a != b for a, b in pairs)
 
 
 def test_csv_holds_no_formula(out):

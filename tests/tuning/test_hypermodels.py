@@ -104,3 +104,16 @@ def test_a_search_needs_validation_data_and_valid_values():
         hypermodel.fit(hp, hypermodel.build(hp), X, Y)
     with pytest.raises(ValueError, match="k=12"):
         small(k=[1, 12])
+
+
+def test_a_trial_is_not_built_with_other_fixed_values():
+    def hypermodel(t):
+        return klc.tuning.LipConvNetHyperModel((4, 4, 1), width=2, k=(1, 2), t=t)
+
+    hp = keras_tuner.HyperParameters()
+    hypermodel(4).build(hp)
+    stored = keras_tuner.HyperParameters.from_config(hp.get_config())
+    assert hypermodel(4).build(stored).get_layer("conv_1").t == 4
+    for other in (9, (4, 9)):
+        with pytest.raises(ValueError, match="run with t=4 fixed"):
+            hypermodel(other).build(stored)

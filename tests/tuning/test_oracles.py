@@ -1,10 +1,13 @@
+import time
+import types
+
 import keras
 import keras_tuner
 import pytest
 import tensorflow as tf
 
 from keras_lipconv.training.fitting import DivergedError
-from keras_lipconv.tuning import leaderboard, oracles, tuners
+from keras_lipconv.tuning import leaderboard, oracles, tuners, workers
 
 
 class Killed(BaseException):
@@ -112,3 +115,54 @@ def test_a_silent_workers_trial_goes_to_the_one_in_reserve(tmp_path, monkeypatch
     now[0] = 111
     oracle.release_silent()
     assert oracle.create_trial("second").trial_id == lost.trial_id
+
+
+@pytest.mark.parametrize("trials", [1, 2, 3, 5, 12, 24])
+@pytest.mark.parametrize("epochs", [1, 5, 10])
+def test_hyperband_fits_its_budget_and_its_winner_has_had_every_epoch(tmp_path, trials, epochs):
+    oracle = tuners.make_tuner(
+        "hyperband", Scripted(), tmp_path, trials=trials, epochs=epochs
+    ).oracle
+    play(oracle)
+    results = leaderboard.leaderboard(oracle)
+    assert (len(results), results[0].epochs) == (trials, epochs)
+    if (trials, epochs) == (12, 10):
+        assert [result.epochs for result in results] == [10, 4, 4, 4, *[2] * 8]
+        assert results[0].values["a"] == max(result.values["a"] for result in results)
+
+
+def play(oracle):
+    """Run a search without models. Short trials score higher, as if by luck."""
+    while (trial := oracle.create_trial("only")).status == "RUNNING":
+        values = trial.hyperparameters.values
+        score = values["a"] / values.get("tuner/epochs", 1)
+        logs = {"val_certified_accuracy": score, "val_accuracy": 0, "lipschitz_bound": 1}
+        oracle.update_trial(trial.trial_id, logs)
+        trial.status = "COMPLETED"
+        oracle.end_trial(trial)
+
+
+def test_hyperband_promotes_in_a_space_that_it_has_used_up(tmp_path):
+    oracle = tuners.make_tuner("hyperband", Scripted(), tmp_path, trials=99, epochs=81).oracle
+    play(oracle)
+    assert leaderboard.leaderboard(oracle)[0].epochs == 81
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_bayesian_search_repeats_no_point(tmp_path):
+    oracle = tuners.make_tuner("bayesian", Scripted(), tmp_path, trials=16, epochs=1).oracle
+    play(oracle)
+    assert len({tuple(r.values.values()) for r in leaderboard.leaderboard(oracle)}) == 16
+
+
+def test_an_error_in_the_chief_ends_the_search_with_its_cause(tmp_path):
+    oracle = tuners.make_tuner("grid", Scripted(), tmp_path, trials=2, epochs=1).oracle
+    (tmp_path / "search.json").mkdir()
+
+    def answer_a_worker():
+        oracle.create_trial("worker0")
+        time.sleep(5)
+
+    tuner = types.SimpleNamespace(oracle=oracle, search=answer_a_worker)
+    with pytest.raises(OSError, match=r"Cannot write .*search\.json"):
+        workers.serve(tuner)

@@ -1,0 +1,70 @@
+"""From a table's file names and ids to the images that they mean."""
+
+import collections
+import functools
+import os
+import re
+import unicodedata
+from pathlib import Path
+
+from keras_lipconv.data import naming
+from keras_lipconv.data.decoding import is_image_name
+from keras_lipconv.data.source import clean_name
+from keras_lipconv.data.splits import UNSPLIT
+from keras_lipconv.data.walking import files_below
+
+
+class Images:
+    """The images under a folder. They are listed only if a name is not found as it stands."""
+
+    def __init__(self, root: Path, chosen: bool = False):
+        """`chosen` says that the user named the folder, so a table's own folders may differ."""
+        self.root, self._chosen = root, chosen
+
+    def find(self, cell: str, table: Path, split: str = UNSPLIT) -> list[str]:
+        """Return the files that a cell could mean, named from the root."""
+        cell = cell.replace("\\", "/")
+        home = self.root if self._chosen else table.parent
+        for folder in ("", "images", table.stem) if is_image_name(cell) else ():
+            for form in ("NFC", "NFD"):
+                file = Path(folder, unicodedata.normalize(form, cell))
+                if os.path.isfile(home / file):
+                    return [(home.relative_to(self.root) / file).as_posix()]
+        wanted = _key(cell).removeprefix("./")
+        elsewhere = self._chosen or re.match(r"/|\.\./|\w:/|https?://", wanted)
+        found = []
+        for name in self._by_stem.get(_stem(wanted), ()):
+            own = _key(name) if is_image_name(cell) else os.path.splitext(_key(name))[0]
+            is_end = f"/{own}".endswith(f"/{wanted}") or wanted == _stem(wanted)
+            if is_end or wanted.isdecimal() or (elsewhere and wanted.endswith(f"/{own}")):
+                found.append(name)
+        # Kaggle numbers its training and its test images from 0.
+        split = "train" if split == UNSPLIT else split
+        return [name for name in found if split_above(name) == split] or found
+
+    @functools.cached_property
+    def _by_stem(self) -> dict[str, list[str]]:
+        found = collections.defaultdict(list)
+        for name in filter(is_image_name, files_below(self.root, "")):
+            found[_stem(_key(name))].append(name)
+        return found
+
+
+def split_above(name: str) -> str | None:
+    """Return the split of the first folder in a file's name that stands for one."""
+    return _split_of_folder(name.rpartition("/")[0])
+
+
+@functools.lru_cache(4096)
+def _split_of_folder(folder: str) -> str | None:
+    return next(filter(None, map(naming.split_of, folder.split("/"))), None)
+
+
+def _key(name: str) -> str:
+    return clean_name(name).casefold()
+
+
+def _stem(key: str) -> str:
+    name = key.rpartition("/")[2]
+    stem = os.path.splitext(name)[0] if is_image_name(name) else name
+    return stem.lstrip("0") or "0" if stem.isdecimal() else stem  # Spreadsheets drop the zeros.

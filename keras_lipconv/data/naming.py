@@ -1,0 +1,59 @@
+"""What the name of a folder, a file or a column says."""
+
+import re
+from collections.abc import Iterable
+
+from keras_lipconv.data.splits import SPLIT_NAMES
+
+_SPLIT_WORDS = {**SPLIT_NAMES, "dev": "validation"}
+# Words for what holds images, which no class is called.
+_HOLDERS = (
+    "(annotation|batch|chunk|data|dataset|file|fold|folder|image|img|jpg|jpeg|label|meta|metadata"
+    "|part|photo|pic|picture|png|sample|set|shard|split)s?"
+)
+_ANY_SPLIT = "|".join(sorted(_SPLIT_WORDS, key=len, reverse=True))
+_CAMERAS = "dsc[fn]?|dji|gopr|pxl|frame|scan|screenshot"
+
+
+def words(name: str) -> list[str]:
+    """Return the words of a name in lower case: `trainSet_2` has train, set and 2."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    spaced = re.sub(rf"(?<![a-z])({_ANY_SPLIT})(?={_HOLDERS}(?![a-z]))", r"\1 ", spaced)
+    return re.findall(r"[^\W\d_]+|\d+", spaced)
+
+
+def split_in(name: str) -> tuple[str | None, list[str]]:
+    """Return the one split that a name mentions, if it does, and its other words."""
+    splits = {_SPLIT_WORDS[word] for word in words(name) if word in _SPLIT_WORDS}
+    rest = [word for word in words(name) if word not in _SPLIT_WORDS]
+    return splits.pop() if len(splits) == 1 else None, rest
+
+
+def split_of(name: str) -> str | None:
+    """Return the split that a name stands for: `training_set` does, and `test_tube` does not."""
+    split, rest = split_in(name)
+    return split if all(word.isdecimal() or re.fullmatch(_HOLDERS, word) for word in rest) else None
+
+
+def splits_among(names: Iterable[str]) -> dict[str, str]:
+    """Return the split of each name that has one. `seg_train` has, if `seg_test` is beside it."""
+    parsed = {name: found for name in names if (found := split_in(name))[0]}
+    return {
+        name: str(split)
+        for name, (split, rest) in parsed.items()
+        if split_of(name) or any(split != other and rest == r for other, r in parsed.values())
+    }
+
+
+def is_holder(name: str) -> bool:
+    """Whether a name is like `images`, `shard_03` or `HAM10000_images_part_1`, and so no class."""
+    spoken = [word for word in words(name) if len(word) > 1 and not word.isdecimal()]
+    return bool(spoken and re.fullmatch(_HOLDERS, spoken[-1]))
+
+
+def label_in(file: str) -> str | None:
+    """Return the class of a file that is called like `cat.0.jpg` or `great_dane_12.png`."""
+    match = re.fullmatch(r"([^\W\d_]\D*?)[._\- ]+\(?\d+\)?\.\w+", file)
+    if not match or is_holder(match[1]) or re.fullmatch(_CAMERAS, match[1].lower()):
+        return None
+    return match[1]

@@ -1,0 +1,32 @@
+"""Which data are photographs, and the size at which a few of them train well and quickly."""
+
+import collections
+
+from keras_lipconv.data import decoding, image_sets
+from keras_lipconv.data.splits import ImageData
+from keras_lipconv.utils.aliases import Pair
+
+SIDE = 64
+FEW = 5000
+VALIDATION = 0.1
+
+
+def are_photos(data: ImageData) -> bool:
+    """Whether the images came from files that are larger than thumbnails."""
+    return max(data.original_size or (0,)) > SIDE
+
+
+def are_few(data: ImageData) -> bool:
+    """Whether they are a small set of photographs."""
+    return are_photos(data) and sum(map(len, data.splits.values())) < FEW
+
+
+def for_training(sizes: collections.Counter[Pair], count: int) -> Pair:
+    """Return the size that `train` and `tune` give images."""
+    size = image_sets.for_loading(sizes, count)
+    return image_sets.at_most(image_sets.usual_size(sizes), SIDE) if count < FEW else size
+
+
+def for_first_runs(sizes: collections.Counter[Pair], count: int) -> Pair:
+    """Return the size in run folders whose `config.json` has no `defaults`."""
+    return image_sets.at_most(decoding.commonest(sizes), image_sets.MAX_DEFAULT_SIDE)

@@ -1,0 +1,79 @@
+"""The options that settle what a source leaves open."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Shape
+
+ORDERS = ("number", "text")
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """How to read a source. Each field is a flag, and a keyword of `load` and of the jobs.
+
+    Attributes:
+        pixel_max: The value of white in arrays and in images of more than 8 bits.
+        label_column: A table's column of labels, by its title or its number from 1. For a folder,
+            `"none"` leaves its tables unread.
+        file_column: The column of file names or ids.
+        split_column: The column that says train, validation or test, or `"none"`.
+        image_dir: The folder of the images that a table names.
+        encoding: Of a table's text, and of the names in a zip file.
+        class_order: The class names in order, or how to sort them: `"number"` or `"text"`.
+        data_format: Of arrays: `"channels_last"` or `"channels_first"`.
+        skip_corrupt: Whether to leave out the images that cannot be read.
+
+    Example:
+        >>> Reading(class_order="cat, dog").listed_classes
+        ['cat', 'dog']
+    """
+
+    pixel_max: float | None = None
+    label_column: str | int | None = None
+    file_column: str | int | None = None
+    split_column: str | int | None = None
+    image_dir: str | os.PathLike | None = None
+    encoding: str | None = None
+    class_order: str | Sequence[Any] | None = None
+    data_format: str | None = None
+    skip_corrupt: bool = False
+    # What the model that is to see the images knows: its white, and its input's shape.
+    _white: float | None = None
+    _shape: Shape | None = None
+
+    def __post_init__(self) -> None:
+        if self.pixel_max is not None:
+            arguments.number("pixel_max", self.pixel_max, positive=True)
+        if self.data_format is not None:
+            arguments.choice("data_format", self.data_format, ("channels_last", "channels_first"))
+        try:
+            "".encode(self.encoding or "ascii").decode(self.encoding or "ascii")
+        except LookupError:
+            rule = "the name of one, like cp1251 or shift_jis"
+            raise arguments.invalid("encoding", rule, self.encoding) from None
+        if len(set(self.listed_classes)) < len(self.listed_classes):
+            raise arguments.invalid("class_order", "free of repeats", self.class_order)
+
+    @property
+    def listed_classes(self) -> list[str]:
+        """The names in `class_order`, if it gives any."""
+        order = self.class_order
+        if isinstance(order, str):
+            order = None if order in ORDERS else order.split(",")
+        return [] if order is None else [str(name).strip() for name in order]
+
+
+OPTIONS = tuple(field.name for field in dataclasses.fields(Reading) if field.name[0] != "_")
+AS_FOUND = Reading()
+
+
+def take(options: dict[str, Any]) -> dict[str, Any]:
+    """Remove the options of `Reading` from a job's, and return those that are set."""
+    taken = {name: options.pop(name, None) for name in OPTIONS}
+    return {
+        name: value for name, value in taken.items() if value is not None and value is not False
+    }

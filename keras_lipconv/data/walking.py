@@ -1,0 +1,47 @@
+"""Listing folders as people have them, in the same order on every system."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from keras_lipconv.data.decoding import is_image_name
+from keras_lipconv.data.source import clean_name
+
+_SYSTEM_NAMES = {
+    *("__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"),
+    *("lost+found", "thumbs.db", "desktop.ini", "icon\r"),
+}
+
+
+def visible(folder: Path | str) -> list[os.DirEntry]:
+    """List a folder without hidden and system entries."""
+    with os.scandir(folder) as entries:
+        kept = [e for e in entries if e.name[0] != "." and e.name.lower() not in _SYSTEM_NAMES]
+    return sorted(kept, key=lambda entry: clean_name(entry.name).casefold() + "\0" + entry.name)
+
+
+def subfolders(folder: Path) -> list[Path]:
+    """Return the folders in a folder."""
+    return [Path(entry.path) for entry in visible(folder) if entry.is_dir()]
+
+
+def files_below(folder: Path | str, prefix: str, above: tuple[str, ...] = ()) -> Iterator[str]:
+    """Yield the name of each file in a folder and in those below it, after `prefix`."""
+    real = os.path.realpath(folder)
+    if real in above:  # A link back to a folder that holds it.
+        return
+    for entry in visible(folder):
+        if entry.is_dir():
+            yield from files_below(entry.path, f"{prefix}{entry.name}/", (*above, real))
+        else:
+            yield prefix + entry.name
+
+
+def image_files(folder: Path) -> list[str]:
+    """Return the paths of the images in a folder and in those below it."""
+    return list(filter(is_image_name, files_below(folder, f"{folder.as_posix()}/")))
+
+
+def has_images(folder: Path) -> bool:
+    """Whether images lie directly in a folder."""
+    return any(is_image_name(entry.name) and entry.is_file() for entry in visible(folder))

@@ -1,0 +1,63 @@
+"""What was understood of a data set, as text and as a sheet of samples."""
+
+import math
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from keras_lipconv.data import ImageData
+from keras_lipconv.reports.plots import png
+from keras_lipconv.reports.tables import Table
+
+_SHOWN = 20
+_SAMPLES = 8
+
+
+def text(data: ImageData, in_full: bool = False) -> str:
+    """Return the splits, the size, the range, the classes in order, and the notes.
+
+    The first classes share a line, unless `in_full` asks for a table of all.
+    """
+    count = len(data.class_names)
+    counts = [np.bincount(split.labels, minlength=count) for split in data.splits.values()]
+    rows = [
+        [str(index), name, *(f"{each[index]:,}" for each in counts)]
+        for index, name in enumerate(data.class_names[: None if in_full else _SHOWN])
+    ]
+    listed = ", ".join(f"{name} ({'/'.join(figures)})" for _, name, *figures in rows)
+    more = f", and {count - len(rows):,} more that `keras-lipconv data` lists" * (len(rows) < count)
+    classes = f"Classes in order ({'/'.join(data.splits)}): {listed}{more}."
+    table = Table(["", "class", *data.splits], rows, 2)
+    lines = [f"Data: {data}.", str(table) if in_full else classes]
+    sample = next(iter(data.splits.values())).sample(max(2**22 // math.prod(data.image_shape), 8))
+    low, high = (data.pixel_max * extreme(sample.arrays()[0]) for extreme in (np.min, np.max))
+    lines.append(
+        f"Pixels: white is {data.pixel_max:g}, which the model gets as 1. A sample runs from "
+        f"{low:.5g} to {high:.5g}."
+    )
+    return "\n".join([*lines, *(f"note: {note}" for note in data.notes)])
+
+
+def as_bytes(pixels: np.ndarray) -> np.ndarray:
+    """Return an image in [0, 1] as one that can be shown: its first three channels, or one."""
+    shown = pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0]
+    return (255 * shown).round().clip(0, 255).astype("uint8")
+
+
+def sheet(data: ImageData) -> bytes:
+    """Return a PNG with a row of images for each of the first classes, as the model gets them."""
+    name, split = next(iter(data.splits.items()))
+    labels = np.unique(split.labels)[:_SHOWN]
+    shape = float(np.clip(data.image_shape[0] / data.image_shape[1], 0.4, 2))
+    figure = Figure(figsize=(_SAMPLES + 1.6, shape * len(labels) + 0.5), layout="constrained")
+    panels = figure.subplots(len(labels), _SAMPLES, squeeze=False)
+    for panel in panels.ravel():
+        panel.set_axis_off()
+    for label, row in zip(labels, panels, strict=True):
+        images = split.subset(split.labels == label).sample(_SAMPLES).arrays()[0]
+        for image, panel in zip(images, row, strict=False):
+            panel.imshow(as_bytes(image), "gray", vmin=0, vmax=255, interpolation="nearest")
+        beside = {"ha": "right", "va": "center", "transform": row[0].transAxes, "parse_math": False}
+        row[0].text(-0.08, 0.5, f"{label} {data.class_names[label][:18]}", **beside)
+    figure.suptitle(f"{'x'.join(map(str, data.image_shape))}, from the {name} split", fontsize=10)
+    return png(figure)

@@ -1,0 +1,105 @@
+"""What the jobs make of photographs, and what they say before they start."""
+
+import shlex
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import keras_lipconv as klc
+from keras_lipconv.training import recipes
+from keras_lipconv.training.config import TrainConfig
+from keras_lipconv.training.run_folder import RunFolder
+from keras_lipconv.utils import files
+from keras_lipconv.workflows import inputs
+from tests import oracles
+from tests.commands import call, read
+from tests.image_files import class_folders, pixels, save
+
+pytestmark = oracles.tensorflow_only
+QUICK = {"width": 2, "epochs": 1, "verbose": False}
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    root = tmp_path_factory.mktemp("photos")
+    for index in range(30):
+        save(root / ("cat", "dog")[index % 2] / f"{index}.jpg", pixels(index, (150, 200, 3)))
+    return root
+
+
+def test_a_few_photographs_get_defaults_of_their_own(photos):
+    data = inputs.with_validation(inputs.training_data(photos), None)
+    config = recipes.resolve(TrainConfig("widelipnet"), data)
+    assert (data.image_shape, len(data.validation)) == ((48, 64, 3), 2)
+    assert (config.epochs, config.options) == (30, {"pooling": "grid"})
+    assert klc.data.load(photos).image_shape == (120, 160, 3)
+
+
+@pytest.mark.parametrize("family", ["widelipnet", "deeplipnet", "lipconvnet"])
+def test_a_pooled_head_does_not_grow_and_keeps_the_bound(family):
+    build = klc.models.CATALOGUE[family].builder
+    small, large = (
+        build(width=2, input_shape=(*size, 3), pooling="grid", head="orthogonal")
+        for size in ((96, 128), (150, 200))
+    )
+    assert small.count_params() == large.count_params()
+    assert klc.lipschitz_bound(small) < 1.001
+
+
+def test_a_run_from_before_those_defaults_goes_on_with_its_own(photos, tmp_path):
+    first = {"image_size": (120, 160), "validation": 0, "pooling": "flatten", "batch_size": 24}
+    klc.train("widelipnet", photos, out=tmp_path, **first, **QUICK)
+    config = files.read_json(tmp_path / "config.json")
+    del config["defaults"]
+    config["settings"]["options"] = None
+    files.write_json(tmp_path / "config.json", config)
+    (tmp_path / "metrics.json").unlink()
+    checkpoint = RunFolder(tmp_path).last_checkpoint()[1].read_bytes()
+    run = klc.train("widelipnet", photos, out=tmp_path, overwrite=True, **QUICK)
+    assert run.model.input_shape == (None, 120, 160, 3)
+    assert (tmp_path / "model.keras").read_bytes() == checkpoint
+
+
+def test_the_data_command_says_what_it_understood(photos, tmp_path, capsys):
+    words = ["data", photos, "--model", "mlp-3", "--sheet", tmp_path / "sheet.png"]
+    assert call(*words) == 0
+    out = " ".join(capsys.readouterr().out.split())
+    weights = klc.models.MLP(3, input_shape=(48, 64, 3), classes=2).count_params()
+    for fact in ("48x64x3", "1 dog 11 1 3", "white is 255", f"{weights:,} weights", "Expected"):
+        assert fact in out
+    assert np.asarray(Image.open(tmp_path / "sheet.png")).std() > 20
+    assert call(*words) == 1 and "--overwrite" in capsys.readouterr().err
+
+
+def test_training_images_are_never_called_test_images(tmp_path, capsys):
+    folder = class_folders(tmp_path / "data" / "train", count=10)
+    model = klc.train("mlp-3", folder, **{**QUICK, "verbose": True}).model
+    out = capsys.readouterr().out
+    assert out.index("dog (8/2)") < out.index("weights, on") < out.index("Epoch 1/1")
+    (folder / "cat/0.png").unlink()
+    for source, name in ((folder, "all"), (folder.parent, "train")):
+        run = klc.evaluate(model, source, out=tmp_path / name)
+        assert run.metrics[name]["count"] == 19 and "test" not in run.metrics
+        assert "test," not in (tmp_path / name / "radii.csv").read_text()
+        assert "was trained on some" in capsys.readouterr().out
+    assert (
+        klc.evaluate(model, class_folders(tmp_path / "new", seed=1)).metrics["test"]["count"] == 10
+    )
+    shutil.copytree(folder, folder.parent / "test")
+    assert "among those it was trained on" in klc.data.load_for_model(folder.parent, model).notes[0]
+
+
+@pytest.mark.slow
+def test_a_search_prints_a_command_that_trains_its_winner(photos, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    space = ["--width", 2, "--rank-ratio", "0.5", "--t", "auto", "--class-order", "dog,cat"]
+    assert call("tune", "--data", photos, *space, "--trials", 1, "--epochs", 1, "--out", "a") == 0
+    out = capsys.readouterr().out
+    command = read(tmp_path / "a/metrics.json")["search"]["command"]
+    assert command in out and out.index("Expected time") < out.index("[1/1]")
+    assert call(*shlex.split(command)[1:], "--epochs", 1, "--out", "b") == 0
+    winner, again = read(tmp_path / "a/metrics.json"), read(tmp_path / "b/config.json")
+    assert winner["search"]["config"].items() <= again["settings"].items()
+    assert again["class_names"] == ["dog", "cat"]
