@@ -6,6 +6,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from benchmarks import harness
 
@@ -47,16 +48,43 @@ def train(path: str, out: str) -> tuple[float, float]:
     return time.perf_counter() - start, harness.peak_memory()
 
 
+def write_folders(root: Path, count: int) -> None:
+    """Write class folders of PNG files, and a table of them. A class's files are links to one."""
+    random, rows = np.random.default_rng(0), ["file,label"]
+    for label in range(20):
+        (root / str(label)).mkdir(parents=True)
+        first = root / str(label) / "0.png"
+        Image.fromarray(random.integers(0, 256, (32, 32, 3), "uint8")).save(first)
+        for index in range(1, count // 20):
+            first.with_stem(str(index)).hardlink_to(first)
+        rows += [f"{label}/{index}.png,{label}" for index in range(count // 20)]
+    root.with_suffix(".csv").write_text("\n".join(rows).replace("\n", f"\n{root.name}/"))
+
+
+def load(path: str) -> tuple[float, float]:
+    """Only read the data. Returns the seconds and the peak memory."""
+    from keras_lipconv import data
+
+    start = time.perf_counter()
+    data.load(path)
+    return time.perf_counter() - start, harness.peak_memory()
+
+
 def main() -> None:
     rows = []
     for count in (60_000, 600_000):
         with tempfile.TemporaryDirectory() as folder:
             write(Path(folder, "data.npz"), count)
-            seconds, peak = harness.in_fresh_process(
-                "data_scale", "train", f"{folder}/data.npz", f"{folder}/run"
-            )
-        rows.append([f"{count:,}", f"{1e6 * seconds / count:.0f}", f"{peak:.0f}"])
-    print(harness.markdown(["images", "microseconds per image", "peak MiB"], rows))
+            write_folders(Path(folder, "files"), count)
+            jobs = {
+                "train, .npz": ("train", f"{folder}/data.npz", f"{folder}/run"),
+                "load, folders": ("load", f"{folder}/files"),
+                "load, table": ("load", f"{folder}/files.csv"),
+            }
+            for name, job in jobs.items():
+                seconds, peak = harness.in_fresh_process("data_scale", *job)
+                rows.append([name, f"{count:,}", f"{1e6 * seconds / count:.0f}", f"{peak:.0f}"])
+    print(harness.markdown(["job", "images", "microseconds per image", "peak MiB"], rows))
 
 
 if __name__ == "__main__":

@@ -18,8 +18,7 @@ NEEDS_SIZE = "it needs a known input size. Pass `input_shape`."
 
 
 def _in_all_ranks(pattern: str) -> list[type]:
-    names = (pattern.format(rank) for rank in (1, 2, 3))
-    return [getattr(layers, name) for name in names if hasattr(layers, name)]  # Some are new.
+    return [getattr(layers, pattern.format(rank)) for rank in (1, 2, 3)]
 
 
 _RESHAPING = (

@@ -65,9 +65,10 @@ def main(flags: argparse.Namespace) -> int:
         is_memory = errors.is_out_of_memory(error)
         if flags.debug or not (is_memory or isinstance(error, ValueError | OSError)):
             raise
+        is_bare = is_memory and not (type(error) is MemoryError and "--width" in str(error))
         if sys.stdout.isatty():
             print(flush=True)  # A progress bar may hold the line.
-        print(f"error: {_MEMORY if is_memory else printable(str(error))}", file=sys.stderr)
+        print(f"error: {_MEMORY if is_bare else printable(str(error))}", file=sys.stderr)
         return 1
 
 

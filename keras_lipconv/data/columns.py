@@ -92,12 +92,13 @@ class Columns:
         # Beside x, the column y is a coordinate.
         wanted = [t for t in LABEL_TITLES if t != "y" or "x" not in titles]
         titled = [titles[t] for t in wanted if [*map(self.title, self.free)].count(t) == 1]
-        flags = [c for c in used if self.header and self.rows[c].map(number).isin(("0", "1")).all()]
-        # Among one-hot columns, one class may be called Y or Target.
-        is_one_hot = len(flags) == len(used) > 1 and not titled
-        if is_one_hot or (
-            len(flags) == len(used) > 2 and self._marks(flags).sum(axis=1).max() == 1
-        ):
+        # Mostly, so that a mistyped cell is refused by its line.
+        shares = self._values(used).isin((0, 1))[self.rows[used] != ""].astype(float).mean()
+        flags = [column for column in used if self.header and shares[column] > 0.8]
+        # Among one-hot columns, one may be for remarks, and a class may be called Y or Target.
+        others = [c for c in used if c not in flags and (self.rows[c] != "").all()]
+        one_each = len(flags) > 2 and self._values(flags).sum(axis=1).max() == 1
+        if len(flags) > 1 and not others and (not titled or (one_each and titled[0] in flags)):
             return self._one_hot(flags)
         if titled or len(used) == 1:
             return self._typed((titled or used)[0], reading)
@@ -116,7 +117,10 @@ class Columns:
         return cells.map(lambda cell: "" if cell in missing else number(cell))
 
     def _one_hot(self, columns: list[int]) -> pd.Series:
-        marks = self._marks(columns)
+        values = self._values(columns)
+        for line in values.index[~values.isin((0, 1)).all(axis=1)][:1]:
+            raise ValueError(f"{self.path}, line {line}: one-hot labels must be 0 or 1.")
+        marks = values == 1
         for line in marks.index[marks.sum(axis=1) > 1][:1]:
             raise ValueError(
                 f"{self.path}, line {line}: several classes are marked, but an image must have "
@@ -124,8 +128,9 @@ class Columns:
             )
         return marks.idxmax(axis=1).map(self.header.__getitem__).where(marks.any(axis=1), "")
 
-    def _marks(self, columns: list[int]) -> pd.DataFrame:
-        return self.rows[columns].map(number) == "1"
+    def _values(self, columns: list[int]) -> pd.DataFrame:
+        cells = self.rows[columns].map(lambda cell: number(cell) or "0")
+        return cells.apply(pd.to_numeric, errors="coerce")
 
     def _is_index(self, column: int) -> bool:
         """Whether this is the row number that pandas writes."""

@@ -43,6 +43,7 @@ def read(
     header = first if counts_up or _numbers(first) < len(used) / 2 else []
     if header:
         titled = [c for c in used if _TITLE.fullmatch(first[c])] or counted * counts_up
+        titled.sort(key=lambda column: list(map(int, re.findall(r"\d+", first[column]))))
         known = {*columns.LABEL_TITLES, *columns.INDEX, "id", "split"}
         known |= {columns.plain(str(name)) for name in (reading.label_column, reading.split_column)}
         values = titled or [c for c in used if columns.plain(first[c]) not in known]

@@ -129,7 +129,8 @@ def _columns(sheet: sheets.Sheet, head: pd.DataFrame, first: int, files: int) ->
     for line, cells in above[::-1].iterrows():
         others = [c for c in cells.index if c != files and cells[c]]
         repeats = data[data[files] != cells[files]]
-        if not cells[files] or not any((repeats[c] == cells[c]).any() for c in others):
+        is_titled = any(columns.plain(cells[c]) in columns.LABEL_TITLES[:-1] for c in others)
+        if is_titled or not cells[files] or not any((repeats[c] == cells[c]).any() for c in others):
             break
         above, data = above.drop(line), rows[rows.index >= line]
     header = above.iloc[-1].tolist() if len(above) else []

@@ -13,7 +13,7 @@ from keras_lipconv.callbacks import Certify
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.batching import TrainingBatches
 from keras_lipconv.ops import devices
-from keras_lipconv.training import pace
+from keras_lipconv.training import pace, room
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.distribution import Runtime, fit_across_workers
 from keras_lipconv.utils import progress
@@ -41,6 +41,7 @@ def fit(
     """
     assert config.batch_size and config.augment, "Resolve the configuration first."
     batches = TrainingBatches(data.train, config.batch_size, config.seed, config.augment)
+    room.require_memory(model, config.batch_size // (runtime.workers if runtime else 1))
     with progress.bar("Training", epochs.stop, verbose == 1, epochs.start) as bar:
         hooks = [StopOnDivergence(), *([Certify(data.validation)] if data.validation else [])]
         hooks += callbacks
@@ -59,6 +60,7 @@ def rehearse(model: keras.Model, config: TrainConfig, data: ImageData) -> float:
     """Return the seconds that `fit` would take, from a few steps whose updates are undone."""
     assert config.batch_size and config.augment and config.epochs
     batches = TrainingBatches(data.train, config.batch_size, config.seed, config.augment)
+    room.require_memory(model, config.batch_size)
     found: list[float] = []
     before = model.get_weights()  # The steps may diverge, which is for a real run to report.
     hooks = [keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: model.set_weights(before))]

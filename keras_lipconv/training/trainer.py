@@ -1,11 +1,14 @@
 """A training run that survives a crash."""
 
+import contextlib
 import dataclasses
+import errno
 import math
 import shutil
 import tempfile
 import time
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +22,7 @@ from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.distribution import Runtime
 from keras_lipconv.training.own_model import OwnModel
 from keras_lipconv.training.run_folder import RunFolder
-from keras_lipconv.utils import arguments, files, progress
+from keras_lipconv.utils import arguments, errors, files, progress
 
 # Checkpoints may take up to about this share of the time.
 _CHECKPOINT_SHARE = 0.1
@@ -118,7 +121,19 @@ class _Record(keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         # Keras's own callback needs TensorFlow, and fails under the multi-worker strategy.
-        self._writer = Writer(str(self._folder.path / "tensorboard"))
+        with self._logging() as logs_folder:
+            self._writer = Writer(str(logs_folder))
+
+    @contextlib.contextmanager
+    def _logging(self) -> Iterator[Path]:
+        path = self._folder.path / "tensorboard"
+        try:
+            yield path
+        except Exception as error:
+            if not errors.is_out_of_memory(error):
+                raise
+            # TensorFlow has one error for a full disk and a full memory.
+            raise files.cannot_write(path, OSError(errno.ENOSPC, "")) from error
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         values = {name: float(value) for name, value in logs.items()}
@@ -127,9 +142,10 @@ class _Record(keras.callbacks.Callback):
         if epoch + 1 < self.params["epochs"] and (self._every_epoch or start >= self._due):
             self._folder.save_checkpoint(self.model, self._history)
             self._due = start + (time.monotonic() - start) / _CHECKPOINT_SHARE
-        for name, value in values.items():
-            self._writer.add_scalar(name, value, epoch + 1)
-        self._writer.flush()
+        with self._logging():
+            for name, value in values.items():
+                self._writer.add_scalar(name, value, epoch + 1)
+            self._writer.flush()
 
     def on_train_end(self, logs: Any = None) -> None:
         # Only now has an optimiser with `use_ema` put its averages in the model.

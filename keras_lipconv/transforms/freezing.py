@@ -213,8 +213,7 @@ class Freezer:
             if reads:
                 sources = [values[index] for index in reads[0]]
                 args = (sources if sources[1:] else sources[0],)
-            inference = {"training": False} if _trains_by_default(twin) else {}
-            outputs = twin(*copy(args), **copy(kwargs), **inference)
+            outputs = twin(*copy(args), **copy(kwargs), **_at_inference(twin))
             for variable, value in zip(twin.weights, weights if fresh else [], strict=False):
                 assign_copy(variable, value)
             args, values = (outputs,), [*values, outputs]
@@ -242,7 +241,7 @@ class Freezer:
     ) -> Tensor:
         config = {"dtype": _dtype_for(inputs), "trainable": False, **config}
         layer = layer_class(name=self._unique(name), **config)
-        outputs = layer(inputs)
+        outputs = layer(inputs, **_at_inference(layer))
         for variable, value in zip(layer.weights, weights, strict=True):
             variable.assign(value)
         return outputs
@@ -305,12 +304,13 @@ def _is_recorded_default(layer: Any) -> bool:
     """
     if type(layer) in (layers.Resizing, layers.CenterCrop):
         return True
-    return _trains_by_default(layer) and _predict_overrides_training()
+    return bool(_at_inference(layer)) and _predict_overrides_training()
 
 
-def _trains_by_default(layer: Any) -> bool:
+def _at_inference(layer: Any) -> Config:
+    """Return the argument that a layer needs if its default is `training=True`."""
     parameter = inspect.signature(layer.call).parameters.get("training")
-    return parameter is not None and parameter.default is True
+    return {"training": False} if parameter and parameter.default is True else {}
 
 
 @functools.cache

@@ -10,7 +10,7 @@ import keras
 import keras_tuner
 
 from keras_lipconv.data import ImageData
-from keras_lipconv.training import fitting, recipes
+from keras_lipconv.training import fitting, recipes, room
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.own_model import OwnModel
 from keras_lipconv.training.run_folder import RunFolder, save_model
@@ -140,7 +140,10 @@ class Search:
         def on_trial_end(trial: Any) -> None:
             ended = sum(other.status != "RUNNING" for other in tuner.oracle.trials.values())
             on_result(TrialResult.of(trial), ended)
+            room.require_disk(self.example, folder.path)
 
+        folder.path.mkdir(parents=True, exist_ok=True)
+        room.require_disk(self.example, folder.path)
         starts_chief = local_workers and not tuners.is_chief()
         with workers.as_local_chief() if starts_chief else contextlib.nullcontext():
             tuner = self._tuner(folder, trials, on_trial_end=on_trial_end)

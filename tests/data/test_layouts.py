@@ -148,6 +148,19 @@ def roboflow_one_hot(root):
 
 
 @layout
+def one_hot_with_remarks(root):
+    marks = pd.get_dummies(frame().label, dtype=float)
+    rows = frame().drop(columns="label").join(marks).assign(remarks=["blurred", *[""] * 17])
+    rows.to_csv(images(root, FLAT) / "a.csv", index=False, float_format="%.1e")
+    return root / "a.csv"
+
+
+@layout
+def a_title_that_is_also_a_value(root):
+    return table(images(root, FLAT) / "a.csv", "file,label,train", "{id}.png,{label},{split}")
+
+
+@layout
 def name_label_lines(root):
     table(root / "train.txt", "", "{id}.png {label}", TRAIN)
     table(root / "test.txt", "", "{id}.png   {label}", TEST)
@@ -168,7 +181,7 @@ def pixel_rows(samples):
 
 @layout
 def tables_of_pixels(root):
-    pixel_rows(TRAIN).to_csv(root / "pets_train.csv", index=False)
+    pixel_rows(TRAIN).sort_index(axis=1).to_csv(root / "pets_train.csv", index=False)
     pixel_rows(TEST).to_csv(root / "pets_test.csv", index=False, header=False, sep=";")
     return root
 

@@ -5,6 +5,7 @@ import fcntl
 import importlib.util
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import keras
@@ -12,7 +13,7 @@ import pytest
 import tensorflow as tf
 
 from keras_lipconv.ops import devices
-from keras_lipconv.training import distribution, pace
+from keras_lipconv.training import distribution, pace, room
 from keras_lipconv.training.run_folder import RunFolder
 from tests import oracles
 from tests.commands import call
@@ -114,3 +115,21 @@ def test_run_py_names_the_pythons_and_makes_a_failed_environment_anew(launcher, 
     with pytest.raises(SystemExit):
         module.install("[test]")
     assert "--clear" in started[1] and started[2][-1] == ".[gpu,test]"
+
+
+def test_a_step_that_cannot_fit_is_refused_before_it_starts(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(room, "_memory", lambda: 5000)
+    assert call(*TINY, "--out", tmp_path) == 1
+    # 128 images, twice 4 + 2 + 10 floats each.
+    assert "needs over 1.64e-05 GB" in capsys.readouterr().err
+
+
+def test_a_full_disk_is_never_taken_for_a_full_memory(tmp_path, capsys, monkeypatch):
+    def full(*_):
+        raise tf.errors.ResourceExhaustedError(None, None, "")
+
+    monkeypatch.setattr("keras_lipconv.training.trainer.Writer", full)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: types.SimpleNamespace(free=1000))
+    for command in ("train", "tune"):
+        assert call(command, *TINY[1:], "--out", tmp_path / command) == 1
+        assert f"Cannot write {tmp_path / command}" in capsys.readouterr().err

@@ -34,7 +34,7 @@ def test_the_two_lines_of_the_manual(digits, tmp_path, monkeypatch):
     run = klc.train("widelipnet-3", (x, y), epochs=2)
     expected = klc.certify(run.model, x[:5, ..., None] / np.float32(255)).radii
     np.testing.assert_array_equal(klc.predict(run.model, x[:5]).radii, expected)
-    assert expected.min() > 0 and len(run.history) == 6 and not list(tmp_path.iterdir())
+    assert expected.min() > 0 and len(run.history) == 2 and not list(tmp_path.iterdir())
 
 
 def test_a_call_leaves_the_folder_of_the_command(digits, tmp_path):
