@@ -129,6 +129,7 @@ def announce(data: ImageData, verbose: bool = True) -> None:
 def suggest_model(data: ImageData, verbose: bool) -> None:
     """Name the catalogue's best model, for images larger than the digits."""
     best = [family for family in catalogue.CATALOGUE.values() if family.recommended][-1]
+    best = catalogue.CATALOGUE["widelipnet"] if photos.are_few(data) else best
     if max(data.image_shape[:2]) > 8:
         name = best.name + f"-{best.usual_depth}" * bool(best.depths)
         note = f"note: {catalogue.DEFAULT} is the quick default. The best model for such images is"
