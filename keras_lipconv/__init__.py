@@ -14,7 +14,8 @@ __version__ = "0.1.0"
 _MODULES = ["attacks", "callbacks", "certification", "constraints", "data", "initializers"]
 _MODULES += ["layers", "losses", "metrics", "models", "optimizers", "tuning"]
 _EXPORTS = {
-    "layers": "COCKConv2D MaxMin OrthogonalDense PSDConv2D PSDDense",
+    "layers": "COCKConv1D COCKConv2D COCKConv3D MaxMin OrthogonalDense PSDConv1D PSDConv2D "
+    "PSDConv3D PSDDense",
     "certification": "certify layer_bounds lipschitz_bound lipschitz_lower_bound register_bound",
     "transforms.conversion": "convert_to_psd",
     "transforms.folding": "fold_head",
@@ -48,10 +49,14 @@ if TYPE_CHECKING:
     from keras_lipconv.certification import lipschitz_bound as lipschitz_bound
     from keras_lipconv.certification import lipschitz_lower_bound as lipschitz_lower_bound
     from keras_lipconv.certification import register_bound as register_bound
+    from keras_lipconv.layers import COCKConv1D as COCKConv1D
     from keras_lipconv.layers import COCKConv2D as COCKConv2D
+    from keras_lipconv.layers import COCKConv3D as COCKConv3D
     from keras_lipconv.layers import MaxMin as MaxMin
     from keras_lipconv.layers import OrthogonalDense as OrthogonalDense
+    from keras_lipconv.layers import PSDConv1D as PSDConv1D
     from keras_lipconv.layers import PSDConv2D as PSDConv2D
+    from keras_lipconv.layers import PSDConv3D as PSDConv3D
     from keras_lipconv.layers import PSDDense as PSDDense
     from keras_lipconv.training.recipes import compile_with_recipe as compile_with_recipe
     from keras_lipconv.transforms.conversion import convert_to_psd as convert_to_psd

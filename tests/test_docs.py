@@ -56,6 +56,7 @@ def test_readme_commands_run_and_reach_their_figures():
         ("drop_in_psd", r"Test accuracy ([\d.]+)%", 90, 100),
         ("certified_classifier", r"(?s)certified ([\d.]+)%.*broke 0 of", 80, 100),
         ("search", r"test split: ([\d.]+)%", 20, 100),
+        ("signals", r"LipSignalNet: .* ([\d.]+)% certified", 90, 100),
         ("wasserstein_critic", r"at least ([\d.]+);", 1.8, 2),
     ],
 )

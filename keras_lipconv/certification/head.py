@@ -37,7 +37,9 @@ _AFFINE = (
 _KEEP_LOGITS = (
     *(*_RESHAPES, *ONLY_SELECT, *RESAMPLING, layers.Activation, layers.Rescaling),
     *(layers.Normalization, layers.Add, layers.Subtract, layers.Average, own.ConvexResidual),
-    *(own.BatchCentering, own.SpaceToDepth),
+    *(own.BatchCentering, own.SpaceToDepth, own.SpaceToDepth1D, own.SpaceToDepth3D),
+    *(own.DepthToSpace, own.DepthToSpace1D, own.DepthToSpace3D),
+    *(own.ScaledAveragePooling1D, own.ScaledAveragePooling2D, own.ScaledAveragePooling3D),
 )
 _KEEPING_OPS = (
     *(*traced_op.MOVES, "stack", "cast", "negative", "sum", "mean", "max", "min", "einsum"),

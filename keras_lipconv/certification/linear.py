@@ -15,12 +15,15 @@ from keras_lipconv.ops.norms import conv_norm, spectral_norm
 from keras_lipconv.ops.tensors import to_float64
 from keras_lipconv.utils.aliases import Shape
 
-CONVS = (layers.Conv1D, layers.Conv2D, layers.Conv3D, own.CircularConv2D)
+_CIRCULAR = (own.CircularConv1D, own.CircularConv2D, own.CircularConv3D)
+CONVS = (layers.Conv1D, layers.Conv2D, layers.Conv3D, *_CIRCULAR)
 DEPTHWISE = (layers.DepthwiseConv1D, layers.DepthwiseConv2D)
 SEPARABLE = (layers.SeparableConv1D, layers.SeparableConv2D)
 TRANSPOSED = (layers.Conv1DTranspose, layers.Conv2DTranspose, layers.Conv3DTranspose)
-FACTORED = (own.PSDConv2D, own.LowRankConv2D)
-BANDED = (own.BandConv2D, own.FrequencyConv2D)
+FACTORED = (own.PSDConv1D, own.PSDConv2D, own.PSDConv3D, own.LowRankConv2D)
+BANDED = (own.BandConv1D, own.BandConv2D, own.BandConv3D, own.FrequencyConv2D)
+# Rounding a stage of side n lifts its norm by at most sqrt(n) units. This covers n to 16,384.
+_OPEN_STAGE = 1 + 2.0**-24 * 2**7
 # These do nothing at inference.
 IDENTITIES = (
     *(layers.Identity, own.DataInfo, layers.ActivityRegularization, layers.GaussianNoise),
@@ -111,10 +114,24 @@ def kernel_norm(layer: Any, shape: Shape, kernel: np.ndarray, groups: int) -> fl
 
 def _bands_norm(layer: Any, matrices: np.ndarray) -> float:
     bound = max(spectral_norm(m if m.imag.any() else m.real) for m in matrices)
+    if getattr(layer, "plan", True) is None:  # It takes any size, with a stage or two per axis.
+        return bound * _OPEN_STAGE ** (2 * (layer.dims + 1))
     for stage in layer.stages():
         # Each stage runs forward and back, rounded to the layer's dtype.
         bound *= spectral_norm(stage.astype(layer.compute_dtype).astype(np.float64)) ** 2
     return bound
+
+
+def _grouped_bands(layer: Any, matrices: np.ndarray, axis: int) -> Linear:
+    """Return bands that are listed group by group, with each band's groups side by side."""
+    groups, (rows, columns) = layer.groups, matrices.shape[-2:]
+
+    def norm_of(kernel: np.ndarray) -> float:
+        apart = kernel.reshape(-1, rows, groups, columns).swapaxes(1, 2)
+        return _bands_norm(layer, apart.reshape(-1, rows, columns))
+
+    joined = matrices.reshape(-1, groups, rows, columns).swapaxes(1, 2)
+    return Linear(joined.reshape(-1, rows, groups * columns), axis, groups, norm_of)
 
 
 def linear_of(layer: Any, shape: Any) -> Linear | None:
@@ -129,6 +146,8 @@ def linear_of(layer: Any, shape: Any) -> Linear | None:
     axis = 1 if getattr(layer, "data_format", None) == "channels_first" else len(shape) - 1
     if kind in BANDED:
         matrices = np.array(layer.applied_matrices())
+        if layer.groups > 1:
+            return _grouped_bands(layer, matrices, axis)
         return Linear(matrices, axis, norm_of=functools.partial(_bands_norm, layer))
     if kind in (*CONVS, *DEPTHWISE, *SEPARABLE, *TRANSPOSED, *FACTORED):
         kernel, groups = kernel_of(layer)

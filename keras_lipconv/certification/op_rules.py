@@ -26,12 +26,21 @@ def copy_counts(layer: Any, shape: Any) -> np.ndarray | None:
     """For a layer that picks values, return how often each value of a sample is in its output."""
     picks = type(layer) is TracedOp and layer.function in (*_COPYING, "get_item")
     picks = picks and layer.options.get("mode") != "constant"
+    if picks and layer.function == "get_item" and _leaves_open_axes_whole(layer, shape):
+        shape = (None, *(size or 1 for size in shape[1:]))  # The counts are alike along those.
     if not (picks or type(layer) in _CROPS) or None in shape[1:]:
         return None
     size = math.prod(shape[1:])
     places = ops.convert_to_tensor(np.arange(size, dtype="int32").reshape(1, *shape[1:]))
     picked = ops.convert_to_numpy(layer.call(places))
     return np.bincount(picked.ravel(), minlength=size).reshape(shape[1:])
+
+
+def _leaves_open_axes_whole(layer: Any, shape: Shape) -> bool:
+    key = layer.options["key"]
+    return all(isinstance(entry, list) for entry in key) and all(
+        size is not None or entry == [None] * 3 for entry, size in zip(key, shape, strict=False)
+    )
 
 
 def terms(layer: Any, shape: Shape) -> int | None:

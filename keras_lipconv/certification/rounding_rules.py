@@ -157,7 +157,7 @@ def _products(site: Site) -> list[tuple[np.ndarray, float, Any]] | None:
         return [(kernel, norm, _kernel_cost), matrix(pointwise.reshape(pointwise.shape[-2:]))]
     if kind in linear.FACTORED:
         left, right = (
-            np.moveaxis(f, 2, 0).reshape(f.shape[2], -1) for f in linear.factors_of(layer)
+            np.moveaxis(f, -2, 0).reshape(f.shape[-2], -1) for f in linear.factors_of(layer)
         )
         return [matrix(left), matrix(right.T)]
     if kind in linear.BANDED:
@@ -197,6 +197,18 @@ def _before_activation(site: Site) -> Cost:
     return _other(site)
 
 
+def _sll(site: Site) -> Cost:
+    """For x - 2 V' relu(V x + b): two products, and the subtraction."""
+    kernel, norm = to_float64(site.layer.kernel), site.layer.kernel_norm(site.shape)
+    there, count = _kernel_cost(kernel, norm, site.worst_case)
+    back, _ = _kernel_cost(kernel.swapaxes(-1, -2), norm, site.worst_case)
+    bias = 0.0 if _bias(site.layer) is None else np.linalg.norm(to_float64(site.layer.bias))
+    bias *= math.sqrt(site.size / kernel.shape[-2])  # Once at each place.
+    # Per unit of the hidden tensor's norm, and of its error.
+    after, carried = 2 * back + 4 * norm, 2 * (norm + FLOAT32_UNIT * (back + 2 * norm))
+    return after * norm + carried * there + steps(1), (after + carried * count) * bias
+
+
 def _other(site: Site) -> Cost:
     layer, kind, bound = site.layer, type(site.layer), site.bound
     if kind is own.SOCConv2D:
@@ -205,6 +217,8 @@ def _other(site: Site) -> Cost:
         # Term k holds k convolutions and 2k roundings, and is at most norm^k / k!.
         growth = math.exp(min(norm + FLOAT32_UNIT * (units + 3 * norm), 700))
         return (units + 3 * norm + steps(layer.terms + 1)) * growth, site.spread(_bias(layer))
+    if kind in (own.SLLConv2D, own.SLLDense):
+        return _sll(site)
     if kind is own.BatchCentering:
         return steps(2), steps(3) * (site.spread(layer.bias) + site.spread(layer.moving_mean))
     if kind is own.RadialReLU:

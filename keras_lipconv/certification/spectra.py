@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_lipconv.layers import BandConv2D, CircularConv2D, FrequencyConv2D, PSDConv2D
+from keras_lipconv.certification import linear
 from keras_lipconv.ops.frequency_grid import grid_phases
 from keras_lipconv.ops.tensors import to_float64
 
@@ -24,14 +24,16 @@ def layer_spectra(model: keras.Model) -> dict[str, np.ndarray]:
 
 
 def _matrices(layer: Any) -> list[np.ndarray]:
-    if type(layer) in (BandConv2D, FrequencyConv2D):
+    if type(layer) in linear.BANDED:
         return layer.applied_matrices()
     if type(layer) is keras.layers.Dense:
         return [to_float64(layer.kernel)]
-    if type(layer) in (keras.layers.Conv2D, CircularConv2D, PSDConv2D):
-        kernel = to_float64(layer.kernel)
-        side = 8 if min(kernel.shape[2:]) <= 64 else 2
-        phases = grid_phases(kernel.shape[:2], [side if n > 1 else 1 for n in kernel.shape[:2]])
+    if type(layer) in (*linear.CONVS, *linear.FACTORED):
+        kernel, groups = linear.kernel_of(layer)
+        *taps, rows, _ = kernel.shape
+        side = 8 if min(kernel.shape[-2:]) <= 64 and len(taps) < 3 else 2
+        phases = grid_phases(taps, [side if n > 1 else 1 for n in taps])
         response = np.exp(-1j * phases) @ kernel.reshape(phases.shape[1], -1)
-        return list(response.reshape(-1, *kernel.shape[2:]))
+        by_group = response.reshape(len(phases), rows, groups, -1).swapaxes(1, 2)
+        return list(by_group.reshape(len(phases) * groups, rows, -1))
     return []

@@ -101,6 +101,7 @@ def add_reading(group: Any, training: bool) -> None:
     add(group, "--encoding NAME", str, "of a table or of a zip file's names, such as cp1251")
     add(group, "--class-order A,B,...", str, "the classes in order, or `number` or `text`")
     add(group, "--data-format", ("channels_last", "channels_first"), "of arrays")
+    add(group, "--dims 1|2|3", count, "of a sample in arrays: a sequence, an image or a volume")
     add_decoding(group)
 
 

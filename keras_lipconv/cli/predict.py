@@ -13,7 +13,9 @@ _SHOWN_WITH_CSV = 20
 def add_flags(parser: argparse.ArgumentParser) -> None:
     """Add this subcommand's flags."""
     shared.add_model_file(parser)
-    shared.add(parser, "inputs FILE_OR_FOLDER", Path, "image files, or folders of them", nargs="+")
+    shared.add(
+        parser, "inputs FILE_OR_FOLDER", Path, "images, folders of them, or .npy signals", nargs="+"
+    )
     shared.add_output(parser, "a CSV file for the results (default: only print)")
     shared.add_decoding(parser)
     shared.add_input_max(parser)
@@ -30,17 +32,18 @@ def run(flags: argparse.Namespace) -> None:
         raise ValueError(f"{flags.out} exists. Choose another --out, or pass --overwrite.")
     startup.start_backend(flags)
 
+    from keras_lipconv.models.pixels import takes_signals
     from keras_lipconv.workflows.inputs import warn_of_range
 
     model = startup.load_model(flags.model)
-    warn_of_range(model, True, flags.input_max, True)
+    is_image = not takes_signals(model)
+    warn_of_range(model, is_image, flags.input_max, True)
     result = keras_lipconv.predict(model, **startup.options(flags, "model", "out", "overwrite"))
     if flags.out:
         result.to_csv(flags.out)
     lines = str(result).split("\n")
     print(*lines[: _SHOWN_WITH_CSV + 1 if flags.out else None], sep="\n")
-    print(
-        "\nNo change of a smaller L2 norm than the radius alters the class. Pixels are in [0, 1]."
-    )
+    unit = "Pixels are in [0, 1]." if is_image else "It is in the input's own units."
+    print(f"\nNo change of a smaller L2 norm than the radius alters the class. {unit}")
     if flags.out:
         print(f"Wrote all {len(result.radii):,} to {flags.out}.")

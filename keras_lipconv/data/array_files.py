@@ -152,8 +152,8 @@ def _source(path: Path, streams: dict[str, dict[str, _Stream]], reading: Reading
                 f"{what} needs one label per image, and at least one image. "
                 f"Received: images of shape {images.shape} and labels of shape {labels.shape}"
             )
-        # Refuse from the header, before any reading.
-        arrays.channel_axis(images.shape, what, arrays.layout(images.shape, reading))
+        if len(images.shape) in (3, 4) and not reading.expects_signals:  # Before any reading.
+            arrays.channel_axis(images.shape, what, arrays.layout(images.shape, reading))
         names = [name for chunk in labels.chunks() for name in arrays.label_names(chunk, what)]
         source.parts[split] = arrays.read(images.chunks(), names, what, reading)
     return source

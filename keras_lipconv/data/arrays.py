@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from keras_lipconv.data import signals
 from keras_lipconv.data.limits import check_input_size
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.source import Part, Source, clean_name
@@ -37,7 +38,8 @@ def channel_axis(shape: Shape, what: str, data_format: str | None = None) -> int
     if len(shape) not in (3, 4) or 0 in shape or (axis and shape[axis] > 64):
         raise ValueError(
             f"The images of {what} must have shape (count, height, width), with or without "
-            f"up to 64 channels; --data-format says where those are. Received: shape {shape}"
+            f"up to 64 channels; --data-format says where those are. For sequences, give "
+            f"--dims 1. Received: shape {shape}"
         )
     check_input_size(tuple(size for index, size in enumerate(shape) if index not in (0, axis)))
     return axis
@@ -52,6 +54,8 @@ def layout(shape: Shape, reading: Reading) -> str | None:
 def read(chunks: Iterator[np.ndarray], labels: list[str], what: str, reading: Reading) -> Part:
     """Store a stream of images as these options say."""
     first = next(chunks)
+    if (dims := signals.dims_of(first, reading)) != 2:
+        return signals.part(itertools.chain([first], chunks), labels, what, dims, reading)
     options = reading.pixel_max, reading._white, layout(first.shape, reading)
     return part(itertools.chain([first], chunks), labels, what, *options)
 
@@ -122,7 +126,10 @@ def _white(
 ) -> float:
     found = f"The pixels of {what} run from {low:g} to {high:g}"
     if low < 0:
-        raise ValueError(f"{found}. Save them from 0 up, without normalising: the model does that.")
+        raise ValueError(
+            f"{found}. Save them from 0 up, without normalising: the model does that. For "
+            "sequences or volumes, give --dims 1 or 3."
+        )
     peak = high * (1 - 1e-5)  # Resizing in float32 can overshoot a little.
     if pixel_max is not None:
         if peak > pixel_max:

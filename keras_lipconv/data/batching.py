@@ -98,6 +98,8 @@ def channel_statistics(split: Split) -> tuple[list[float], list[float]]:
     for images, _ in split.batches():
         pixels = images.reshape(-1, images.shape[-1]).astype("float64")
         sums += np.stack([np.ones(len(pixels)) @ pixels, np.einsum("ij,ij->j", pixels, pixels)])
-    mean, square = sums / (len(split) * split.image_shape[0] * split.image_shape[1])
+    mean, square = sums / (len(split) * np.prod(split.image_shape[:-1]))
     deviation = np.sqrt(np.maximum(square - mean**2, 0))
+    if len(split.image_shape) != 3:  # One for all channels, as a radius has one unit.
+        return mean.tolist(), [float(np.sqrt(np.mean(deviation**2))) or 1.0] * len(mean)
     return mean.tolist(), np.where(deviation > 1e-4, deviation, 1.0).tolist()

@@ -37,6 +37,8 @@ def load(
 ) -> ImageData:
     """Read labelled images for training. Pixels come out in [0, 1].
 
+    Arrays of sequences or volumes keep their own values: see `Reading.dims`.
+
     Args:
         source: `"digits"`, `"tfds:NAME"`, or the path of a folder, an archive, a table or an `.npz`
             file. Also arrays `(x, y)`, a `tf.data.Dataset` of such pairs, or `(train, test)` or a
@@ -93,7 +95,9 @@ def load_for_model(
     """
     info, shape = pixels.data_info(model), pixels.image_shape(model)
     options = Reading(pixel_max, **reading, _white=pixels.usual_white(model), _shape=shape)
-    with finding.opened(source, options, None if None in shape[:2] else shape[:2]) as listing:
+    with finding.opened(
+        source, options, None if None in shape[:2] or len(shape) != 3 else shape[:2]
+    ) as listing:
         first = next(iter(listing.parts.values())).images
         if info and options.class_order is not None:
             rule = "left out for a model that carries its class names"
@@ -135,8 +139,15 @@ def _decode(
         )
     parts = {split: listing.parts[split] for split in _ORDER if split in listing.parts}
     labels = {split: classes.class_indices(part.labels, names) for split, part in parts.items()}
-    size, channels = None if None in shape[:2] else shape[:2], shape[2]
     first, notes = next(iter(parts.values())), listing.notes
+    if isinstance(first.images, ImageStore) and len(first.images.shape) != 3:
+        # A model of (length, channels) could have meant an image of one channel.
+        own = first.images.shape
+        shape = shape if len(shape) == len(own) else own if None in shape else shape[:-1]
+        listing.can_flip = False
+    elif len(shape) != 3 or reading.dims in (1, 3):
+        raise ValueError("These are images, and sequences or volumes are needed, as arrays.")
+    size, channels = None if None in shape[:-1] else shape[:-1], shape[-1]
     files, original = None, None
     if not isinstance(first.images, ImageStore):
         size = size or listing.image_size
@@ -155,7 +166,7 @@ def _decode(
             if not files.kept.all():
                 labels[split] = labels[split][files.kept]
                 known = known and list(itertools.compress(known, files.kept))
-        size, channels = size or store.shape[:2], channels or store.channels
+        size, channels = size or store.shape[:-1], channels or store.channels
         store.require_shape((*size, channels))
         splits[split] = Split(store, np.arange(store.count), labels[split], known)
         digest.update(store.digest() + labels[split].tobytes())

@@ -39,7 +39,7 @@ def read(source: Any, reading: Reading) -> Source:
     return listing
 
 
-def chunks(source: Any) -> Iterator[Any]:
+def chunks(source: Any, of_signals: bool = False) -> Iterator[Any]:
     """Yield a `Split`'s or a `tf.data.Dataset`'s batches. One of single images gets batched."""
     if isinstance(source, Split):
         return source.batches(_CHUNK)
@@ -49,6 +49,8 @@ def chunks(source: Any) -> Iterator[Any]:
         raise ValueError("The data set never ends. Pass it without `repeat`.")
     shape = tf.nest.flatten(source.element_spec)[0].shape
     single = shape.rank == 2 or (shape.rank == 3 and shape[-1] in (1, 3, 4))
+    if of_signals:  # A batch of sequences has the rank of one image, but its labels tell.
+        single = tf.nest.flatten(source.element_spec)[-1].shape.rank == 0
     return (source.batch(_CHUNK) if single else source).as_numpy_iterator()
 
 
@@ -67,7 +69,11 @@ def _part(source: Any, split: str, reading: Reading) -> Part:
     streams = hasattr(source, "element_spec")
 
     def images() -> Iterator[np.ndarray]:
-        for batch in [source] if isinstance(source, tuple | list) else chunks(source):
+        for batch in (
+            [source]
+            if isinstance(source, tuple | list)
+            else chunks(source, reading.expects_signals)
+        ):
             if not isinstance(batch, tuple | list) or len(batch) != 2:
                 raise ValueError(
                     "A data set must yield (x, y) pairs. For TFDS, pass `as_supervised=True`."

@@ -42,6 +42,21 @@ def prepare(model: keras.Model, inputs: Any, *, pixel_max: float | None = None) 
     return np.concatenate(list(batches(model, inputs, pixel_max)))
 
 
+def signals(model: keras.Model, inputs: Any) -> Any:
+    """Return arrays or `.npy` files as a batch of a model's sequences or volumes."""
+    paths = [inputs] if is_path(inputs) else inputs
+    if isinstance(paths, list | tuple) and paths and all(map(is_path, paths)):
+        if any(Path(path).suffix != ".npy" for path in paths):
+            raise ValueError("This model takes sequences or volumes, as arrays or in .npy files.")
+        return np.concatenate([signals(model, np.load(Path(p).expanduser())) for p in paths])
+    if not isinstance(inputs, np.ndarray):
+        return inputs
+    shape = pixels.image_shape(model)
+    plain = shape[:-1] if shape[-1] == 1 else shape
+    fits = {inputs.shape, inputs.shape[1:]} & {shape, plain}
+    return inputs.reshape(-1, *shape) if fits else inputs
+
+
 def image_files(inputs: Any) -> list[str] | None:
     """Return the files that paths stand for, or `None` if `inputs` are not paths."""
     paths = [inputs] if is_path(inputs) else inputs

@@ -26,6 +26,7 @@ class Reading:
         class_order: The class names in order, or how to sort them: `"number"` or `"text"`.
         data_format: Of arrays: `"channels_last"` or `"channels_first"`.
         skip_corrupt: Whether to leave out the images that cannot be read.
+        dims: The spatial axes of a sample in arrays: 1 for sequences, 2 for images, 3 for volumes.
 
     Example:
         >>> Reading(class_order="cat, dog").listed_classes
@@ -41,13 +42,16 @@ class Reading:
     class_order: str | Sequence[Any] | None = None
     data_format: str | None = None
     skip_corrupt: bool = False
-    # What the model that is to see the images knows: its white, and its input's shape.
+    dims: int | None = None
+    # What the model says: its white, its input's shape, and whether it is made for signals.
     _white: float | None = None
     _shape: Shape | None = None
+    _signals: bool = False
 
     def __post_init__(self) -> None:
         if self.pixel_max is not None:
             arguments.number("pixel_max", self.pixel_max, positive=True)
+        arguments.optional_integer("dims", self.dims, 1, 3)
         if self.data_format is not None:
             arguments.choice("data_format", self.data_format, ("channels_last", "channels_first"))
         try:
@@ -57,6 +61,11 @@ class Reading:
             raise arguments.invalid("encoding", rule, self.encoding) from None
         if len(set(self.listed_classes)) < len(self.listed_classes):
             raise arguments.invalid("class_order", "free of repeats", self.class_order)
+
+    @property
+    def expects_signals(self) -> bool:
+        """Whether the user or the model says that arrays are not images."""
+        return self.dims != 2 and bool(self.dims or self._signals or len(self._shape or "hwc") != 3)
 
     @property
     def listed_classes(self) -> list[str]:

@@ -42,7 +42,7 @@ class Split:
 
     @property
     def image_shape(self) -> Shape:
-        """(height, width, channels)."""
+        """(height, width, channels), or a sequence's or a volume's sizes and channels."""
         return self._store.shape
 
     def name(self, position: int) -> str:
@@ -84,7 +84,7 @@ class Split:
     def hashes(self) -> Iterator[str]:
         """Yield a hash of each image's pixels."""
         for images, _ in self.batches():
-            for image in (255 * images).round().astype("uint8"):
+            for image in (255 * images).round().astype("uint8") if images.ndim == 4 else images:
                 yield hashlib.sha256(image.tobytes()).hexdigest()[:12]
 
     def count_among(self, hashes: Collection[str]) -> int:
@@ -134,7 +134,17 @@ class ImageData:
     def __str__(self) -> str:
         counts = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
         shape = "x".join(map(str, self.image_shape))
-        return f"{counts} images of {shape} in {len(self.class_names)} classes"
+        return f"{counts} {self.noun}s of {shape} in {len(self.class_names)} classes"
+
+    @property
+    def noun(self) -> str:
+        """What a sample is: `"sequence"`, `"image"` or `"volume"`."""
+        return ("sequence", "image", "volume")[len(self.image_shape) - 2]
+
+    @property
+    def are_signals(self) -> bool:
+        """Whether the samples are sequences or volumes, in their own units."""
+        return self.noun != "image"
 
     def with_note(self, note: str) -> "ImageData":
         """Return the data with one more note."""
@@ -172,5 +182,5 @@ class ImageData:
 
     @property
     def image_shape(self) -> Shape:
-        """(height, width, channels)."""
+        """(height, width, channels), or a sequence's or a volume's sizes and channels."""
         return self.test.image_shape

@@ -31,11 +31,12 @@ class ImageStore:
     @property
     def shape(self) -> Shape:
         """The shape of one image as `read` returns it."""
-        return (*self._shape[:2], self.channels)
+        return (*self._shape[:-1], self.channels)
 
     def require_shape(self, shape: Shape) -> None:
         """Raise unless the images have this shape, in which `None` is any size."""
-        if any(size not in (None, own) for size, own in zip(shape, self.shape, strict=True)):
+        pairs = zip(shape, self.shape, strict=False)
+        if len(shape) != len(self.shape) or any(size not in (None, own) for size, own in pairs):
             raise ValueError(
                 f"The images have shape {self.shape} where {shape} is needed. "
                 "Image files are resized, but arrays are not."

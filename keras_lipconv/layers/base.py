@@ -42,9 +42,13 @@ class VersionedLayer(keras.layers.Layer):
     def freeze(self, input_shape: Shape, **options: Any) -> Sequence[Step] | None:
         """Return the unbuilt layers that stand for this one at inference, or `None` for a copy.
 
-        `options` are for each of them, with a `name` of its own. The last gives the output.
+        `options` are for each of them, with a `name` of its own.
         """
         return None
+
+    def frozen_outputs(self, outputs: list[Tensor]) -> Any:
+        """Return the layer's output from those of the steps: the last one's."""
+        return outputs[-1]
 
     def bound(self, input_shape: Any) -> float | list[float]:
         """Bound the L2 Lipschitz constant before any activation; for a list of inputs, each's."""

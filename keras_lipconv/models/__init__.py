@@ -1,9 +1,10 @@
-"""The model zoo. Every model takes channels-last pixels in [0, 1] and returns logits."""
+"""The model zoo. Every model is channels-last and returns logits. Pixels are in [0, 1]."""
 
 from keras_lipconv.models.catalogue import CATALOGUE, Family, register
 from keras_lipconv.models.deeplipnet import DeepLipNet
 from keras_lipconv.models.fine_tuning import with_new_head
 from keras_lipconv.models.lipconvnet import LipConvNet
+from keras_lipconv.models.lipsignalnet import LipSignalNet
 from keras_lipconv.models.mlp import MLP
 from keras_lipconv.models.mobilenet import MobileNet
 from keras_lipconv.models.options import Option
@@ -21,6 +22,7 @@ __all__ = [
     "DeepLipNet",
     "Family",
     "LipConvNet",
+    "LipSignalNet",
     "MobileNet",
     "Option",
     "Recipe",

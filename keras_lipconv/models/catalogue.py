@@ -35,6 +35,8 @@ class Family:
         complete: Turns the values that a trial drew into options.
         recommended: Whether to suggest it for new images.
         weights: Files of trained models, by the name that `load` and the commands take.
+        signals: Whether it is made for sequences and volumes. For those, the builder gets the
+            data's `mean` and `std`, and names its input `signal`.
 
     Example:
         >>> CATALOGUE["resnet"].names, CATALOGUE["resnet"].recipe
@@ -54,6 +56,7 @@ class Family:
     complete: Callable[[dict[str, Any]], dict[str, Any]] = dict
     recommended: bool = False
     weights: Mapping[str, str | os.PathLike] = dataclasses.field(default_factory=dict)
+    signals: bool = False
 
     @property
     def names(self) -> str:

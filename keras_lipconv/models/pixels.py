@@ -43,33 +43,40 @@ def declared_shape(model: keras.Model) -> Shape | None:
 
 
 def image_shape(model: keras.Model) -> Shape:
-    """Return the (height, width, channels) that a model takes, with `None` for what is open."""
+    """Return the sizes and channels that a model takes, with `None` for what is open."""
     shape = declared_shape(model) or (None, None, None)
-    if len(shape) not in (2, 3):
-        raise ValueError(
-            f"The model must take (height, width, channels) images. It takes shape {shape}."
-        )
-    return (*shape, 1)[:3]
+    if not 1 <= len(shape) <= 4:
+        raise ValueError(f"The model must take sequences, images or volumes. It takes {shape}.")
+    # Two axes are those of a grey image, unless the model is known to be for sequences.
+    is_whole = len(shape) > 2 or takes_signals(model)
+    is_whole |= any(getattr(layer, "dims", None) == 1 for layer in graph.all_layers(model))
+    return shape if is_whole and shape[1:] else (*shape, 1)
+
+
+def takes_signals(model: keras.Model) -> bool:
+    """Whether a model comes from the zoo or from `train`, and takes sequences or volumes."""
+    return has_graph(model) and model.inputs[0].name == "signal"
 
 
 def classes(model: keras.Model, shape: Shape) -> int:
     """Return how many classes a model tells apart in images of this shape."""
     if not has_graph(model):
-        shape = tuple(size or usual for size, usual in zip(shape, (32, 32, 3), strict=True))
+        shape = (*(size or 32 for size in shape[:-1]), shape[-1] or 3)
         model = on_pixels(model, shape)
     return max(math.prod(size or 1 for size in model.outputs[0].shape[1:]), 2)
 
 
 def on_pixels(model: keras.Model, shape: Shape, input_max: float = 1.0) -> keras.Model:
     """Return a Functional model of pixels in [0, 1], around one whose white is `input_max`."""
-    if input_max == 1 and takes_pixels(model) and model.inputs[0].name == "pixels":
+    is_ready = takes_signals(model) or (takes_pixels(model) and model.inputs[0].name == "pixels")
+    if input_max == 1 and is_ready:
         return model
     with float32_policy():
-        x = inputs = keras.Input(shape, name="pixels")
+        x = inputs = keras.Input(shape, name="pixels" if len(shape) == 3 else "signal")
         if input_max != 1:
             x = keras.layers.Rescaling(input_max, name="input_max")(x)
-        if len(declared_shape(model) or shape) == 2:
-            x = keras.layers.Reshape(shape[:2], name="without_channels")(x)
+        if len(declared_shape(model) or shape) == len(shape) - 1:
+            x = keras.layers.Reshape(shape[:-1], name="without_channels")(x)
         if not model.built:  # Some layers are built only by a real call.
             model(np.zeros((1, *x.shape[1:]), "float32"))
         # Opened where it can be, so that it is not saved with its own optimiser beside ours.

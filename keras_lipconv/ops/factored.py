@@ -5,9 +5,9 @@ from keras import ops
 
 from keras_lipconv.ops.custom_gradient import with_gradient
 from keras_lipconv.ops.padding import kernel_spans, pad_for_conv
-from keras_lipconv.ops.tensors import constant_like, mix_channels, transposed
+from keras_lipconv.ops.tensors import constant_like, mix_channels, split_by_sizes, transposed
 from keras_lipconv.ops.tracing import fused_on_jax
-from keras_lipconv.utils.aliases import Pair, Tensor
+from keras_lipconv.utils.aliases import Shape, Tensor
 
 
 def gram_taps(factors: Tensor) -> Tensor:
@@ -24,11 +24,11 @@ def gram_taps(factors: Tensor) -> Tensor:
 
 
 def side_by_side(factors: Tensor) -> Tensor:
-    """Return factors of shape (rows, columns, N, rank) as one matrix [U_1 ... U_taps]."""
-    return ops.reshape(ops.transpose(factors, (2, 0, 1, 3)), (factors.shape[2], -1))
+    """Return factors of shape (*taps, N, rank) as one matrix [U_1 ... U_taps]."""
+    return ops.reshape(ops.moveaxis(factors, -2, 0), (factors.shape[-2], -1))
 
 
-def factoring_pays(channels: int, rank: int, kernel_size: Pair, strides: Pair) -> bool:
+def factoring_pays(channels: int, rank: int, kernel_size: Shape, strides: Shape) -> bool:
     """Whether `factored_conv` beats forming the kernel, by a cost model fitted on a CPU."""
     # The projection runs before the stride, and moving a value costs about 110 products.
     placing = 110 / channels if kernel_size != (1, 1) else 0
@@ -37,11 +37,14 @@ def factoring_pays(channels: int, rank: int, kernel_size: Pair, strides: Pair) -
 
 @fused_on_jax(3, 4, 5)
 def factored_conv(
-    x: Tensor, left: Tensor, right: Tensor, strides: Pair, padding: str, dilation_rate: Pair
+    x: Tensor, left: Tensor, right: Tensor, strides: Shape, padding: str, dilation_rate: Shape
 ) -> Tensor:
     """Convolve with the taps L_i R_i' without forming them: project, shift, project back."""
-    rows, columns, _, rank = left.shape
     x = mix_channels(x, side_by_side(left))
+    if len(strides) != 2 or min(max(strides), max(dilation_rate)) > 1:
+        x = _shifted(x, tuple(left.shape[:-2]), strides, padding, dilation_rate)
+        return mix_channels(x, transposed(side_by_side(right)))
+    rows, columns, _, rank = left.shape
     if (rows, columns) != (1, 1):
         # TensorFlow's depthwise convolution takes equal strides only.
         equal = strides[0] == strides[1]
@@ -57,3 +60,17 @@ def factored_conv(
     if strides != (1, 1):
         x = x[:, :: strides[0], :: strides[1]]
     return mix_channels(x, transposed(side_by_side(right)))
+
+
+def _shifted(x: Tensor, taps: Shape, strides: Shape, padding: str, dilation_rate: Shape) -> Tensor:
+    """Move each tap's channels by its offset, where no depthwise convolution can."""
+    spans = kernel_spans(taps, dilation_rate)
+    count = int(np.prod(taps))
+    parts = split_by_sizes(
+        pad_for_conv(x, spans, strides, padding), [x.shape[-1] // count] * count, -1
+    )
+    for index, starts in enumerate(np.array(list(np.ndindex(taps))) * dilation_rate):
+        places = zip(starts.tolist(), spans, strides, strict=True)
+        window = (slice(start, start + 1 - span or None, step) for start, span, step in places)
+        parts[index] = parts[index][(slice(None), *window)]
+    return ops.concatenate(parts, -1)

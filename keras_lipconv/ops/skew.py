@@ -8,7 +8,7 @@ from keras import ops
 from keras_lipconv.ops.padding import conv2d
 from keras_lipconv.ops.tensors import constant_like, inverse_norm, transposed
 from keras_lipconv.ops.tracing import fused_on_jax
-from keras_lipconv.utils.aliases import Pair, Tensor
+from keras_lipconv.utils.aliases import Shape, Tensor
 
 _POWER_STEPS = 4
 
@@ -45,7 +45,7 @@ def _estimated_inverse_norm(matrix: Tensor) -> Tensor:
 
 
 def exponential_conv(
-    x: Tensor, kernel: Tensor, terms: int, padding: str, dilation_rate: Pair
+    x: Tensor, kernel: Tensor, terms: int, padding: str, dilation_rate: Shape
 ) -> Tensor:
     """Return x + Ax + ... + A^terms x / terms!."""
     total = x

@@ -5,6 +5,7 @@ twins they keep float64 on every backend, and they trace faster.
 """
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import keras
@@ -46,10 +47,26 @@ def transposed(x: Tensor) -> Tensor:
 
 
 def mix_channels(x: Tensor, matrix: Tensor) -> Tensor:
-    """Multiply the last axis by `matrix`, as one product and not one per leading index."""
-    leading = ops.shape(x)[1:-1]
-    product = ops.reshape(x, (-1, matrix.shape[0])) @ matrix
-    return ops.reshape(product, (-1, *leading, matrix.shape[1]))
+    """Multiply the last axis by `matrix`, or each group of channels by its own in a stack."""
+    *groups, rows, columns = matrix.shape
+    if not groups:  # One product, and not one per leading index.
+        product = ops.reshape(x, (-1, rows)) @ matrix
+    elif rows == 1:
+        product = ops.reshape(x, (-1, groups[0], 1)) * matrix[:, 0]
+    else:
+        product = ops.transpose(ops.reshape(x, (-1, groups[0], rows)), (1, 0, 2)) @ matrix
+        product = ops.transpose(product, (1, 0, 2))
+    batch, *leading, _ = ops.shape(x)
+    # Where a size is open it may be 0, and then -1 could be anything.
+    batch = -1 if all(isinstance(size, int) for size in leading) else batch
+    return ops.reshape(product, (batch, *leading, math.prod(groups) * columns))
+
+
+def side_by_side_groups(kernel: Tensor) -> Tensor:
+    """Turn (*taps, groups, inputs, outputs) into Keras's (*taps, inputs, groups * outputs)."""
+    *taps, groups, rows, columns = kernel.shape
+    moved = ops.transpose(kernel, (*range(len(taps)), len(taps) + 1, len(taps), len(taps) + 2))
+    return ops.reshape(moved, (*taps, rows, groups * columns))
 
 
 def split_by_sizes(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:

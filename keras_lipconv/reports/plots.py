@@ -117,16 +117,20 @@ def layer_plots(evaluation: Evaluation) -> bytes:
     return png(figure)
 
 
-def attack_curve(result: Robustness, norm: str, kind: str) -> bytes:
+def attack_curve(result: Robustness, norm: str, kind: str, of_pixels: bool = True) -> bytes:
     """Accuracy under attack and certified (or claimed) accuracy against the radius."""
     figure, (panel,) = _panels(1, 1, (6.5, 3.8))
-    epsilons, clean = [0, *(255 * epsilon for epsilon in result.epsilons.values())], result.accuracy
+    unit, remark = (255, ", in 255ths") if of_pixels else (1, "")
+    epsilons, clean = (
+        [0, *(unit * epsilon for epsilon in result.epsilons.values())],
+        result.accuracy,
+    )
     panel.axhline(clean, color=GREY, linestyle=":", label="clean")
     attacked, label = [clean, *result.attacked.values()], f"under {result.attack.upper()}"
     panel.plot(epsilons, attacked, "o-", color=ORANGE, label=label)
     if result.certified:
         panel.plot(epsilons[1:], list(result.certified.values()), "s-", color=BLUE, label=kind)
-    panel.set(xlabel=f"{norm} radius, in 255ths", ylabel="accuracy", ylim=(-0.02, 1.02))
+    panel.set(xlabel=f"{norm} radius{remark}", ylabel="accuracy", ylim=(-0.02, 1.02))
     panel.yaxis.set_major_formatter(PercentFormatter(1))
     panel.legend(frameon=False)
     return png(figure)

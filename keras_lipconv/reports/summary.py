@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 from matplotlib.figure import Figure
+from PIL import Image, ImageDraw
 
 from keras_lipconv.data import ImageData
-from keras_lipconv.reports.plots import png
+from keras_lipconv.reports.plots import BLUE, GREEN, ORANGE, png
 from keras_lipconv.reports.tables import Table
 
 _SHOWN = 20
@@ -31,24 +32,39 @@ def text(data: ImageData, in_full: bool = False) -> str:
     lines = [f"Data: {data}.", str(table) if in_full else classes]
     sample = next(iter(data.splits.values())).sample(max(2**22 // math.prod(data.image_shape), 8))
     low, high = (data.pixel_max * extreme(sample.arrays()[0]) for extreme in (np.min, np.max))
-    lines.append(
-        f"Pixels: white is {data.pixel_max:g}, which the model gets as 1. A sample runs from "
-        f"{low:.5g} to {high:.5g}."
-    )
+    scale = f"Pixels: white is {data.pixel_max:g}, which the model gets as 1."
+    scale = "Values: the model gets them as they are." if data.are_signals else scale
+    lines.append(f"{scale} A sample runs from {low:.5g} to {high:.5g}.")
     return "\n".join([*lines, *(f"note: {note}" for note in data.notes)])
 
 
 def as_bytes(pixels: np.ndarray) -> np.ndarray:
-    """Return an image in [0, 1] as one that can be shown: its first three channels, or one."""
+    """Return an image in [0, 1] as one that can be shown: its first three channels, or one.
+
+    A sequence is drawn as lines, and a volume by its middle slice, each over its own range.
+    """
+    if pixels.ndim != 3:
+        pixels = (pixels - pixels.min()) / (np.ptp(pixels) or 1)
+        pixels = pixels[len(pixels) // 2] if pixels.ndim == 4 else _as_lines(pixels)
     shown = pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0]
     return (255 * shown).round().clip(0, 255).astype("uint8")
+
+
+def _as_lines(sequence: np.ndarray) -> np.ndarray:
+    picture = Image.new("RGB", (192, 128), "white")
+    across = np.linspace(0, 191, len(sequence))
+    for values, colour in zip(sequence.T, (BLUE, ORANGE, GREEN), strict=False):
+        points = np.stack([across, 125 - 123 * values], 1)
+        ImageDraw.Draw(picture).line(points.ravel().tolist(), colour, 2)
+    return np.asarray(picture) / 255
 
 
 def sheet(data: ImageData) -> bytes:
     """Return a PNG with a row of images for each of the first classes, as the model gets them."""
     name, split = next(iter(data.splits.items()))
     labels = np.unique(split.labels)[:_SHOWN]
-    shape = float(np.clip(data.image_shape[0] / data.image_shape[1], 0.4, 2))
+    height, width = as_bytes(split.images([0])[0]).shape[:2]
+    shape = float(np.clip(height / width, 0.4, 2))
     figure = Figure(figsize=(_SAMPLES + 1.6, shape * len(labels) + 0.5), layout="constrained")
     panels = figure.subplots(len(labels), _SAMPLES, squeeze=False)
     for panel in panels.ravel():

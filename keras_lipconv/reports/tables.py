@@ -70,16 +70,23 @@ def accuracy_table(evaluation: Evaluation) -> Table:
             ["gap", "", *(f"{100 * gap:+.1f} " for gap in figures["train"] - figures["test"])]
         )
     return Table(
-        ["", "images", "clean", *(f"certified {name}" for name in evaluation.epsilons)], rows
+        [
+            "",
+            f"{evaluation.data.noun}s",
+            "clean",
+            *(f"certified {name}" for name in evaluation.epsilons),
+        ],
+        rows,
     )
 
 
 def bound_remarks(evaluation: Evaluation) -> list[str]:
     """Say what the bound is and, if it certifies nothing, why."""
     test = evaluation.test
+    unit = "in the data's own units" if evaluation.data.are_signals else "for pixels in [0, 1]"
     remarks = [
         f"Lipschitz bound from the weights: {bound_text(test.lipschitz_bound)} (steepest slope "
-        f"found: {evaluation.lower_bound:.4g}). Radii are L2, for pixels in [0, 1]."
+        f"found: {evaluation.lower_bound:.4g}). Radii are L2, {unit}."
     ]
     name, smallest = min(evaluation.epsilons.items(), key=lambda item: item[1])
     if test.certified_accuracy(smallest) >= 0.001:
@@ -103,6 +110,9 @@ def radius_remark(evaluation: Evaluation) -> str:
     """Say what the first radius is in grey levels, and of which image."""
     (name, epsilon), data = next(iter(evaluation.epsilons.items())), evaluation.data
     size, levels = "x".join(map(str, data.image_shape)), 255 * epsilon
+    if data.are_signals:
+        each = radius_text(epsilon / math.sqrt(math.prod(data.image_shape)), 2)
+        return f"A radius of {name} covers a change of {each} in all the {size} values at once."
     each = radius_text(levels / math.sqrt(math.prod(data.image_shape)), 2)
     remark = (
         f"A radius of {name} covers a change of {each} grey levels (of 255) in every pixel and "

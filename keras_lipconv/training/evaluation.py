@@ -1,6 +1,7 @@
 """Certificates for every split of a data set, and the figures that sum them up."""
 
 import dataclasses
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,16 @@ from keras_lipconv.data import ImageData, Split
 from keras_lipconv.utils import progress
 
 EPSILONS = {f"{numerator}/255": numerator / 255 for numerator in (36, 72, 108)}
+
+
+def default_epsilons(data: ImageData) -> dict[str, float]:
+    """Return `EPSILONS`, or for signals round radii near 1%, 2% and 3% of a sample's norm."""
+    if not data.are_signals:
+        return EPSILONS
+    x = next(iter(data.splits.values())).sample(64).arrays()[0].astype("float64")
+    centred = x - x.mean(tuple(range(x.ndim - 1)))
+    step = float(f"{0.01 * math.sqrt((centred**2).sum() / len(x)) or 1:.0e}")
+    return {name: float(name) for name in (f"{times * step:g}" for times in (1, 2, 3))}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,4 +97,5 @@ def evaluate(
         certificates = {name: certifier(counted(split)) for name, split in data.splits.items()}
     logits = certifier.logits_model(data.image_shape)
     lower = lipschitz_lower_bound(logits, data.test.sample(8).arrays()[0])
-    return Evaluation(data, certificates, epsilons or EPSILONS, lower, layer_spectra(logits))
+    radii = epsilons or default_epsilons(data)
+    return Evaluation(data, certificates, radii, lower, layer_spectra(logits))

@@ -16,6 +16,7 @@ from keras_lipconv.ops import devices
 from keras_lipconv.training import pace, room
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.distribution import Runtime, fit_across_workers
+from keras_lipconv.training.evaluation import default_epsilons
 from keras_lipconv.utils import progress
 
 _LINES = 6
@@ -43,7 +44,7 @@ def fit(
     batches = TrainingBatches(data.train, config.batch_size, config.seed, config.augment)
     room.require_memory(model, config.batch_size // (runtime.workers if runtime else 1))
     with progress.bar("Training", epochs.stop, verbose == 1, epochs.start) as bar:
-        hooks = [StopOnDivergence(), *([Certify(data.validation)] if data.validation else [])]
+        hooks = [StopOnDivergence(), *_validation(data)]
         hooks += callbacks
         if verbose:
             progress.say(model_line(model))
@@ -64,11 +65,17 @@ def rehearse(model: keras.Model, config: TrainConfig, data: ImageData) -> float:
     found: list[float] = []
     before = model.get_weights()  # The steps may diverge, which is for a real run to report.
     hooks = [keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: model.set_weights(before))]
-    hooks += [Certify(data.validation)] if data.validation else []
+    hooks += _validation(data)
     hooks.append(pace.Pace(data, config.batch_size, config.epochs, found.append))
     few = {"epochs": 1, "steps_per_epoch": _REHEARSED}
     model.fit(**batches.fit_arguments(range(_REHEARSED)) | few, callbacks=hooks, verbose=0)
     return found[0]
+
+
+def _validation(data: ImageData) -> list[keras.callbacks.Callback]:
+    if not data.validation:
+        return []
+    return [Certify(data.validation, epsilon=min(default_epsilons(data).values()))]
 
 
 def model_line(model: keras.Model) -> str:

@@ -47,6 +47,12 @@ def with_recipe(config: TrainConfig, can_flip: bool = True) -> TrainConfig:
 def resolve(config: TrainConfig, data: ImageData) -> TrainConfig:
     """Fill in what `config` leaves to the recipe and the data."""
     config = with_recipe(config, data.can_flip)
+    if data.are_signals and not (config.family.signals or config.family is catalogue.OWN):
+        raise ValueError(
+            f"{config.model} takes images. For {data.noun}s, give --model lipsignalnet."
+        )
+    if data.are_signals and config.augment != "none":
+        raise arguments.invalid("augment", f"'none' for {data.noun}s", config.augment)
     if photos.are_photos(data) and "pooling" in config.family.options:
         options = {"pooling": "grid", **(config.options or {})}
         config = dataclasses.replace(config, options=options)
@@ -80,7 +86,8 @@ class Task:
     @classmethod
     def of(cls, data: ImageData, config: TrainConfig) -> "Task":
         """Describe a data set, with its channels' statistics if the model normalises by them."""
-        statistics = () if config.family.lipschitz else channel_statistics(data.train)
+        is_needed = data.are_signals or not config.family.lipschitz
+        statistics = channel_statistics(data.train) if is_needed else ()
         task = cls(data.image_shape, data.class_names, data.fingerprint, *statistics)
         white = None if data.pixel_max in (1, 255) else data.pixel_max
         seen = sorted(set(data.train.sample(_SEEN).hashes()))
@@ -113,7 +120,10 @@ def compile_model(model: keras.Model, config: TrainConfig, steps: int, xla: bool
     optimizer = make_optimizer(config, steps)
     if any(layer.compute_dtype == "float16" for layer in graph.all_layers(model)):
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
-    loss, metric = make_loss(str(config.loss), config.offset), "accuracy"
+    radius = config.offset
+    if radius and pixels.takes_signals(model) and model.layers[1].name == "normalize":
+        radius *= model.layers[1].scale  # It is given in the signal's units.
+    loss, metric = make_loss(str(config.loss), radius), "accuracy"
     if config.family is catalogue.OWN:  # It may have one output, or end in a softmax.
         frozen = freeze(model)
         if frozen.output_shape[-1] == 1 and config.loss == "cross_entropy":
@@ -215,7 +225,7 @@ def make_loss(name: str, offset: float | None) -> keras.Loss:
 def _network(config: TrainConfig, task: Task) -> keras.Model:
     family, depth = catalogue.find(config.model)
     options = {**family.defaults, **config.model_options}
-    if not family.lipschitz:
+    if not family.lipschitz or len(task.input_shape) != 3:
         offered = {"mean": task.mean, "std": task.std, "l2": RECIPES[str(config.recipe)].l2}
         takes = inspect.signature(family.builder).parameters
         any_name = any(each.kind is each.VAR_KEYWORD for each in takes.values())

@@ -72,6 +72,7 @@ def measure_robustness(
         """Attack these images' predictions, and note any change inside a radius."""
         x = split.images(positions)
         before = attacker.predict(x)
+        options = options if x.ndim == 4 else {"clip": None}  # Only pixels have a range.
         if is_pgd:
             found = attacker.pgd_l2(x, before, radius, **pgd_options, **options)
         else:

@@ -217,6 +217,8 @@ class Freezer:
             for variable, value in zip(twin.weights, weights if fresh else [], strict=False):
                 assign_copy(variable, value)
             args, values = (outputs,), [*values, outputs]
+        if is_own(type(layer)) and values[1:]:
+            outputs = layer.frozen_outputs(values[1:])
         if activation is not None:
             return self.apply(f"{name}_{activation.name}", activation, args, {})
         if type(layer) in KEPT_WHOLE:  # Its rule vouches for what it does with integers.

@@ -46,6 +46,16 @@ def pair(name: str, value: Any) -> tuple[int, int]:
     return int(items[0]), int(items[1])
 
 
+def per_axis(name: str, value: Any, count: int) -> tuple[int, ...]:
+    """Return one positive integer for all `count` axes, or one for each, as a tuple."""
+    if count == 2:
+        return pair(name, value)
+    items = tuple(value) if isinstance(value, Iterable) else (value,) * count
+    if len(items) != count or not all(_is_integer(item) and item > 0 for item in items):
+        raise invalid(name, f"a positive integer or a tuple of {count}", value)
+    return tuple(map(int, items))
+
+
 def choice(name: str, value: Any, options: Iterable[str]) -> str:
     """Return `value` if it is one of `options`, or raise."""
     options = tuple(options)

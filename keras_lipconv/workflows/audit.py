@@ -4,7 +4,7 @@ from typing import Any
 
 from keras_lipconv.data.reading import take
 from keras_lipconv.reports import plots
-from keras_lipconv.training.evaluation import EPSILONS
+from keras_lipconv.training.evaluation import EPSILONS, default_epsilons
 from keras_lipconv.training.robustness import Robustness, measure_robustness
 from keras_lipconv.utils import arguments, files, progress
 from keras_lipconv.workflows import inputs
@@ -34,14 +34,14 @@ def audit(
         model, data, pixel_max, input_max, verbose, **take(options)
     )
     split = images.test.sample(count, options.get("seed", 0))
-    progress.say(f"Attacking {len(split):,} images with {norm} {attack.upper()}.", verbose)
-    radii, watched = (
-        inputs.named_radii(epsilons, _EPSILONS[attack]),
-        verbose and progress.is_watched(),
-    )
+    progress.say(f"Attacking {len(split):,} {images.noun}s with {norm} {attack.upper()}.", verbose)
+    default = default_epsilons(images) if images.are_signals else _EPSILONS[attack]
+    radii, watched = inputs.named_radii(epsilons, default), verbose and progress.is_watched()
     result = measure_robustness(model, split, attack, radii, show_progress=watched, **options)
     if folder:
         kind = "claimed" if options.get("claimed_bound") else "certified"
-        files.write_bytes(folder / "attack.png", plots.attack_curve(result, norm, kind))
+        files.write_bytes(
+            folder / "attack.png", plots.attack_curve(result, norm, kind, not images.are_signals)
+        )
         files.write_json(folder / "attack.json", result.as_json())
     return result

@@ -30,7 +30,9 @@ def describe(
     if stored:
         images = load_for_model(data, stored, **reading)
     else:
-        images = inputs.training_data(data, image_size=image_size, **reading)
+        images = inputs.training_data(
+            data, None, (), config.family.signals, image_size=image_size, **reading
+        )
         images = inputs.with_validation(images, validation)
     progress.say(summary.text(images, in_full=True))
     if sheet:
@@ -39,6 +41,8 @@ def describe(
     if stored:
         progress.say(fitting.model_line(stored))
         return images
+    if images.are_signals and model is None:
+        config = configure("lipsignalnet", options)
     config = recipes.resolve(config, images)
     network = trainer.build(config, images, Runtime())
     progress.say(f"{fitting.model_line(network)} It would train for {config.epochs} epoch(s).")

@@ -46,8 +46,9 @@ def evaluate(
     folder = inputs.refuse_to_replace(out, overwrite, "metrics.json", "report.html", "radii.csv")
     if folder and (folder / "config.json").exists() and not (folder / "metrics.json").exists():
         raise ValueError(f"{folder} holds an unfinished run. Choose another --out.")
-    radii, watched = inputs.named_radii(epsilons), verbose and progress.is_watched()
+    watched = verbose and progress.is_watched()
     network, images = inputs.model_and_data(model, data, pixel_max, input_max, verbose, **reading)
+    radii = inputs.named_radii(epsilons, evaluation.default_epsilons(images))
     found = evaluation.evaluate(network, images, radii, watched, threshold)
     history = history_beside(stored.locate(model)) if is_path(model) else []
     return Run(network, found, folder, history).write(f"{network.name} on {inputs.data_name(data)}")

@@ -35,22 +35,29 @@ def model_of(model: Any) -> keras.Model:
 
 
 def training_data(
-    source: Any, model: keras.Model | None = None, earlier: Sequence[Config] = (), **options: Any
+    source: Any,
+    model: keras.Model | None = None,
+    earlier: Sequence[Config] = (),
+    signals: bool = False,
+    **options: Any,
 ) -> ImageData:
     """Load data, with the size and the channels of the model if there is one.
 
-    Data of one of the `earlier` runs are read as they were then, so that it can go on.
+    Data of one of the `earlier` runs are read as they were then, so that it can go on. `signals`
+    says that the family is made for those.
     """
     if isinstance(source, ImageData):
         _refuse_options(options)
     *size, channels = pixels.image_shape(model) if model else (None, None, None)
-    if None not in size:
+    if len(size) != 2:
+        options["_shape"] = (*size, channels)
+    elif None not in size:
         options["image_size"] = options.get("image_size") or size
 
     def load(sizing: Any) -> ImageData:
         if isinstance(source, ImageData):
             return source
-        return sources.load(source, channels=channels, _sizing=sizing, **options)
+        return sources.load(source, channels=channels, _sizing=sizing, _signals=signals, **options)
 
     first = [config for config in earlier if "defaults" not in config]
     data = load(photos.for_first_runs if first else photos.for_training)
@@ -105,7 +112,7 @@ def model_and_data(
             "pass their source."
         )
     announce(data, verbose)
-    warn_of_range(model, is_path(source) or loaded, input_max, verbose)
+    warn_of_range(model, (is_path(source) or loaded) and not data.are_signals, input_max, verbose)
     white = white_of(model, source, data, input_max)
     as_it_is = white == 1 and has_graph(model) and len(model.inputs[0].shape) == 4
     model = model if as_it_is else pixels.on_pixels(model, data.image_shape, white)

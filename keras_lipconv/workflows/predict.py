@@ -86,6 +86,7 @@ def predict(
     Args:
         model: A `keras.Model`, or the path of a stored one.
         inputs: An image file, a folder or a list of those; an array; or a `tf.data.Dataset`.
+            Sequences and volumes may be in `.npy` files.
         threshold: As in `certify`.
         pixel_max: As in `data.prepare`.
         input_max: The value that your own model takes for white, if it is not 1.
@@ -100,7 +101,9 @@ def predict(
     if is_path(model):
         path = stored.locate(model)
         model = _loaded(path, hashlib.sha256(path.read_bytes()).digest())
-    model, files = model_of(model), preparing.image_files(inputs)
+    model = model_of(model)
+    inputs = preparing.signals(model, inputs) if pixels.takes_signals(model) else inputs
+    files = preparing.image_files(inputs)
     files = preparing.readable(model, files, pixel_max) if files and skip_corrupt else files
     white = 1.0 if input_max is None else arguments.number("input_max", input_max, positive=True)
     many = len(files or ()) > _BAR_FROM and progress.is_watched()

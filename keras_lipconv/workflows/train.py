@@ -14,7 +14,7 @@ from keras_lipconv.models import catalogue, pixels, stored, with_new_head
 from keras_lipconv.training import fitting, recipes, trainer
 from keras_lipconv.training.config import TrainConfig, configure
 from keras_lipconv.training.distribution import Runtime, start_runtime
-from keras_lipconv.training.evaluation import evaluate
+from keras_lipconv.training.evaluation import default_epsilons, evaluate
 from keras_lipconv.training.own_model import OwnModel
 from keras_lipconv.training.run_folder import RunFolder
 from keras_lipconv.utils import progress
@@ -42,7 +42,7 @@ def train(
     _command: inputs.Command | None = None,
     **options: Any,
 ) -> Run:
-    """Train a classifier of images and certify it, as `keras-lipconv train` does.
+    """Train a classifier and certify it, as `keras-lipconv train` does.
 
     Args:
         model: A name in the catalogue, a `keras.Model`, or the path of a stored one to start from.
@@ -55,6 +55,7 @@ def train(
         validation: Share of the training images to hold out, and certify after each epoch. The
             default is a tenth of a small set of photographs, and else none.
         epsilons: The radii to report, for pixels in [0, 1]. The default is 36, 72 and 108 over 255.
+            For sequences and volumes they are in the data's own units, and the default fits those.
         new_head: Train a copy of `model` with a fresh last layer. A model that `train` made gets
             one anyway if the data have other classes.
         freeze_body: Train only that new layer.
@@ -83,7 +84,8 @@ def train(
         ((None, 10), 359)
     """
     reading = take(options) | {"image_size": image_size, "pixel_max": pixel_max}
-    config, radii = configure(model, options), inputs.named_radii(epsilons)
+    config = configure(model, options)
+    inputs.named_radii(epsilons)  # A mistake shows before the data load.
     is_own = config.family is catalogue.OWN
     if not is_own and (new_head or freeze_body or input_max):
         raise ValueError(
@@ -109,16 +111,17 @@ def train(
         start = inputs.model_of(model) if is_own else None
     label = start.name if start else config.model
     name = f"{inputs.data_name(data)}-{inputs.data_name(label) if start else label}"
-    images = inputs.training_data(data, start, inputs.earlier_runs(name, out, _command), **reading)
+    earlier = inputs.earlier_runs(name, out, _command)
+    images = inputs.training_data(data, start, earlier, config.family.signals, **reading)
+    radii = inputs.named_radii(epsilons, default_epsilons(images))
     images = inputs.with_validation(images, validation)
     inputs.announce(images, verbose)
     if model is None:
         inputs.suggest_model(images, verbose)
     own = None
     if start:
-        inputs.warn_of_range(
-            start, is_path(data) or isinstance(data, ImageData), input_max, verbose
-        )
+        is_scaled = (is_path(data) or isinstance(data, ImageData)) and not images.are_signals
+        inputs.warn_of_range(start, is_scaled, input_max, verbose)
         white, info = inputs.white_of(start, data, images, input_max), pixels.data_info(start)
         if new_head or freeze_body or (info and info.class_names != images.class_names):
             keras.utils.set_random_seed(config.seed)

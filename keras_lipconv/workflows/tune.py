@@ -22,7 +22,7 @@ from keras_lipconv.reports import page, tables
 from keras_lipconv.training import fitting, trainer
 from keras_lipconv.training.config import TRIAL_EPOCHS, TrainConfig, split_space
 from keras_lipconv.training.distribution import start_runtime
-from keras_lipconv.training.evaluation import evaluate
+from keras_lipconv.training.evaluation import default_epsilons, evaluate
 from keras_lipconv.training.run_folder import RunFolder
 from keras_lipconv.tuning import leaderboard, tuners
 from keras_lipconv.tuning import workers as pool
@@ -99,12 +99,14 @@ def tune(
     pool.exit_with_local_chief()
     first = build(keras_tuner.HyperParameters()) if callable(build) else None
     like = first if isinstance(first, keras.Model) else None
-    label, radii = like.name if like else config.model, inputs.named_radii(epsilons)
+    label = like.name if like else config.model
     name, title = (
         f"{inputs.data_name(data)}-{config.model}-search",
         f"{label} on {inputs.data_name(data)}",
     )
-    whole = inputs.training_data(data, like, inputs.earlier_runs(name, out, _command), **reading)
+    earlier = inputs.earlier_runs(name, out, _command)
+    whole = inputs.training_data(data, like, earlier, config.family.signals, **reading)
+    radii = inputs.named_radii(epsilons, default_epsilons(whole))
     make = None
     if callable(build):
         white = functools.partial(inputs.white_of, source=data, data=whole, input_max=input_max)

@@ -185,14 +185,13 @@ def test_gradients_match_finite_differences(mode, size):
         ({"k": 2.5}, "k=2.5"),
         ({"t": 0}, "`t`"),
         ({"t": True}, "`t`"),
-        ({"kernel_size": 4}, "`kernel_size` must be odd"),
         ({"kernel_size": -1}, "`kernel_size`"),
         ({"filters": 0}, "`filters`"),
         ({"mode": "fast"}, "`mode`"),
         ({"padding": "reflect"}, "`padding`"),
-        ({"padding": "valid", "strides": 2}, "`strides`"),
-        ({"dilation_rate": 2}, "`dilation_rate`"),
-        ({"groups": 2}, "`groups`"),
+        ({"padding": "causal"}, "`padding`"),
+        ({"dilation_rate": 0}, "`dilation_rate`"),
+        ({"groups": 3}, "`groups` must be a divisor of the 4 filters"),
         ({"data_format": "nchw"}, "`data_format`"),
     ],
 )
@@ -204,7 +203,6 @@ def test_bad_arguments_are_named(options, named):
 @pytest.mark.parametrize(
     ("shape", "message"),
     [
-        ((None, None, 3), "mode='compact'"),
         ((8, 3), "4 axes"),
         ((8, 8, None), "channels"),
         ((2, 8, 3), "at least 3x3"),

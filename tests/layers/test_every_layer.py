@@ -12,7 +12,7 @@ from keras_lipconv import layers
 from tests import oracles
 from tests.oracles import array, normal
 
-SHAPE = (9, 8, 4)
+SHAPES = {1: (70, 4), 2: (9, 8, 4), 3: (3, 4, 3, 8)}
 # Values for the arguments that have no default, by their names.
 REQUIRED = {"filters": 4, "units": 3, "k": 3, "class_names": "abcd", "function": "absolute"}
 
@@ -40,6 +40,18 @@ LAYERS |= {
     "psd_dense": lambda **kw: layers.PSDDense(rank=2, **kw),
     "soc": lambda **kw: layers.SOCConv2D(6, **kw),
     "bcop": lambda **kw: layers.BCOPConv2D(4, strides=2, **kw),
+    "grouped": lambda **kw: layers.COCKConv2D(
+        4, (2, 3), 2, "valid", groups=2, k=5, dilation_rate=2, **kw
+    ),
+    "transposed": lambda **kw: layers.COCKConv2DTranspose(
+        2, 3, 2, "valid", groups=2, activation="tanh", **kw
+    ),
+    "causal": lambda **kw: layers.COCKConv1D(4, 4, 2, "causal", mode="compact", groups=2, **kw),
+    "psd_grouped": lambda **kw: layers.PSDConv2D(
+        None, 2, 2, groups=2, dilation_rate=2, lipschitz=True, **kw
+    ),
+    "psd_factored_3d": lambda **kw: layers.PSDConv3D(rank=1, compute="factored", **kw),
+    "sll": lambda **kw: layers.SLLConv2D(6, padding="circular", dilation_rate=2, **kw),
     "cayley": lambda **kw: layers.CayleyConv2D(3, padding="same", **kw),
 }
 pytestmark = [
@@ -50,17 +62,24 @@ pytestmark = [
 
 def model_with(layer, random=True):
     """Return a model of one layer. One that takes a list gets the input and its mirror image."""
-    x = keras.Input(SHAPE)
+    x = keras.Input(SHAPES[getattr(layer, "dims", 2)])
     merges = "list" in str(inspect.signature(layer.call).parameters["inputs"].annotation)
-    model = keras.Model(x, layer([x, keras.ops.flip(x, 1)] if merges else x))
+    y = layer([x, keras.ops.flip(x, 1)] if merges else x)
+    if isinstance(y, list):
+        y = keras.layers.Concatenate(dtype=layer.dtype_policy)(y[::-1])
+    model = keras.Model(x, y)
     for index, weight in enumerate(model.weights if random else []):
         weight.assign(normal(*weight.shape, seed=index))
     return model
 
 
+def sample(make, count):
+    return normal(count, *SHAPES[getattr(make(), "dims", 2)])
+
+
 def test_saves_loads_and_freezes(make, tmp_path):
     model = model_with(make())
-    x = normal(3, *SHAPE)
+    x = sample(make, 3)
     expected = array(model(x))
     model.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras")
@@ -86,7 +105,7 @@ def test_later_formats_are_refused(make):
 
 @pytest.mark.parametrize("xla", [False, pytest.param(True, marks=oracles.tensorflow_only)])
 def test_nothing_goes_stale_when_weights_change(make, xla):
-    model, x = model_with(make(), False), normal(3, *SHAPE)
+    model, x = model_with(make(), False), sample(make, 3)
     model.compile(jit_compile=xla)
     before, snapshot = model.predict_on_batch(x), klc.to_inference_model(model)
     fresh = model_with(make())
@@ -102,7 +121,7 @@ def test_nothing_goes_stale_when_weights_change(make, xla):
 @pytest.mark.slow
 def test_one_step_in_other_precisions(make, policy):
     model = model_with(make(dtype=policy), False)
-    x = normal(4, *SHAPE)
+    x = sample(make, 4)
     before = model.get_weights()
     if model.trainable_weights:
         model.compile(keras.optimizers.SGD(0.1), "mse")
@@ -119,7 +138,7 @@ def test_one_step_in_other_precisions(make, policy):
 
 def test_the_bound_covers_the_explicit_jacobian(make):
     model = model_with(make())
-    slope, bound = oracles.jacobian_norm(model, normal(*SHAPE)), klc.lipschitz_bound(model)
+    slope, bound = oracles.jacobian_norm(model, sample(make, 1)[0]), klc.lipschitz_bound(model)
     assert 0 < slope <= bound * (1 + 1e-5)
 
 
@@ -128,7 +147,7 @@ def test_the_bound_covers_the_explicit_jacobian(make):
 def test_exports(make, tmp_path):
     import tensorflow as tf
 
-    model, x = model_with(make()), normal(3, *SHAPE)
+    model, x = model_with(make()), sample(make, 3)
     klc.export_model(model, tmp_path / "saved")
     loaded = tf.saved_model.load(tmp_path / "saved")
     np.testing.assert_allclose(loaded.serve(x), array(model(x)), rtol=1e-4, atol=1e-4)

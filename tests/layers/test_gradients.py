@@ -11,6 +11,7 @@ from tests import oracles
 from tests.oracles import array
 
 IMAGE, SMALL, ROW = (4, 3, 4), (2, 2, 4), (6,)
+LINE, VOLUME = (5, 4), (2, 3, 2, 2)
 # Each name is a class, then what sets the case apart.
 CASES = {
     "COCKConv2D": (IMAGE, {"filters": 3, "t": 5}),
@@ -21,6 +22,36 @@ CASES = {
     "COCKConv2D tall": (SMALL, {"filters": 6, "strides": 2, "t": 5}),
     "COCKConv2D compact": (IMAGE, {"filters": 3, "k": 7, "t": 5, "mode": "compact"}),
     "COCKConv2D paper": (IMAGE, {"filters": 3, "t": 5, "mode": "paper"}),
+    "COCKConv2D grouped": (
+        IMAGE,
+        {"filters": 4, "kernel_size": (2, 3), "k": 6, "groups": 2, "t": 4},
+    ),
+    "COCKConv1D": ((96, 2), {"filters": 2, "k": 3, "t": 4}),
+    "COCKConv3D": (VOLUME, {"filters": 2, "k": 15, "t": 4}),
+    "COCKConv1DTranspose": (LINE, {"filters": 2, "strides": 2, "padding": "valid"}),
+    "COCKConv2DTranspose": (SMALL, {"filters": 1, "strides": 2}),
+    "COCKConv3DTranspose": (VOLUME, {"filters": 1, "strides": (1, 2, 1), "mode": "compact"}),
+    "PSDConv1D": (LINE, {"padding": "causal", "rank": 2, "compute": "factored"}),
+    "PSDConv3D": (VOLUME, {"kernel_size": 2, "lipschitz": True}),
+    "AOLConv2D": (IMAGE, {"filters": 3, "kernel_size": 2}),
+    "SLLConv2D": (IMAGE, {"filters": 2, "kernel_size": (1, 3)}),
+    "AOLDense": (ROW, {"units": 4}),
+    "SLLDense": (ROW, {"units": 4}),
+    "ChannelSplit": (ROW, {}),
+    "DepthToSpace": (IMAGE, {}),
+    "ScaledAveragePooling2D": (IMAGE, {}),
+    **{
+        name.format(dims): (shape, options)
+        for dims, shape in ((1, LINE), (3, (2, 3, 2, 8)))
+        for name, options in {
+            "BandConv{}D": {"filters": 2, "k": 3},
+            "CircularConv{}D": {"filters": 2, "kernel_size": 2},
+            "SpaceToDepth{}D": {},
+            "DepthToSpace{}D": {},
+            "L2NormPooling{}D": {},
+            "ScaledAveragePooling{}D": {},
+        }.items()
+    },
     "BCOPConv2D": (IMAGE, {"filters": 4, "t": 5}),
     "CayleyConv2D": (IMAGE, {"filters": 3}),
     "SOCConv2D": (IMAGE, {"filters": 4, "terms": 6, "training_terms": 3}),
@@ -50,7 +81,14 @@ CASES = {
     "DataInfo": (ROW, {"class_names": "ab"}),
     "TracedOp": (ROW, {"function": "multiply", "constant_shape": ROW}),
 }
-SWITCHES_ON_TRAINING = ("COCKConv2D", "OrthogonalDense", "SOCConv2D", "BatchCentering")
+SWITCHES_ON_TRAINING = (
+    "COCKConv1D",
+    "COCKConv2D",
+    "COCKConv3D",
+    "OrthogonalDense",
+    "SOCConv2D",
+    "BatchCentering",
+)
 WITH_PRODUCT = (
     "COCKConv2D wide",
     "COCKConv2D tall",
@@ -93,6 +131,7 @@ def loss_of(name, training):
 
     def loss(x, *weights):
         y, _ = layer.stateless_call(weights, rest, inputs(x), **context)
+        y = ops.concatenate(y[::-1], -1) if isinstance(y, list) else y
         phases = np.random.default_rng(1).normal(size=y.shape)
         return ops.sum(ops.sin(y + ops.convert_to_tensor(phases, DTYPE)))
 

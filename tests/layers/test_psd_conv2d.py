@@ -184,7 +184,7 @@ def test_controls():
         ({"t": 5}, "lipschitz=True"),
         ({"compute": "fast"}, "`compute`"),
         ({"kernel_initializer": "he_normal"}, "`factors_initializer`"),
-        ({"strides": 2, "dilation_rate": 2}, "`dilation_rate`"),
+        ({"dilation_rate": 0}, "`dilation_rate`"),
     ],
 )
 def test_errors_say_how_to_fix_it(options, message):

@@ -1,15 +1,17 @@
-"""The geometry that all convolution layers share with `Conv2D`."""
+"""The geometry that all convolution layers share with Keras's, in one, two or three dimensions."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 from keras import ops
 
 from keras_lipconv.layers.base import AffineLayer
-from keras_lipconv.ops.padding import PADDINGS, conv2d, kernel_spans
+from keras_lipconv.ops.padding import PADDINGS, conv, kernel_spans
 from keras_lipconv.utils import arguments
-from keras_lipconv.utils.aliases import Config, Pair, Shape, Tensor
+from keras_lipconv.utils.aliases import Config, Shape, Tensor
+
+_SAMPLES = {1: "sequences", 2: "images", 3: "volumes"}
 
 
 def check_data_format(data_format: str | None) -> str:
@@ -19,74 +21,121 @@ def check_data_format(data_format: str | None) -> str:
     return arguments.choice("data_format", data_format, ("channels_last", "channels_first"))
 
 
-def to_channels_last(shape: Shape, data_format: str) -> Shape:
-    """Return an image shape as (batch, height, width, channels)."""
-    if len(shape) != 4:
+def to_channels_last(shape: Shape, data_format: str, dims: int = 2) -> Shape:
+    """Return a shape with `dims` spatial axes as (batch, *sizes, channels)."""
+    if len(shape) != dims + 2:
         raise ValueError(
-            f"The input must be a batch of images with 4 axes. Received: input_shape={tuple(shape)}"
+            f"The input must be a batch of {_SAMPLES[dims]} with {dims + 2} axes. "
+            f"Received: input_shape={tuple(shape)}"
         )
     return tuple(shape) if data_format == "channels_last" else (shape[0], *shape[2:], shape[1])
 
 
 def from_channels_last(shape: Shape, data_format: str) -> Shape:
     """Undo `to_channels_last`."""
-    return tuple(shape) if data_format == "channels_last" else (shape[0], shape[3], *shape[1:3])
+    return tuple(shape) if data_format == "channels_last" else (shape[0], shape[-1], *shape[1:-1])
 
 
 def in_data_format(function: Any, images: Tensor, data_format: str) -> Tensor:
     """Apply a function of channels-last images to images in `data_format`."""
     if data_format == "channels_last":
         return function(images)
-    return ops.transpose(function(ops.transpose(images, (0, 2, 3, 1))), (0, 3, 1, 2))
+    last = len(images.shape) - 1
+    outputs = function(ops.transpose(images, (0, *range(2, last + 1), 1)))
+    return ops.transpose(outputs, (0, last, *range(1, last)))
 
 
-class BaseConv2D(AffineLayer):
-    """A convolution. Subclasses create the weights and compute `kernel` from them."""
+def of_dims(base: type, dims: int) -> Any:
+    """Return this library's class that has `dims` spatial axes and comes right from `base`."""
+    kinds: list[Any] = base.__subclasses__()
+    return next(kind for kind in kinds if (kind.__module__, kind.dims) == (base.__module__, dims))
 
-    _saved = "filters kernel_size strides padding data_format dilation_rate"
+
+class BaseConv(AffineLayer):
+    """A convolution. Subclasses create the weights and compute `kernel` from them.
+
+    Attributes:
+        dims: The number of spatial axes.
+    """
+
+    dims: ClassVar[int] = 2
+    _saved = "filters kernel_size strides padding data_format dilation_rate groups"
     _must_be_one: tuple[str, ...] = ()
+    # For a layer without groups, the nearest one that has them.
+    _for_groups: str | None = None
 
     def __init__(
         self,
         filters: int | None,
-        kernel_size: int | Pair = 3,
-        strides: int | Pair = 1,
+        kernel_size: int | Shape = 3,
+        strides: int | Shape = 1,
         padding: str = "circular",
         *,
         data_format: str | None = None,
-        dilation_rate: int | Pair = 1,
+        dilation_rate: int | Shape = 1,
         groups: int = 1,
         **kwargs: Any,
     ):
         super().__init__(**kwargs)
         self.filters = arguments.optional_integer("filters", filters)
-        self.kernel_size = arguments.pair("kernel_size", kernel_size)
-        self.strides = arguments.pair("strides", strides)
-        self.padding = arguments.choice("padding", str(padding).lower(), PADDINGS)
+        self.kernel_size = arguments.per_axis("kernel_size", kernel_size, self.dims)
+        self.strides = arguments.per_axis("strides", strides, self.dims)
+        paddings = (*PADDINGS, "causal") if self.dims == 1 else PADDINGS
+        self.padding = arguments.choice("padding", str(padding).lower(), paddings)
         self.data_format = check_data_format(data_format)
-        self.dilation_rate = arguments.pair("dilation_rate", dilation_rate)
-        if groups != 1:
-            raise arguments.invalid("groups", f"1 in {type(self).__name__}", groups)
-        if max(self.strides) > 1 and max(self.dilation_rate) > 1:
-            raise arguments.invalid("dilation_rate", "1 when `strides` is above 1", dilation_rate)
+        self.dilation_rate = arguments.per_axis("dilation_rate", dilation_rate, self.dims)
+        self.groups = arguments.integer("groups", groups)
+        if groups > 1 and self._for_groups:
+            rule = f"1 in {type(self).__name__} ({self._for_groups} has groups)"
+            raise arguments.invalid("groups", rule, groups)
+        self._require_groups_divide(self.filters or groups, "filters")
         for name in self._must_be_one:
-            if getattr(self, name) != (1, 1):
+            if max(getattr(self, name)) > 1:
                 raise arguments.invalid(name, f"1 in {type(self).__name__}", getattr(self, name))
+
+    def _require_groups_divide(self, count: int, what: str) -> None:
+        if count % self.groups:
+            raise arguments.invalid("groups", f"a divisor of the {count} {what}", self.groups)
+
+    @property
+    def _spans(self) -> Shape:
+        return kernel_spans(self.kernel_size, self.dilation_rate)
+
+    @property
+    def _inner_padding(self) -> str:
+        """The padding of the stride-1 convolution that it is built on."""
+        return self.padding
+
+    def _sizes(self, input_shape: Shape) -> Shape:
+        return to_channels_last(input_shape, self.data_format, self.dims)[1:-1]
 
     def _build_weights(self, channels: int) -> None:
         raise NotImplementedError
 
+    def _add_grouped(self, name: str, shape: Shape, axis: int, **options: Any) -> keras.Variable:
+        """Create a weight of this shape for each group. Several are stacked along `axis`."""
+        start = options.pop("initializer", getattr(self, f"{name}_initializer"))
+        if self.groups == 1:
+            return self._add_declared(name, shape, initializer=start, **options)
+
+        def each_group(_: Shape, dtype: str | None = None) -> Tensor:
+            return ops.stack([start(shape, dtype) for _ in range(self.groups)], axis)
+
+        stacked = (*shape[:axis], self.groups, *shape[axis:])
+        return self._add_declared(name, stacked, initializer=each_group, **options)
+
     def _convolve(self, images: Tensor) -> Tensor:
         kernel = ops.cast(self.kernel, self.compute_dtype)
-        return conv2d(images, kernel, self.strides, self.padding, self.dilation_rate)
+        return conv(images, kernel, self.strides, self.padding, self.dilation_rate)
 
     def build(self, input_shape: Shape) -> None:
         self.compute_output_shape(input_shape)
         axis = -1 if self.data_format == "channels_last" else 1
         channels = self._input_channels(input_shape, axis)
+        self._require_groups_divide(channels, "input channels")
         self._build_weights(channels)
         self._build_bias(self.filters or channels)
-        self.input_spec = keras.InputSpec(ndim=4, axes={axis: channels})
+        self.input_spec = keras.InputSpec(ndim=self.dims + 2, axes={axis: channels})
 
     def call(self, inputs: Tensor) -> Tensor:
         return self._finish(self._convolve, inputs)
@@ -98,20 +147,23 @@ class BaseConv2D(AffineLayer):
         )
         return self.activation(outputs)
 
+    def _output_size(self, size: int, axis: int) -> int:
+        size -= self._spans[axis] - 1 if self.padding == "valid" else 0
+        return -(-size // self.strides[axis])
+
     def compute_output_shape(self, input_shape: Shape) -> Shape:
-        batch, *sizes, channels = to_channels_last(input_shape, self.data_format)
-        spans = kernel_spans(self.kernel_size, self.dilation_rate)
-        for axis, size in enumerate(sizes):
-            if size is None:
-                continue
-            size -= spans[axis] - 1 if self.padding == "valid" else 0
-            if size < 1:
-                raise ValueError(
-                    f"With padding='valid', layer {self.name!r} needs images of at least "
-                    f"{spans[0]}x{spans[1]}. Received: input_shape={tuple(input_shape)}"
-                )
-            sizes[axis] = -(-size // self.strides[axis])
+        batch, *sizes, channels = to_channels_last(input_shape, self.data_format, self.dims)
+        sizes = [n if n is None else self._output_size(n, axis) for axis, n in enumerate(sizes)]
+        if any(size is not None and size < 1 for size in sizes):
+            raise ValueError(
+                f"With padding={self.padding!r}, layer {self.name!r} needs {_SAMPLES[self.dims]} "
+                f"of at least {'x'.join(map(str, self._spans))}. "
+                f"Received: input_shape={tuple(input_shape)}"
+            )
         return from_channels_last((batch, *sizes, self.filters or channels), self.data_format)
 
     def _geometry(self) -> Config:
-        return {name: getattr(self, name) for name in BaseConv2D._saved.split()}
+        return {name: getattr(self, name) for name in BaseConv._saved.split()}
+
+
+BaseConv2D = BaseConv

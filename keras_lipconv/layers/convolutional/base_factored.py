@@ -6,15 +6,15 @@ import keras
 from keras import ops
 
 from keras_lipconv.initializers import OrthonormalFactors
-from keras_lipconv.layers.convolutional.base_conv import BaseConv2D
-from keras_lipconv.layers.frozen.circular_conv2d import plain_conv_class
+from keras_lipconv.layers.convolutional.base_conv import BaseConv
+from keras_lipconv.layers.frozen.circular_conv2d import frozen_conv
 from keras_lipconv.layers.structure import check_rank
 from keras_lipconv.ops.factored import factored_conv, factoring_pays
 from keras_lipconv.utils import arguments
-from keras_lipconv.utils.aliases import Pair, Shape, Tensor
+from keras_lipconv.utils.aliases import Shape, Tensor
 
 
-class BaseFactoredConv2D(BaseConv2D):
+class BaseFactoredConv(BaseConv):
     """A convolution with taps L_i R_i'. Subclasses create `factors` and read L and R from it."""
 
     _saved = "rank rank_ratio compute"
@@ -23,8 +23,8 @@ class BaseFactoredConv2D(BaseConv2D):
     def __init__(
         self,
         filters: int | None,
-        kernel_size: int | Pair = 3,
-        strides: int | Pair = 1,
+        kernel_size: int | Shape = 3,
+        strides: int | Shape = 1,
         padding: str = "same",
         *,
         rank: int | None = None,
@@ -42,6 +42,8 @@ class BaseFactoredConv2D(BaseConv2D):
         super().__init__(filters, kernel_size, strides, padding, **kwargs)
         self.rank, self.rank_ratio = check_rank(rank, rank_ratio)
         self.compute = arguments.choice("compute", compute, ("auto", "direct", "factored"))
+        if compute == "factored" and self.groups > 1:
+            raise arguments.invalid("compute", "'auto' or 'direct' with groups", compute)
         self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
         initializer = OrthonormalFactors() if factors_initializer is None else factors_initializer
         self._declare("factors", initializer, factors_regularizer, factors_constraint)
@@ -64,7 +66,8 @@ class BaseFactoredConv2D(BaseConv2D):
         self._require_built()
         if self.compute == "auto":
             channels, rank = self.factors.shape[-2:]
-            return factoring_pays(channels, rank, self.kernel_size, self.strides)
+            is_plain = self.dims == 2 and self.groups == 1
+            return is_plain and factoring_pays(channels, rank, self.kernel_size, self.strides)
         return self.compute == "factored"
 
     def _convolve(self, images: Tensor) -> Tensor:
@@ -78,8 +81,11 @@ class BaseFactoredConv2D(BaseConv2D):
 
     def freeze(self, input_shape: Shape, **options: Any) -> list[Any]:
         channels, rank = self.factors.shape[-2:]
-        options = {**options, **self._geometry(), "filters": channels}
         if not self.is_factored:
-            return [self._frozen(plain_conv_class(self.padding), [self.kernel], **options)]
+            return [frozen_conv(self, self.kernel, **options)]
+        options = {**options, **self._geometry(), "filters": channels}
         options.update(rank=rank, compute="factored", factors_initializer="zeros")
         return [self._frozen(type(self), [self._applied_factors()], **options)]
+
+
+BaseFactoredConv2D = BaseFactoredConv

@@ -1,23 +1,31 @@
 """What the orthogonal convolutions share: a proxy weight, and strides as space-to-depth."""
 
+import math
 from typing import Any
 
-from keras_lipconv.layers.convolutional.base_conv import BaseConv2D, to_channels_last
-from keras_lipconv.layers.frozen.circular_conv2d import plain_conv_class
-from keras_lipconv.layers.reshaping.space_to_depth import SpaceToDepth
-from keras_lipconv.ops.padding import fold_onto_torus, space_to_depth
+import keras
+import numpy as np
+
+from keras_lipconv.layers.convolutional.base_conv import BaseConv, of_dims
+from keras_lipconv.layers.frozen.circular_conv2d import frozen_conv
+from keras_lipconv.layers.frozen.traced_op import TracedOp
+from keras_lipconv.layers.reshaping.space_to_depth import BaseSpaceToDepth
+from keras_lipconv.ops.padding import crop_sides, fold_onto_torus, halves, pad_sides, space_to_depth
 from keras_lipconv.utils import arguments
-from keras_lipconv.utils.aliases import Pair, Shape, Tensor
+from keras_lipconv.utils.aliases import Config, Shape, Tensor
 
 
-class BaseOrthogonalConv2D(BaseConv2D):
+class BaseOrthogonalConv(BaseConv):
     """Subclasses give the stride-1 layer that acts on the space-to-depth of the input."""
+
+    _for_groups: str | None = "COCKConv2D"
+    _needs_odd_sides = True
 
     def __init__(
         self,
         filters: int,
-        kernel_size: int | Pair = 3,
-        strides: int | Pair = 1,
+        kernel_size: int | Shape = 3,
+        strides: int | Shape = 1,
         padding: str = "circular",
         *,
         proxy_initializer: Any = None,
@@ -27,10 +35,9 @@ class BaseOrthogonalConv2D(BaseConv2D):
     ):
         filters = arguments.integer("filters", filters)
         super().__init__(filters, kernel_size, strides, padding, **kwargs)
-        if self.kernel_size[0] % 2 == 0 or self.kernel_size[1] % 2 == 0:
-            raise arguments.invalid("kernel_size", "odd", kernel_size)
-        if self.padding == "valid" and max(self.strides) > 1:
-            raise arguments.invalid("strides", "1 with padding='valid'", strides)
+        if self._needs_odd_sides and not all(side % 2 for side in self.kernel_size):
+            rule = f"odd in {type(self).__name__} (COCKConv2D takes any)"
+            raise arguments.invalid("kernel_size", rule, kernel_size)
         initializer = (
             self._default_initializer() if proxy_initializer is None else proxy_initializer
         )
@@ -49,39 +56,80 @@ class BaseOrthogonalConv2D(BaseConv2D):
         raise NotImplementedError
 
     def _build_weights(self, channels: int) -> None:
-        self._build_proxy(channels * self.strides[0] * self.strides[1])
+        self._build_proxy(channels * math.prod(self.strides))
+
+    def _border(self) -> tuple[Shape, Shape]:
+        """Return the zeros to add to each side before space-to-depth, and the blocks to drop."""
+        nothing, steps = ((0, 0),) * self.dims, [stride - 1 for stride in self.strides]
+        if self.padding == "causal" and steps[0]:  # A block must end at its output's own step.
+            return ((steps[0], 1),), ((0, 1),)
+        if self.padding == "valid":  # This leaves as many outputs as Keras's layer has.
+            pairs = zip(self._spans, steps, strict=True)
+            return tuple(halves((span - 1) * step) for span, step in pairs), nothing
+        return nothing, nothing
+
+    def _folded(self, images: Tensor) -> Tensor:
+        zeros, dropped = self._border()
+        folded = space_to_depth(pad_sides(images, zeros), self.strides, self.groups)
+        return crop_sides(folded, dropped)
 
     def _convolve(self, images: Tensor) -> Tensor:
-        return self._convolve_folded(space_to_depth(images, self.strides))
+        return self._convolve_folded(self._folded(images))
 
-    def _folded_size(self, input_shape: Shape) -> Pair:
-        """Return the height and width after space-to-depth."""
-        _, height, width, _ = to_channels_last(input_shape, self.data_format)
-        height, width = self._known_size((height, width))
-        return -(-height // self.strides[0]), -(-width // self.strides[1])
+    def _open_folded_size(self, input_shape: Shape) -> Shape:
+        """Return the sizes after space-to-depth, with `None` for those that are not known."""
+        axes = zip(self._sizes(input_shape), *self._border(), self.strides, strict=True)
+        return tuple(n and -(-(n + sum(more)) // step) - sum(less) for n, more, less, step in axes)
 
-    def _known_size(self, size: Shape) -> Pair:
+    def _folded_size(self, input_shape: Shape) -> Shape:
+        self._known_size(self._sizes(input_shape))
+        return self._open_folded_size(input_shape)
+
+    def _known_size(self, size: Shape) -> Shape:
         if not all(isinstance(side, int) for side in size):
             raise ValueError(
                 f"Layer {self.name!r} works on the whole image, so it needs a known image size. "
-                "Give the input a height and width, or use COCKConv2D with mode='compact'. "
+                "Give the input a height and width, or use COCKConv2D, which takes any. "
                 f"Received: size={tuple(size)}"
             )
-        return size[0], size[1]
+        return tuple(size)
 
     def _frozen_kernel(self, input_shape: Shape, **options: Any) -> Any:
         """Return the unconstrained convolution that applies `kernel`, and its weights."""
-        kernel, sizes = self.kernel, to_channels_last(input_shape, self.data_format)[1:3]
-        if self.padding == "circular" and self.dilation_rate == (1, 1) and None not in sizes:
-            kernel = fold_onto_torus(kernel, self._folded_size(input_shape))
-        options["kernel_size"] = tuple(kernel.shape[:2])
-        return self._frozen(plain_conv_class(self.padding), [kernel], **options)
+        kernel = self.kernel
+        if self.padding == "circular" and max(self.dilation_rate) == 1:
+            kernel = fold_onto_torus(kernel, self._open_folded_size(input_shape))
+        return frozen_conv(self, kernel, **options)
+
+    def _resizing_steps(self, kind: str, amounts: Shape, options: Config) -> list[Any]:
+        """Return Keras's `ZeroPadding` or `Cropping` layer for these amounts, if there are any."""
+        named = step_options(options, kind.lower())
+        if not np.any(amounts):
+            return []
+        if self.dims > 1 or kind == "ZeroPadding":
+            named["data_format"] = self.data_format
+        elif self.data_format == "channels_first":  # `Cropping1D` has no data format.
+            key = [[None] * 3, [None] * 3, [amounts[0][0], -amounts[0][1] or None, None]]
+            return [(TracedOp("get_item", {"key": key}, **named), [])]
+        make = getattr(keras.layers, f"{kind}{self.dims}D")
+        return [(make(amounts if self.dims > 1 else amounts[0], **named), [])]
 
     def freeze(self, input_shape: Shape, **options: Any) -> list[Any]:
-        steps: list[Any] = []
-        if self.strides != (1, 1):
-            named = {**options, "name": f"{options['name']}_space_to_depth"}
-            named.pop("activation", None)
-            steps.append((SpaceToDepth(self.strides, self.data_format, **named), []))
+        zeros, dropped = self._border()
+        steps = self._resizing_steps("ZeroPadding", zeros, options)
+        if max(self.strides) > 1:
+            named = step_options(options, "space_to_depth")
+            fold = of_dims(BaseSpaceToDepth, self.dims)
+            steps.append((fold(self.strides, self.data_format, groups=self.groups, **named), []))
+        steps += self._resizing_steps("Cropping", dropped, options)
         options = {**options, **self._geometry(), "strides": 1}
         return [*steps, self._freeze_folded(input_shape, **options)]
+
+
+def step_options(options: Config, ending: str) -> Config:
+    """Return the options of `freeze` for a further step, which has no activation."""
+    named = {name: value for name, value in options.items() if name != "activation"}
+    return {**named, "name": f"{options['name']}_{ending}"}
+
+
+BaseOrthogonalConv2D = BaseOrthogonalConv

@@ -1,6 +1,7 @@
-"""The controllable orthogonal convolution."""
+"""The controllable orthogonal convolution, in one, two or three dimensions."""
 
 import functools
+import math
 import warnings
 from typing import Any
 
@@ -8,57 +9,33 @@ from keras import ops
 
 from keras_lipconv.initializers import SharedOrthogonal
 from keras_lipconv.layers.base import register
-from keras_lipconv.layers.convolutional.base_orthogonal import BaseOrthogonalConv2D
-from keras_lipconv.layers.frozen.band_conv2d import BandConv2D
+from keras_lipconv.layers.convolutional.base_conv import of_dims
+from keras_lipconv.layers.convolutional.base_orthogonal import BaseOrthogonalConv
+from keras_lipconv.layers.frozen.band_conv2d import BandConv, convolve_bands, plan_of
 from keras_lipconv.ops import frequencies
-from keras_lipconv.ops.band_plan import BandPlan, band_plan
-from keras_lipconv.ops.bands import band_conv, band_matrices, training_band_conv
+from keras_lipconv.ops.band_plan import all_bands
+from keras_lipconv.ops.bands import matrices_of, training_band_conv
 from keras_lipconv.ops.kernels import compact_kernel, paper_kernel
 from keras_lipconv.ops.orthogonalize import check_steps
-from keras_lipconv.ops.padding import conv2d, on_torus, space_to_depth, torus_size
+from keras_lipconv.ops.padding import conv, on_torus
 from keras_lipconv.utils import arguments
-from keras_lipconv.utils.aliases import Pair, Shape, Tensor
+from keras_lipconv.utils.aliases import Shape, Tensor
 
 MODES = ("orthogonal", "compact", "paper")
 
 
-@register
-class COCKConv2D(BaseOrthogonalConv2D):
-    """A convolution built from k orthogonalised matrices in the frequency domain.
-
-    From "Bridging the Gap Between Training and Testing for Certified Robustness". The weight
-    `proxy` has shape `(k, input channels * stride height * stride width, filters)`.
-
-    Args:
-        filters: Number of output channels.
-        kernel_size: Odd integer or pair: the frequency samples along each axis.
-        strides: Integer or pair. A stride is space-to-depth, then the stride-1 layer.
-        padding: `"circular"`, `"same"` (zeros) or `"valid"`. Only the first keeps orthogonality;
-            the others keep the norm at most 1.
-        k: Number of distinct matrices, from 1 to the number of samples (9 for 3x3). `None`
-            gives each conjugate class one real matrix (5 for 3x3).
-        t: Newton steps. Every t is sound; `None` is enough to converge from the default start.
-        mode: How the response is filled in between the samples. `"orthogonal"` takes the
-            nearest sample and needs a known image size. `"compact"` is an ordinary kernel of
-            norm at most 1. `"paper"` is the paper's Algorithm 1 and is **not** 1-Lipschitz.
-        **kwargs: `proxy_initializer` (by default `SharedOrthogonal`), `proxy_regularizer`,
-            `proxy_constraint`, and `Conv2D`'s `activation`, `use_bias`, `data_format`,
-            `dilation_rate` (not in orthogonal mode), `bias_*` and `activity_regularizer`.
-
-    Example:
-        >>> import keras
-        >>> layer = COCKConv2D(32, strides=2, k=5)
-        >>> layer(keras.Input((16, 16, 8))).shape, tuple(layer.proxy.shape)
-        ((None, 8, 8, 32), (5, 32, 32))
-    """
+class BaseCOCKConv(BaseOrthogonalConv):
+    """All of a COCK layer but its number of dimensions."""
 
     _saved = "k t mode"
+    _for_groups = None
+    _needs_odd_sides = False
 
     def __init__(
         self,
         filters: int,
-        kernel_size: int | Pair = 3,
-        strides: int | Pair = 1,
+        kernel_size: int | Shape = 3,
+        strides: int | Shape = 1,
         padding: str = "circular",
         *,
         k: int | None = None,
@@ -67,13 +44,13 @@ class COCKConv2D(BaseOrthogonalConv2D):
         **kwargs: Any,
     ):
         super().__init__(filters, kernel_size, strides, padding, **kwargs)
-        rows, columns = self.kernel_size
-        self.k = arguments.optional_integer("k", k, 1, rows * columns) or (rows * columns + 1) // 2
+        k = arguments.optional_integer("k", k, 1, math.prod(self.kernel_size))
+        self.k = k or len(frequencies.classes(self.kernel_size))
         self.t = check_steps(t)
         self.mode = arguments.choice("mode", mode, MODES)
-        if mode == "orthogonal" and max(self.dilation_rate) > 1:
-            rule = "1 in orthogonal mode (mode='compact' can dilate)"
-            raise arguments.invalid("dilation_rate", rule, self.dilation_rate)
+        if mode == "orthogonal" and self.padding == "causal":
+            rule = "another in orthogonal mode, which sees ahead (mode='compact' can be causal)"
+            raise arguments.invalid("padding", rule, padding)
         if mode == "paper":
             _warn_about_paper_mode()
 
@@ -89,49 +66,94 @@ class COCKConv2D(BaseOrthogonalConv2D):
         make = compact_kernel if self.mode == "compact" else paper_kernel
         return make(ops.convert_to_tensor(self.proxy), self.kernel_size, self.t)
 
-    def build(self, input_shape: Shape) -> None:
-        if self.mode == "orthogonal":
-            self._folded_size(input_shape)
-        super().build(input_shape)
-
-    def _build_proxy(self, channels: int) -> None:
+    def _build_proxy(self, channels: int, spread: int = 1) -> None:
         initializer = self.proxy_initializer
         has_imaginary_parts = self.mode != "paper"
         if type(initializer) is SharedOrthogonal and not initializer.shared and has_imaginary_parts:
             real = len(frequencies.classes(self.kernel_size))
             initializer = SharedOrthogonal(**{**initializer.get_config(), "shared": real})
-        shape = (self.k, channels, self.filters)
-        self.proxy = self._add_declared("proxy", shape, initializer=initializer)
-
-    def _plan(self, size: Pair) -> BandPlan:
-        return band_plan(torus_size(size, self.kernel_size, self.padding), self.kernel_size, self.k)
+        shape = (self.k, channels // self.groups, spread * (self.filters or 0) // self.groups)
+        self.proxy = self._add_grouped("proxy", shape, 1, initializer=initializer)
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
-        return self._finish(
-            lambda images: self._convolve_folded(space_to_depth(images, self.strides), training),
-            inputs,
-        )
+        return self._finish(lambda x: self._convolve_folded(self._folded(x), training), inputs)
 
     def _convolve_folded(self, images: Tensor, training: bool = False) -> Tensor:
         if self.mode != "orthogonal":
             kernel = ops.cast(self.kernel, self.compute_dtype)
-            return conv2d(images, kernel, (1, 1), self.padding, self.dilation_rate)
-        plan = self._plan(self._known_size(tuple(images.shape[1:3])))
-        proxy = ops.convert_to_tensor(self.proxy)
-
-        def circular(x: Tensor) -> Tensor:
-            if training:
-                return training_band_conv(x, proxy, plan, self.t)
-            return band_conv(x, band_matrices(proxy, plan, self.t), plan)
-
-        return on_torus(circular, images, self.kernel_size, self.padding)
+            return conv(images, kernel, (1,) * self.dims, self._inner_padding, self.dilation_rate)
+        proxy, plan = ops.convert_to_tensor(self.proxy), plan_of(self, tuple(images.shape[1:-1]))
+        if not (training and plan):
+            return convolve_bands(self, images, lambda bands: matrices_of(proxy, bands, self.t))
+        fast = functools.partial(training_band_conv, proxy=proxy, plan=plan, t=self.t)
+        return on_torus(fast, images, self._spans, self._inner_padding)
 
     def _freeze_folded(self, input_shape: Shape, **options: Any) -> Any:
         if self.mode != "orthogonal":
             return self._frozen_kernel(input_shape, **options)
-        plan = self._plan(self._folded_size(input_shape))
-        matrices = band_matrices(ops.convert_to_tensor(self.proxy), plan, self.t)
-        return self._frozen(BandConv2D, matrices, k=self.k, **options)
+        plan = plan_of(self, self._open_folded_size(input_shape))
+        bands = plan.bands if plan else all_bands(self.kernel_size, self.k)
+        matrices = matrices_of(ops.convert_to_tensor(self.proxy), bands, self.t)
+        return self._frozen(of_dims(BandConv, self.dims), matrices, k=self.k, **options)
+
+
+@register
+class COCKConv2D(BaseCOCKConv):
+    """A convolution built from k orthogonalised matrices in the frequency domain.
+
+    From "Bridging the Gap Between Training and Testing for Certified Robustness". The weight
+    `proxy` has shape `(k, input channels * stride height * stride width, filters)`. With
+    `groups` it has an axis for them after k, and each matrix is for one group.
+
+    Args:
+        filters: Number of output channels.
+        kernel_size: Integer or pair: the frequency samples along each axis.
+        strides: Integer or pair. A stride is space-to-depth, then the stride-1 layer.
+        padding: `"circular"`, `"same"` (zeros) or `"valid"`. Only the first keeps orthogonality;
+            the others keep the norm at most 1.
+        k: Number of distinct matrices, from 1 to the number of samples (9 for 3x3). `None`
+            gives each conjugate class one real matrix (5 for 3x3).
+        t: Newton steps. Every t is sound; `None` is enough to converge from the default start.
+        mode: How the response is filled in between the samples. `"orthogonal"` takes the
+            nearest sample, at any image size. `"compact"` is an ordinary kernel of
+            norm at most 1. `"paper"` is the paper's Algorithm 1 and is **not** 1-Lipschitz.
+        **kwargs: `proxy_initializer` (by default `SharedOrthogonal`), `proxy_regularizer`,
+            `proxy_constraint`, and `Conv2D`'s `activation`, `use_bias`, `data_format`,
+            `dilation_rate`, `groups`, `bias_*` and `activity_regularizer`.
+
+    Example:
+        >>> import keras
+        >>> layer = COCKConv2D(32, strides=2, k=5)
+        >>> layer(keras.Input((16, 16, 8))).shape, tuple(layer.proxy.shape)
+        ((None, 8, 8, 32), (5, 32, 32))
+    """
+
+
+@register
+class COCKConv1D(BaseCOCKConv):
+    """`COCKConv2D` for sequences. In compact and paper mode, `padding` may be `"causal"`.
+
+    Example:
+        >>> import keras
+        >>> layer = COCKConv1D(16, 9, strides=4)
+        >>> layer(keras.Input((None, 2))).shape, tuple(layer.proxy.shape)
+        ((None, None, 16), (5, 8, 16))
+    """
+
+    dims = 1
+
+
+@register
+class COCKConv3D(BaseCOCKConv):
+    """`COCKConv2D` for volumes. For 3x3x3, k runs to 27 and is 14 by default.
+
+    Example:
+        >>> import keras
+        >>> COCKConv3D(8, strides=2)(keras.Input((8, 8, 8, 1))).shape
+        (None, 4, 4, 4, 8)
+    """
+
+    dims = 3
 
 
 @functools.cache

@@ -25,6 +25,8 @@ class LowRankConv2D(BaseFactoredConv2D):
         ((None, 8, 8, 16), (2, 3, 3, 16, 4))
     """
 
+    _for_groups = "PSDConv2D"
+
     def __init__(self, filters: int | None = None, *args: Any, **kwargs: Any):
         super().__init__(filters, *args, **kwargs)
 

@@ -1,4 +1,4 @@
-"""The positive semi-definite convolution."""
+"""The positive semi-definite convolution, in one, two or three dimensions."""
 
 from typing import Any
 
@@ -6,54 +6,25 @@ from keras import ops
 
 from keras_lipconv.initializers import OrthonormalFactors
 from keras_lipconv.layers.base import register
-from keras_lipconv.layers.convolutional.base_factored import BaseFactoredConv2D
-from keras_lipconv.layers.structure import resolve_rank
-from keras_lipconv.ops.factored import gram_taps, side_by_side
+from keras_lipconv.layers.convolutional.base_factored import BaseFactoredConv
+from keras_lipconv.layers.structure import resolve_rank, with_kernel_penalty
+from keras_lipconv.ops.factored import gram_taps
 from keras_lipconv.ops.orthogonalize import check_steps, orthogonalize
+from keras_lipconv.ops.tensors import side_by_side_groups
 from keras_lipconv.utils import arguments
-from keras_lipconv.utils.aliases import Pair, Tensor
+from keras_lipconv.utils.aliases import Shape, Tensor
 
 
-@register
-class PSDConv2D(BaseFactoredConv2D):
-    """A convolution in which each tap is U U': symmetric, PSD, and of at most the given rank.
-
-    From "Positive Semi-Definite Convolution: A Novel Structural Regularization Technique for
-    Deep Convolutional Networks". It replaces a `Conv2D` with as many outputs as inputs, N. The
-    weight `factors` has shape `(*kernel_size, N, rank)`, and `kernel` is computed from it.
-
-    Args:
-        filters: N, or `None` to take it from the input.
-        kernel_size: Integer or pair.
-        strides: Integer or pair.
-        padding: `"same"`, `"valid"` or `"circular"`.
-        rank: From 1 to N. With neither this nor `rank_ratio` it is N.
-        rank_ratio: The rank as a fraction of N.
-        lipschitz: Orthogonalise the factors together, so that the taps sum to at most the
-            identity and the layer's norm is at most 1.
-        t: Newton steps for `lipschitz=True`.
-        compute: `"direct"` forms the kernel, `"factored"` applies the factors, and `"auto"` takes
-            the faster. They compute one function.
-        use_bias: Off by default, as in the paper.
-        factors_initializer: Defaults to `OrthonormalFactors`.
-        kernel_regularizer: Sees the kernel U U'. `factors_regularizer` sees U.
-        **kwargs: `factors_regularizer`, `factors_constraint`, and `Conv2D`'s `activation`,
-            `data_format`, `dilation_rate`, `bias_*` and `activity_regularizer`.
-
-    Example:
-        >>> import keras
-        >>> layer = PSDConv2D(rank_ratio=0.25)
-        >>> layer(keras.Input((16, 16, 32))).shape, tuple(layer.factors.shape)
-        ((None, 16, 16, 32), (3, 3, 32, 8))
-    """
+class BasePSDConv(BaseFactoredConv):
+    """All of a PSD layer but its number of dimensions."""
 
     _saved = "lipschitz t"
 
     def __init__(
         self,
         filters: int | None = None,
-        kernel_size: int | Pair = 3,
-        strides: int | Pair = 1,
+        kernel_size: int | Shape = 3,
+        strides: int | Shape = 1,
         padding: str = "same",
         *,
         rank: int | None = None,
@@ -79,15 +50,24 @@ class PSDConv2D(BaseFactoredConv2D):
 
     def _build_weights(self, channels: int) -> None:
         self._require_square("filters", self.filters, channels)
-        rank = resolve_rank(self.rank, self.rank_ratio, channels)
-        self.factors = self._add_kernel_source("factors", (*self.kernel_size, channels, rank))
+        channels //= self.groups
+        shape = (*self.kernel_size, channels, resolve_rank(self.rank, self.rank_ratio, channels))
+        own = with_kernel_penalty(
+            self.factors_regularizer, self.kernel_regularizer, self._to_kernel
+        )
+        self.factors = self._add_grouped("factors", shape, self.dims, regularizer=own)
 
     def _constrained(self, factors: Tensor) -> Tensor:
         if not self.lipschitz:
             return factors
-        rows, columns, channels, rank = factors.shape
-        stacked = orthogonalize(side_by_side(factors), self.t)
-        return ops.transpose(ops.reshape(stacked, (channels, rows, columns, rank)), (1, 2, 0, 3))
+        *sides, rank = factors.shape
+        taps, rest = sides[: self.dims], sides[self.dims :]
+        # Each group's [U_1 ... U_taps], and back.
+        moved = ops.moveaxis(ops.reshape(factors, (-1, *rest, rank)), 0, -2)
+        stacked = orthogonalize(ops.reshape(moved, (*rest, -1)), self.t)
+        return ops.reshape(
+            ops.moveaxis(ops.reshape(stacked, moved.shape), -2, 0), (*taps, *rest, rank)
+        )
 
     def _applied_factors(self) -> Tensor:
         return self._constrained(super()._applied_factors())
@@ -97,4 +77,66 @@ class PSDConv2D(BaseFactoredConv2D):
         return factors, factors
 
     def _to_kernel(self, factors: Tensor) -> Tensor:
-        return gram_taps(self._constrained(factors))
+        taps = gram_taps(self._constrained(factors))
+        return side_by_side_groups(taps) if self.groups > 1 else taps
+
+
+@register
+class PSDConv2D(BasePSDConv):
+    """A convolution in which each tap is U U': symmetric, PSD, and of at most the given rank.
+
+    From "Positive Semi-Definite Convolution: A Novel Structural Regularization Technique for
+    Deep Convolutional Networks". It replaces a `Conv2D` with as many outputs as inputs, N. The
+    weight `factors` has shape `(*kernel_size, N, rank)`, and `kernel` is computed from it. With
+    `groups`, N is a group's channels, and `factors` has an axis for the groups before it.
+
+    Args:
+        filters: N, or `None` to take it from the input.
+        kernel_size: Integer or pair.
+        strides: Integer or pair.
+        padding: `"same"`, `"valid"` or `"circular"`.
+        rank: From 1 to N. With neither this nor `rank_ratio` it is N.
+        rank_ratio: The rank as a fraction of N.
+        lipschitz: Orthogonalise the factors together, so that the taps sum to at most the
+            identity and the layer's norm is at most 1.
+        t: Newton steps for `lipschitz=True`.
+        compute: `"direct"` forms the kernel, `"factored"` applies the factors, and `"auto"` takes
+            the faster. They compute one function.
+        use_bias: Off by default, as in the paper.
+        factors_initializer: Defaults to `OrthonormalFactors`.
+        kernel_regularizer: Sees the kernel U U'. `factors_regularizer` sees U.
+        **kwargs: `factors_regularizer`, `factors_constraint`, and `Conv2D`'s `activation`,
+            `data_format`, `dilation_rate`, `groups`, `bias_*` and `activity_regularizer`.
+
+    Example:
+        >>> import keras
+        >>> layer = PSDConv2D(rank_ratio=0.25)
+        >>> layer(keras.Input((16, 16, 32))).shape, tuple(layer.factors.shape)
+        ((None, 16, 16, 32), (3, 3, 32, 8))
+    """
+
+
+@register
+class PSDConv1D(BasePSDConv):
+    """`PSDConv2D` for sequences. `padding` may also be `"causal"`.
+
+    Example:
+        >>> import keras
+        >>> PSDConv1D(rank=2)(keras.Input((6, 8))).shape
+        (None, 6, 8)
+    """
+
+    dims = 1
+
+
+@register
+class PSDConv3D(BasePSDConv):
+    """`PSDConv2D` for volumes.
+
+    Example:
+        >>> import keras
+        >>> PSDConv3D(rank=2)(keras.Input((6, 6, 6, 8))).shape
+        (None, 6, 6, 6, 8)
+    """
+
+    dims = 3

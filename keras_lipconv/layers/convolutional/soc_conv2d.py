@@ -9,7 +9,7 @@ from keras_lipconv.layers.convolutional.base_conv import to_channels_last
 from keras_lipconv.layers.convolutional.base_orthogonal import BaseOrthogonalConv2D
 from keras_lipconv.ops import skew
 from keras_lipconv.ops.norms import ROUNDED, conv_norm
-from keras_lipconv.ops.padding import kernel_spans, space_to_depth
+from keras_lipconv.ops.padding import kernel_spans
 from keras_lipconv.ops.tensors import to_float64
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Pair, Shape, Tensor
@@ -80,9 +80,7 @@ class SOCConv2D(BaseOrthogonalConv2D):
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         terms = self.training_terms if training else self.terms
-        return self._finish(
-            lambda images: self._series(space_to_depth(images, self.strides), terms), inputs
-        )
+        return self._finish(lambda images: self._series(self._folded(images), terms), inputs)
 
     def _series(self, images: Tensor, terms: int) -> Tensor:
         if missing := self.proxy.shape[-1] - images.shape[-1]:

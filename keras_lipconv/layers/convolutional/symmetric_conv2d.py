@@ -7,7 +7,7 @@ from keras import ops
 
 from keras_lipconv.layers.base import register
 from keras_lipconv.layers.convolutional.base_conv import BaseConv2D
-from keras_lipconv.layers.frozen.circular_conv2d import plain_conv_class
+from keras_lipconv.layers.frozen.circular_conv2d import frozen_conv
 from keras_lipconv.ops.tensors import mirror_upper
 from keras_lipconv.utils.aliases import Pair, Shape, Tensor
 
@@ -23,6 +23,8 @@ class SymmetricConv2D(BaseConv2D):
         >>> SymmetricConv2D()(keras.Input((8, 8, 16))).shape
         (None, 8, 8, 16)
     """
+
+    _for_groups = "PSDConv2D"
 
     def __init__(
         self,
@@ -57,5 +59,4 @@ class SymmetricConv2D(BaseConv2D):
         self.proxy = self._add_kernel_source("proxy", (*self.kernel_size, channels, channels))
 
     def freeze(self, input_shape: Shape, **options: Any) -> list[Any]:
-        options = {**options, **self._geometry(), "filters": self.proxy.shape[-1]}
-        return [self._frozen(plain_conv_class(self.padding), [self.kernel], **options)]
+        return [frozen_conv(self, self.kernel, **options)]

@@ -39,6 +39,6 @@ class BaseDense(AffineLayer):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], self.units or input_shape[-1])
 
-    def freeze(self, input_shape: Shape, **options: Any) -> list[Any]:
+    def freeze(self, input_shape: Shape, **options: Any) -> list[Any] | None:
         units = self.units or input_shape[-1]
         return [self._frozen(keras.layers.Dense, [self.kernel], units=units, **options)]

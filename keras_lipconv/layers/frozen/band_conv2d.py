@@ -1,61 +1,147 @@
-"""The fixed form of an orthogonal-mode `COCKConv2D`."""
+"""The fixed form of an orthogonal-mode COCK layer."""
 
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import keras
 import numpy as np
 from keras import ops
 
 from keras_lipconv.layers.base import register
-from keras_lipconv.layers.frozen.base_sized import BaseSizedConv2D
-from keras_lipconv.ops.band_plan import band_plan
+from keras_lipconv.layers.convolutional.base_conv import BaseConv, from_channels_last
+from keras_lipconv.ops.band_plan import Band, BandPlan, all_bands, band_plan
 from keras_lipconv.ops.bands import band_conv
-from keras_lipconv.ops.padding import on_torus
+from keras_lipconv.ops.open_bands import open_band_conv
+from keras_lipconv.ops.padding import on_torus, torus_size
 from keras_lipconv.ops.tensors import to_float64
 from keras_lipconv.utils import arguments
-from keras_lipconv.utils.aliases import Tensor
+from keras_lipconv.utils.aliases import Shape, Tensor
+
+
+def plan_of(layer: Any, size: Shape) -> BandPlan | None:
+    """Return a COCK or band layer's plan for an input of this size, if that is known."""
+    if None in size:
+        return None
+    torus = torus_size(tuple(size), layer._spans, layer._inner_padding)
+    return band_plan(torus, layer.kernel_size, layer.k, layer.dilation_rate)
+
+
+def convolve_bands(layer: Any, x: Tensor, matrices: Callable[[Sequence[Band]], Any]) -> Tensor:
+    """Apply a COCK or band layer at any size. `matrices` gives those of the bands in use."""
+    plan = plan_of(layer, tuple(x.shape[1:-1]))
+
+    def circular(x: Tensor) -> Tensor:
+        if plan:
+            return band_conv(x, matrices(plan.bands), plan)
+        every = matrices(all_bands(layer.kernel_size, layer.k))
+        return open_band_conv(x, every, layer.kernel_size, layer.k, layer.dilation_rate)
+
+    return on_torus(circular, x, layer._spans, layer._inner_padding)
+
+
+class BandConv(BaseConv):
+    """A stored matrix for each frequency band, in any number of dimensions.
+
+    Attributes:
+        plan: That of its one size, or `None` if it was built for any size.
+        bands: Those that `matrices` stand for.
+    """
+
+    _saved = "k"
+    _must_be_one = ("strides",)
+
+    def __init__(self, filters: int, *args: Any, k: int, **kwargs: Any):
+        super().__init__(filters, *args, **kwargs)
+        self.k = arguments.integer("k", k, 1, math.prod(self.kernel_size))
+        if self.padding == "causal":
+            raise arguments.invalid("padding", "another, as a band filter has no end", "causal")
+
+    def build(self, input_shape: Shape) -> None:
+        self.compute_output_shape(input_shape)
+        size = self._sizes(input_shape)
+        self.plan = plan_of(self, size)
+        super().build(input_shape)
+        if self.plan:
+            self.transform_size = torus_size(size, self._spans, self.padding)
+            shape = (None, *size, self.matrices[0].shape[-2] * self.groups)
+            self.input_spec = keras.InputSpec(shape=from_channels_last(shape, self.data_format))
+
+    @property
+    def bands(self) -> tuple[Band, ...]:
+        return self.plan.bands if self.plan else all_bands(self.kernel_size, self.k)
+
+    def _build_weights(self, channels: int) -> None:
+        shape = (self.groups, channels // self.groups, (self.filters or 0) // self.groups)
+        self.matrices = [
+            self.add_weight(
+                shape=shape[self.groups == 1 :], initializer="zeros", name=f"matrix_{i}"
+            )
+            for i in range(sum(1 + (band.imag is not None) for band in self.bands))
+        ]
+
+    def _of_bands(self, bands: Sequence[Band]) -> list[Tensor]:
+        stored = map(ops.convert_to_tensor, self.matrices)
+        parts = {b: [next(stored) for _ in range(1 + (b.imag is not None))] for b in self.bands}
+        return [matrix for band in bands for matrix in parts[band]]
+
+    def applied_matrices(self) -> list[np.ndarray]:
+        """Return each band's real or complex matrix, group by group, in double precision."""
+        stored = (to_float64(m).reshape(-1, *m.shape[-2:]) for m in self.matrices)
+        stacks = [
+            next(stored) if band.imag is None else next(stored) + 1j * next(stored)
+            for band in self.bands
+        ]
+        return [matrix for stack in stacks for matrix in stack]
+
+    def stages(self) -> tuple[np.ndarray, ...]:
+        """Return the matrices of the transform, if it has one size."""
+        return self.plan.stages if self.plan else ()
+
+    def _convolve(self, images: Tensor) -> Tensor:
+        return convolve_bands(self, images, self._of_bands)
+
+    def freeze(self, input_shape: Shape, **options: Any) -> list[Any] | None:
+        if self.plan or not (plan := plan_of(self, self._sizes(input_shape))):
+            return None
+        options = {**options, **self._geometry(), "k": self.k}
+        return [self._frozen(type(self), self._of_bands(plan.bands), **options)]
 
 
 @register
-class BandConv2D(BaseSizedConv2D):
-    """Multiplies each frequency band of an image of one size by a stored matrix.
+class BandConv2D(BandConv):
+    """Multiplies each frequency band of an image by a stored matrix.
 
     `to_inference_model` makes this layer from a `COCKConv2D`, whose arguments it shares. It
-    holds no orthogonalisation, and its bound is computed from `matrices` as they are.
+    holds no orthogonalisation, and its bound is computed from `matrices` as they are. Built for
+    one size, it holds only that size's bands.
 
     Example:
-        >>> import keras
         >>> layer = BandConv2D(8, k=5)
         >>> layer(keras.Input((6, 6, 4))).shape, len(layer.matrices)
         ((None, 6, 6, 8), 5)
     """
 
-    _saved = "k"
 
-    def __init__(self, filters: int, *args: Any, k: int, **kwargs: Any):
-        super().__init__(filters, *args, **kwargs)
-        self.k = arguments.integer("k", k, 1, self.kernel_size[0] * self.kernel_size[1])
+@register
+class BandConv1D(BandConv):
+    """`BandConv2D` for sequences.
 
-    def _build_weights(self, channels: int) -> None:
-        self.plan = band_plan(self.transform_size, self.kernel_size, self.k)
-        self.matrices = [
-            self.add_weight(shape=(channels, self.filters), initializer="zeros", name=f"matrix_{i}")
-            for i in range(len(self.plan.sizes))
-        ]
+    Example:
+        >>> BandConv1D(8, k=2)(keras.Input((6, 4))).shape
+        (None, 6, 8)
+    """
 
-    def applied_matrices(self) -> list[np.ndarray]:
-        """Return each band's real or complex matrix, in double precision."""
-        stored = map(to_float64, self.matrices)
-        return [
-            next(stored) if band.imag is None else next(stored) + 1j * next(stored)
-            for band in self.plan.bands
-        ]
+    dims = 1
 
-    def stages(self) -> tuple[np.ndarray, ...]:
-        """Return the matrices of the transform."""
-        return self.plan.stages
 
-    def _convolve(self, images: Tensor) -> Tensor:
-        matrices = [ops.convert_to_tensor(matrix) for matrix in self.matrices]
-        return on_torus(
-            lambda x: band_conv(x, matrices, self.plan), images, self.kernel_size, self.padding
-        )
+@register
+class BandConv3D(BandConv):
+    """`BandConv2D` for volumes.
+
+    Example:
+        >>> BandConv3D(8, k=2)(keras.Input((6, 6, 6, 4))).shape
+        (None, 6, 6, 6, 8)
+    """
+
+    dims = 3

@@ -16,6 +16,7 @@ class BaseSizedConv2D(BaseConv2D):
     """A circular convolution at `transform_size`: the image's size, with any zero border."""
 
     _must_be_one = ("strides", "dilation_rate")
+    _for_groups = "BandConv2D"
 
     def build(self, input_shape: Shape) -> None:
         _, *sample = to_channels_last(input_shape, self.data_format)

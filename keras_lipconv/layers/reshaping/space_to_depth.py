@@ -1,18 +1,28 @@
 """Downsampling that loses nothing."""
 
+import math
 from typing import Any
 
-import keras
-
-from keras_lipconv.layers.base import VersionedLayer, register
-from keras_lipconv.layers.convolutional import base_conv
+from keras_lipconv.layers.base import register
+from keras_lipconv.layers.reshaping.base_blocks import BaseBlocks
 from keras_lipconv.ops.padding import space_to_depth
-from keras_lipconv.utils import arguments
-from keras_lipconv.utils.aliases import Pair, Shape, Tensor
+from keras_lipconv.utils.aliases import Shape, Tensor
+
+
+class BaseSpaceToDepth(BaseBlocks):
+    """Space-to-depth in any number of dimensions."""
+
+    def _move(self, x: Tensor) -> Tensor:
+        return space_to_depth(x, self.block_size, self.groups)
+
+    def _moved_shape(self, sizes: list[Any], channels: Any) -> Shape:
+        self._require_multiple(channels, self.groups)
+        sizes = [n and -(-n // block) for n, block in zip(sizes, self.block_size, strict=True)]
+        return *sizes, channels and channels * math.prod(self.block_size)
 
 
 @register
-class SpaceToDepth(VersionedLayer):
+class SpaceToDepth(BaseSpaceToDepth):
     """Moves each block of pixels into the channels, which keeps every distance.
 
     A side that the block does not divide is padded with zeros at its far end. Output channels
@@ -21,31 +31,36 @@ class SpaceToDepth(VersionedLayer):
     Args:
         block_size: Height and width of a block, or one integer for both.
         data_format: As in `Conv2D`.
+        groups: Does this within each of so many runs of channels, for a grouped convolution.
 
     Example:
+        >>> import keras
         >>> SpaceToDepth(2)(keras.Input((7, 6, 3))).shape
         (None, 4, 3, 12)
     """
 
-    _saved = "block_size data_format"
-    rounding = "exact"
 
-    def __init__(self, block_size: int | Pair = 2, data_format: str | None = None, **kwargs: Any):
-        super().__init__(**kwargs)
-        self.block_size = arguments.pair("block_size", block_size)
-        self.data_format = base_conv.check_data_format(data_format)
-        self.input_spec = keras.InputSpec(ndim=4)
+@register
+class SpaceToDepth1D(BaseSpaceToDepth):
+    """`SpaceToDepth` for sequences.
 
-    def bound(self, input_shape: Shape) -> float:
-        return 1.0
+    Example:
+        >>> import keras
+        >>> SpaceToDepth1D(2)(keras.Input((6, 1))).shape
+        (None, 3, 2)
+    """
 
-    def call(self, inputs: Tensor) -> Tensor:
-        return base_conv.in_data_format(
-            lambda images: space_to_depth(images, self.block_size), inputs, self.data_format
-        )
+    dims = 1
 
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
-        batch, *sizes, channels = base_conv.to_channels_last(input_shape, self.data_format)
-        sizes = [n and -(-n // block) for n, block in zip(sizes, self.block_size, strict=True)]
-        channels = channels and channels * self.block_size[0] * self.block_size[1]
-        return base_conv.from_channels_last((batch, *sizes, channels), self.data_format)
+
+@register
+class SpaceToDepth3D(BaseSpaceToDepth):
+    """`SpaceToDepth` for volumes.
+
+    Example:
+        >>> import keras
+        >>> SpaceToDepth3D(2)(keras.Input((6, 6, 6, 1))).shape
+        (None, 3, 3, 3, 8)
+    """
+
+    dims = 3

@@ -1,0 +1,58 @@
+"""Upsampling that adds nothing."""
+
+import math
+from typing import Any
+
+from keras_lipconv.layers.base import register
+from keras_lipconv.layers.reshaping.base_blocks import BaseBlocks
+from keras_lipconv.ops.padding import depth_to_space
+from keras_lipconv.utils.aliases import Shape, Tensor
+
+
+class BaseDepthToSpace(BaseBlocks):
+    """Depth-to-space in any number of dimensions."""
+
+    def _move(self, x: Tensor) -> Tensor:
+        return depth_to_space(x, self.block_size, self.groups)
+
+    def _moved_shape(self, sizes: list[Any], channels: Any) -> Shape:
+        self._require_multiple(channels, self.groups * math.prod(self.block_size))
+        sizes = [n and n * block for n, block in zip(sizes, self.block_size, strict=True)]
+        return *sizes, channels and channels // math.prod(self.block_size)
+
+
+@register
+class DepthToSpace(BaseDepthToSpace):
+    """Spreads each pixel's channels over a block. It undoes `SpaceToDepth`, whose arguments it has.
+
+    Example:
+        >>> import keras
+        >>> DepthToSpace(2)(keras.Input((4, 3, 12))).shape
+        (None, 8, 6, 3)
+    """
+
+
+@register
+class DepthToSpace1D(BaseDepthToSpace):
+    """`DepthToSpace` for sequences.
+
+    Example:
+        >>> import keras
+        >>> DepthToSpace1D(2)(keras.Input((3, 2))).shape
+        (None, 6, 1)
+    """
+
+    dims = 1
+
+
+@register
+class DepthToSpace3D(BaseDepthToSpace):
+    """`DepthToSpace` for volumes.
+
+    Example:
+        >>> import keras
+        >>> DepthToSpace3D(2)(keras.Input((3, 3, 3, 8))).shape
+        (None, 6, 6, 6, 1)
+    """
+
+    dims = 3

@@ -1,0 +1,85 @@
+"""An orthogonal network for sequences and volumes in their own units."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from keras_lipconv.models import catalogue, options
+from keras_lipconv.models.common import per_layer
+from keras_lipconv.models.lazy import keras, layers, parts
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Shape
+
+DEPTHS = range(2, 9)
+# Samples are scaled to about the norm of a centred 32x32 photograph, which the recipes suit.
+_NORM = 14.0
+
+
+def LipSignalNet(
+    depth: int = 4,
+    *,
+    width: int = 32,
+    input_shape: Shape = (1024, 1),
+    classes: int = 10,
+    k: int | Sequence[int | None] | None = None,
+    t: int | Sequence[int | None] | None = None,
+    mode: str = "orthogonal",
+    head: str = "unit_row",
+    mean: Any = 0.0,
+    std: Any = None,
+    include_top: bool = True,
+    name: str | None = None,
+) -> "keras.Model":
+    """Build a LipSignalNet that maps sequences or volumes to logits.
+
+    Each COCK layer halves the sides, or quarters a sequence of over 512 steps, and `MaxMin`
+    follows it. The channels double once. L2 pooling then leaves at most 8 cells for a hidden
+    `OrthogonalDense` of `4 * width` units and the head.
+
+    Args:
+        depth: Number of convolutions, from 2 to 8.
+        width: Channels of the first one, an even number.
+        input_shape: (length, channels) or (depth, height, width, channels). Images work too.
+        mean: Subtracted inside the model: one number, or one per channel.
+        std: The values' deviation. With it the model scales them, which counts in its bound, so
+            radii stay in the input's units. The other arguments are those of `LipConvNet`.
+
+    Example:
+        >>> LipSignalNet(2, width=4, input_shape=(150, 3), classes=2).output_shape
+        (None, 2)
+    """
+    arguments.integer("depth", depth, DEPTHS[0], DEPTHS[-1])
+    parts.check_width(width)
+    ks, ts = per_layer("k", k, depth), per_layer("t", t, depth)
+    if (dims := len(input_shape) - 1) not in (1, 2, 3) or None in input_shape:
+        raise arguments.invalid("input_shape", "1 to 3 known sizes and the channels", input_shape)
+    inputs = keras.Input(input_shape, name="pixels" if dims == 2 else "signal")
+    scale = 1.0 if std is None else _NORM / (np.max(std) * math.sqrt(math.prod(input_shape)))
+    offset = (-scale * np.asarray(mean)).tolist()
+    x = keras.layers.Rescaling(float(scale), offset, name="normalize", dtype="float32")(inputs)
+    for index in range(depth):
+        strides = [4 if dims == 1 and size > 512 else min(size, 2) for size in x.shape[1:-1]]
+        own = {"k": ks[index], "t": ts[index], "mode": mode, "name": f"conv_{index + 1}"}
+        convolution = getattr(layers, f"COCKConv{dims}D")
+        x = convolution(width * min(index + 1, 2), 9 if dims == 1 else 3, strides, **own)(x)
+        x = layers.MaxMin(name=f"max_min_{index + 1}")(x)
+    if include_top:
+        window = [-(-size // (8 if dims == 1 else 2)) for size in x.shape[1:-1]]
+        x = getattr(layers, f"L2NormPooling{dims}D")(window, name="pool")(x)
+        x = parts.dense_logits(x, 4 * width, head, classes)
+    return keras.Model(inputs, x, name=name or f"lipsignalnet_{depth}")
+
+
+catalogue.register(
+    catalogue.Family(
+        "lipsignalnet",
+        LipSignalNet,
+        "strided orthogonal layers for sequences and volumes, in their own units",
+        DEPTHS,
+        {name: option for name, option in options.ORTHOGONAL.items() if name != "pooling"},
+        space={"k": (5, 2, 9), "t": options.T_VALUES, "learning_rate": (3e-3, 1e-3, 1e-2)},
+        signals=True,
+    )
+)
