@@ -73,6 +73,18 @@ def test_nothing_is_lost(tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 
 
+@pytest.mark.parametrize("dims", [1, 2])
+def test_groups_reach_onnx(dims, tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+    pytest.importorskip("tf2onnx")
+    make, x = getattr(klc, f"COCKConv{dims}D"), normal(3, *[6] * dims, 4)
+    model = model_of(x.shape[1:], make(4, 2, 2, groups=2, mode="compact"), make(8, groups=2))
+    klc.export_model(model, tmp_path / "model.onnx")
+    session = runtime.InferenceSession(tmp_path / "model.onnx")
+    (y,) = session.run(None, {session.get_inputs()[0].name: x})
+    np.testing.assert_allclose(y, array(model(x)), atol=1e-5)
+
+
 def test_gelu_and_hand_written_code_reach_onnx(tmp_path):
     runtime = pytest.importorskip("onnxruntime")
     pytest.importorskip("tf2onnx")

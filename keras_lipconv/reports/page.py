@@ -53,6 +53,7 @@ def write_results(
         format=FORMAT,
         accuracy=tables.accuracy_table(evaluation),
         remarks=[tables.radius_remark(evaluation), *tables.bound_remarks(evaluation)],
+        noun=evaluation.data.noun,
         notes=evaluation.data.notes,
         split=evaluation.data.test_name,
         matrix=_matrix(evaluation),

@@ -5,7 +5,7 @@ import contextlib
 import io
 import json
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,8 @@ def write_and_run(
     named, text = keras.Model(model.inputs[0], outputs, name=model.name), json.dumps(about)
     with contextlib.redirect_stdout(io.StringIO()), full_precision():
         named(x)  # Keras exports only a model that has been called.
-        named.export(str(path), {"saved_model": "tf_saved_model"}.get(format, format), False)
+        with _inlined_functions() if format == "onnx" else contextlib.nullcontext():
+            named.export(str(path), {"saved_model": "tf_saved_model"}.get(format, format), False)
         if format == "onnx":
             _describe_onnx(path, sorted(names), text)
         elif format == "litert":  # LiteRT's own tools pack a model's files in this way.
@@ -43,6 +44,19 @@ def write_and_run(
             (path / "assets.extra" / METADATA).write_text(text)
         found = _RUNTIMES[format](path, x)
     return [np.asarray(found[name]) for name in names] if names[1:] else keras.tree.flatten(found)
+
+
+@contextlib.contextmanager
+def _inlined_functions() -> Iterator[None]:
+    """Keras wraps a grouped convolution in an XLA function, which ONNX cannot hold."""
+    import tensorflow as tf
+
+    before = tf.config.functions_run_eagerly()
+    tf.config.run_functions_eagerly(True)
+    try:
+        yield
+    finally:
+        tf.config.run_functions_eagerly(before)
 
 
 def _describe_onnx(path: Path, names: list[str], text: str) -> None:
