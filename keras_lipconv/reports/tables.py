@@ -134,7 +134,7 @@ def mistake_table(evaluation: Evaluation, most: int) -> Table:
     """The commonest mistakes on the test images."""
     names, found = evaluation.data.class_names, confusions(evaluation).most_common()
     rows = [[names[own], names[other], f"{n:,}"] for (own, other), n in found if own != other]
-    return Table(["class", "taken for", "images"], rows[:most], 2)
+    return Table(["class", "taken for", f"{evaluation.data.noun}s"], rows[:most], 2)
 
 
 def layer_table(evaluation: Evaluation) -> Table:
@@ -160,7 +160,7 @@ def class_table(evaluation: Evaluation) -> Table:
         for i in np.flatnonzero(counts)
     ]
     certified = [f"certified {name}" for name in evaluation.epsilons]
-    return Table(["class", "images", "clean", *certified, "mean radius"], rows)
+    return Table(["class", f"{evaluation.data.noun}s", "clean", *certified, "mean radius"], rows)
 
 
 def attack_table(result: Robustness, norm: str, kind: str) -> Table:
