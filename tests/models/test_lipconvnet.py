@@ -63,7 +63,7 @@ def test_constant_images_give_finite_outputs_and_gradients(value):
         {"conv": "x"},
         {"input_shape": (8, 8)},
         {"std": 0},
-        {"kernel_size": 2},
+        {"kernel_size": 0},
     ],
 )
 def test_bad_arguments_are_named(options):

@@ -122,6 +122,8 @@ def test_a_folder_is_guarded(tmp_path):
 
 # SGD, since Adam would magnify the rounding of a gradient that is all but zero.
 SHARED = ["train", *TINY, "--recipe", "psd_paper", "--epochs", 2, "--validation", 0.1]
+# With seed 0, two inputs of a MaxMin come within 2e-7, and rounding picks which gets the gradient.
+SHARED += ["--seed", 2]
 
 
 @pytest.fixture(scope="module")
