@@ -7,7 +7,7 @@ from keras import ops
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config, Shape, Tensor
 
-__all__ = ["OrthonormalFactors", "SharedOrthogonal"]
+__all__ = ["CenteredFactors", "OrthonormalFactors", "SharedOrthogonal"]
 
 
 @keras.saving.register_keras_serializable("keras_lipconv")
@@ -94,3 +94,9 @@ class OrthonormalFactors(keras.initializers.Initializer):
 
     def get_config(self) -> Config:
         return {"off_center": self.off_center, "seed": self.seed}
+
+
+@keras.saving.register_keras_serializable("keras_lipconv")
+class CenteredFactors(keras.initializers.Initializer):
+    def __call__(self, shape, dtype=None, square=None):
+        return OrthonormalFactors(0.1)(shape, dtype)

@@ -96,17 +96,17 @@ class Run:
 
         return self._stored("certified-" + "-".join(splits), compute)
 
-    def accuracy(self) -> dict[str, float]:
-        """Return the % correct of the training and the test split."""
+    def accuracy(self, *names: str) -> dict[str, float]:
+        """Return the % correct of these splits, or else of the training and the test split."""
 
         def compute(model: keras.Model) -> dict[str, float]:
-            splits = {name: self._lab.split(name) for name in ("train", "test")}
+            splits = {name: self._lab.split(name) for name in names or ("train", "test")}
             return {
                 name: 100 * float(np.mean(_logits(model, split).argmax(1) == split.labels))
                 for name, split in splits.items()
             }
 
-        return self._stored("accuracy", compute)
+        return self._stored("-".join(["accuracy", *names]), compute)
 
     def pgd(self, count: int, claimed_bound: float | None = None) -> dict[str, Any]:
         """Return what PGD leaves of some test images, and how many of their radii it breaks."""

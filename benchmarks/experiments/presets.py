@@ -23,6 +23,7 @@ class Preset:
         cases: The values that the experiment compares.
         published: Which data set's published figures and settings apply.
         precision: Of training. Certificates are always of the float32 model.
+        batch_size: As in `TrainConfig`.
     """
 
     data: str | None
@@ -37,10 +38,12 @@ class Preset:
     cases: tuple[Any, ...] = ()
     published: str = "cifar10"
     precision: str = "float32"
+    batch_size: int | None = None
 
     def configs(self, model: str, **options: Any) -> list[TrainConfig]:
         """Return one configuration per seed."""
-        shared = {name: getattr(self, name) for name in ("width", "epochs", "augment", "precision")}
+        names = ("width", "epochs", "augment", "precision", "batch_size")
+        shared = {name: getattr(self, name) for name in names}
         return [
             TrainConfig(model, seed=seed, **{**shared, **options}) for seed in range(self.seeds)
         ]

@@ -99,7 +99,9 @@ def kernel_of(layer: Any) -> tuple[np.ndarray, int]:
 def factors_of(layer: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return L and R of a layer whose taps are L R'."""
     factors = to_float64(layer.factors)
-    return (factors[0], factors[1]) if type(layer) is own.LowRankConv2D else (factors, factors)
+    if type(layer) is own.LowRankConv2D:
+        return factors[0], factors[1]
+    return factors[..., : layer.widths[0], :], factors[..., : layer.widths[1], :]
 
 
 def kernel_norm(layer: Any, shape: Shape, kernel: np.ndarray, groups: int) -> float:

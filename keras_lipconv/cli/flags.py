@@ -190,7 +190,8 @@ def add_options(parser: Any, searched: bool) -> None:
             "|".join(option.words) or ("N" if isinstance(option.values, range) else "X"),
         )
         if searched or option.per_layer:
-            kind, shown = listed(kind, "auto" if option.per_layer else "none"), f"{shown},..."
+            is_auto = option.per_layer and name != "rank_ratio"
+            kind, shown = listed(kind, "auto" if is_auto else "none"), f"{shown},..."
         meaning = option.help + ": one value, or one per layer" * (
             option.per_layer and not searched
         )

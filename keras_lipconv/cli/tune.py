@@ -29,6 +29,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     space = parser.add_argument_group("search space", meaning)
     shared.add_options(space, searched=True)
     shared.add(space, "--k-per", ("stage", "layer", "model"), "what has a k of its own", "stage")
+    shared.add(space, "--rank-per", ("model", "layer"), "what has a rank of its own", "model")
     shared.add_train_radius(space, shared.listed(shared.radius), "R,...", "the radius to train for")
     shared.add(
         space, "--learning-rate X,...", shared.listed(shared.positive), "the schedule's peak"

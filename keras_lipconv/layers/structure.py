@@ -1,10 +1,11 @@
-"""What the PSD, symmetric and low-rank layers share: a rank, and a penalty on the kernel."""
+"""What the PSD, symmetric and low-rank layers share: a rank, a start, a penalty on the kernel."""
 
 from collections.abc import Callable
 from typing import Any
 
 import keras
 
+from keras_lipconv.initializers import CenteredFactors, OrthonormalFactors
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Tensor
 
@@ -30,6 +31,12 @@ def resolve_rank(rank: int | None, rank_ratio: float | None, channels: int) -> i
         rule = f"from 1 to the {channels} channels (lower it, or use `rank_ratio`)"
         raise arguments.invalid("rank", rule, rank)
     return rank or max(round((rank_ratio or 1) * channels), 1)
+
+
+def named_start(start: Any) -> Any:
+    """Return the initializer that `"centered"` or `"paper"` stands for, and any other as it is."""
+    named = {"centered": CenteredFactors, "centred": CenteredFactors, "paper": OrthonormalFactors}
+    return named[start]() if isinstance(start, str) and start in named else start
 
 
 class _OnKernel(keras.regularizers.Regularizer):

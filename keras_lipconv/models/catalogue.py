@@ -37,6 +37,7 @@ class Family:
         weights: Files of trained models, by the name that `load` and the commands take.
         signals: Whether it is made for sequences and volumes. For those, the builder gets the
             data's `mean` and `std`, and names its input `signal`.
+        ranks: From the depth, the number of layers that have a `rank_ratio` of their own.
 
     Example:
         >>> CATALOGUE["resnet"].names, CATALOGUE["resnet"].recipe
@@ -57,6 +58,7 @@ class Family:
     recommended: bool = False
     weights: Mapping[str, str | os.PathLike] = dataclasses.field(default_factory=dict)
     signals: bool = False
+    ranks: Callable[[Any], int] | None = None
 
     @property
     def names(self) -> str:
@@ -79,9 +81,12 @@ class Family:
                 takes = ", ".join(self.options) or "no options"
                 raise arguments.invalid(name, f"left out: {self.name} takes {takes}", value)
             listed = option.per_layer and isinstance(value, list | tuple)
-            if listed and depth and len(value) != depth:
+            count = depth
+            if name == "rank_ratio":
+                listed, count = listed and bool(self.ranks), self.ranks and self.ranks(depth)
+            if listed and count is not None and len(value) != count:
                 raise arguments.invalid(
-                    name, f"one value, or one for each of the {depth} layers", value
+                    name, f"one value, or one for each of the {count} layers", value
                 )
             for item in value if listed else [value]:
                 option.check(name, item)

@@ -1,5 +1,6 @@
 """The PSD paper's deep multi-layer perceptron."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from keras_lipconv.models import variants
@@ -16,7 +17,7 @@ def MLP(
     depth: int = 10,
     *,
     variant: str = "psd",
-    rank_ratio: float | None = None,
+    rank_ratio: float | Sequence[float | None] | None = None,
     input_shape: Shape = (32, 32, 3),
     classes: int = 10,
     width: int = 512,
@@ -39,7 +40,7 @@ def MLP(
     """
     arguments.integer("depth", depth, 3)
     arguments.integer("width", width)
-    make = Variant(variant, rank_ratio, l2, allowed=_VARIANTS)
+    make = Variant(variant, rank_ratio, l2, allowed=_VARIANTS, count=depth - 3)
     inputs, x = image_input(input_shape, mean, std)
     x = keras.layers.Flatten(name="flatten")(x)
     for index in range(1, depth):
@@ -55,11 +56,20 @@ def MLP(
         elif variant == "symmetric":
             x = layers.SymmetricDense(**shared)(x)
         else:
-            x = layers.PSDDense(rank_ratio=rank_ratio, **shared)(x)
+            x = layers.PSDDense(rank_ratio=next(make.ratios), **shared)(x)
     x = make.classifier(x, classes) if include_top else x
     return keras.Model(inputs, x, name=name or f"mlp{depth}_{variant}")
 
 
 _SUMMARY = "dense ReLU layers, the square ones PSD"
 _SPACE = {"variant": ("psd",), "learning_rate": (1e-4, 3e-4, 1e-3)}
-variants.register("mlp", MLP, _SUMMARY, range(3, 1001), _VARIANTS, "psd_paper_mlp", **_SPACE)
+variants.register(
+    "mlp",
+    MLP,
+    _SUMMARY,
+    range(3, 1001),
+    _VARIANTS,
+    "psd_paper_mlp",
+    ranks=lambda n: n - 3,
+    **_SPACE,
+)

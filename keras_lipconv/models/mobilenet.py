@@ -1,5 +1,6 @@
 """MobileNet with structured pointwise convolutions."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from keras_lipconv.models import variants
@@ -11,12 +12,13 @@ from keras_lipconv.utils.aliases import Shape
 
 # Each block's channels, as a multiple of the width, and its stride.
 _BLOCKS = ((2, 1), (4, 2), (4, 1), (8, 2), (8, 1), (16, 2), *[(16, 1)] * 5, (32, 2), (32, 1))
+_SQUARES = 8
 
 
 def MobileNet(
     *,
     variant: str = "psd",
-    rank_ratio: float | None = None,
+    rank_ratio: float | Sequence[float | None] | None = None,
     input_shape: Shape = (32, 32, 3),
     classes: int = 10,
     width: int = 32,
@@ -36,7 +38,7 @@ def MobileNet(
         (None, 10)
     """
     arguments.integer("width", width)
-    make = Variant(variant, rank_ratio, l2)
+    make = Variant(variant, rank_ratio, l2, count=_SQUARES)
     inputs, x = image_input(input_shape, mean, std)
     x = relu(make.conv(x, width, 3, "stem", strides=1 if is_small(x) else 2), "stem")
     for index, (multiple, strides) in enumerate(_BLOCKS, 1):
@@ -48,4 +50,10 @@ def MobileNet(
     return keras.Model(inputs, x, name=name or f"mobilenet_{variant}")
 
 
-variants.register("mobilenet", MobileNet, "PSD layers for every square 1x1 convolution", ())
+variants.register(
+    "mobilenet",
+    MobileNet,
+    "PSD layers for every square 1x1 convolution",
+    (),
+    ranks=lambda _: _SQUARES,
+)

@@ -57,7 +57,7 @@ _COCK = ("cock", "cock_psd")
 WIDTH = Option("channels of the first stage", range(1, 10**6))
 CONV = Option("the kind of convolution", (*_COCK, "soc", "bcop", "cayley"))
 _WITH_RANK = {"conv": ["cock_psd"], "variant": ["psd", "linear_psd", "uv"]}
-RANK_RATIO = Option("rank of the PSD or UV layers, as a fraction", 1.0, only_with=_WITH_RANK)
+RANK_RATIO = Option("rank of the PSD or UV layers, as a fraction", 1.0, True, _WITH_RANK)
 ORTHOGONAL = {
     "width": Option(WIDTH.help, range(2, 10**6, 2), rule="even, because MaxMin pairs the channels"),
     "k": Option("matrices per COCK layer", range(1, 10), True, {"conv": _COCK}),

@@ -1,5 +1,6 @@
 """ResNet-18 and ResNet-34 with a structured second convolution in every block."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from keras_lipconv.models import variants
@@ -15,7 +16,7 @@ _BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3)}
 def ResNet18(
     *,
     variant: str = "psd",
-    rank_ratio: float | None = None,
+    rank_ratio: float | Sequence[float | None] | None = None,
     input_shape: Shape = (32, 32, 3),
     classes: int = 10,
     width: int = 64,
@@ -34,7 +35,8 @@ def ResNet18(
     Args:
         variant: The second convolution of each block: `"psd"`, `"linear_psd"` (without the batch
             normalisation and ReLU after it), `"symmetric"`, `"uv"` or `"baseline"`.
-        rank_ratio: Its rank as a fraction of its channels, for the PSD and UV variants.
+        rank_ratio: Its rank as a fraction of its channels, for the PSD and UV variants: one
+            value, or one for each such layer.
         input_shape: (height, width, channels).
         classes: Number of logits.
         width: Channels of the first stage. 64 is the published network.
@@ -51,7 +53,7 @@ def ResNet18(
     """
     if depth not in _BLOCKS:
         raise arguments.invalid("depth", "18 or 34", depth)
-    make = Variant(variant, rank_ratio, l2)
+    make = Variant(variant, rank_ratio, l2, count=sum(_BLOCKS[depth]))
     inputs, x = image_input(input_shape, mean, std)
     x = _body(x, _BLOCKS[depth], make, width)
     x = make.classifier(x, classes) if include_top else x
@@ -89,4 +91,10 @@ def _body(x: Tensor, blocks: Shape, variant: Variant, width: int) -> Tensor:
 
 
 _SUMMARY = "a PSD layer as the second convolution of every block"
-variants.register("resnet", lambda n, **given: ResNet18(depth=n, **given), _SUMMARY, (18, 34))
+variants.register(
+    "resnet",
+    lambda n, **given: ResNet18(depth=n, **given),
+    _SUMMARY,
+    (18, 34),
+    ranks=lambda n: sum(_BLOCKS[n]),
+)

@@ -1,8 +1,11 @@
 """The PSD paper's variants, as the layers that its networks are built from."""
 
+import itertools
+from collections.abc import Callable, Collection
 from typing import Any
 
 from keras_lipconv.models import catalogue, options
+from keras_lipconv.models.common import per_layer
 from keras_lipconv.models.lazy import keras, layers
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Tensor
@@ -17,6 +20,8 @@ def register(
     depths: Any,
     variants: Any = VARIANTS,
     recipe: str = "psd_paper",
+    *,
+    ranks: Callable[[Any], int] | None = None,
     **space: Any,
 ) -> None:
     """Put one of the paper's networks in the catalogue, with the options that they all take."""
@@ -25,18 +30,29 @@ def register(
     space = {"variant": VARIANTS[:2], "learning_rate": (0.1, 0.03, 0.01), **space}
     space["rank_ratio"] = options.RANK_RATIOS
     catalogue.register(
-        catalogue.Family(name, builder, summary, depths, takes, recipe, space, False)
+        catalogue.Family(name, builder, summary, depths, takes, recipe, space, False, ranks=ranks)
     )
 
 
 class Variant:
-    """Makes the convolutions of one variant, each with its L2 penalty on the kernel."""
+    """Makes the convolutions of one variant, each with its L2 penalty on the kernel.
 
-    def __init__(self, name: str, rank_ratio: float | None, l2: float, allowed: Any = VARIANTS):
+    Attributes:
+        ratios: Yields the `rank_ratio` of each of the `count` structured layers in turn.
+    """
+
+    def __init__(
+        self, name: str, rank_ratio: Any, l2: float, allowed: Any = VARIANTS, count: int = 0
+    ):
         self.name = arguments.choice("variant", name, allowed)
         if rank_ratio is not None and name in ("symmetric", "baseline"):
             raise arguments.invalid("rank_ratio", f"left out for the {name} variant", rank_ratio)
         self.rank_ratio = rank_ratio
+        self.ratios = (
+            iter(per_layer("rank_ratio", rank_ratio, count))
+            if isinstance(rank_ratio, Collection)
+            else itertools.repeat(rank_ratio)
+        )
         self.penalty = keras.regularizers.L2(l2) if arguments.number("l2", l2) else None
 
     def conv(self, x: Tensor, filters: int, size: int, name: str, strides: int = 1) -> Tensor:
@@ -56,7 +72,7 @@ class Variant:
             x = layers.SymmetricConv2D(**shared)(x)
         else:
             factored = layers.LowRankConv2D if self.name == "uv" else layers.PSDConv2D
-            x = factored(rank_ratio=self.rank_ratio, **shared)(x)
+            x = factored(rank_ratio=next(self.ratios), **shared)(x)
         return x if self.name == "linear_psd" else batch_norm(x, name)
 
     def after_square(self, x: Tensor, name: str) -> Tensor:

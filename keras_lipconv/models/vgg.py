@@ -1,5 +1,6 @@
 """VGG with structured square convolutions."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from keras_lipconv.models import variants
@@ -21,7 +22,7 @@ def VGG(
     depth: int = 16,
     *,
     variant: str = "psd",
-    rank_ratio: float | None = None,
+    rank_ratio: float | Sequence[float | None] | None = None,
     input_shape: Shape = (32, 32, 3),
     classes: int = 10,
     width: int = 64,
@@ -43,8 +44,8 @@ def VGG(
     if depth not in _LAYERS_PER_STAGE:
         raise arguments.invalid("depth", "11, 13, 16 or 19", depth)
     arguments.integer("width", width)
-    make = Variant(variant, rank_ratio, l2)
     inputs, x = image_input(input_shape, mean, std)
+    make = Variant(variant, rank_ratio, l2, count=_squares(depth) + (x.shape[-1] == width))
     for stage, count in enumerate(_LAYERS_PER_STAGE[depth]):
         for index in range(count):
             x = make.unit(x, width * min(2**stage, 8), 3, f"conv_{stage + 1}_{index + 1}")
@@ -53,4 +54,9 @@ def VGG(
     return keras.Model(inputs, x, name=name or f"vgg{depth}_{variant}")
 
 
-variants.register("vgg", VGG, "PSD layers for every square convolution", tuple(_LAYERS_PER_STAGE))
+def _squares(depth: int) -> int:
+    return sum(_LAYERS_PER_STAGE[depth]) - 4  # The first of each of four stages changes the width.
+
+
+_SUMMARY = "PSD layers for every square convolution"
+variants.register("vgg", VGG, _SUMMARY, tuple(_LAYERS_PER_STAGE), ranks=_squares)

@@ -28,11 +28,15 @@ def side_by_side(factors: Tensor) -> Tensor:
     return ops.reshape(ops.moveaxis(factors, -2, 0), (factors.shape[-2], -1))
 
 
-def factoring_pays(channels: int, rank: int, kernel_size: Shape, strides: Shape) -> bool:
+def factoring_pays(
+    channels: int, rank: int, kernel_size: Shape, strides: Shape, filters: int | None = None
+) -> bool:
     """Whether `factored_conv` beats forming the kernel, by a cost model fitted on a CPU."""
     # The projection runs before the stride, and moving a value costs about 110 products.
-    placing = 110 / channels if kernel_size != (1, 1) else 0
-    return rank / channels * (1 + strides[0] * strides[1] * (1 + placing)) < 0.9
+    placing, filters = 110 if kernel_size != (1, 1) else 0, filters or channels
+    return (
+        rank * (filters + strides[0] * strides[1] * (channels + placing)) < 0.9 * channels * filters
+    )
 
 
 @fused_on_jax(3, 4, 5)

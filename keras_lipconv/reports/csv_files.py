@@ -20,11 +20,13 @@ def write_leaderboard(
     names = hyperparameter_names(results)
     header = ["trial", "val_accuracy", "val_certified_accuracy", "lipschitz_bound", "pareto"]
     header += ["epochs", *names, "failure"]
+    costs = ["weights", "latency_ms"] * any(result.weights for result in results)
     rows = []
     for r in results:
         figures = r.accuracy, r.certified_accuracy, r.lipschitz_bound, r in front, r.epochs
-        rows.append([r.trial_id, *figures, *map(r.values.get, names), r.failure])
-    write_csv(path, header, rows)
+        cost = [r.weights, r.latency][: len(costs)]
+        rows.append([r.trial_id, *figures, *map(r.values.get, names), r.failure, *cost])
+    write_csv(path, header + costs, rows)
 
 
 def write_radii(path: Path, evaluation: Evaluation) -> None:

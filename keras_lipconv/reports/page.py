@@ -92,6 +92,8 @@ def write_search(
         "hyperparameters": plots.hyperparameter_plots(results),
         "pareto": plots.pareto_plot(results, front),
     }
+    if any(result.weights for result in results):
+        images["rank_cost"] = plots.cost_plot(results)
     for name, png in images.items():
         files.write_bytes(folder / f"{name}.png", png)
     return {"leaderboard": tables.leaderboard_table(results), **images}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from keras_lipconv.reports import tables
 from keras_lipconv.training.evaluation import Evaluation
@@ -180,6 +180,32 @@ def pareto_plot(results: Sequence["TrialResult"], front: Sequence["TrialResult"]
     for axis in (panel.xaxis, panel.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     panel.legend(frameon=False, loc="upper left")
+    return png(figure)
+
+
+def cost_plot(results: Sequence["TrialResult"]) -> bytes:
+    """Each trial's score against its weights and its latency, with those that no other beats."""
+    figure, panels = _panels(1, 2, (9, 3.8), sharey=True)
+    done = [result for result in results if result.weights]
+    for panel, name in zip(panels, ("weights", "latency"), strict=True):
+        points = sorted((getattr(r, name), -(r.score or 0), r.trial_id) for r in done)
+        costs, scores = np.array([point[:2] for point in points]).T * [[1], [-1]]
+        front = scores > np.maximum.accumulate([-1, *scores[:-1]])
+        panel.scatter(costs[~front], scores[~front], 22, GREY, label="other trials")
+        best = {"drawstyle": "steps-post", "color": ORANGE, "label": "best for its cost"}
+        panel.plot(costs[front], scores[front], "o-", **best)
+        for index in np.flatnonzero(front):
+            place = costs[index], scores[index]
+            panel.annotate(points[index][2], place, (4, 5), textcoords="offset points", fontsize=8)
+        panel.margins(0.1)
+    kind = "clean" if all(result.score == result.accuracy for result in done) else "certified"
+    panels[0].set(xlabel="weights", ylabel=f"{kind} validation accuracy")
+    panels[0].xaxis.set_major_formatter(EngFormatter(sep=""))
+    panels[0].yaxis.set_major_formatter(PercentFormatter(1))
+    panels[1].set(xlabel="measured latency, ms for a batch of 32")
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False
+    )
     return png(figure)
 
 

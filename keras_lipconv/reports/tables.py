@@ -235,10 +235,12 @@ def leaderboard_table(results: Sequence["TrialResult"]) -> Table:
     """A search's trials, with their validation figures."""
     names = hyperparameter_names(results)
     by_epochs = any(result.epochs for result in results)
+    costs = ["weights", "ms"] * any(result.weights for result in results)
     rows = []
     for r in results:
         figures = ["failed", "-"] if r.failure else map(percent, (r.accuracy, r.certified_accuracy))
+        cost = [f"{r.weights:,}", f"{r.latency:.2f}"] if r.weights else ["-"] * len(costs)
         values = [value_text(name, r.values.get(name)) for name in names]
-        rows.append([r.trial_id, *figures, *[str(r.epochs)] * by_epochs, *values])
+        rows.append([r.trial_id, *figures, *cost, *[str(r.epochs)] * by_epochs, *values])
     short = [label(name).replace("_stage_", "").replace("_layer_", "") for name in names]
-    return Table(["trial", "clean", "certified", *(["epochs"] if by_epochs else []), *short], rows)
+    return Table(["trial", "clean", "certified", *costs, *["epochs"] * by_epochs, *short], rows)

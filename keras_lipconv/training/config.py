@@ -43,7 +43,7 @@ class TrainConfig:
     mode: str | None = None
     head: str | None = None
     variant: str | None = None
-    rank_ratio: float | None = None
+    rank_ratio: float | list[float] | None = None
     recipe: str | None = None
     loss: str | None = None
     offset: float | None = None

@@ -22,7 +22,14 @@ from keras_lipconv.utils import files
 # All that a run or a search writes. `--overwrite` removes these and nothing else.
 OWN_FILES = (
     *("metrics.json", "model.keras", "report.html", "radii.csv", "history.json", "checkpoints"),
-    *("tensorboard", "trials", "leaderboard.csv", "hyperparameters.png", "pareto.png"),
+    *(
+        "tensorboard",
+        "trials",
+        "leaderboard.csv",
+        "hyperparameters.png",
+        "pareto.png",
+        "rank_cost.png",
+    ),
     "config.json",
 )
 

@@ -29,6 +29,7 @@ class FamilyHyperModel(ZooHyperModel):
         space: Lists of values that replace or add to those of the family; one value fixes it. In
             t, `None` is enough steps to converge; in a LipConvNet's `rank_ratio`, no PSD layers.
         k_per: One k for each `"stage"`, each `"layer"`, or the whole `"model"`.
+        rank_per: One `rank_ratio` for the whole `"model"`, or for each `"layer"`.
         **options: `epsilon`, the radius that is scored (36/255); `max_epochs`, which a remote
             Hyperband worker needs; `seed`; `xla`; and fields of `TrainConfig`, such as `width`.
 
@@ -48,12 +49,16 @@ class FamilyHyperModel(ZooHyperModel):
         *,
         space: dict[str, Any] | None = None,
         k_per: str = "stage",
+        rank_per: str = "model",
         **options: Any,
     ):
         super().__init__(input_shape, classes, model=model, **options)
         self.family, self.depth = catalogue.find(model)
         self.objective = CERTIFIED_ACCURACY if self.family.lipschitz else ACCURACY
         self.k_per = arguments.choice("k_per", k_per, ("stage", "layer", "model"))
+        self.rank_per = arguments.choice("rank_per", rank_per, ("model", "layer"))
+        if rank_per == "layer" and not self.family.ranks:
+            raise arguments.invalid("rank_per", f"left out for {model}", rank_per)
         given = {name: value for name, value in options.items() if value is not None}
         given = {n: [v] for n, v in given.items() if n in ("conv", *self.family.space)} | (
             space or {}
@@ -109,6 +114,9 @@ class FamilyHyperModel(ZooHyperModel):
         return self.family.complete(values)
 
     def _choose(self, hp: keras_tuner.HyperParameters, name: str) -> Any:
+        if name == "rank_ratio" and self.rank_per == "layer" and self.family.ranks:
+            layers = range(1, self.family.ranks(self.depth) + 1)
+            return [choose(hp, f"rank_layer_{layer}", self.space[name]) for layer in layers]
         if name != "k" or not self.family.stages:
             return choose(hp, name, self.space[name])
         names = (

@@ -6,7 +6,12 @@ from typing import Any
 
 @dataclasses.dataclass(frozen=True)
 class TrialResult:
-    """One trial. The figures are on the validation split, and `None` if the trial failed."""
+    """One trial. The figures are on the validation split, and `None` if the trial failed.
+
+    Attributes:
+        weights: Of its model. Only a search over rank has this and `latency`.
+        latency: The milliseconds in which its inference model predicts 32 samples.
+    """
 
     trial_id: str
     values: dict[str, Any]
@@ -16,6 +21,8 @@ class TrialResult:
     certified_accuracy: float | None
     lipschitz_bound: float | None
     failure: str | None
+    weights: int | None = None
+    latency: float | None = None
 
     @classmethod
     def of(cls, trial: Any) -> "TrialResult":

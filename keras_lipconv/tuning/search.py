@@ -15,13 +15,14 @@ from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.own_model import OwnModel
 from keras_lipconv.training.run_folder import RunFolder, save_model
 from keras_lipconv.training.trainer import data_settings
-from keras_lipconv.tuning import tuners, workers
+from keras_lipconv.tuning import latency, tuners, workers
 from keras_lipconv.tuning.base import ACCURACY, CERTIFIED_ACCURACY
 from keras_lipconv.tuning.hypermodels import FamilyHyperModel, OwnHyperModel
 from keras_lipconv.tuning.leaderboard import TrialResult, leaderboard
 from keras_lipconv.utils import arguments
 
 _FIXED = ("width", "head", "epochs", "batch_size", "augment", "precision")
+_GRAIN = ("k_per", "rank_per")
 _OBJECTIVES = {"certified": CERTIFIED_ACCURACY, "clean": ACCURACY}
 
 
@@ -74,8 +75,8 @@ class Search:
             seed=config.seed,
             xla=xla,
             **fixed,
-            space={name: values for name, values in space.items() if name != "k_per"},
-            k_per=space.get("k_per", "stage"),
+            space={name: values for name, values in space.items() if name not in _GRAIN},
+            **{name: space[name] for name in _GRAIN if name in space},
         )
         self._tuner_name, self._epochs, self._seed = tuner, config.epochs, config.seed
         self._fit = {"x": data.train, "validation_data": data.validation, "epochs": config.epochs}
@@ -111,6 +112,13 @@ class Search:
         options.update(trials=trials, epochs=self._epochs, seed=self._seed)
         place = folder.path / "trials"
         return tuners.make_tuner(self._tuner_name, self._hypermodel, place, **options)
+
+    def _with_cost(self, result: TrialResult, tuner: tuners.SafeTuner) -> TrialResult:
+        if result.failure:
+            return result
+        model = tuner.load_model(tuner.oracle.trials[result.trial_id])
+        milliseconds = latency.measure(model, self._data.image_shape)
+        return dataclasses.replace(result, weights=model.count_params(), latency=milliseconds)
 
     def work(self, folder: RunFolder) -> None:
         """Run the trials that a chief hands out."""
@@ -155,6 +163,9 @@ class Search:
         results = leaderboard(tuner.oracle)
         if results[0].failure:
             raise ValueError(f"All {len(results)} trials failed. The first: {results[0].failure}")
+        if any("rank" in name for result in results for name in result.values):
+            # Here and not in the trials, which may have shared the machine.
+            results = [self._with_cost(result, tuner) for result in results]
         winner = tuner.oracle.trials[results[0].trial_id]
         model = tuner.load_model(winner)
         folder.metrics.unlink(missing_ok=True)  # It must never describe an earlier winner.

@@ -44,6 +44,7 @@ def tune(
     tuner: str = "random",
     objective: str | None = None,
     k_per: str = "stage",
+    rank_per: str = "model",
     retrain: bool | int = False,
     workers: int | None = None,
     validation: float = 0.1,
@@ -69,6 +70,7 @@ def tune(
         objective: `"certified"` accuracy at the first of `epsilons`, or `"clean"` accuracy. The
             default is the first, but for the families that are not made for certificates.
         k_per: One k for each `"stage"`, each `"layer"`, or the whole `"model"`.
+        rank_per: One `rank_ratio` for the whole `"model"`, or for each `"layer"`.
         retrain: Train the winner again from the start, with the held-out images put back: `True`
             for as long as `train` would, or a number of epochs. That run is in `out/retrained`.
         workers: Run trials in this many processes. `model` and `data` must be fit to pickle.
@@ -119,7 +121,7 @@ def tune(
     search = Search(
         config,
         images,
-        {**space, "k_per": k_per},
+        {**space, "k_per": k_per, "rank_per": rank_per},
         tuner,
         epsilon,
         runtime.xla,

@@ -50,6 +50,9 @@ LAYERS |= {
     "psd_grouped": lambda **kw: layers.PSDConv2D(
         None, 2, 2, groups=2, dilation_rate=2, lipschitz=True, **kw
     ),
+    "psd_corner": lambda **kw: layers.PSDConv2D(
+        6, rank=2, compute="factored", activation="tanh", **kw
+    ),
     "psd_factored_3d": lambda **kw: layers.PSDConv3D(rank=1, compute="factored", **kw),
     "sll": lambda **kw: layers.SLLConv2D(6, padding="circular", dilation_rate=2, **kw),
     "cayley": lambda **kw: layers.CayleyConv2D(3, padding="same", **kw),

@@ -174,7 +174,8 @@ def test_controls():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"filters": 8}, "must equal the 4 input channels. Leave `filters` out"),
+        ({"filters": 8, "rank": 9}, "from 1 to the 8 channels"),
+        ({"kernel_constraint": "non_neg"}, "`factors_constraint`"),
         ({"rank": 5}, "from 1 to the 4 channels"),
         ({"rank": 0}, "`rank`"),
         ({"rank": 0.5}, "use `rank_ratio`"),

@@ -15,8 +15,13 @@ from keras_lipconv.utils.aliases import Shape, Tensor
 
 
 class BaseFactoredConv(BaseConv):
-    """A convolution with taps L_i R_i'. Subclasses create `factors` and read L and R from it."""
+    """A convolution with taps L_i R_i'. Subclasses create `factors` and read L and R from it.
 
+    Attributes:
+        widths: Once it is built, the rows of L and of R: a group's inputs and outputs.
+    """
+
+    widths: tuple[int, int]
     _saved = "rank rank_ratio compute"
     _SOURCE = "factors"
 
@@ -65,9 +70,11 @@ class BaseFactoredConv(BaseConv):
         """Whether the built layer applies the factors, and not the kernel."""
         self._require_built()
         if self.compute == "auto":
-            channels, rank = self.factors.shape[-2:]
+            (inputs, outputs), rank = self.widths, self.factors.shape[-1]
             is_plain = self.dims == 2 and self.groups == 1
-            return is_plain and factoring_pays(channels, rank, self.kernel_size, self.strides)
+            return is_plain and factoring_pays(
+                inputs, rank, self.kernel_size, self.strides, outputs
+            )
         return self.compute == "factored"
 
     def _convolve(self, images: Tensor) -> Tensor:
@@ -80,11 +87,10 @@ class BaseFactoredConv(BaseConv):
         return ops.convert_to_tensor(self.factors)
 
     def freeze(self, input_shape: Shape, **options: Any) -> list[Any]:
-        channels, rank = self.factors.shape[-2:]
         if not self.is_factored:
             return [frozen_conv(self, self.kernel, **options)]
-        options = {**options, **self._geometry(), "filters": channels}
-        options.update(rank=rank, compute="factored", factors_initializer="zeros")
+        options = {**options, **self._geometry(), "filters": self.widths[1]}
+        options.update(rank=self.factors.shape[-1], compute="factored", factors_initializer="zeros")
         return [self._frozen(type(self), [self._applied_factors()], **options)]
 
 

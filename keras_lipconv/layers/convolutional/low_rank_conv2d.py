@@ -15,7 +15,7 @@ from keras_lipconv.utils.aliases import Tensor
 class LowRankConv2D(BaseFactoredConv2D):
     """A square convolution in which each tap is U V': low rank like `PSDConv2D`, but not PSD.
 
-    It takes `PSDConv2D`'s arguments, without `lipschitz` and `t`. The weight `factors` has
+    It takes `PSDConv2D`'s keywords, without `lipschitz` and `t`. The weight `factors` has
     shape `(2, *kernel_size, N, rank)`: U, then V, which start independently.
 
     Example:
@@ -32,6 +32,7 @@ class LowRankConv2D(BaseFactoredConv2D):
 
     def _build_weights(self, channels: int) -> None:
         self._require_square("filters", self.filters, channels)
+        self.widths = (channels, channels)
         rank = resolve_rank(self.rank, self.rank_ratio, channels)
         self.factors = self._add_kernel_source("factors", (2, *self.kernel_size, channels, rank))
 

@@ -1,18 +1,20 @@
 """The positive semi-definite convolution, in one, two or three dimensions."""
 
+import functools
 from typing import Any
 
+import keras
 from keras import ops
 
-from keras_lipconv.initializers import OrthonormalFactors
+from keras_lipconv.initializers import CenteredFactors, OrthonormalFactors
 from keras_lipconv.layers.base import register
 from keras_lipconv.layers.convolutional.base_factored import BaseFactoredConv
-from keras_lipconv.layers.structure import resolve_rank, with_kernel_penalty
+from keras_lipconv.layers.structure import named_start, resolve_rank, with_kernel_penalty
 from keras_lipconv.ops.factored import gram_taps
 from keras_lipconv.ops.orthogonalize import check_steps, orthogonalize
-from keras_lipconv.ops.tensors import side_by_side_groups
+from keras_lipconv.ops.tensors import side_by_side_groups, transposed
 from keras_lipconv.utils import arguments
-from keras_lipconv.utils.aliases import Shape, Tensor
+from keras_lipconv.utils.aliases import Config, Shape, Tensor
 
 
 class BasePSDConv(BaseFactoredConv):
@@ -26,36 +28,77 @@ class BasePSDConv(BaseFactoredConv):
         kernel_size: int | Shape = 3,
         strides: int | Shape = 1,
         padding: str = "same",
+        data_format: str | None = None,
+        dilation_rate: int | Shape = 1,
+        groups: int = 1,
+        activation: Any = None,
+        use_bias: bool = False,
+        kernel_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
         *,
         rank: int | None = None,
         rank_ratio: float | None = None,
         lipschitz: bool = False,
         t: int | None = None,
         compute: str = "auto",
-        use_bias: bool = False,
         factors_initializer: Any = None,
-        kernel_regularizer: Any = None,
         **kwargs: Any,
     ):
-        if factors_initializer is None and lipschitz:
-            factors_initializer = OrthonormalFactors(off_center=0.1)
-        kwargs.update(rank=rank, rank_ratio=rank_ratio, compute=compute, use_bias=use_bias)
-        kwargs.update(
-            factors_initializer=factors_initializer, kernel_regularizer=kernel_regularizer
+        # These two hold their places in `Conv2D`'s order. The base class refuses a real choice.
+        if kernel_initializer not in (None, "glorot_uniform"):
+            kwargs["kernel_initializer"] = kernel_initializer
+        if kernel_constraint is not None:
+            kwargs["kernel_constraint"] = kernel_constraint
+        super().__init__(
+            filters,
+            kernel_size,
+            strides,
+            padding,
+            data_format=data_format,
+            dilation_rate=dilation_rate,
+            groups=groups,
+            activation=activation,
+            use_bias=use_bias,
+            bias_initializer=bias_initializer,
+            kernel_regularizer=kernel_regularizer,
+            bias_regularizer=bias_regularizer,
+            activity_regularizer=activity_regularizer,
+            bias_constraint=bias_constraint,
+            rank=rank,
+            rank_ratio=rank_ratio,
+            compute=compute,
+            factors_initializer=named_start(factors_initializer),
+            **kwargs,
         )
-        super().__init__(filters, kernel_size, strides, padding, **kwargs)
         self.lipschitz, self.t = bool(lipschitz), check_steps(t)
         if t is not None and not lipschitz:
             raise arguments.invalid("t", "left out unless `lipschitz=True`", t)
+        self._chooses_start = factors_initializer is None
+        if self._chooses_start and lipschitz:
+            self.factors_initializer: Any = OrthonormalFactors(off_center=0.1)
+        elif self._chooses_start and self.activation is not keras.activations.linear:
+            self.factors_initializer = CenteredFactors()
 
     def _build_weights(self, channels: int) -> None:
-        self._require_square("filters", self.filters, channels)
-        channels //= self.groups
-        shape = (*self.kernel_size, channels, resolve_rank(self.rank, self.rank_ratio, channels))
+        self.widths = (channels // self.groups, (self.filters or channels) // self.groups)
+        square, rows = sorted(self.widths)
+        if self._chooses_start and square < rows:
+            self.factors_initializer = CenteredFactors()
+        start = self.factors_initializer
+        if isinstance(start, CenteredFactors):
+            start = functools.partial(start, square=square)
+        shape = (*self.kernel_size, rows, resolve_rank(self.rank, self.rank_ratio, rows))
         own = with_kernel_penalty(
             self.factors_regularizer, self.kernel_regularizer, self._to_kernel
         )
-        self.factors = self._add_grouped("factors", shape, self.dims, regularizer=own)
+        self.factors = self._add_grouped(
+            "factors", shape, self.dims, initializer=start, regularizer=own
+        )
 
     def _constrained(self, factors: Tensor) -> Tensor:
         if not self.lipschitz:
@@ -72,47 +115,62 @@ class BasePSDConv(BaseFactoredConv):
     def _applied_factors(self) -> Tensor:
         return self._constrained(super()._applied_factors())
 
+    def _corner(self, factors: Tensor) -> tuple[Tensor, Tensor]:
+        left, right = (
+            factors[..., :n, :] if n < factors.shape[-2] else factors for n in self.widths
+        )
+        return left, right
+
     def _left_and_right(self) -> tuple[Tensor, Tensor]:
-        factors = self._applied_factors()
-        return factors, factors
+        return self._corner(self._applied_factors())
 
     def _to_kernel(self, factors: Tensor) -> Tensor:
-        taps = gram_taps(self._constrained(factors))
+        left, right = self._corner(self._constrained(factors))
+        taps = gram_taps(left) if left is right else left @ transposed(right)
         return side_by_side_groups(taps) if self.groups > 1 else taps
+
+    def get_config(self) -> Config:
+        # The default depends on the input's width, which a copy may not share.
+        return super().get_config() | ({"factors_initializer": None} if self._chooses_start else {})
 
 
 @register
 class PSDConv2D(BasePSDConv):
-    """A convolution in which each tap is U U': symmetric, PSD, and of at most the given rank.
+    """A `Conv2D` in which each tap is U U': symmetric, PSD, and of at most the given rank.
 
     From "Positive Semi-Definite Convolution: A Novel Structural Regularization Technique for
-    Deep Convolutional Networks". It replaces a `Conv2D` with as many outputs as inputs, N. The
-    weight `factors` has shape `(*kernel_size, N, rank)`, and `kernel` is computed from it. With
-    `groups`, N is a group's channels, and `factors` has an axis for the groups before it.
+    Deep Convolutional Networks". It takes `Conv2D`'s arguments in their order, but by default
+    pads with `"same"` and has no bias. Where no normalisation follows, it needs the `"centered"`
+    start: give it its `activation`, or else `factors_initializer="centered"`.
+
+    For N inputs and M outputs, the weight `factors` has shape `(*kernel_size, max(N, M), rank)`,
+    and each tap of `kernel` is U[:N] U[:M]'. If N and M differ, that is a corner of a PSD matrix,
+    and only its square part is PSD. With `groups`, N and M are a group's channels, and `factors`
+    has an axis for the groups before its last two.
 
     Args:
-        filters: N, or `None` to take it from the input.
+        filters: M, or `None` for as many as the input has.
         kernel_size: Integer or pair.
         strides: Integer or pair.
         padding: `"same"`, `"valid"` or `"circular"`.
-        rank: From 1 to N. With neither this nor `rank_ratio` it is N.
-        rank_ratio: The rank as a fraction of N.
-        lipschitz: Orthogonalise the factors together, so that the taps sum to at most the
-            identity and the layer's norm is at most 1.
+        use_bias: Off by default, as in the paper.
+        kernel_regularizer: Sees the computed kernel. `factors_regularizer` sees U.
+        rank: From 1 to max(N, M), which is the default. At min(N, M) the layer has as many
+            weights as a `Conv2D`.
+        rank_ratio: The rank as a fraction of max(N, M).
+        lipschitz: Orthogonalise the factors together, so that the layer's norm is at most 1.
         t: Newton steps for `lipschitz=True`.
         compute: `"direct"` forms the kernel, `"factored"` applies the factors, and `"auto"` takes
             the faster. They compute one function.
-        use_bias: Off by default, as in the paper.
-        factors_initializer: Defaults to `OrthonormalFactors`.
-        kernel_regularizer: Sees the kernel U U'. `factors_regularizer` sees U.
-        **kwargs: `factors_regularizer`, `factors_constraint`, and `Conv2D`'s `activation`,
-            `data_format`, `dilation_rate`, `groups`, `bias_*` and `activity_regularizer`.
+        factors_initializer: `"centered"` for `CenteredFactors`, `"paper"` for
+            `OrthonormalFactors`, or any initializer. The default is the paper's in a square layer
+            without an `activation`, and otherwise centred. It stands for `kernel_initializer`, as
+            `factors_constraint` does for `kernel_constraint`.
 
     Example:
-        >>> import keras
-        >>> layer = PSDConv2D(rank_ratio=0.25)
+        >>> layer = PSDConv2D(64, 3, padding="same", activation="relu", rank_ratio=0.25)
         >>> layer(keras.Input((16, 16, 32))).shape, tuple(layer.factors.shape)
-        ((None, 16, 16, 32), (3, 3, 32, 8))
+        ((None, 16, 16, 64), (3, 3, 64, 16))
     """
 
 
@@ -121,7 +179,6 @@ class PSDConv1D(BasePSDConv):
     """`PSDConv2D` for sequences. `padding` may also be `"causal"`.
 
     Example:
-        >>> import keras
         >>> PSDConv1D(rank=2)(keras.Input((6, 8))).shape
         (None, 6, 8)
     """
@@ -134,7 +191,6 @@ class PSDConv3D(BasePSDConv):
     """`PSDConv2D` for volumes.
 
     Example:
-        >>> import keras
         >>> PSDConv3D(rank=2)(keras.Input((6, 6, 6, 8))).shape
         (None, 6, 6, 6, 8)
     """

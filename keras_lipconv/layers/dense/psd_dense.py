@@ -8,7 +8,7 @@ from keras import ops
 from keras_lipconv.initializers import OrthonormalFactors
 from keras_lipconv.layers.base import register
 from keras_lipconv.layers.dense.base_dense import BaseDense
-from keras_lipconv.layers.structure import check_rank, resolve_rank
+from keras_lipconv.layers.structure import check_rank, named_start, resolve_rank
 from keras_lipconv.ops.factored import gram_taps
 from keras_lipconv.ops.tensors import mix_channels, transposed
 from keras_lipconv.utils.aliases import Tensor
@@ -47,7 +47,7 @@ class PSDDense(BaseDense):
         self.rank, self.rank_ratio = check_rank(rank, rank_ratio)
         self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
         initializer = OrthonormalFactors() if factors_initializer is None else factors_initializer
-        self._declare("factors", initializer, factors_regularizer, factors_constraint)
+        self._declare("factors", named_start(initializer), factors_regularizer, factors_constraint)
 
     _to_kernel = staticmethod(gram_taps)
 

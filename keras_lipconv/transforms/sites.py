@@ -1,0 +1,51 @@
+"""Where each layer of a model is applied: to what, and for whom."""
+
+import collections
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+from keras import tree
+
+from keras_lipconv.transforms import graph
+from keras_lipconv.utils.aliases import Shape, Tensor
+
+
+@dataclasses.dataclass(frozen=True)
+class Sites:
+    """A model's calls on new symbolic inputs, with nested models opened.
+
+    Attributes:
+        calls: By a layer's id, its (first input, first output) in each of its calls.
+        readers: By a tensor's id, the layers and ops that take it.
+    """
+
+    inputs: list[Tensor]
+    calls: dict[int, list[tuple[Tensor, Tensor]]]
+    readers: dict[int, list[Any]]
+
+    def inputs_of(self, layer: keras.Layer) -> keras.Function:
+        """Return the function from the model's list of inputs to all that a layer is called on."""
+        # Keras 3.13 makes no function whose output is its very input.
+        return keras.Function(self.inputs, [keras.ops.copy(x) for x, _ in self.calls[id(layer)]])
+
+
+@contextlib.contextmanager
+def sites_of(model: keras.Model, shapes: list[Shape] | None = None) -> Iterator[Sites]:
+    """Give a model's sites, for inputs of these shapes or of its own. It is left as it was."""
+    shapes = shapes or [x.shape for x in model.inputs]
+    inputs = [keras.Input(s[1:], dtype=x.dtype) for s, x in zip(shapes, model.inputs, strict=True)]
+    sites = Sites(inputs, collections.defaultdict(list), collections.defaultdict(list))
+
+    def record(_: str, operation: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        outputs, given = operation(*args, **kwargs), graph.symbolic_in((args, kwargs))
+        sites.calls[id(operation)].append((given[0], tree.flatten(outputs)[0]))
+        for tensor in given:
+            sites.readers[id(tensor)].append(operation)
+        return outputs
+
+    with graph.calls_forgotten(model):
+        graph.replay(model, inputs, record)
+        yield sites
