@@ -56,6 +56,11 @@ def spread(values: Seeds, digits: int = 1) -> str:
     return f"{mean} ± {np.std(values, ddof=1):.{digits}f}" if len(values) > 1 else mean
 
 
+def standard_error(values: Seeds) -> str:
+    """Return what follows a mean: its standard error, if there are several seeds."""
+    return f" ± {np.std(values, ddof=1) / math.sqrt(len(values)):.1f}" if len(values) > 1 else ""
+
+
 def spreads(rows: Sequence[Seeds]) -> list[str]:
     """Return the spread of each column, given one row per seed."""
     return [spread(column) for column in zip(*rows, strict=True)]

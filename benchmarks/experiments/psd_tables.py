@@ -3,10 +3,11 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.experiments import drawing, published
-from benchmarks.experiments.findings import above, below, claims_table, column, spreads
+from benchmarks.experiments.findings import above, below, claims_table, column, standard_error
 from benchmarks.experiments.lab import Lab, Run
 from benchmarks.experiments.presets import Preset, smoke
 from benchmarks.harness import markdown
@@ -27,7 +28,18 @@ _ORDERINGS = (
     *(("PSD", "baseline"), ("linear PSD", "PSD"), ("PSD", "symmetric")),
     *(("PSD/2", "UV/2"), ("PSD/4", "UV/4"), ("PSD/2", "baseline"), ("PSD/4", "baseline")),
 )
-_PAPER = Preset("cifar10", (18, 34), epochs=200, seeds=5, cases=tuple(VARIANTS))
+# The % of its training images that a network must pass for its gap to say anything.
+_FITTED = 99
+_FGSM = 1 / 255
+_PAPER = Preset(
+    "cifar10",
+    (18, 34),
+    epochs=200,
+    seeds=5,
+    attacked=10_000,
+    learning_rates=(0.03, 0.1, 0.3),
+    cases=tuple(VARIANTS),
+)
 PRESETS = {
     "paper": _PAPER,
     **{
@@ -36,27 +48,54 @@ PRESETS = {
         )
         for name in ("cifar100", "svhn", "small_imagenet")
     },
-    "small": Preset(None, (18,), epochs=6, seeds=3, width=8, images=4000, cases=tuple(VARIANTS)),
-    "smoke": smoke(18, cases=("baseline", "PSD")),
+    "small": Preset(
+        None,
+        (18,),
+        epochs=25,
+        seeds=3,
+        width=8,
+        augment="none",
+        images=2000,
+        attacked=2000,
+        learning_rates=(0.03, 0.1, 0.3),
+        cases=("baseline", "PSD", "PSD/4", "symmetric", "UV/4"),
+        batch_size=32,
+    ),
+    "smoke": smoke(18, cases=("baseline", "PSD"), learning_rates=(0.1,)),
 }
 
 
 def runs(lab: Lab, preset: Preset, depth: int, variant: str) -> list[Run]:
-    """Return a ResNet's run for each seed."""
-    return lab.runs(preset.configs(f"resnet-{depth}", **VARIANTS[variant]))
+    """Return a ResNet's run for each seed, at the rate that the first seed validates best."""
+    candidates = [
+        lab.runs(preset.configs(f"resnet-{depth}", learning_rate=rate, **VARIANTS[variant]))
+        for rate in preset.learning_rates
+    ]
+
+    def score(seeds: list[Run]) -> tuple[bool, float]:
+        figures = seeds[0].accuracy("train", "validation")
+        return figures["train"] > _FITTED, figures["validation"]
+
+    return max(candidates, key=score)
 
 
 def measure(lab: Lab, preset: Preset) -> dict[str, Any]:
-    """Train each variant with the paper's recipe."""
+    """Train each variant with the paper's recipe, at a learning rate of its own."""
     return {
         str(depth): {
-            variant: [
-                {**run.accuracy(), "weights": run.training()["weights"]}
-                for run in runs(lab, preset, depth, variant)
-            ]
+            variant: [_figures(run, preset) for run in runs(lab, preset, depth, variant)]
             for variant in preset.cases
         }
         for depth in preset.depths
+    }
+
+
+def _figures(run: Run, preset: Preset) -> dict[str, Any]:
+    return {
+        **run.accuracy(),
+        "fgsm": run.fgsm(preset.attacked, [_FGSM])[0],
+        "weights": run.training()["weights"],
+        "learning_rate": run.config.learning_rate,
     }
 
 
@@ -66,12 +105,15 @@ def _gaps(seeds: list[dict[str, float]]) -> list[float]:
 
 def section(results: dict[str, Any], preset: Preset) -> str:
     """Return the table of variants, and the claims."""
-    rows, claims = [], []
+    rows, claims, fits = [], [], []
     for depth, variants in results.items():
         for name, seeds in variants.items():
-            ours = spreads([(run["train"], run["test"], *_gaps([run])) for run in seeds])
+            fits += column(seeds, "train")
+            figures = fits[-len(seeds) :], column(seeds, "test"), _gaps(seeds), column(seeds, "fgsm")
+            ours = [f"{np.mean(each):.1f}{standard_error(each)}" for each in figures]
             theirs = published.PSD_ACCURACY[preset.published][name][depth == "34"]
-            rows.append([f"{depth}: {name}", f"{seeds[0]['weights']:,}", *ours, theirs])
+            size, rate = f"{seeds[0]['weights']:,}", seeds[0]["learning_rate"]
+            rows.append([f"{depth}: {name}", size, rate, *ours, theirs])
         claims += [
             above(
                 f"ResNet-{depth}: {first} is more accurate than {second}",
@@ -83,8 +125,14 @@ def section(results: dict[str, Any], preset: Preset) -> str:
         ]
         statement = f"ResNet-{depth}: PSD has a smaller gap than baseline"
         claims.append(below(statement, _gaps(variants["PSD"]), _gaps(variants["baseline"])))
-    header = ["depth: variant", "weights", "train", "test", "gap", "published test"]
-    return f"{markdown(header, rows)}\n\n{claims_table(claims)}"
+    note = (
+        f"In the first table, ± is the standard error over seeds, and FGSM is the accuracy on "
+        f"{preset.attacked:,} test images after a step of 1/255. The run that fits its training "
+        f"images least has {min(fits):.1f}% of them right"
+        + ("." if min(fits) > _FITTED else ", so a smaller gap may be only a poorer fit.")
+    )
+    header = ["depth: variant", "weights", "learning rate", "train", "test", "gap", "FGSM"]
+    return "\n\n".join([note, markdown([*header, "published test"], rows), claims_table(claims)])
 
 
 def plot(results: dict[str, Any], preset: Preset) -> Figure:
