@@ -98,5 +98,38 @@ class OrthonormalFactors(keras.initializers.Initializer):
 
 @keras.saving.register_keras_serializable("keras_lipconv")
 class CenteredFactors(keras.initializers.Initializer):
-    def __call__(self, shape, dtype=None, square=None):
-        return OrthonormalFactors(0.1)(shape, dtype)
+    """The start of a PSD layer in a plain network: it keeps the size and the detail of its input.
+
+    A square layer begins close to the identity, or at low rank to a scaled projection. A layer
+    that changes the width begins, outside its square part, with Glorot's variance.
+
+    Args:
+        seed: Integer that makes the values repeatable.
+
+    Example:
+        >>> u = ops.convert_to_numpy(CenteredFactors(seed=0)((3, 3, 8, 8)))[1, 1]
+        >>> np.allclose(u @ u.T, np.eye(8), atol=1e-5)
+        True
+    """
+
+    def __init__(self, seed: int | None = None):
+        self.seed = arguments.optional_integer("seed", seed, 0)
+
+    def __call__(self, shape: Shape, dtype: str | None = None, square: int | None = None) -> Tensor:
+        """Return factors of shape (*taps, N, rank). `square` is the layer's smaller width."""
+        *taps, rows, rank = shape
+        factors = ops.convert_to_numpy(OrthonormalFactors(0.1, self.seed)(shape, "float32"))
+        factors = factors * (rows / rank) ** 0.25
+        if square is not None and square < rows:
+            factors = ops.convert_to_numpy(
+                keras.initializers.RandomNormal(0.0, 1.0, self.seed)(shape, "float32")
+            ).copy()
+            outer = factors[..., square:, :]
+            outer /= np.linalg.norm(outer, axis=-1, keepdims=True)
+            if rank >= rows - square:
+                outer[...] = np.eye(rank)[square - rows :]
+            factors[..., :square, :] *= np.sqrt(2 / (np.prod(taps) * (rows + square)))
+        return ops.convert_to_tensor(factors, dtype or keras.config.floatx())
+
+    def get_config(self) -> Config:
+        return {"seed": self.seed}
