@@ -109,7 +109,12 @@ def section(results: dict[str, Any], preset: Preset) -> str:
     for depth, variants in results.items():
         for name, seeds in variants.items():
             fits += column(seeds, "train")
-            figures = fits[-len(seeds) :], column(seeds, "test"), _gaps(seeds), column(seeds, "fgsm")
+            figures = (
+                fits[-len(seeds) :],
+                column(seeds, "test"),
+                _gaps(seeds),
+                column(seeds, "fgsm"),
+            )
             ours = [f"{np.mean(each):.1f}{standard_error(each)}" for each in figures]
             theirs = published.PSD_ACCURACY[preset.published][name][depth == "34"]
             size, rate = f"{seeds[0]['weights']:,}", seeds[0]["learning_rate"]
