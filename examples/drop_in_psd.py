@@ -14,6 +14,5 @@ model.add(keras.layers.Dense(10, activation="softmax"))
 model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
 model.fit(*data.train.arrays(), epochs=5, verbose=2)
 _, accuracy = model.evaluate(*data.test.arrays(), verbose=0)
-print(
-    f"Test accuracy {accuracy:.1%}; the second layer has {model.layers[1].count_params():,} weights."
-)
+weights = model.layers[1].count_params()
+print(f"Test accuracy {accuracy:.1%}; the second layer has {weights:,} weights.")
