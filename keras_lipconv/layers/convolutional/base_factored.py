@@ -10,6 +10,7 @@ from keras_lipconv.layers.convolutional.base_conv import BaseConv
 from keras_lipconv.layers.frozen.circular_conv2d import frozen_conv
 from keras_lipconv.layers.structure import check_rank
 from keras_lipconv.ops.factored import factored_conv, factoring_pays
+from keras_lipconv.ops.winograd import winograd_conv, winograd_pays
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape, Tensor
 
@@ -82,6 +83,17 @@ class BaseFactoredConv(BaseConv):
             return super()._convolve(images)
         left, right = (ops.cast(factor, self.compute_dtype) for factor in self._left_and_right())
         return factored_conv(images, left, right, self.strides, self.padding, self.dilation_rate)
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        # Only in training: it rounds otherwise than the frozen layer, of which certificates speak.
+        return self._finish(self._in_training if training else self._convolve, inputs)
+
+    def _in_training(self, images: Tensor) -> Tensor:
+        steps = (*self.strides, *self.dilation_rate, self.groups)
+        is_plain = max(steps) == 1 and self.padding == "same" and not self.is_factored
+        if is_plain and winograd_pays(images, (*self.kernel_size, *self.widths)):
+            return winograd_conv(images, ops.cast(self.kernel, self.compute_dtype))
+        return self._convolve(images)
 
     def _applied_factors(self) -> Tensor:
         return ops.convert_to_tensor(self.factors)
