@@ -44,8 +44,9 @@ def VGG(
     if depth not in _LAYERS_PER_STAGE:
         raise arguments.invalid("depth", "11, 13, 16 or 19", depth)
     arguments.integer("width", width)
+    is_stem_square = isinstance(input_shape, Sequence) and width in input_shape[-1:]
+    make = Variant(variant, rank_ratio, l2, count=_squares(depth) + is_stem_square)
     inputs, x = image_input(input_shape, mean, std)
-    make = Variant(variant, rank_ratio, l2, count=_squares(depth) + (x.shape[-1] == width))
     for stage, count in enumerate(_LAYERS_PER_STAGE[depth]):
         for index in range(count):
             x = make.unit(x, width * min(2**stage, 8), 3, f"conv_{stage + 1}_{index + 1}")
