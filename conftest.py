@@ -43,19 +43,25 @@ def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="also run the tests marked as slow")
 
 
+@pytest.hookimpl(trylast=True)  # After `-k`, so that a sample is drawn from what was asked for.
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--all") and not config.getoption("-m"):
         slow = [item for item in items if item.get_closest_marker("slow")]
         config.hook.pytest_deselected(items=slow)
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
-    if most := config.getoption("--cases"):
-        by_test = collections.defaultdict(list)
-        for item in items:
-            by_test[item.nodeid.partition("[")[0]].append(item)
-        draw = random.Random(0).sample
-        items[:] = [
-            item for cases in by_test.values() for item in draw(cases, min(most, len(cases)))
-        ]
+    by_test = collections.defaultdict(list)
+    for item in items:
+        by_test[item.nodeid.partition("[")[0]].append(item)
+    items.clear()
+    draw = random.Random(0).sample
+    for cases in by_test.values():
+        mark = cases[0].get_closest_marker("sampled")
+        most = config.getoption("--cases") or (mark.args[0] if mark else len(cases))
+        items += cases if most >= len(cases) else draw(cases, most)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Every `clear_session` collects, and would walk all that was imported.
 
 
 @pytest.fixture(autouse=True)

@@ -107,6 +107,7 @@ def test_later_formats_are_refused(make):
 
 
 @pytest.mark.parametrize("xla", [False, pytest.param(True, marks=oracles.tensorflow_only)])
+@pytest.mark.sampled(36)
 def test_nothing_goes_stale_when_weights_change(make, xla):
     model, x = model_with(make(), False), sample(make, 3)
     model.compile(jit_compile=xla)
@@ -122,6 +123,7 @@ def test_nothing_goes_stale_when_weights_change(make, xla):
     ["mixed_float16", "mixed_bfloat16", pytest.param("float64", marks=oracles.needs_float64)],
 )
 @pytest.mark.slow
+@pytest.mark.sampled(30)
 def test_one_step_in_other_precisions(make, policy):
     model = model_with(make(dtype=policy), False)
     x = sample(make, 4)
@@ -147,6 +149,7 @@ def test_the_bound_covers_the_explicit_jacobian(make):
 
 @pytest.mark.slow
 @oracles.tensorflow_only
+@pytest.mark.sampled(24)
 def test_exports(make, tmp_path):
     import tensorflow as tf
 

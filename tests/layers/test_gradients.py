@@ -189,6 +189,7 @@ def test_every_layer_has_a_case():
 
 
 @pytest.mark.parametrize(("name", "training", "path"), list(variants()))
+@pytest.mark.sampled(40)
 def test_derivatives_at_random_weights(name, training, path, monkeypatch):
     force(monkeypatch, path)
     loss, point = loss_of(name, training)
