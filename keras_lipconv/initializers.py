@@ -100,8 +100,9 @@ class OrthonormalFactors(keras.initializers.Initializer):
 class CenteredFactors(keras.initializers.Initializer):
     """The start of a PSD layer in a plain network: it keeps the size and the detail of its input.
 
-    A square layer begins close to the identity, or at low rank to a scaled projection. A layer
-    that changes the width begins, outside its square part, with Glorot's variance.
+    A square layer begins close to the identity. At low rank the central tap cannot hold that, so
+    the taps around it each pass on a block of the channels, moved by a pixel. A layer that changes
+    the width begins the same way in its square part, and with Glorot's variance outside it.
 
     Args:
         seed: Integer that makes the values repeatable.
@@ -118,18 +119,31 @@ class CenteredFactors(keras.initializers.Initializer):
     def __call__(self, shape: Shape, dtype: str | None = None, square: int | None = None) -> Tensor:
         """Return factors of shape (*taps, N, rank). `square` is the layer's smaller width."""
         *taps, rows, rank = shape
-        factors = ops.convert_to_numpy(OrthonormalFactors(0.1, self.seed)(shape, "float32"))
-        factors = factors * (rows / rank) ** 0.25
-        if square is not None and square < rows:
-            factors = ops.convert_to_numpy(
-                keras.initializers.RandomNormal(0.0, 1.0, self.seed)(shape, "float32")
-            ).copy()
-            outer = factors[..., square:, :]
-            outer /= np.linalg.norm(outer, axis=-1, keepdims=True)
-            if rank >= rows - square:
-                outer[...] = np.eye(rank)[square - rows :]
-            factors[..., :square, :] *= np.sqrt(2 / (np.prod(taps) * (rows + square)))
+        if square is None or square == rows:
+            return ops.convert_to_tensor(self._square(*shape), dtype or keras.config.floatx())
+        # The square part and the rest share the columns as they share the rows.
+        factors, own = np.zeros(shape), rank * square // rows
+        if own:
+            factors[..., :square, :own] = self._square(*taps, square, own)
+        rest = keras.initializers.RandomNormal(0.0, 1.0, self.seed)((*taps, rows, rank - own))
+        inner, outer = np.split(ops.convert_to_numpy(rest), [square], -2)
+        outer = np.eye(rank - own) if rank == rows else outer
+        # Only their product is the kernel. Small inner rows keep a blur out of the square part.
+        factors[..., :square, own:] = inner * np.sqrt(2 / (np.prod(taps) * (rows + square))) / 2
+        factors[..., square:, own:] = outer / np.linalg.norm(outer, axis=-1, keepdims=True) * 2
         return ops.convert_to_tensor(factors, dtype or keras.config.floatx())
+
+    def _square(self, *shape: int) -> np.ndarray:
+        *taps, rows, rank = shape
+        draw, middle = OrthonormalFactors(seed=self.seed), (np.array(taps) - 1) // 2
+        factors = 0.1 * ops.convert_to_numpy(draw(shape, "float32"))  # At 0 they would not learn.
+        nearest = sorted(np.ndindex(*taps), key=lambda tap: np.sum((tap - middle) ** 2))
+        basis, reach = np.eye(rows), len(nearest) * rank
+        if reach < rows:  # A channel that no tap passed on would start dead under a ReLU.
+            basis = ops.convert_to_numpy(draw((rows, reach), "float32")) * (rows / reach) ** 0.25
+        for tap, block in zip(nearest, np.split(basis, range(rank, rows, rank), 1), strict=False):
+            factors[tap][:, : block.shape[1]] = block
+        return factors
 
     def get_config(self) -> Config:
         return {"seed": self.seed}

@@ -93,6 +93,14 @@ def test_the_centred_start_keeps_the_signals_size_with_every_factor_alive(rank, 
     assert np.linalg.norm(array(layer.factors), axis=-2).min() > 0.05
 
 
+@pytest.mark.parametrize(("filters", "rank"), [(16, 16), (16, 4), (16, 3), (18, 18), (32, 8)])
+def test_the_centred_start_passes_on_every_channel_from_one_tap(filters, rank):
+    kernel = array(built(klc.PSDConv2D(filters, activation="relu", rank=rank), 16).kernel)
+    gains = np.einsum("ijcc->ijc", kernel[..., :16]).reshape(9, 16)
+    np.testing.assert_allclose(np.sort(gains, 0), np.eye(9)[:, [-1] * 16], atol=0.1)
+    assert gains[4].max() > 0.9
+
+
 @pytest.mark.parametrize(("inputs", "outputs"), [(3, 64), (64, 32), (32, 64)])
 @pytest.mark.parametrize("rank_ratio", [None, 0.25])
 def test_outside_its_square_a_corner_starts_as_a_glorot_kernel(inputs, outputs, rank_ratio):
