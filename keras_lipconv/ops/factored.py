@@ -1,5 +1,7 @@
 """Convolutions whose taps are products of two thin matrices."""
 
+import functools
+
 import numpy as np
 from keras import ops
 
@@ -44,26 +46,39 @@ def factored_conv(
     x: Tensor, left: Tensor, right: Tensor, strides: Shape, padding: str, dilation_rate: Shape
 ) -> Tensor:
     """Convolve with the taps L_i R_i' without forming them: project, shift, project back."""
-    x = mix_channels(x, side_by_side(left))
+    *taps, _, rank = left.shape
+    geometry = strides, padding, dilation_rate
     if len(strides) != 2 or min(max(strides), max(dilation_rate)) > 1:
-        x = _shifted(x, tuple(left.shape[:-2]), strides, padding, dilation_rate)
+        x = _shifted(mix_channels(x, side_by_side(left)), tuple(taps), *geometry)
         return mix_channels(x, transposed(side_by_side(right)))
-    rows, columns, _, rank = left.shape
-    if (rows, columns) != (1, 1):
+    # A one-hot depthwise kernel shifts each tap's channels in a single pass.
+    shifts = np.repeat(np.eye(np.prod(taps)), rank, axis=1).reshape(*taps, taps[0], -1)
+    # Wide projections go a row of taps at a time, which keeps them in the cache.
+    step = 1 if taps[1] * rank >= 96 else taps[0]
+
+    def of_rows(rows: slice) -> Tensor:
+        y = mix_channels(x, side_by_side(left[rows]))
+        y = _depthwise(y, shifts[:, :, rows].reshape(*taps, -1, 1), *geometry)
+        return mix_channels(y, transposed(side_by_side(right[rows])))
+
+    parts = (of_rows(slice(first, first + step)) for first in range(0, taps[0], step))
+    return functools.reduce(ops.add, parts)
+
+
+def _depthwise(
+    x: Tensor, shifts: np.ndarray, strides: Shape, padding: str, dilation_rate: Shape
+) -> Tensor:
+    if shifts.shape[:2] != (1, 1):
         # TensorFlow's depthwise convolution takes equal strides only.
         equal = strides[0] == strides[1]
         if padding == "circular" or not equal:
-            spans = kernel_spans((rows, columns), dilation_rate)
+            spans = kernel_spans(shifts.shape[:2], dilation_rate)
             x, padding = pad_for_conv(x, spans, strides, padding), "valid"
-        # A one-hot depthwise kernel shifts each tap's channels in a single pass.
-        shifts = np.repeat(np.eye(rows * columns), rank, axis=1).reshape(rows, columns, -1, 1)
         inner, strides = (strides, (1, 1)) if equal else ((1, 1), strides)
         x = ops.depthwise_conv(
             x, constant_like(shifts, x), inner, padding, "channels_last", dilation_rate
         )
-    if strides != (1, 1):
-        x = x[:, :: strides[0], :: strides[1]]
-    return mix_channels(x, transposed(side_by_side(right)))
+    return x if strides == (1, 1) else x[:, :: strides[0], :: strides[1]]
 
 
 def _shifted(x: Tensor, taps: Shape, strides: Shape, padding: str, dilation_rate: Shape) -> Tensor:

@@ -54,6 +54,18 @@ def test_an_unequal_tap_is_a_corner_of_a_psd_matrix(compute, widths, rank, strid
     np.testing.assert_allclose(array(layer(x)), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("taps", "strides", "padding"),
+    [((3, 3), (1, 1), "same"), ((2, 3), (2, 1), "circular"), ((4, 2), (2, 2), "valid")],
+)
+def test_wide_factors_are_applied_row_by_row_to_the_same_effect(taps, strides, padding):
+    layer, x = klc.PSDConv2D(50, taps, strides, padding, compute="factored"), normal(2, 5, 6, 4)
+    factors = array(randomized(layer, x.shape[1:]).factors)
+    kernel = (factors @ factors.swapaxes(2, 3))[..., :4, :]
+    expected = oracles.conv_by_loop(x, kernel, strides, padding)
+    np.testing.assert_allclose(array(layer(x)), expected, atol=1e-5 * np.abs(expected).max())
+
+
 @pytest.mark.parametrize(("inputs", "outputs", "groups"), [(2, 6, 1), (6, 2, 1), (4, 6, 2)])
 @pytest.mark.parametrize("lipschitz", [False, True])
 def test_a_corners_bound_is_its_norm(inputs, outputs, groups, lipschitz):
