@@ -143,7 +143,7 @@ def convert_to_psd(
         raise ValueError(f"Give `{given[0]}` or `{given[1]}`, not both.")
     budget_name = next((name for name in given if name in budgets), None)
     samples = None if x is None else _samples(model, x, start)
-    shapes = samples and [part.shape for part in samples]
+    shapes = [part.shape for part in samples] if samples else None
     leaves = _leaves(model)
     if isinstance(rank, Mapping) and layers is None:
         layers = list(rank)
@@ -182,7 +182,7 @@ def convert_to_psd(
     counts = (None, None) if math.isnan(before) else (int(before), int(after))
     left = tuple(old.name for old in leaves if type(old) in _TWINS and id(old) not in plans)
     weights = model.count_params(), converted.count_params()
-    return converted, ConversionSummary(tuple(rows), *weights, *counts, left)
+    return converted, ConversionSummary(tuple(rows), *weights, counts[0], counts[1], left)
 
 
 def _leaves(model: keras.Model) -> list[Any]:
