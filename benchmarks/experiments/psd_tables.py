@@ -51,11 +51,11 @@ PRESETS = {
     "small": Preset(
         None,
         (18,),
-        epochs=25,
+        epochs=36,
         seeds=3,
         width=8,
         augment="none",
-        images=2000,
+        images=1000,
         attacked=2000,
         learning_rates=(0.03, 0.1, 0.3),
         cases=("baseline", "PSD", "PSD/4", "symmetric", "UV/4"),
