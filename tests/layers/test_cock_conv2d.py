@@ -19,7 +19,6 @@ MODES = ["orthogonal", "compact", "paper"]
 @pytest.mark.parametrize(
     "size", [(1, 1), (2, 2), (1, 4), (6, 6), (7, 5), (12, 10), (9, 11), (4, 96), (3, 105)]
 )
-@pytest.mark.sampled(30)
 def test_orthogonal_mode_equals_a_loop_over_the_fft(k, size):
     layer = randomized(klc.COCKConv2D(2, k=k, t=4, use_bias=False), (*size, 3))
     x = normal(2, *size, 3)

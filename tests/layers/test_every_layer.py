@@ -107,7 +107,6 @@ def test_later_formats_are_refused(make):
 
 
 @pytest.mark.parametrize("xla", [False, pytest.param(True, marks=oracles.tensorflow_only)])
-@pytest.mark.sampled(36)
 def test_nothing_goes_stale_when_weights_change(make, xla):
     model, x = model_with(make(), False), sample(make, 3)
     model.compile(jit_compile=xla)

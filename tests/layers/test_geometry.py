@@ -46,7 +46,6 @@ def assert_bounded_and_frozen(layer, shape, most):
 
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("seed", range(36))
-@pytest.mark.sampled(30)
 def test_a_circular_layer_is_orthogonal(seed, transposed):
     name, options, shape = drawn(seed, transposed)
     layer = getattr(layers, name)(**options)
