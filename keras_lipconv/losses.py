@@ -1,4 +1,7 @@
-"""Losses that widen the margin. They take logits, with integer, one-hot or -1/1 labels."""
+"""Losses for Lipschitz models. They take one logit or many, per sample or per pixel.
+
+Labels may be integers, one-hot rows or, for two classes, -1 and 1.
+"""
 
 import math
 from typing import Any
@@ -10,7 +13,7 @@ from keras_lipconv.ops import margins
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config, Tensor
 
-__all__ = ["EpsilonMargin", "OffsetCrossEntropy"]
+__all__ = ["HKR", "KR", "EpsilonMargin", "Hinge", "OffsetCrossEntropy", "TemperatureCrossEntropy"]
 
 
 @keras.saving.register_keras_serializable("keras_lipconv")
@@ -82,11 +85,158 @@ class EpsilonMargin(keras.losses.Loss):
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         short = math.sqrt(2) * self.lipschitz_bound * self.epsilon - margins.margin(y_true, y_pred)
-        return 0.5 * (short + ops.abs(short))  # Unlike relu, this keeps a NaN on every backend.
+        return margins.positive_part(short)
 
     def get_config(self) -> Config:
         own = {"epsilon": self.epsilon, "lipschitz_bound": self.lipschitz_bound}
         return {**super().get_config(), **own}
+
+
+@keras.saving.register_keras_serializable("keras_lipconv")
+class TemperatureCrossEntropy(keras.losses.Loss):
+    """T * CE(logits / T), which for one logit is the binary cross-entropy.
+
+    Args:
+        temperature: T. A lower one gives more accuracy and smaller radii.
+
+    Example:
+        >>> import numpy as np
+        >>> round(float(TemperatureCrossEntropy(0.5)(np.array([-1]), np.array([[0.0]]))), 4)
+        0.3466
+    """
+
+    def __init__(
+        self, temperature: float = 0.25, name: str = "temperature_cross_entropy", **kwargs: Any
+    ):
+        super().__init__(name=name, **kwargs)
+        self.temperature = arguments.number("temperature", temperature, positive=True)
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        logs = ops.log_softmax(margins.both_sides(y_pred, 0.5) / self.temperature)
+        return -self.temperature * ops.sum(margins.targets_for(y_true, y_pred) * logs, axis=-1)
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "temperature": self.temperature}
+
+
+@keras.saving.register_keras_serializable("keras_lipconv")
+class Hinge(keras.losses.Loss):
+    """Asks each logit to be above `margin / 2` for its own class, and below minus that for others.
+
+    It is the mean of the shortfalls, in which the true class weighs as much as all the rest.
+
+    Args:
+        margin: The gap to ask for. In a 1-Lipschitz model it gives a radius of `margin / 2` with
+            one logit, and of `margin / sqrt(2)` with several.
+
+    Example:
+        >>> import numpy as np
+        >>> float(Hinge(1.0)(np.array([1, 0]), np.array([[0.25], [-2.0]])))
+        0.125
+    """
+
+    def __init__(self, margin: float = 1.0, name: str = "hinge", **kwargs: Any):
+        super().__init__(name=name, **kwargs)
+        self.margin = arguments.number("margin", margin)
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        return _hinge(margins.targets_for(y_true, y_pred), margins.both_sides(y_pred), self.margin)
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "margin": self.margin}
+
+
+def _hinge(targets: Tensor, logits: Tensor, margin: float) -> Tensor:
+    own, other = (margins.positive_part(margin / 2 - sign * logits) for sign in (1, -1))
+    return ops.mean((logits.shape[-1] - 1) * targets * own + (1 - targets) * other, axis=-1)
+
+
+@keras.saving.register_keras_serializable("keras_lipconv")
+class KR(keras.losses.Loss):
+    """Minus the Kantorovich-Rubinstein gap: a logit's mean on its class, less that on the others.
+
+    With several logits it is the mean of their gaps. Sample weights weigh the means. A logit has
+    no gap in a batch that lacks its class, or has no other. To minimise it with one logit trains a
+    critic for `certification.wasserstein_lower_bound`.
+
+    Example:
+        >>> import numpy as np
+        >>> float(KR()(np.array([1, 1, -1]), np.array([[2.0], [4.0], [1.0]])))
+        -2.0
+    """
+
+    def __init__(self, name: str = "kr", **kwargs: Any):
+        super().__init__(name=name, **kwargs)
+
+    def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> Tensor:
+        # Keras weighs the samples' losses afterwards, but the two sides' totals need it first.
+        given = {"labels": y_true} | ({} if sample_weight is None else {"weights": sample_weight})
+        given = {name: ops.cast(ops.convert_to_tensor(v), self.dtype) for name, v in given.items()}
+        return super().__call__(given, y_pred, sample_weight)
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        given = y_true if isinstance(y_true, dict) else {"labels": y_true}
+        targets = margins.targets_for(given["labels"], y_pred)
+        weights = ops.ones_like(targets[..., :1])
+        if "weights" in given:
+            own = given["weights"]
+            weights *= own[..., *[None] * (len(weights.shape) - len(own.shape))]
+        return self._losses(targets, margins.both_sides(y_pred), weights)
+
+    def _losses(self, targets: Tensor, logits: Tensor, weights: Tensor) -> Tensor:
+        """Return each sample's part, such that their weighted mean is minus the gap."""
+        axes = tuple(range(len(targets.shape) - 1))
+        inside, outside = (ops.sum(side * weights, axes) for side in (targets, 1 - targets))
+        scale = ops.divide_no_nan(inside + outside, inside * outside)
+        return ops.mean(logits * scale * ((1 - targets) * inside - targets * outside), axis=-1)
+
+
+@keras.saving.register_keras_serializable("keras_lipconv")
+class HKR(KR):
+    """`KR` plus `hinge_weight` times `Hinge`: it parts the classes, and asks each for a margin.
+
+    From "Achieving Robustness in Classification Using Optimal Transport with Hinge Regularization".
+
+    Args:
+        hinge_weight: A larger one gives more accuracy and smaller radii.
+        margin: As in `Hinge`.
+        temperature: With a number T, each sample has one rival, r = T * logsumexp(others / T).
+            The gap is then its own logit less r, and the hinge is that of these two. This form
+            needs no other sample, so it suits many classes and small batches.
+
+    Example:
+        >>> import numpy as np
+        >>> float(HKR(hinge_weight=10)(np.array([1, 0]), np.array([[0.25], [-2.0]])))
+        -1.0
+    """
+
+    def __init__(
+        self,
+        hinge_weight: float = 10.0,
+        margin: float = 1.0,
+        temperature: float | None = None,
+        name: str = "hkr",
+        **kwargs: Any,
+    ):
+        super().__init__(name=name, **kwargs)
+        self.hinge_weight = arguments.number("hinge_weight", hinge_weight)
+        self.margin = arguments.number("margin", margin)
+        if temperature is not None:
+            temperature = arguments.number("temperature", temperature, positive=True)
+        self.temperature = temperature
+
+    def _losses(self, targets: Tensor, logits: Tensor, weights: Tensor) -> Tensor:
+        if self.temperature is None:
+            hinge = _hinge(targets, logits, self.margin)
+            return super()._losses(targets, logits, weights) + self.hinge_weight * hinge
+        own, others = ops.sum(targets * logits, axis=-1), margins.rivals(logits, targets)
+        rival = self.temperature * ops.logsumexp(others / self.temperature, axis=-1)
+        hinge = sum(margins.positive_part(self.margin / 2 - each) for each in (own, -rival)) / 2
+        return rival - own + self.hinge_weight * hinge
+
+    def get_config(self) -> Config:
+        own = {"hinge_weight": self.hinge_weight, "margin": self.margin}
+        return {**super().get_config(), **own, "temperature": self.temperature}
 
 
 @keras.saving.register_keras_serializable("keras_lipconv")

@@ -8,34 +8,51 @@ from keras_lipconv.ops.tensors import dtype_of
 from keras_lipconv.utils.aliases import Tensor
 
 
-def logits_and_targets(y_true: Tensor, y_pred: Tensor) -> tuple[Tensor, Tensor]:
-    """Return logits and one-hot targets of shape (batch, classes).
+def targets_for(y_true: Tensor, y_pred: Tensor) -> Tensor:
+    """Return one-hot targets along the last axis of the logits, with two classes for one logit.
 
-    One logit f becomes (-f, f) / sqrt(2), which has the same Lipschitz constant. In one-hot
-    labels, and for two classes, -1 stands for 0. Any other label out of range gives NaN targets,
-    since a compiled step cannot raise.
+    In one-hot labels, and for two classes, -1 stands for 0. Any other label out of range gives NaN
+    targets, since a compiled step cannot raise.
     """
-    if y_pred.shape[-1] == 1:
-        y_pred = ops.concatenate([-y_pred, y_pred], -1) * (1 / math.sqrt(2))
-    classes = y_pred.shape[-1]
+    classes, rank = max(y_pred.shape[-1], 2), len(y_pred.shape)
     y_true = ops.cast(y_true, dtype_of(y_pred))
-    one_hot = len(y_true.shape) == 2 and y_true.shape[-1] == classes
-    if one_hot or classes == 2:
+    last = y_true.shape[-1] if len(y_true.shape) == rank else None
+    if last == classes or classes == 2:
         y_true = ops.where(y_true == -1, ops.zeros_like(y_true), y_true)
-    if one_hot:
-        return y_pred, y_true
-    if len(y_true.shape) > 1 and tuple(y_true.shape[1:]) != (1,):
+    if last == classes:
+        return y_true
+    if last != 1 and len(y_true.shape) != rank - 1:
+        sizes = "".join(f" {size}," for size in y_pred.shape[1:-1])
         raise ValueError(
-            f"Labels must have shape (batch,) or, one-hot, (batch, {classes}). "
+            f"Labels must have shape (batch,{sizes}) or, one-hot, (batch,{sizes} {classes}). "
             f"Received: y_true of shape {tuple(y_true.shape)}"
         )
     indices = ops.cast(ops.arange(classes), dtype_of(y_pred))
-    targets = ops.cast(ops.reshape(y_true, (-1, 1)) == indices, dtype_of(y_pred))
-    return y_pred, targets / ops.sum(targets, axis=-1, keepdims=True)
+    targets = ops.cast((y_true if last else y_true[..., None]) == indices, dtype_of(y_pred))
+    return targets / ops.sum(targets, axis=-1, keepdims=True)
+
+
+def both_sides(y_pred: Tensor, scale: float = 1.0) -> Tensor:
+    """Return several logits as they are, and one logit f as (-f, f) times `scale`."""
+    return ops.concatenate([-y_pred, y_pred], -1) * scale if y_pred.shape[-1] == 1 else y_pred
+
+
+def logits_and_targets(y_true: Tensor, y_pred: Tensor) -> tuple[Tensor, Tensor]:
+    """Return two or more logits of the same Lipschitz constant, and their one-hot targets."""
+    return both_sides(y_pred, 1 / math.sqrt(2)), targets_for(y_true, y_pred)
+
+
+def rivals(logits: Tensor, targets: Tensor) -> Tensor:
+    """Return the logits with the true class's at minus infinity."""
+    return ops.where(targets > 0.5, ops.full_like(logits, -math.inf), logits)
 
 
 def margin(y_true: Tensor, y_pred: Tensor) -> Tensor:
     """Return the true class's logit minus the largest other one."""
     logits, targets = logits_and_targets(y_true, y_pred)
-    others = ops.where(targets > 0.5, ops.full_like(logits, -math.inf), logits)
-    return ops.sum(logits * targets, axis=-1) - ops.max(others, axis=-1)
+    return ops.sum(logits * targets, axis=-1) - ops.max(rivals(logits, targets), axis=-1)
+
+
+def positive_part(x: Tensor) -> Tensor:
+    """Return max(x, 0). Unlike relu, it keeps a NaN on every backend."""
+    return 0.5 * (x + ops.abs(x))
