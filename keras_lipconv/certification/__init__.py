@@ -5,8 +5,12 @@ import functools
 from keras_lipconv.certification import op_rules, own_rules, shape_rules, stock_rules  # noqa: F401
 from keras_lipconv.certification.certificate import Certificate, radius_from_margin
 from keras_lipconv.certification.certifier import Certifier, certify
+from keras_lipconv.certification.conformal import PredictionSets, calibrate
 from keras_lipconv.certification.lower_bound import lipschitz_lower_bound
 from keras_lipconv.certification.registry import NoBoundError, register_bound
+from keras_lipconv.certification.regression import Intervals, certify_regression
+from keras_lipconv.certification.segmentation import SegmentationCertificate, certify_segmentation
+from keras_lipconv.certification.transport import wasserstein_lower_bound
 from keras_lipconv.certification.walk import LayerBound, layer_bounds, lipschitz_bound
 from keras_lipconv.utils import moved
 
@@ -14,12 +18,19 @@ __getattr__ = functools.partial(moved.attribute, __name__)
 __all__ = [
     "Certificate",
     "Certifier",
+    "Intervals",
     "LayerBound",
     "NoBoundError",
+    "PredictionSets",
+    "SegmentationCertificate",
+    "calibrate",
     "certify",
+    "certify_regression",
+    "certify_segmentation",
     "layer_bounds",
     "lipschitz_bound",
     "lipschitz_lower_bound",
     "radius_from_margin",
     "register_bound",
+    "wasserstein_lower_bound",
 ]

@@ -9,11 +9,11 @@ import numpy as np
 
 from keras_lipconv.certification import head, samples
 from keras_lipconv.certification.certificate import Certificate
+from keras_lipconv.certification.outputs import is_worst_case
 from keras_lipconv.certification.radii import Radii
 from keras_lipconv.layers import DataInfo
 from keras_lipconv.ops.devices import full_precision
 from keras_lipconv.transforms.inference import has_graph
-from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape
 
 
@@ -70,8 +70,7 @@ class Certifier:
     ):
         self._model, self._threshold = model, threshold
         self._sample_shape = samples.sample_shape_of(model)
-        rounding = arguments.choice("rounding", rounding, ("modelled", "worst_case"))
-        self._worst_case = rounding == "worst_case"
+        self._worst_case = is_worst_case(rounding)
         self._by_shape: dict[Shape, Radii] = {}
 
     def logits_model(self, shape: Shape) -> keras.Model:
@@ -88,10 +87,10 @@ class Certifier:
     def __call__(self, x: Any, y: Any = None, *, batch_size: int = 128) -> Certificate:
         radii, predictions, seconds, labels, allowance = [], [], [], [], 0.0
         used = {}
-        in_range = _takes_unit_pixels(self._model)
+        in_range = takes_unit_pixels(self._model)
         with full_precision():
             for inputs, targets in samples.batches(x, y, self._sample_shape, batch_size):
-                in_range = in_range and _warn_unless_unit_pixels(inputs)
+                in_range = in_range and warn_unless_unit_pixels(inputs)
                 sized = used[inputs.shape[1:]] = self._sized(inputs.shape[1:], inputs)
                 predicted, second, radius, allowed = sized.run(inputs)
                 if targets is not None:
@@ -114,13 +113,14 @@ class Certifier:
         )
 
 
-def _takes_unit_pixels(model: keras.Model) -> bool:
+def takes_unit_pixels(model: keras.Model) -> bool:
     """Whether the commands trained this model, and nothing was put before it."""
     informed = any(isinstance(layer, DataInfo) for layer in model.layers)
     return informed and has_graph(model) and model.inputs[0].name == "pixels"
 
 
-def _warn_unless_unit_pixels(inputs: np.ndarray) -> bool:
+def warn_unless_unit_pixels(inputs: np.ndarray) -> bool:
+    """Return whether a batch is about in [0, 1], after a warning if it is not."""
     low, high = inputs.min(), inputs.max()
     if fits := low >= -0.5 and high <= 1.5:  # Noise or an attack may step a little outside.
         return bool(fits)

@@ -37,6 +37,7 @@ _AFFINE = (
 _KEEP_LOGITS = (
     *(*_RESHAPES, *ONLY_SELECT, *RESAMPLING, layers.Activation, layers.Rescaling),
     *(layers.Normalization, layers.Add, layers.Subtract, layers.Average, own.ConvexResidual),
+    own.CropConcatenate,
     *(own.BatchCentering, own.SpaceToDepth, own.SpaceToDepth1D, own.SpaceToDepth3D),
     *(own.DepthToSpace, own.DepthToSpace1D, own.DepthToSpace3D),
     *(own.ScaledAveragePooling1D, own.ScaledAveragePooling2D, own.ScaledAveragePooling3D),
@@ -88,13 +89,49 @@ def logits_of(
             "A classifier must have one input, and one output of shape (batch, classes). "
             f"Received: input_shape={model.input_shape}, output_shape={model.output_shape}"
         )
-    (source,), (output,) = model.inputs, model.outputs
-    count = math.prod(output.shape[1:])
+    count = math.prod(model.outputs[0].shape[1:])
+    after, last, output = _ending(model)
+    output, threshold = _unsquashed(model, last, output, count, threshold, beside)
+    # What only passes values on at the very end is left out, so that a linear head comes last.
+    if any(len(call.inputs[0].shape) != 2 for call in after):
+        for call in after:
+            output = call.operation(output)
+    return _ending_in(model, output, threshold)
+
+
+def pixel_logits_of(model: keras.Model, threshold: float | None = None) -> keras.Model:
+    """Do what `logits_of` does, for a model with its classes along the last axis of a map."""
+    (output,) = model.outputs
+    if len(output.shape) < 3:
+        raise ValueError(
+            "A segmentation model must have an output of shape (batch, sizes..., classes). For "
+            f"one label per sample, call `certify`. Received: output_shape={model.output_shape}"
+        )
+    count, (after, last, before) = output.shape[-1], _ending(model)
+    # A softmax over other values than a pixel's classes ranks them differently, so it stays.
+    in_place = all(
+        type(call.operation) in (*linear.IDENTITIES, layers.Activation) for call in after
+    )
+    axis = last.operation.axis if last and type(last.operation) is layers.Softmax else -1
+    axes = np.ravel(axis) % len(before.shape)
+    if not in_place or axes.tolist() != [len(output.shape) - 1]:
+        last, before = None, output
+    return _ending_in(model, *_unsquashed(model, last, before, count, threshold))
+
+
+def _unsquashed(
+    model: keras.Model,
+    last: graph.Call | None,
+    output: Tensor,
+    count: int,
+    threshold: float | None,
+    beside: bool = False,
+) -> tuple[Tensor, float | None]:
+    """Return the output of `last` before any squashing, and the threshold for that."""
     if threshold is not None and (count != 1 or not math.isfinite(threshold)):
         raise arguments.invalid(
             "threshold", "a finite number, for a model of one output", threshold
         )
-    after, last, output = _ending(model)
     squash = _squash_of(last, count) if last else None
     if last and squash:
         uses = sum(call.operation is last.operation for call in graph.calls(model))
@@ -110,10 +147,11 @@ def logits_of(
             f"({type(layer).__name__}) and need not be a logit. Pass `threshold`: the output "
             "above which the class is 1, such as 0.5 for a probability or 0 for a logit."
         )
-    # What only passes values on at the very end is left out, so that a linear head comes last.
-    if any(len(call.inputs[0].shape) != 2 for call in after):
-        for call in after:
-            output = call.operation(output)
+    return output, threshold
+
+
+def _ending_in(model: keras.Model, output: Tensor, threshold: float | None) -> keras.Model:
+    (source,) = model.inputs
     options = {"dtype": output.dtype if "float" in output.dtype else "float32"}
     if len(output.shape) == 1:
         output = layers.Reshape((1,), **options)(output)

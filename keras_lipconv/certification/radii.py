@@ -8,11 +8,8 @@ import numpy as np
 from keras import ops
 
 from keras_lipconv.certification import head
-from keras_lipconv.certification.rounding import Allowance
+from keras_lipconv.certification.outputs import Outputs
 from keras_lipconv.certification.rounding_rules import FLOAT32_UNIT, steps
-from keras_lipconv.certification.walk import Walk
-from keras_lipconv.transforms.agreement import SAMPLES
-from keras_lipconv.transforms.inference import predictor
 from keras_lipconv.utils.aliases import Tensor
 
 # The exported graph holds a table with a number for each pair of classes.
@@ -21,21 +18,13 @@ MAX_EXPORTED_CLASSES = 5000
 _HAIR = 2.0**-16
 
 
-class Radii:
+class Radii(Outputs):
     """The logits model and its bounds for samples of one shape."""
 
-    def __init__(self, model: keras.Model, worst_case: bool):
-        self.model = model
-        self.classes = max(model.outputs[0].shape[-1], 2)
-        self.walk = Walk(model)
-        self.bound = self.walk.bound
-        self.allowance, self._checked = Allowance(self.walk, worst_case), False
-        self._vectors, body = head.class_vectors(self.walk.calls[-1]), self.walk.calls[-1].inputs
-        run = self.walk.runs.get(id(model.outputs[0]))
-        if run and run.operator.kernel.ndim == 2:  # Linear layers in a row are one head.
-            self._vectors, body = run.operator.kernel.T, run.step.sources
-        self._body_bound = self.walk.gains(body)[0]
-        self._predict = predictor(model)
+    @property
+    def classes(self) -> int:
+        """How many it tells apart."""
+        return max(self.model.outputs[0].shape[-1], 2)
 
     def rates(self, predicted: np.ndarray) -> np.ndarray:
         """Bound how fast the margin from each of these classes to every class can shrink."""
@@ -49,7 +38,7 @@ class Radii:
 
     def run(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
         """Return the predictions, the runners-up, the radii and the largest rounding allowance."""
-        logits = self._logits(inputs)
+        logits = self(inputs)
         # A margin is the difference of two logits, rounded at x and again at the changed x.
         errors = 2 * math.sqrt(2) * self.allowance(inputs)
         if logits.shape[1] == 1:
@@ -63,17 +52,6 @@ class Radii:
             spare = margins - errors[:, None]
             radii = np.where(spare > 0, spare / self.rates(predicted), 0.0)
         return predicted, second, np.nan_to_num(radii.min(1), posinf=np.inf), float(errors.max())
-
-    def _logits(self, inputs: np.ndarray) -> np.ndarray:
-        dtype = self.model.inputs[0].dtype
-        cast = inputs.astype(dtype, copy=False)
-        if "float" not in dtype and not np.array_equal(cast, inputs):
-            raise ValueError(f"The model takes {dtype}, but `x` holds values that are not {dtype}.")
-        logits = self._predict(cast)
-        if not self._checked:
-            self.allowance.check(cast[:SAMPLES], logits[:SAMPLES])
-            self._checked = True
-        return logits
 
 
 class RadiusLayer(keras.layers.Layer):

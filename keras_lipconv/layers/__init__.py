@@ -39,6 +39,7 @@ from keras_lipconv.layers.frozen.frequency_conv2d import FrequencyConv2D
 from keras_lipconv.layers.frozen.traced_op import TracedOp
 from keras_lipconv.layers.reshaping.channel_split import ChannelSplit
 from keras_lipconv.layers.reshaping.convex_residual import ConvexResidual
+from keras_lipconv.layers.reshaping.crop_concatenate import CropConcatenate
 from keras_lipconv.layers.reshaping.depth_to_space import (
     DepthToSpace,
     DepthToSpace1D,
@@ -83,6 +84,7 @@ __all__ = [
     "CircularConv2D",
     "CircularConv3D",
     "ConvexResidual",
+    "CropConcatenate",
     "DataInfo",
     "DepthToSpace",
     "DepthToSpace1D",

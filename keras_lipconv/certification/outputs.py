@@ -1,0 +1,97 @@
+"""A fixed model with all that every certificate rests on: its bounds, and its rounding."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_lipconv.certification import head, samples
+from keras_lipconv.certification.rounding import Allowance
+from keras_lipconv.certification.walk import Walk
+from keras_lipconv.ops.devices import full_precision
+from keras_lipconv.transforms.agreement import SAMPLES
+from keras_lipconv.transforms.inference import freeze, predictor
+from keras_lipconv.utils import arguments
+
+
+class Outputs:
+    """An inference model of one input and one output, for samples of one shape.
+
+    Attributes:
+        bound: Its Lipschitz bound in exact arithmetic.
+        allowance: How far rounding can move its output.
+    """
+
+    def __init__(self, model: keras.Model, worst_case: bool):
+        self.model = model
+        self.walk = Walk(model)
+        self.bound = self.walk.bound
+        self.allowance, self._checked = Allowance(self.walk, worst_case), False
+        self._vectors, body = head.class_vectors(self.walk.calls[-1]), self.walk.calls[-1].inputs
+        run = self.walk.runs.get(id(model.outputs[0]))
+        if run and run.operator.kernel.ndim == 2:  # Linear layers in a row are one head.
+            self._vectors, body = run.operator.kernel.T, run.step.sources
+        self._body_bound = self.walk.gains(body)[0]
+        self._predict = predictor(model)
+
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        """Return the outputs in float64."""
+        dtype = self.model.inputs[0].dtype
+        cast = inputs.astype(dtype, copy=False)
+        if "float" not in dtype and not np.array_equal(cast, inputs):
+            raise ValueError(f"The model takes {dtype}, but `x` holds values that are not {dtype}.")
+        outputs = self._predict(cast)
+        if not self._checked:
+            with full_precision():
+                self.allowance.check(cast[:SAMPLES], outputs[:SAMPLES])
+            self._checked = True
+        return outputs
+
+    def reach(self, inputs: np.ndarray, epsilon: float) -> np.ndarray:
+        """Bound the L2 change of each sample's computed output, rounded at both ends."""
+        return (self.bound + self.allowance.slope) * epsilon + 2 * self.allowance(inputs)
+
+    def slopes(self, centred: bool = False) -> np.ndarray:
+        """Bound each output's own Lipschitz constant, or that of its lead over their mean."""
+        count = self.model.outputs[0].shape[-1]
+        slopes = np.full(count, self.bound * np.sqrt(1 - centred / count) * (1 + 1e-11))
+        if self._vectors is None or len(self.model.outputs[0].shape) != 2:
+            return slopes
+        lengths = np.linalg.norm(self._vectors - centred * self._vectors.mean(0), axis=1)
+        # The second term outweighs the cancellation between close vectors.
+        return np.fmin(slopes, self._body_bound * (lengths + 1e-11 * np.linalg.norm(self._vectors)))
+
+
+def is_worst_case(rounding: str) -> bool:
+    """Check the argument `rounding`."""
+    return arguments.choice("rounding", rounding, ("modelled", "worst_case")) == "worst_case"
+
+
+def run(
+    model: keras.Model,
+    x: Any,
+    y: Any,
+    batch_size: int,
+    rounding: str,
+    ending: Callable[[keras.Model], keras.Model] = lambda frozen: frozen,
+) -> Iterator[tuple[Outputs, np.ndarray, np.ndarray, np.ndarray | None]]:
+    """Yield the bounded model, and each batch's inputs, outputs and targets.
+
+    `ending` makes the model to certify from the inference model.
+    """
+    worst_case, bounded = is_worst_case(rounding), None
+    for inputs, targets in samples.batches(x, y, samples.sample_shape_of(model), batch_size):
+        if bounded is None:
+            if len(getattr(model, "inputs", None) or [0]) > 1:
+                raise ValueError(f"The model must have one input. Received: {model.input_shape}")
+            frozen = freeze(model, inputs.shape[1:], inputs, strict=True)
+            if len(frozen.outputs) > 1:
+                raise ValueError(f"The model must have one output. Received: {frozen.output_shape}")
+            with full_precision():
+                bounded = Outputs(ending(frozen), worst_case)
+        if inputs.shape[1:] != (shape := tuple(bounded.model.inputs[0].shape[1:])):
+            raise ValueError(
+                f"The samples have the shapes {shape} and {inputs.shape[1:]}. Make a call for each."
+            )
+        yield bounded, inputs, bounded(inputs), targets

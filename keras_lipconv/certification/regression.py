@@ -1,0 +1,98 @@
+"""How far a model's numbers can move: for regression, denoising and embeddings."""
+
+import dataclasses
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_lipconv.certification import outputs
+from keras_lipconv.utils import arguments
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Intervals:
+    """What `certify_regression` returns. It bounds the model's output, and not the true value.
+
+    Attributes:
+        outputs: The model's outputs.
+        lower: The least that each can become under a change of L2 norm up to `epsilon`.
+        upper: The most.
+        reach: For each sample, the most that all its outputs can move together, in the L2 norm.
+        epsilon: As given.
+        lipschitz_bound: The bound from the input to the output.
+        rmse: The root of the mean squared error, or `None` without targets.
+        certified_rmse: The most that an attack can make of that.
+
+    Example:
+        >>> model = keras.Sequential([keras.Input((1,)), keras.layers.Rescaling(2.0)])
+        >>> found = certify_regression(model, [[1.0]], [3.0], epsilon=0.5)
+        >>> found.rmse, round(found.certified_rmse, 3)
+        (1.0, 2.0)
+    """
+
+    outputs: np.ndarray = dataclasses.field(repr=False)
+    lower: np.ndarray = dataclasses.field(repr=False)
+    upper: np.ndarray = dataclasses.field(repr=False)
+    reach: np.ndarray = dataclasses.field(repr=False)
+    epsilon: float
+    lipschitz_bound: float
+    rmse: float | None
+    certified_rmse: float | None
+
+
+def certify_regression(
+    model: keras.Model,
+    x: Any,
+    y: Any = None,
+    *,
+    epsilon: float,
+    batch_size: int = 32,
+    rounding: str = "modelled",
+) -> Intervals:
+    """Compute an interval for each output, which no change of L2 norm up to `epsilon` can leave.
+
+    Args:
+        model: Any Keras model with one input and one output, of any shape.
+        x: As in `certify`, like `batch_size` and `rounding`.
+        y: The true values, if you want the errors.
+        epsilon: The radius, in the units of `x`.
+
+    Raises:
+        NoBoundError: A layer or an op has no known bound.
+
+    Example:
+        >>> model = keras.Sequential([keras.Input((1,)), keras.layers.Rescaling(2.0)])
+        >>> found = certify_regression(model, np.array([[1.0]]), epsilon=0.5)
+        >>> found.lower.round(3).tolist(), found.upper.round(3).tolist()
+        ([[1.0]], [[3.0]])
+    """
+    epsilon, parts, errors = arguments.number("epsilon", epsilon), [], []
+    for bounded, inputs, values, targets in outputs.run(model, x, y, batch_size, rounding):
+        reach = bounded.reach(inputs, epsilon)
+        half = reach.reshape(-1, *[1] * (values.ndim - 1))
+        if values.ndim == 2:  # One output may be less steep than all together.
+            rest = bounded.allowance.slope * epsilon + 2 * bounded.allowance(inputs)
+            half = np.fmin(half, bounded.slopes() * epsilon + rest[:, None])
+        parts.append((values, values - half, values + half, reach))
+        if targets is not None:
+            errors.append(_squared_errors(values, targets, half, reach))
+    values, lower, upper, reach = map(np.concatenate, zip(*parts, strict=True))
+    clean, worst = np.sqrt(np.sum(errors, 0) / values.size).tolist() if errors else (None, None)
+    return Intervals(values, lower, upper, reach, epsilon, bounded.bound, clean, worst)
+
+
+def _squared_errors(
+    values: np.ndarray, targets: np.ndarray, half: np.ndarray, reach: np.ndarray
+) -> tuple[float, float]:
+    """Return their sum as it is, and at its worst within both the intervals and the ball."""
+    fits = np.squeeze(targets[0]).shape == np.squeeze(values[0]).shape
+    if not fits or targets.dtype.kind not in "biuf" or not np.isfinite(targets).all():
+        raise ValueError(
+            f"`y` must hold finite numbers, for each sample of shape {values.shape[1:]}. "
+            f"Received: {targets.dtype} of shape {targets.shape[1:]}"
+        )
+    misses, axes = np.abs(values - targets.reshape(values.shape)), tuple(range(1, values.ndim))
+    clean = np.sum(misses**2, axes)
+    worst = np.minimum(np.sum((misses + half) ** 2, axes), (np.sqrt(clean) + reach) ** 2)
+    return clean.sum(), worst.sum()
