@@ -5,6 +5,7 @@ from keras_lipconv.models.deeplipnet import DeepLipNet
 from keras_lipconv.models.fine_tuning import with_new_head
 from keras_lipconv.models.lipconvnet import LipConvNet
 from keras_lipconv.models.lipsignalnet import LipSignalNet
+from keras_lipconv.models.lipunet import LipUNet
 from keras_lipconv.models.mlp import MLP
 from keras_lipconv.models.mobilenet import MobileNet
 from keras_lipconv.models.options import Option
@@ -23,6 +24,7 @@ __all__ = [
     "Family",
     "LipConvNet",
     "LipSignalNet",
+    "LipUNet",
     "MobileNet",
     "Option",
     "Recipe",
