@@ -96,12 +96,13 @@ def add_reading(group: Any, training: bool) -> None:
         add(group, "--image-size N|HxW", size, meaning)
     add(group, "--label-column NAME", str, "a table's labels; `none` takes a folder's names")
     add(group, "--file-column NAME", str, "a table's file names or ids")
+    add(group, "--feature-columns A,B,...", str, "a table's numbers (default: all but the ids)")
     add(group, "--split-column NAME", str, "a table's splits, or `none`")
     add(group, "--image-dir PATH", Path, "the folder of the images that a table names")
     add(group, "--encoding NAME", str, "of a table or of a zip file's names, such as cp1251")
     add(group, "--class-order A,B,...", str, "the classes in order, or `number` or `text`")
     add(group, "--data-format", ("channels_last", "channels_first"), "of arrays")
-    add(group, "--dims 1|2|3", count, "of a sample in arrays: a sequence, an image or a volume")
+    add(group, "--dims 0|1|2|3", int, "of a sample: a row, a sequence, an image or a volume")
     add_decoding(group)
 
 
@@ -165,7 +166,7 @@ def add_training(
     add_data(parser, training=True)
     model, training, hardware = map(parser.add_argument_group, ("model", "training", "hardware"))
     meaning = f"{catalogue.model_names()}; or in `train` a .keras file to start from"
-    add(model, "--model", str, f"{meaning} (default: {catalogue.DEFAULT})")
+    add(model, "--model", str, f"{meaning} (default: {catalogue.DEFAULT}, or by the kind of data)")
     add(training, "--epochs N", count, f"default: {default_epochs}")
     meaning = "images per step, over all devices (default: 128, or the recipe's)"
     add(training, "--batch-size|--batch_size N", count, meaning)

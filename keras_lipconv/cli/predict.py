@@ -14,7 +14,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     """Add this subcommand's flags."""
     shared.add_model_file(parser)
     shared.add(
-        parser, "inputs FILE_OR_FOLDER", Path, "images, folders of them, or .npy signals", nargs="+"
+        parser, "inputs FILE_OR_FOLDER", Path, "images, folders, tables or .npy signals", nargs="+"
     )
     shared.add_output(parser, "a CSV file for the results (default: only print)")
     shared.add_decoding(parser)

@@ -1,8 +1,18 @@
 """Labelled images from folders, tables, arrays and TensorFlow Datasets."""
 
 from keras_lipconv.data.loading import load, load_for_model
+from keras_lipconv.data.masks import MaskedImages, load_masks
 from keras_lipconv.data.preparing import prepare
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.splits import ImageData, Split
 
-__all__ = ["ImageData", "Reading", "Split", "load", "load_for_model", "prepare"]
+__all__ = [
+    "ImageData",
+    "MaskedImages",
+    "Reading",
+    "Split",
+    "load",
+    "load_for_model",
+    "load_masks",
+    "prepare",
+]

@@ -39,7 +39,7 @@ def channel_axis(shape: Shape, what: str, data_format: str | None = None) -> int
         raise ValueError(
             f"The images of {what} must have shape (count, height, width), with or without "
             f"up to 64 channels; --data-format says where those are. For sequences, give "
-            f"--dims 1. Received: shape {shape}"
+            f"--dims 1, and for rows of numbers --dims 0. Received: shape {shape}"
         )
     check_input_size(tuple(size for index, size in enumerate(shape) if index not in (0, axis)))
     return axis
@@ -61,7 +61,7 @@ def read(chunks: Iterator[np.ndarray], labels: list[str], what: str, reading: Re
 
 
 def label_names(labels: np.ndarray, what: str) -> list[str]:
-    """Return integer, one-hot or text labels as class names."""
+    """Return integer, -1/1, one-hot or text labels as class names."""
     if (
         labels.ndim == 2
         and labels.shape[1] > 1
@@ -75,10 +75,13 @@ def label_names(labels: np.ndarray, what: str) -> list[str]:
     if labels.dtype.kind in "SU":
         texts = np.char.decode(labels, "utf-8") if labels.dtype.kind == "S" else labels
         return [sys.intern(clean_name(text)) for text in texts.tolist()]
+    if np.isin(labels, (-1, 1)).all():
+        return ["1" if label > 0 else "-1" for label in labels.tolist()]
     wrong = ~(np.isfinite(labels) & (labels >= 0) & (labels == np.round(labels.astype("float64"))))
     if wrong.any():
         raise ValueError(
-            f"The labels of {what} must be whole numbers from 0. Received: label {labels[wrong][0]}"
+            f"The labels of {what} must be whole numbers from 0, or all -1 and 1. "
+            f"Received: label {labels[wrong][0]}"
         )
     return [sys.intern(str(int(label))) for label in labels.tolist()]
 

@@ -95,11 +95,15 @@ class TrainingBatches:
 def channel_statistics(split: Split) -> tuple[list[float], list[float]]:
     """Return each channel's mean and standard deviation."""
     sums = np.zeros((2, split.image_shape[-1]))
+    # From a row's own values, so that a large mean does not swamp a small deviation.
+    origin = split.images([0])[0].astype("float64") if len(split.image_shape) == 1 else 0.0
     for images, _ in split.batches():
-        pixels = images.reshape(-1, images.shape[-1]).astype("float64")
+        pixels = images.reshape(-1, images.shape[-1]).astype("float64") - origin
         sums += np.stack([np.ones(len(pixels)) @ pixels, np.einsum("ij,ij->j", pixels, pixels)])
     mean, square = sums / (len(split) * np.prod(split.image_shape[:-1]))
     deviation = np.sqrt(np.maximum(square - mean**2, 0))
+    if len(split.image_shape) == 1:
+        return (mean + origin).tolist(), deviation.tolist()
     if len(split.image_shape) != 3:  # One for all channels, as a radius has one unit.
         return mean.tolist(), [float(np.sqrt(np.mean(deviation**2))) or 1.0] * len(mean)
     return mean.tolist(), np.where(deviation > 1e-4, deviation, 1.0).tolist()

@@ -19,7 +19,7 @@ _SPLIT_TITLES = ("split", "set", "subset")
 _HINTS = ("phase", "fold", "kfold", "partition", "usage", "dataset")
 INDEX = ("", "unnamed0", "index")
 # What pandas, R, databases and spreadsheets write for a missing value. "None" is often a class.
-_MISSING = re.compile(r"NA|N/A|n/a|<NA>|NaN|nan|NULL|null|\\N|#N/A|#[A-Z/0]+[!?]")
+MISSING = re.compile(r"NA|N/A|n/a|<NA>|NaN|nan|NULL|null|\\N|#N/A|#[A-Z/0]+[!?]")
 _TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
@@ -59,7 +59,7 @@ class Columns:
             found += [c for c in others if len(self.free) > 1 and self._share_of_splits(c) == 1]
             for column in [] if found else filter(self._hints_at_splits, others):
                 self.notes.append(
-                    f"The column {self._shown(column)} of {self.path.name} may give splits, and is "
+                    f"The column {self.shown(column)} of {self.path.name} may give splits, and is "
                     "not used. --split-column picks it."
                 )
         if not found:
@@ -88,7 +88,7 @@ class Columns:
             return self._typed(self.named("--label-column", reading.label_column), reading)
         if title in titles:
             return self._typed(titles[title], reading)
-        used = [column for column in used if not self._is_index(column)]
+        used = [column for column in used if not self.is_index(column)]
         # Beside x, the column y is a coordinate.
         wanted = [t for t in LABEL_TITLES if t != "y" or "x" not in titles]
         titled = [titles[t] for t in wanted if [*map(self.title, self.free)].count(t) == 1]
@@ -106,14 +106,14 @@ class Columns:
             raise NoLabelsError(f"{self.path} has no column of labels.")
         raise ValueError(
             f"Cannot tell which column of {self.path} holds the labels: "
-            f"{', '.join(map(self._shown, used[:12]))}. Pick one with --label-column, or give it a "
+            f"{', '.join(map(self.shown, used[:12]))}. Pick one with --label-column, or give it a "
             "header row with one column named 'label'."
         )
 
     def _typed(self, column: int, reading: Reading) -> pd.Series:
         self.label_title = self.title(column) or None
         cells, classes = self.rows[column], set(reading.listed_classes)
-        missing = {c for c in cells.unique() if _MISSING.fullmatch(c) and c not in classes}
+        missing = {c for c in cells.unique() if MISSING.fullmatch(c) and c not in classes}
         return cells.map(lambda cell: "" if cell in missing else number(cell))
 
     def _one_hot(self, columns: list[int]) -> pd.Series:
@@ -132,7 +132,7 @@ class Columns:
         cells = self.rows[columns].map(lambda cell: number(cell) or "0")
         return cells.apply(pd.to_numeric, errors="coerce")
 
-    def _is_index(self, column: int) -> bool:
+    def is_index(self, column: int) -> bool:
         """Whether this is the row number that pandas writes."""
         cells = self.rows[column]
         is_titled = bool(self.header) and self.title(column) in INDEX
@@ -147,17 +147,11 @@ class Columns:
         return naming.split_in(self.header[column])[0] if self.header else None
 
     def _hints_at_splits(self, column: int) -> bool:
-        is_titled = self.title(column) in (
-            "phase",
-            "fold",
-            "kfold",
-            "partition",
-            "usage",
-            "dataset",
-        )
+        is_titled = self.title(column) in _HINTS
         return bool(is_titled or self._marked_split(column) or self._share_of_splits(column))
 
-    def _shown(self, column: int) -> str:
+    def shown(self, column: int) -> str:
+        """Return a column's title or number, for a message."""
         return repr(self.header[column]) if self.title(column) else f"number {column + 1}"
 
 

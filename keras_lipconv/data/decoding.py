@@ -97,6 +97,22 @@ class Decoder:
         return np.broadcast_to(pixels.clip(0, white), (*self.size, 1 if self.grey else 3))
 
 
+def mask(file: str, size: Pair) -> tuple[np.ndarray, bytes]:
+    """Return a mask's own values, fitted as its image is, and its palette if they are indices."""
+    with _opened(file) as image:
+        image.load()
+        values = ImageOps.fit(_upright(image, image), size[::-1], Image.Resampling.NEAREST)
+        if values.mode not in ("P", "L", "F") and values.mode[0] != "I":
+            values = _on(values, "black").convert("RGB")
+        return np.asarray(values), bytes(values.getpalette() or ())
+
+
+def is_lossy(file: str) -> bool:
+    """Whether a file is a JPEG."""
+    with _opened(file) as image:
+        return image.format == "JPEG"
+
+
 def any_deep(images: Iterable[Encoded]) -> bool:
     """Whether one of these has more than 8 bits."""
     for encoded in images:
@@ -177,6 +193,10 @@ def _eight_bit(image: Image.Image) -> Image.Image:
         if values.min() < 0 or values.max() > 65535:
             raise ValueError("its pixels have more than 16 bits. Give their white as --pixel-max")
         return Image.fromarray(((values + 128) // 257).astype("uint8"))
+    return _on(image, "white")
+
+
+def _on(image: Image.Image, ground: str) -> Image.Image:
     if image.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        return Image.alpha_composite(Image.new("RGBA", image.size, ground), image.convert("RGBA"))
     return image

@@ -1,16 +1,18 @@
 """A folder or a table as one listing: which of its folders and tables give the labels."""
 
+import dataclasses
 import os
 from pathlib import Path
 
 import pandas as pd
 
 from keras_lipconv.data import columns, folders, naming, sheets, tables
+from keras_lipconv.data.decoding import is_image_name
 from keras_lipconv.data.listing import Listing
 from keras_lipconv.data.locating import Images
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.splits import UNSPLIT
-from keras_lipconv.data.walking import subfolders, visible
+from keras_lipconv.data.walking import files_below, subfolders, visible
 from keras_lipconv.utils.aliases import Pair
 
 # A folder with more tables than this has one for each image, as detection sets do.
@@ -19,7 +21,11 @@ _MOST_TABLES = 12
 
 def of_table(path: Path, reading: Reading, size: Pair | None) -> Listing:
     """Return the listing of one table."""
-    listing, _ = tables.find(path, _images(path.parent, reading), reading, size=size)
+    images = _images(path.parent, reading)
+    try:
+        listing, _ = tables.find(path, images, reading, size=size)
+    except tables.RowsError:
+        listing, _ = tables.find(path, images, dataclasses.replace(reading, dims=0))
     listing.rows["label"] = columns.usual_spellings(listing.rows.label, listing.notes)
     if set(listing.rows.split) == {UNSPLIT} and naming.split_in(path.stem)[0] == "train":
         tests = [p for p in _tables_in(path.parent) if naming.split_in(p.stem)[0] == "test"]
@@ -98,19 +104,23 @@ def _of_tables(
         names = (path.stem, *path.relative_to(root).parts[-2:-1])
         return next(filter(None, (naming.split_in(name)[0] for name in names)), UNSPLIT)
 
-    images, notes = _images(root, reading), []
+    images, notes, of_rows = _images(root, reading), [], False
     found: dict[str, Listing] = {}
     title: str | None = None
+    if reading.expects_rows:  # Beside other tables, a text file is a description.
+        paths = [path for path in paths if path.suffix.lower() != ".txt"] or paths
     for path in sorted(paths, key=lambda p: (split_of(p) != "train", split_of(p) != UNSPLIT)):
         split = split_of(path)
         if split == UNSPLIT and "train" in found:
             continue
         try:
             listing, own_title = tables.find(path, images, reading, split, title, size)
-        except tables.NoImagesError:
+        except tables.NoImagesError as error:
+            of_rows |= isinstance(error, tables.RowsError)
             continue
         except columns.NoLabelsError:
-            notes.append(f"{path.name} has no labels, so only `predict` can use its images.")
+            noun = "rows" if reading.expects_rows else "images"
+            notes.append(f"{path.name} has no labels, so only `predict` can use its {noun}.")
             continue
         if split in found:
             raise ValueError(
@@ -118,6 +128,10 @@ def _of_tables(
                 "as the data."
             )
         found[split], title = listing, title or own_title
+        for store in listing.stores.values():  # The next table's columns may be in another order.
+            reading = dataclasses.replace(reading, _columns=store.columns)
+    if not found and of_rows and not any(map(is_image_name, files_below(root, ""))):
+        return _of_tables(root, paths, dataclasses.replace(reading, dims=0), size)
     if not found:
         return None, False
     rows = pd.concat([listing.rows for listing in found.values()], ignore_index=True)

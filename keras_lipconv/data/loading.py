@@ -37,7 +37,7 @@ def load(
 ) -> ImageData:
     """Read labelled images for training. Pixels come out in [0, 1].
 
-    Arrays of sequences or volumes keep their own values: see `Reading.dims`.
+    Rows of numbers, sequences and volumes keep their own values: see `Reading.dims`.
 
     Args:
         source: `"digits"`, `"tfds:NAME"`, or the path of a folder, an archive, a table or an `.npz`
@@ -94,7 +94,8 @@ def load_for_model(
         359
     """
     info, shape = pixels.data_info(model), pixels.image_shape(model)
-    options = Reading(pixel_max, **reading, _white=pixels.usual_white(model), _shape=shape)
+    own: Any = {"_white": pixels.usual_white(model), "_columns": info.columns if info else ()}
+    options = Reading(pixel_max, **reading, **own, _shape=shape)
     with finding.opened(
         source, options, None if None in shape[:2] or len(shape) != 3 else shape[:2]
     ) as listing:
@@ -143,10 +144,13 @@ def _decode(
     if isinstance(first.images, ImageStore) and len(first.images.shape) != 3:
         # A model of (length, channels) could have meant an image of one channel.
         own = first.images.shape
+        if len(own) == 1 and None not in shape and len(shape) != 1:
+            raise ValueError(f"These are rows of numbers, where samples of {shape} are needed.")
         shape = shape if len(shape) == len(own) else own if None in shape else shape[:-1]
         listing.can_flip = False
-    elif len(shape) != 3 or reading.dims in (1, 3):
-        raise ValueError("These are images, and sequences or volumes are needed, as arrays.")
+    elif len(shape) != 3 or reading.dims not in (None, 2):
+        needed = "rows of numbers" if reading.expects_rows else "sequences or volumes"
+        raise ValueError(f"These are images, and {needed} are needed, as arrays.")
     size, channels = None if None in shape[:-1] else shape[:-1], shape[-1]
     files, original = None, None
     if not isinstance(first.images, ImageStore):
@@ -175,7 +179,7 @@ def _decode(
         raise ValueError(f"No image of the {split} split can be read.")
     white = first.images.scale if isinstance(first.images, ImageStore) else files and files.scale
     about = digest.hexdigest()[:32], listing.can_flip, tuple(notes), float(white or 255)
-    return ImageData(splits, tuple(names), *about, original)
+    return ImageData(splits, tuple(names), *about, original, getattr(first.images, "columns", ()))
 
 
 def _noted(size: Pair, original: Pair, notes: list[str]) -> Pair:

@@ -1,12 +1,13 @@
 """Arrays and `tf.data` sets that a program hands over."""
 
+import dataclasses
 import hashlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from keras_lipconv.data import arrays
+from keras_lipconv.data import arrays, signals
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.source import Part, Source
 from keras_lipconv.data.splits import SPLIT_NAMES, UNSPLIT, Split
@@ -30,7 +31,16 @@ def read(source: Any, reading: Reading) -> Source:
         sets = {}
     if not sets or not all(map(_is_one_set, sets.values())):
         raise ValueError(f"The data must be {_FORMS}. Received: a {type(source).__name__}")
-    listing = Source({split: _part(one, split, reading) for split, one in sets.items()})
+    listing = Source({})
+    for split, one in sets.items():
+        titles: tuple[str, ...] = ()
+        is_frame = isinstance(one, tuple | list) and hasattr(one[0], "columns")
+        if is_frame and (reading.expects_rows or reading._rows or not reading.expects_signals):
+            x, titles = signals.of_frame(one[0], reading, "the data")
+            one, reading = (x, one[1]), dataclasses.replace(reading, dims=0, _columns=titles)
+        listing.parts[split] = part = _part(one, split, reading)
+        assert isinstance(part.images, ImageStore)
+        part.images.columns = titles
     # Keras's `image_dataset_from_directory` names its classes so.
     if classes := getattr(next(iter(sets.values())), "class_names", None):
         listing.class_names = classes

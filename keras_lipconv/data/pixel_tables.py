@@ -29,6 +29,21 @@ def holds_pixels(head: pd.DataFrame) -> bool:
     return has_titles(head) or any(_numbers(cells) >= _LEAST_PIXELS for cells in head.to_numpy())
 
 
+def are_measurements(head: pd.DataFrame) -> bool:
+    """Whether columns that no title calls pixels have names of their own, or make no square."""
+    filled = (head != "").sum(axis=1)
+    full = head[filled > filled.max() / 2]
+    stems = {re.sub(r"[\d\W_]|e[-+]", "", cell) for cell in full.iloc[0]}
+    count = _numbers(full.iloc[-1].tolist())  # A label and an id may be among them.
+    sides = [
+        math.sqrt((count - more) / channels)
+        for more in (0, 1, 2)
+        for channels in (1, 3)
+        if count > more
+    ]
+    return not has_titles(head) and (len(stems) > 5 or not any(map(float.is_integer, sides)))
+
+
 def read(
     sheet: Sheet, head: pd.DataFrame, reading: Reading, size: Pair | None
 ) -> tuple[Columns, dict[str, ImageStore]]:

@@ -10,9 +10,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_lipconv.data import arrays, decoding, image_sets, memory, walking
+from keras_lipconv.data import arrays, decoding, image_sets, memory, number_tables, sheets, walking
 from keras_lipconv.data.finding import is_path
 from keras_lipconv.data.reading import Reading
+from keras_lipconv.data.signals import of_frame
 from keras_lipconv.data.splits import Split
 from keras_lipconv.data.store import ImageStore
 from keras_lipconv.models import pixels
@@ -42,19 +43,26 @@ def prepare(model: keras.Model, inputs: Any, *, pixel_max: float | None = None) 
     return np.concatenate(list(batches(model, inputs, pixel_max)))
 
 
-def signals(model: keras.Model, inputs: Any) -> Any:
-    """Return arrays or `.npy` files as a batch of a model's sequences or volumes."""
+def signals(model: keras.Model, inputs: Any) -> tuple[Any, list[str] | None]:
+    """Return a model's batch of rows, sequences or volumes, and the places of rows in tables."""
+    shape, columns = pixels.image_shape(model), getattr(pixels.data_info(model), "columns", ())
     paths = [inputs] if is_path(inputs) else inputs
     if isinstance(paths, list | tuple) and paths and all(map(is_path, paths)):
-        if any(Path(path).suffix != ".npy" for path in paths):
-            raise ValueError("This model takes sequences or volumes, as arrays or in .npy files.")
-        return np.concatenate([signals(model, np.load(Path(p).expanduser())) for p in paths])
+        paths = [Path(path).expanduser() for path in paths]
+        if len(shape) == 1 and all(path.suffix.lower() in sheets.SUFFIXES for path in paths):
+            found = [number_tables.unlabelled(path, columns, shape[0]) for path in paths]
+            return np.concatenate([x for x, _ in found]), [p for _, places in found for p in places]
+        if any(path.suffix != ".npy" for path in paths):
+            kinds = "rows of numbers, as tables," if len(shape) == 1 else "sequences or volumes,"
+            raise ValueError(f"This model takes {kinds} as arrays or in .npy files.")
+        return np.concatenate([signals(model, np.load(path))[0] for path in paths]), None
+    if hasattr(inputs, "columns"):
+        inputs, _ = of_frame(inputs, Reading(_columns=columns), "`inputs`")
     if not isinstance(inputs, np.ndarray):
-        return inputs
-    shape = pixels.image_shape(model)
+        return inputs, None
     plain = shape[:-1] if shape[-1] == 1 else shape
     fits = {inputs.shape, inputs.shape[1:]} & {shape, plain}
-    return inputs.reshape(-1, *shape) if fits else inputs
+    return inputs.reshape(-1, *shape) if fits else inputs, None
 
 
 def image_files(inputs: Any) -> list[str] | None:

@@ -27,6 +27,9 @@ class Reading:
         data_format: Of arrays: `"channels_last"` or `"channels_first"`.
         skip_corrupt: Whether to leave out the images that cannot be read.
         dims: The spatial axes of a sample in arrays: 1 for sequences, 2 for images, 3 for volumes.
+            With 0, arrays and tables hold rows of numbers.
+        feature_columns: The columns that make a row, by title or number. The default is every
+            column of numbers but the labels and the ids.
 
     Example:
         >>> Reading(class_order="cat, dog").listed_classes
@@ -43,15 +46,18 @@ class Reading:
     data_format: str | None = None
     skip_corrupt: bool = False
     dims: int | None = None
-    # What the model says: its white, its input's shape, and whether it is made for signals.
+    feature_columns: str | Sequence[str | int] | None = None
+    # What the model says: its white, its input's shape and columns, and what it is made for.
     _white: float | None = None
     _shape: Shape | None = None
+    _columns: Sequence[str] = ()
     _signals: bool = False
+    _rows: bool = False
 
     def __post_init__(self) -> None:
         if self.pixel_max is not None:
             arguments.number("pixel_max", self.pixel_max, positive=True)
-        arguments.optional_integer("dims", self.dims, 1, 3)
+        arguments.optional_integer("dims", self.dims, 0, 3)
         if self.data_format is not None:
             arguments.choice("data_format", self.data_format, ("channels_last", "channels_first"))
         try:
@@ -65,7 +71,26 @@ class Reading:
     @property
     def expects_signals(self) -> bool:
         """Whether the user or the model says that arrays are not images."""
-        return self.dims != 2 and bool(self.dims or self._signals or len(self._shape or "hwc") != 3)
+        is_said = self.dims is not None or self._signals or len(self._shape or "hwc") != 3
+        return self.dims != 2 and (is_said or self._rows or self.expects_rows)
+
+    @property
+    def expects_images(self) -> bool:
+        """Whether an option is set that only images have."""
+        given = self.pixel_max, self.file_column, self.image_dir, self.data_format
+        return any(given) or self.dims == 2
+
+    @property
+    def expects_rows(self) -> bool:
+        """Whether the user or the model says that a sample is a row of numbers."""
+        return self.dims == 0 or bool(self.listed_features) or len(self._shape or ()) == 1
+
+    @property
+    def listed_features(self) -> list[str]:
+        """The titles or numbers in `feature_columns`."""
+        given = self.feature_columns
+        given = given.split(",") if isinstance(given, str) else given
+        return [] if given is None else [str(name).strip() for name in given]
 
     @property
     def listed_classes(self) -> list[str]:

@@ -115,6 +115,7 @@ class ImageData:
         notes: What the user should know about how the data were read.
         pixel_max: The value that white had in the source.
         original_size: The usual (height, width) of image files, before they were resized.
+        columns: The titles of a row's numbers, if it has any.
 
     Example:
         >>> from keras_lipconv.data import load
@@ -130,20 +131,21 @@ class ImageData:
     notes: tuple[str, ...] = ()
     pixel_max: float = 255.0
     original_size: Pair | None = None
+    columns: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         counts = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
-        shape = "x".join(map(str, self.image_shape))
+        shape = "x".join(map(str, self.image_shape)) + " numbers" * (self.noun == "row")
         return f"{counts} {self.noun}s of {shape} in {len(self.class_names)} classes"
 
     @property
     def noun(self) -> str:
-        """What a sample is: `"sequence"`, `"image"` or `"volume"`."""
-        return ("sequence", "image", "volume")[len(self.image_shape) - 2]
+        """What a sample is: `"row"`, `"sequence"`, `"image"` or `"volume"`."""
+        return ("row", "sequence", "image", "volume")[len(self.image_shape) - 1]
 
     @property
     def are_signals(self) -> bool:
-        """Whether the samples are sequences or volumes, in their own units."""
+        """Whether the samples are rows, sequences or volumes, in their own units."""
         return self.noun != "image"
 
     def with_note(self, note: str) -> "ImageData":

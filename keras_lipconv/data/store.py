@@ -17,7 +17,10 @@ class ImageStore:
     Attributes:
         scale: The stored value of a white pixel.
         channels: How many of the stored channels `read` returns.
+        columns: The titles of a row's numbers, if it has any.
     """
+
+    columns: tuple[str, ...] = ()
 
     def __init__(self, shape: Shape, dtype: str):
         self._shape, self._dtype = tuple(shape), np.dtype(dtype)
@@ -36,6 +39,8 @@ class ImageStore:
     def require_shape(self, shape: Shape) -> None:
         """Raise unless the images have this shape, in which `None` is any size."""
         pairs = zip(shape, self.shape, strict=False)
+        if len(shape) == len(self.shape) == 1 and shape[0] not in (None, self.channels):
+            raise ValueError(f"The rows have {self.channels} numbers where {shape[0]} are needed.")
         if len(shape) != len(self.shape) or any(size not in (None, own) for size, own in pairs):
             raise ValueError(
                 f"The images have shape {self.shape} where {shape} is needed. "
@@ -67,7 +72,7 @@ class ImageStore:
     def reordered(self, rows: np.ndarray) -> "ImageStore":
         """Return a store of these images, in this order."""
         store = ImageStore(self._shape, self._dtype.name)
-        store.scale, store.channels = self.scale, self.channels
+        store.scale, store.channels, store.columns = self.scale, self.channels, self.columns
         for start in range(0, len(rows), 256):
             store.append(self._stored(rows[start : start + 256]))
         return store

@@ -1,11 +1,12 @@
 """A table of file names or ids and labels, as spreadsheets and programs really save it."""
 
+import dataclasses
 import re
 from pathlib import Path
 
 import pandas as pd
 
-from keras_lipconv.data import columns, pixel_tables, sheets
+from keras_lipconv.data import columns, number_tables, pixel_tables, sheets
 from keras_lipconv.data.columns import Columns
 from keras_lipconv.data.decoding import is_image_name
 from keras_lipconv.data.listing import Listing, table_of
@@ -24,6 +25,10 @@ _GARBLED = re.compile(r"[^\0-\x7f]{4}|^[^\0-\x7f]{2,}$")
 
 class NoImagesError(ValueError):
     """A table is not about these images."""
+
+
+class RowsError(NoImagesError):
+    """A table seems to hold rows of numbers."""
 
 
 def read(path: Path) -> Source:
@@ -46,17 +51,25 @@ def find(
     sheet = sheets.read(path, reading.encoding)
     head = next((rows for rows in sheet.chunks() if len(rows)), pd.DataFrame())
     head = _clean(head.head(max(min(sheets.HEAD_ROWS, 50_000 // (head.shape[1] or 1)), 8)))
-    start = None if pixel_tables.has_titles(head) else _first_file(head, path, images, reading)
+    has_no_files = reading.expects_rows or pixel_tables.has_titles(head)
+    start = None if has_no_files else _first_file(head, path, images, reading)
     stores: dict[str, ImageStore] = {}
-    if start is not None:
+    of_images = bool(size) or reading.expects_images
+    if reading.expects_rows:
+        table, stores[str(path)] = number_tables.read(sheet, reading, label_title)
+        reading = dataclasses.replace(reading, label_column=None)  # It is the only one left.
+    elif start is not None:
         table = _columns(sheet, head, *start)
         cells = table.rows[start[1]]
-    elif pixel_tables.holds_pixels(head):
+    elif reading._rows and not of_images:
+        raise RowsError(f"{path} names no images.")
+    elif pixel_tables.holds_pixels(head) and (of_images or not pixel_tables.are_measurements(head)):
         table, stores = pixel_tables.read(sheet, head, reading, size)
     else:
-        raise NoImagesError(
+        raise (NoImagesError if of_images or not number_tables.fits(head) else RowsError)(
             f"Found no row in {path} with an image's file name and a label, as in cat1.jpg,cat. "
-            f"For ids, the images must be under {images.root} or under --image-dir."
+            f"For ids, the images must be under {images.root} or under --image-dir. For rows of "
+            "numbers, give --dims 0."
         )
     splits, labels = table.splits(reading), table.labels(reading, label_title)
     splits = pd.Series(split if splits is UNSPLIT else splits, labels.index)

@@ -22,6 +22,7 @@ class DataInfo(VersionedLayer):
         fingerprint: Identifies the training data, so that their split can be made again.
         pixel_max: The value of white in the arrays that it was trained on, if not 1 or 255.
         seen: Hashes of a few training images, by which to know them again.
+        columns: For a model of rows, the title of each number.
 
     Example:
         >>> DataInfo(["cat", "dog"]).class_names
@@ -35,13 +36,14 @@ class DataInfo(VersionedLayer):
         fingerprint: str | None = None,
         pixel_max: float | None = None,
         seen: Sequence[str] = (),
+        columns: Sequence[str] = (),
         **kwargs: Any,
     ):
         super().__init__(**kwargs)
         self.class_names = tuple(map(str, class_names))
         self.resize = arguments.choice("resize", resize, ["center_crop"])
         self.fingerprint, self.pixel_max = fingerprint, pixel_max
-        self.seen = tuple(seen)
+        self.seen, self.columns = tuple(seen), tuple(columns)
 
     def call(self, inputs: Tensor) -> Tensor:
         return inputs
@@ -53,4 +55,5 @@ class DataInfo(VersionedLayer):
         own: Config = {"resize": self.resize, "fingerprint": self.fingerprint}
         own |= {"pixel_max": self.pixel_max} if self.pixel_max else {}
         own |= {"seen": list(self.seen)} if self.seen else {}
+        own |= {"columns": list(self.columns)} if self.columns else {}
         return {**super().get_config(), "class_names": list(self.class_names), **own}

@@ -4,6 +4,7 @@ from keras_lipconv.models.catalogue import CATALOGUE, Family, register
 from keras_lipconv.models.deeplipnet import DeepLipNet
 from keras_lipconv.models.fine_tuning import with_new_head
 from keras_lipconv.models.lipconvnet import LipConvNet
+from keras_lipconv.models.lipmlp import LipMLP
 from keras_lipconv.models.lipsignalnet import LipSignalNet
 from keras_lipconv.models.lipunet import LipUNet
 from keras_lipconv.models.mlp import MLP
@@ -23,6 +24,7 @@ __all__ = [
     "DeepLipNet",
     "Family",
     "LipConvNet",
+    "LipMLP",
     "LipSignalNet",
     "LipUNet",
     "MobileNet",

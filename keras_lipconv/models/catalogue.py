@@ -12,6 +12,7 @@ from keras_lipconv.models.recipes import RECIPES
 from keras_lipconv.utils import arguments
 
 DEFAULT = "lipconvnet-5"
+DEFAULTS = {"row": "lipmlp", "sequence": "lipsignalnet", "image": DEFAULT, "volume": "lipsignalnet"}
 CATALOGUE: dict[str, "Family"] = {}
 
 
@@ -38,6 +39,8 @@ class Family:
         signals: Whether it is made for sequences and volumes. For those, the builder gets the
             data's `mean` and `std`, and names its input `signal`.
         ranks: From the depth, the number of layers that have a `rank_ratio` of their own.
+        rows: Whether it is made for rows of numbers. The builder then gets each column's `mean`
+            and `std`, and names its input `features`.
 
     Example:
         >>> CATALOGUE["resnet"].names, CATALOGUE["resnet"].recipe
@@ -59,6 +62,7 @@ class Family:
     weights: Mapping[str, str | os.PathLike] = dataclasses.field(default_factory=dict)
     signals: bool = False
     ranks: Callable[[Any], int] | None = None
+    rows: bool = False
 
     @property
     def names(self) -> str:

@@ -28,6 +28,11 @@ def image_input(input_shape: Shape, mean: Any, std: Any) -> tuple[Tensor, Tensor
     return inputs, keras.layers.Rescaling(scale.tolist(), offset.tolist(), name="normalize")(inputs)
 
 
+def input_name(shape: Shape) -> str:
+    """Return the name that tells whether an input is in [0, 1] or in its own units."""
+    return {1: "features", 3: "pixels"}.get(len(shape), "signal")
+
+
 def per_layer(name: str, value: Any, count: int) -> list[Any]:
     """Return one value per layer, from one value for all or a sequence."""
     if not isinstance(value, Collection):

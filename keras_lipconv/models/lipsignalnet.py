@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from keras_lipconv.models import catalogue, options
-from keras_lipconv.models.common import per_layer
+from keras_lipconv.models.common import input_name, per_layer
 from keras_lipconv.models.lazy import keras, layers, parts
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape
@@ -55,7 +55,7 @@ def LipSignalNet(
     ks, ts = per_layer("k", k, depth), per_layer("t", t, depth)
     if (dims := len(input_shape) - 1) not in (1, 2, 3) or None in input_shape:
         raise arguments.invalid("input_shape", "1 to 3 known sizes and the channels", input_shape)
-    inputs = keras.Input(input_shape, name="pixels" if dims == 2 else "signal")
+    inputs = keras.Input(input_shape, name=input_name(input_shape))
     scale = 1.0 if std is None else _NORM / (np.max(std) * math.sqrt(math.prod(input_shape)))
     offset = (-scale * np.asarray(mean)).tolist()
     x = keras.layers.Rescaling(float(scale), offset, name="normalize", dtype="float32")(inputs)

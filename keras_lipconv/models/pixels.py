@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 from keras_lipconv.layers import DataInfo
+from keras_lipconv.models.common import input_name
 from keras_lipconv.ops.devices import float32_policy
 from keras_lipconv.transforms import graph
 from keras_lipconv.transforms.inference import has_graph
@@ -46,16 +47,18 @@ def image_shape(model: keras.Model) -> Shape:
     """Return the sizes and channels that a model takes, with `None` for what is open."""
     shape = declared_shape(model) or (None, None, None)
     if not 1 <= len(shape) <= 4:
-        raise ValueError(f"The model must take sequences, images or volumes. It takes {shape}.")
+        raise ValueError(
+            f"The model must take rows, sequences, images or volumes. It takes {shape}."
+        )
     # Two axes are those of a grey image, unless the model is known to be for sequences.
-    is_whole = len(shape) > 2 or takes_signals(model)
+    is_whole = len(shape) != 2 or takes_signals(model)
     is_whole |= any(getattr(layer, "dims", None) == 1 for layer in graph.all_layers(model))
-    return shape if is_whole and shape[1:] else (*shape, 1)
+    return shape if is_whole else (*shape, 1)
 
 
 def takes_signals(model: keras.Model) -> bool:
-    """Whether a model comes from the zoo or from `train`, and takes sequences or volumes."""
-    return has_graph(model) and model.inputs[0].name == "signal"
+    """Whether a model comes from the zoo or from `train`, and takes anything but images."""
+    return has_graph(model) and model.inputs[0].name in ("signal", "features")
 
 
 def classes(model: keras.Model, shape: Shape) -> int:
@@ -72,7 +75,7 @@ def on_pixels(model: keras.Model, shape: Shape, input_max: float = 1.0) -> keras
     if input_max == 1 and is_ready:
         return model
     with float32_policy():
-        x = inputs = keras.Input(shape, name="pixels" if len(shape) == 3 else "signal")
+        x = inputs = keras.Input(shape, name=input_name(shape))
         if input_max != 1:
             x = keras.layers.Rescaling(input_max, name="input_max")(x)
         if len(declared_shape(model) or shape) == len(shape) - 1:

@@ -111,10 +111,11 @@ def _matrix(evaluation: Evaluation) -> dict[str, Any] | None:
 
 def _example(evaluation: Evaluation, position: int) -> dict[str, Any]:
     split = evaluation.data.test
-    image = Image.fromarray(summary.as_bytes(split.images([position])[0]))
-    image.thumbnail((192, 192))
     buffer = io.BytesIO()
-    image.save(buffer, "png")
+    if evaluation.data.noun != "row":
+        image = Image.fromarray(summary.as_bytes(split.images([position])[0]))
+        image.thumbnail((192, 192))
+        image.save(buffer, "png")
     return {
         "png": buffer.getvalue(),
         "name": split.name(position),

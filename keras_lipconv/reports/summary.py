@@ -34,6 +34,11 @@ def text(data: ImageData, in_full: bool = False) -> str:
     low, high = (data.pixel_max * extreme(sample.arrays()[0]) for extreme in (np.min, np.max))
     scale = f"Pixels: white is {data.pixel_max:g}, which the model gets as 1."
     scale = "Values: the model gets them as they are." if data.are_signals else scale
+    if data.columns:
+        more = f", and {len(data.columns) - _SHOWN:,} more" * (
+            len(data.columns) > _SHOWN and not in_full
+        )
+        lines.append(f"Columns: {', '.join(data.columns[: None if in_full else _SHOWN])}{more}.")
     lines.append(f"{scale} A sample runs from {low:.5g} to {high:.5g}.")
     return "\n".join([*lines, *(f"note: {note}" for note in data.notes)])
 
@@ -62,6 +67,8 @@ def _as_lines(sequence: np.ndarray) -> np.ndarray:
 def sheet(data: ImageData) -> bytes:
     """Return a PNG with a row of images for each of the first classes, as the model gets them."""
     name, split = next(iter(data.splits.items()))
+    if data.noun == "row":
+        return _histograms(data, *split.sample(10_000).arrays())
     labels = np.unique(split.labels)[:_SHOWN]
     height, width = as_bytes(split.images([0])[0]).shape[:2]
     shape = float(np.clip(height / width, 0.4, 2))
@@ -76,4 +83,20 @@ def sheet(data: ImageData) -> bytes:
         beside = {"ha": "right", "va": "center", "transform": row[0].transAxes, "parse_math": False}
         row[0].text(-0.08, 0.5, f"{label} {data.class_names[label][:18]}", **beside)
     figure.suptitle(f"{'x'.join(map(str, data.image_shape))}, from the {name} split", fontsize=10)
+    return png(figure)
+
+
+def _histograms(data: ImageData, x: np.ndarray, labels: np.ndarray) -> bytes:
+    """Return a PNG of the first columns' values, by class."""
+    count, classes = min(x.shape[1], _SHOWN), np.unique(labels)[:10]
+    figure = Figure(figsize=(10, 1.7 * math.ceil(count / 4) + 0.5), layout="constrained")
+    for index, values in enumerate(x.T[:count].astype("float64")):
+        panel = figure.add_subplot(math.ceil(count / 4), 4, index + 1, yticks=[])
+        edges = np.histogram_bin_edges(values, 20)
+        steps = [panel.stairs(np.histogram(values[labels == c], edges)[0], edges) for c in classes]
+        title = data.columns[index][:30] if data.columns else f"number {index + 1}"
+        panel.set_title(title, fontsize=9, parse_math=False)
+    names = [f"{label} {data.class_names[label][:18]}" for label in classes]
+    for entry in figure.legend(steps, names, loc="outside upper center", ncols=5).get_texts():
+        entry.set_parse_math(False)
     return png(figure)

@@ -112,7 +112,10 @@ def radius_remark(evaluation: Evaluation) -> str:
     size, levels = "x".join(map(str, data.image_shape)), 255 * epsilon
     if data.are_signals:
         each = radius_text(epsilon / math.sqrt(math.prod(data.image_shape)), 2)
-        return f"A radius of {name} covers a change of {each} in all the {size} values at once."
+        return (
+            f"A radius of {name} covers a change of {each} in all the {size} values at once, or "
+            f"of {name} in a single one."
+        )
     each = radius_text(levels / math.sqrt(math.prod(data.image_shape)), 2)
     remark = (
         f"A radius of {name} covers a change of {each} grey levels (of 255) in every pixel and "

@@ -17,7 +17,7 @@ MODEL_NAMES = catalogue.model_names()
 CHOICES: dict[str, Any] = {
     **{name: option.words for name, option in catalogue.all_options().items() if option.words},
     "recipe": RECIPES.keys(),
-    "loss": ("offset_cross_entropy", "epsilon_margin", "cross_entropy"),
+    "loss": ("offset_cross_entropy", "epsilon_margin", "cross_entropy", "hkr"),
     "augment": arguments.AUGMENTATIONS,
     "precision": ("float32", "mixed_float16", "mixed_bfloat16"),
 }

@@ -11,18 +11,26 @@ from keras_lipconv.certification import Certificate, Certifier
 from keras_lipconv.certification.lower_bound import lipschitz_lower_bound
 from keras_lipconv.certification.spectra import layer_spectra
 from keras_lipconv.data import ImageData, Split
+from keras_lipconv.data.batching import channel_statistics
 from keras_lipconv.utils import progress
 
 EPSILONS = {f"{numerator}/255": numerator / 255 for numerator in (36, 72, 108)}
 
 
 def default_epsilons(data: ImageData) -> dict[str, float]:
-    """Return `EPSILONS`, or for signals round radii near 1%, 2% and 3% of a sample's norm."""
+    """Return `EPSILONS`, or three round radii in the data's own units.
+
+    They are multiples of 1% of a signal's norm, or of a tenth of the narrowest column's deviation.
+    """
     if not data.are_signals:
         return EPSILONS
-    x = next(iter(data.splits.values())).sample(64).arrays()[0].astype("float64")
-    centred = x - x.mean(tuple(range(x.ndim - 1)))
-    step = float(f"{0.01 * math.sqrt((centred**2).sum() / len(x)) or 1:.0e}")
+    split = next(iter(data.splits.values()))
+    if data.noun == "row":
+        step = 0.1 * min(filter(None, channel_statistics(split)[1]), default=0)
+    else:
+        x = split.sample(64).arrays()[0].astype("float64")
+        step = 0.01 * math.sqrt(((x - x.mean(tuple(range(x.ndim - 1)))) ** 2).sum() / len(x))
+    step = float(f"{step or 1:.0e}")
     return {name: float(name) for name in (f"{times * step:g}" for times in (1, 2, 3))}
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 
 from keras_lipconv import losses, optimizers
 from keras_lipconv.certification.head import gives_probabilities
@@ -47,9 +48,13 @@ def with_recipe(config: TrainConfig, can_flip: bool = True) -> TrainConfig:
 def resolve(config: TrainConfig, data: ImageData) -> TrainConfig:
     """Fill in what `config` leaves to the recipe and the data."""
     config = with_recipe(config, data.can_flip)
-    if data.are_signals and not (config.family.signals or config.family is catalogue.OWN):
+    family = config.family
+    takes = {"image": True, "row": family.rows}.get(data.noun, family.signals)
+    if not takes and family is not catalogue.OWN:
+        kind = "rows" if family.rows else "signals" if family.signals else "images"
         raise ValueError(
-            f"{config.model} takes images. For {data.noun}s, give --model lipsignalnet."
+            f"{config.model} takes {kind}. For {data.noun}s, give --model "
+            f"{catalogue.DEFAULTS[data.noun]}."
         )
     if data.are_signals and config.augment != "none":
         raise arguments.invalid("augment", f"'none' for {data.noun}s", config.augment)
@@ -82,6 +87,7 @@ class Task:
     std: Any = 0.25
     pixel_max: float | None = None
     seen: Sequence[str] = ()
+    columns: Sequence[str] = ()
 
     @classmethod
     def of(cls, data: ImageData, config: TrainConfig) -> "Task":
@@ -91,12 +97,14 @@ class Task:
         task = cls(data.image_shape, data.class_names, data.fingerprint, *statistics)
         white = None if data.pixel_max in (1, 255) else data.pixel_max
         seen = sorted(set(data.train.sample(_SEEN).hashes()))
-        return dataclasses.replace(task, pixel_max=white, seen=seen)
+        return dataclasses.replace(task, pixel_max=white, seen=seen, columns=data.columns)
 
     def label(self, network: keras.Model) -> keras.Model:
         """Return a network with what it was trained on at its end."""
         about: Any = {"fingerprint": self.fingerprint, "pixel_max": self.pixel_max}
-        return pixels.labelled(network, self.class_names, seen=self.seen, **about)
+        return pixels.labelled(
+            network, self.class_names, seen=self.seen, columns=self.columns, **about
+        )
 
 
 def build_model(
@@ -122,7 +130,7 @@ def compile_model(model: keras.Model, config: TrainConfig, steps: int, xla: bool
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
     radius = config.offset
     if radius and pixels.takes_signals(model) and model.layers[1].name == "normalize":
-        radius *= model.layers[1].scale  # It is given in the signal's units.
+        radius *= float(np.max(model.layers[1].scale))  # It is given in the signal's units.
     loss, metric = make_loss(str(config.loss), radius), "accuracy"
     if config.family is catalogue.OWN:  # It may have one output, or end in a softmax.
         frozen = freeze(model)
@@ -215,6 +223,8 @@ def make_loss(name: str, offset: float | None) -> keras.Loss:
         if offset is not None:
             raise ValueError("Plain cross-entropy has no `train_radius`. Choose another `loss`.")
         return keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    if name == "hkr":
+        return losses.HKR() if offset is None else losses.HKR(margin=math.sqrt(2) * offset)
     if name == "epsilon_margin":
         return losses.EpsilonMargin() if offset is None else losses.EpsilonMargin(offset)
     if offset is None:

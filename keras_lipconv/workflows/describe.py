@@ -31,7 +31,7 @@ def describe(
         images = load_for_model(data, stored, **reading)
     else:
         images = inputs.training_data(
-            data, None, (), config.family.signals, image_size=image_size, **reading
+            data, None, (), config.family, image_size=image_size, **reading
         )
         images = inputs.with_validation(images, validation)
     progress.say(summary.text(images, in_full=True))
@@ -41,9 +41,7 @@ def describe(
     if stored:
         progress.say(fitting.model_line(stored))
         return images
-    if images.are_signals and model is None:
-        config = configure("lipsignalnet", options)
-    config = recipes.resolve(config, images)
+    config = recipes.resolve(configure(model or catalogue.DEFAULTS[images.noun], options), images)
     network = trainer.build(config, images, Runtime())
     progress.say(f"{fitting.model_line(network)} It would train for {config.epochs} epoch(s).")
     fitting.say_time(fitting.rehearse(network, config, images))

@@ -38,26 +38,28 @@ def training_data(
     source: Any,
     model: keras.Model | None = None,
     earlier: Sequence[Config] = (),
-    signals: bool = False,
+    family: catalogue.Family = catalogue.OWN,
     **options: Any,
 ) -> ImageData:
     """Load data, with the size and the channels of the model if there is one.
 
-    Data of one of the `earlier` runs are read as they were then, so that it can go on. `signals`
-    says that the family is made for those.
+    Data of one of the `earlier` runs are read as they were then, so that it can go on. A
+    `family` that is made for signals or rows has arrays and tables read as those.
     """
     if isinstance(source, ImageData):
         _refuse_options(options)
     *size, channels = pixels.image_shape(model) if model else (None, None, None)
     if len(size) != 2:
         options["_shape"] = (*size, channels)
+        options["_columns"] = getattr(model and pixels.data_info(model), "columns", ())
     elif None not in size:
         options["image_size"] = options.get("image_size") or size
+    options = {**options, "_signals": family.signals, "_rows": family.rows}
 
     def load(sizing: Any) -> ImageData:
         if isinstance(source, ImageData):
             return source
-        return sources.load(source, channels=channels, _sizing=sizing, _signals=signals, **options)
+        return sources.load(source, channels=channels, _sizing=sizing, **options)
 
     first = [config for config in earlier if "defaults" not in config]
     data = load(photos.for_first_runs if first else photos.for_training)
@@ -133,14 +135,15 @@ def announce(data: ImageData, verbose: bool = True) -> None:
         progress.say(summary.text(data))
 
 
-def suggest_model(data: ImageData, verbose: bool) -> None:
-    """Name the catalogue's best model, for images larger than the digits."""
+def default_model(data: ImageData, verbose: bool) -> str:
+    """Return the model for these data, and name the best one for images larger than the digits."""
     best = [family for family in catalogue.CATALOGUE.values() if family.recommended][-1]
     best = catalogue.CATALOGUE["widelipnet"] if photos.are_few(data) else best
-    if max(data.image_shape[:2]) > 8:
+    if max(data.image_shape[:2]) > 8 and not data.are_signals:
         name = best.name + f"-{best.usual_depth}" * bool(best.depths)
         note = f"note: {catalogue.DEFAULT} is the quick default. The best model for such images is"
         progress.say(f"{note} --model {name}.", verbose)
+    return catalogue.DEFAULTS[data.noun]
 
 
 def named_radii(epsilons: Any, default: Mapping[str, float] = EPSILONS) -> dict[str, float]:

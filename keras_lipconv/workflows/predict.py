@@ -30,7 +30,7 @@ class Prediction:
         radii: No change of a smaller L2 norm alters the prediction. That does not make it right.
         runners_up: The classes with the second highest logits.
         class_names: The name of each class: the model's own, or else its index.
-        files: The image files, or `None` for other inputs.
+        files: The image files or the tables' lines, or `None` for other inputs.
 
     Example:
         >>> result = Prediction(np.array([1]), np.array([0.25]), np.array([0]), ("cat", "dog"))
@@ -86,7 +86,7 @@ def predict(
     Args:
         model: A `keras.Model`, or the path of a stored one.
         inputs: An image file, a folder or a list of those; an array; or a `tf.data.Dataset`.
-            Sequences and volumes may be in `.npy` files.
+            Sequences and volumes may be in `.npy` files, and rows in tables or a DataFrame.
         threshold: As in `certify`.
         pixel_max: As in `data.prepare`.
         input_max: The value that your own model takes for white, if it is not 1.
@@ -102,7 +102,9 @@ def predict(
         path = stored.locate(model)
         model = _loaded(path, hashlib.sha256(path.read_bytes()).digest())
     model = model_of(model)
-    inputs = preparing.signals(model, inputs) if pixels.takes_signals(model) else inputs
+    places = None
+    if pixels.takes_signals(model):
+        inputs, places = preparing.signals(model, inputs)
     files = preparing.image_files(inputs)
     files = preparing.readable(model, files, pixel_max) if files and skip_corrupt else files
     white = 1.0 if input_max is None else arguments.number("input_max", input_max, positive=True)
@@ -131,8 +133,9 @@ def predict(
         max(certificate.predictions.max(), certificate.runners_up.max()),
     )
     names = info.class_names if info else tuple(map(str, range(last + 1)))
+    radii = certificate.radii / white
     return Prediction(
-        certificate.predictions, certificate.radii / white, certificate.runners_up, names, files
+        certificate.predictions, radii, certificate.runners_up, names, files or places
     )
 
 

@@ -47,7 +47,8 @@ def train(
     Args:
         model: A name in the catalogue, a `keras.Model`, or the path of a stored one to start from.
             Your own model is trained in place. If it is compiled it keeps its optimiser and loss,
-            unless you set `recipe`, `loss`, `learning_rate` or `train_radius`.
+            unless you set `recipe`, `loss`, `learning_rate` or `train_radius`. `None` takes the
+            default for the kind of data.
         data: Whatever `data.load` takes or returns: `(x, y)`, `(train, test)`, a
             `tf.data.Dataset`, a path. Without a test split, a fifth is held out as one.
         out: The run folder. The same call resumes an unfinished run there. `None` writes nothing.
@@ -55,7 +56,7 @@ def train(
         validation: Share of the training images to hold out, and certify after each epoch. The
             default is a tenth of a small set of photographs, and else none.
         epsilons: The radii to report, for pixels in [0, 1]. The default is 36, 72 and 108 over 255.
-            For sequences and volumes they are in the data's own units, and the default fits those.
+            For rows and signals they are in the data's own units, and the default fits those.
         new_head: Train a copy of `model` with a fresh last layer. A model that `train` made gets
             one anyway if the data have other classes.
         freeze_body: Train only that new layer.
@@ -112,12 +113,13 @@ def train(
     label = start.name if start else config.model
     name = f"{inputs.data_name(data)}-{inputs.data_name(label) if start else label}"
     earlier = inputs.earlier_runs(name, out, _command)
-    images = inputs.training_data(data, start, earlier, config.family.signals, **reading)
+    images = inputs.training_data(data, start, earlier, config.family, **reading)
     radii = inputs.named_radii(epsilons, default_epsilons(images))
     images = inputs.with_validation(images, validation)
     inputs.announce(images, verbose)
     if model is None:
-        inputs.suggest_model(images, verbose)
+        config = configure(label := inputs.default_model(images, verbose), options)
+        name = f"{inputs.data_name(data)}-{label}"
     own = None
     if start:
         is_scaled = (is_path(data) or isinstance(data, ImageData)) and not images.are_signals

@@ -102,12 +102,8 @@ def tune(
     first = build(keras_tuner.HyperParameters()) if callable(build) else None
     like = first if isinstance(first, keras.Model) else None
     label = like.name if like else config.model
-    name, title = (
-        f"{inputs.data_name(data)}-{config.model}-search",
-        f"{label} on {inputs.data_name(data)}",
-    )
-    earlier = inputs.earlier_runs(name, out, _command)
-    whole = inputs.training_data(data, like, earlier, config.family.signals, **reading)
+    earlier = inputs.earlier_runs(f"{inputs.data_name(data)}-{config.model}-search", out, _command)
+    whole = inputs.training_data(data, like, earlier, config.family, **reading)
     radii = inputs.named_radii(epsilons, default_epsilons(whole))
     make = None
     if callable(build):
@@ -116,7 +112,10 @@ def tune(
     images = whole.with_validation(validation)
     inputs.announce(images, verbose)
     if model is None:
-        inputs.suggest_model(images, verbose)
+        label = inputs.default_model(images, verbose)
+        config, space = split_space(label, {**options, "epochs": config.epochs})
+    name = f"{inputs.data_name(data)}-{config.model}-search"
+    title = f"{label} on {inputs.data_name(data)}"
     scored_at, epsilon = next(iter(radii.items()))
     search = Search(
         config,

@@ -75,6 +75,7 @@ CASES = {
     "RadialReLU": (ROW, {"radius": 0.1}),
     "BatchCentering": (ROW, {}),
     "ConvexResidual": (ROW, {}),
+    "CropConcatenate": (IMAGE, {}),
     "L2NormPooling2D": (IMAGE, {}),
     "SpaceToDepth": (IMAGE, {}),
     "Augmentation": (IMAGE, {}),
@@ -125,7 +126,11 @@ def loss_of(name, training):
     shape, options = CASES[name]
     layer = getattr(layers, name.split()[0])(**options, dtype=DTYPE)
     x = np.random.default_rng(0).normal(size=(3, *shape)).astype(DTYPE)
-    inputs = (lambda x: [x, x * x]) if name == "ConvexResidual" else (lambda x: x)
+    merges = {
+        "ConvexResidual": lambda x: [x, x * x],
+        "CropConcatenate": lambda x: [x[:, 1:], x * x],
+    }
+    inputs = merges.get(name, lambda x: x)
     layer(inputs(keras.Input(shape, dtype=DTYPE)))
     rest = [weight.value for weight in layer.non_trainable_variables]
 

@@ -146,7 +146,7 @@ def _graph(function, x):
 def _merge(dice, x):
     merge = dice.pick(
         *(layers.Add, layers.Subtract, layers.Average, layers.Maximum, layers.Minimum),
-        *(layers.Concatenate, own.ConvexResidual),
+        *(layers.Concatenate, own.ConvexResidual, own.CropConcatenate),
     )
     other = dice.pick(layers.Identity(), keeps_shape(dice, x))
     if merge in (layers.Add, layers.Maximum, layers.Average) and dice.chance(0.5):
