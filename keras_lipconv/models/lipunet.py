@@ -4,7 +4,8 @@ from typing import Any
 
 from keras_lipconv.models.common import image_input
 from keras_lipconv.models.lazy import keras, layers
-from keras_lipconv.utils.aliases import Shape
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Shape, Tensor
 
 
 def LipUNet(
@@ -13,37 +14,45 @@ def LipUNet(
     width: int = 16,
     input_shape: Shape = (None, None, 3),
     classes: int = 2,
-    conv: str = "compact",
     mean: Any = 0.5,
     name: str | None = None,
 ) -> "keras.Model":
+    """Build a U-Net from pixels in [0, 1] to `classes` outputs per pixel, with a bound of 1.
+
+    On the way down, each level sets half its channels aside, and convolves the rest to half the
+    size and twice the channels. The way up joins them again. Nothing is copied, so the skips do
+    not raise the bound. The convolutions are `BCOPConv2D`, orthogonal at every size.
+
+    Args:
+        depth: How often the image is halved, from 1 to 6.
+        width: Channels at full size, an even number.
+        input_shape: (height, width, channels). Sides may be odd, or `None` for any size.
+        classes: Outputs per pixel: logits for segmentation, or an image's channels.
+        mean: Subtracted first: one number, or one per channel.
+
+    Example:
+        >>> LipUNet(1, width=4, input_shape=(15, 20, 1), classes=3).output_shape
+        (None, 15, 20, 3)
+    """
+    arguments.integer("depth", depth, 1, 6)
+    arguments.integer("classes", classes)
+    if arguments.integer("width", width) % 2:
+        raise arguments.invalid("width", "even, since MaxMin pairs the channels", width)
+
+    def block(x: Tensor, filters: int, strides: int, name: str) -> Tensor:
+        x = layers.BCOPConv2D(filters, 3, strides, "same", name=name)(x)
+        return layers.MaxMin(name=f"{name}_max_min")(x)
+
     inputs, x = image_input(input_shape, mean, 1.0)
-
-    def block(x, filters, strides=1):
-        if conv == "sll":
-            x = layers.SpaceToDepth(2)(x) if strides > 1 else x
-            if x.shape[-1] != filters:
-                x = layers.OrthogonalDense(filters)(x)
-            return layers.SLLConv2D()(x)
-        if conv == "aol":
-            x = layers.SpaceToDepth(2)(x) if strides > 1 else x
-            x = layers.AOLConv2D(filters)(x)
-        elif conv == "bcop":
-            x = layers.BCOPConv2D(filters, 3, strides, "same")(x)
-        else:
-            x = layers.COCKConv2D(
-                filters, 3, strides, "same" if conv == "compact" else "circular", mode=conv
-            )(x)
-        return layers.MaxMin()(x)
-
-    x, skips = block(x, width), []
-    for level in range(depth):
-        skip, x = layers.ChannelSplit()(x)
+    x, skips = block(x, width, 1, "stem"), []
+    for level in range(1, depth + 1):
+        skip, x = layers.ChannelSplit(name=f"split_{level}")(x)
         skips.append(skip)
-        x = block(x, 2 * skip.shape[-1] * 2, 2)
-    x = block(x, x.shape[-1])
-    for skip in skips[::-1]:
-        x = layers.CropConcatenate()([skip, layers.DepthToSpace(2)(x)])
-        x = block(x, x.shape[-1])
-    x = layers.OrthogonalDense(classes)(x)
-    return keras.Model(inputs, x)
+        x = block(x, width * 2**level, 2, f"down_{level}")
+    x = block(x, x.shape[-1], 1, "bottom")
+    for level in range(depth, 0, -1):
+        x = layers.DepthToSpace(2, name=f"double_{level}")(x)
+        x = layers.CropConcatenate(name=f"join_{level}")([skips.pop(), x])
+        x = block(x, x.shape[-1], 1, f"up_{level}")
+    outputs = layers.OrthogonalDense(classes, name="logits")(x)
+    return keras.Model(inputs, outputs, name=name or f"lipunet_{depth}")

@@ -14,6 +14,7 @@ ROUNDED = 1 + 5e-7
 # Multiplications allowed for an exact grid, and numbers held at once.
 _GRID_BUDGET = 3e9
 _CHUNK = 2**22
+_FEW_TAPS = 125
 
 
 def spectral_norm(matrices: np.ndarray) -> float:
@@ -111,14 +112,38 @@ def _response_bound(kernel: np.ndarray, grid: list[int | None]) -> float:
         if side is None or (side > fine and cost > _GRID_BUDGET):
             side, excess = fine, excess * grid_excess(count, fine)  # Holds for every image size.
         sides.append(side)
+    lagged = math.inf
+    if excess > 1 and math.prod(taps) <= _FEW_TAPS:
+        at_least, lagged = _autocorrelation_bounds(kernel)
+        if lagged <= at_least * (1 + 1e-5):
+            return lagged
+    return min(lagged, excess * _largest_response(kernel, sides))
+
+
+def _autocorrelation_bounds(kernel: np.ndarray) -> tuple[float, float]:
+    """Bound the response's largest norm from both sides. They meet for an orthogonal kernel.
+
+    The response's Gram matrix is a Fourier series of the kernel's autocorrelation. So it is
+    somewhere as large as the term of lag 0, and nowhere above the sum of all the terms' norms.
+    """
+    axes, lags = range(kernel.ndim - 3), [2 * count - 1 for count in kernel.shape[:-3]]
+    wide = kernel if kernel.shape[-2] <= kernel.shape[-1] else kernel.swapaxes(-1, -2)
+    response = np.fft.rfftn(wide.astype(float), lags, axes)
+    terms = np.fft.irfftn(response @ response.conj().swapaxes(-1, -2), lags, axes)
+    norms = [spectral_norm(term) for term in terms.reshape(-1, *terms.shape[-3:])]
+    return math.sqrt(norms[0]), math.sqrt(sum(norms)) * SLACK
+
+
+def _largest_response(kernel: np.ndarray, sides: list[int]) -> float:
+    *taps, _, rows, columns = kernel.shape
     if math.prod(sides) * math.prod(taps) > _CHUNK:  # A large kernel's phases would not fit.
         lines = (r.reshape(-1, rows, columns) for r in _responses_by_axis(kernel, sides))
-        return excess * max(map(spectral_norm, lines))
+        return max(map(spectral_norm, lines))
     phases = grid_phases(taps, sides)
     flat = kernel.reshape(phases.shape[1], -1)
     step = max(_CHUNK // flat.shape[1], 1)
     responses = (np.exp(-1j * phases[i : i + step]) @ flat for i in range(0, len(phases), step))
-    return excess * max(spectral_norm(r.reshape(-1, rows, columns)) for r in responses)
+    return max(spectral_norm(r.reshape(-1, rows, columns)) for r in responses)
 
 
 def _responses_by_axis(kernel: np.ndarray, sides: list[int]) -> Iterator[np.ndarray]:

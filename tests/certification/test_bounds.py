@@ -104,6 +104,16 @@ def test_size_free_bound_covers_every_frequency(seed, taps):
     assert peak <= norms.conv_norm(kernel, [None], "same", [1], [1]) < 1.003 * peak
 
 
+@given(seed=st.integers(0, 999), noise=st.sampled_from([0, 1e-6, 1e-4, 1e-3]))
+def test_size_free_bound_is_exact_for_an_orthogonal_kernel(seed, noise):
+    first, second = (np.linalg.qr(array(normal(4, 2, seed=seed + i)))[0] for i in range(2))
+    p, q = (np.stack([m @ m.T, np.eye(4) - m @ m.T]) for m in (first, second))
+    kernel = np.einsum("iab,jbc->ijac", p, q) + noise * array(normal(2, 2, 4, 4, seed=seed))
+    peak = np.linalg.norm(np.fft.fft2(kernel, (41, 41), (0, 1)), 2, axis=(2, 3)).max()
+    bound = norms.conv_norm(kernel.astype(float), [None] * 2, "same", [1, 1], [1, 1])
+    assert peak * (1 - 1e-12) <= bound <= 1 + 1e-5 + 40 * noise
+
+
 @pytest.mark.parametrize("name", activations.SLOPES)
 def test_activation_slopes_are_true_and_tight(name):
     function = keras.activations.get(name)

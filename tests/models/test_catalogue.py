@@ -66,7 +66,7 @@ def test_the_catalogue_refuses_just_what_a_builder_does(family):
             patch.setattr(keras, "Input", lambda *_, **__: 1 / 0)
             for attempt, given in (
                 (TrainConfig.of, {"model": smallest(family)}),
-                (lambda **o: family.builder(*family.depths[:1], **o), {}),
+                (lambda **o: family.builder(*family.depths[:1], **o), {"input_shape": (8, 8, 1)}),
             ):
                 try:
                     attempt(**given, **options)
@@ -82,7 +82,7 @@ def test_without_its_top_a_model_is_its_body(family):
     whole, body = (family.builder(*family.depths[:1], include_top=top, **options) for top in (1, 0))
     names = [layer.name for layer in body.layers]
     assert names == [layer.name for layer in whole.layers[: len(names)]] and "logits" not in names
-    assert len(body.output_shape) == (2 if family.name == "mlp" else 4)
+    assert len(body.output_shape) == (2 if family.name in ("mlp", "lipmlp") else 4)
 
 
 @oracles.tensorflow_only
