@@ -72,11 +72,13 @@ class RadiusLayer(keras.layers.Layer):
         scale = 2 * math.sqrt(2) * (1 + 2.0**-7 + FLOAT32_UNIT * steps(size + 4))
         constants, self._slope = scale * allowance.constants, min(scale * allowance.slope, 1e30)
         self._constants = np.minimum(constants, 1e30).tolist()
-        self._centers = allowance.centers.astype("float64").tolist()
+        self._centers = [np.asarray(center, "float32") for center in allowance.centers]
+        self._columns = allowance.weights.astype("float32") if allowance.weights.ndim else None
 
     def call(self, inputs: list[Tensor]) -> Tensor:
         x, logits = (ops.cast(tensor, "float32") for tensor in inputs)
         x = ops.reshape(x, (-1, math.prod(x.shape[1:])))
+        x = x if self._columns is None else x * self._columns
         errors = [
             constant + self._slope * ops.sqrt(ops.sum((x - center) * (x - center), 1))
             for center, constant in zip(self._centers, self._constants, strict=True)

@@ -14,7 +14,6 @@ def write(
     images: np.ndarray,
     predictions: np.ndarray,
     radii: np.ndarray,
-    epsilon: float,
 ) -> None:
     """Draw a column for each image. A volume shows its middle slice, and a sequence is a strip."""
     from matplotlib import colormaps
@@ -40,7 +39,6 @@ def write(
         drawn = column[2].imshow(shown, colours, vmin=0, vmax=top, **options)
     for panel, title in zip(panels[:, 0], ("input", "class", "radius (red: 0)"), strict=True):
         panel.set_ylabel(title)
-    bar = figure.colorbar(drawn, ax=panels[2], label=f"L2 radius; the line is {epsilon:.3g}")
-    bar.ax.axhline(min(epsilon, top), color="white")
+    figure.colorbar(drawn, ax=panels[2], label="L2 radius")
     figure.savefig(content := io.BytesIO(), format="png", dpi=90)
     files.write_bytes(Path(path).expanduser(), content.getvalue())

@@ -2,7 +2,8 @@
 
 Each layer's own error grows with the norm of its input, and the layers after it stretch that error
 by their bounds. A tensor's norm is at most its norm at a fixed input c plus its gain times
-|x - c|, so the allowance is linear in that distance.
+|x - c|, so the allowance is linear in that distance. Rows that a model first scales are measured
+after that step, or the largest column would be charged at the narrowest one's gain.
 """
 
 import contextlib
@@ -15,7 +16,7 @@ import ml_dtypes
 import numpy as np
 from keras import ops, tree
 
-from keras_lipconv.certification import rounding_rules
+from keras_lipconv.certification import linear, rounding_rules
 from keras_lipconv.certification.registry import is_users, refuse
 from keras_lipconv.certification.shape_rules import RESAMPLING
 from keras_lipconv.certification.walk import Walk, combine
@@ -34,29 +35,46 @@ class Allowance:
     """The most by which rounding moves the output of a model with one input, in the L2 norm.
 
     Attributes:
-        centers: The values of the constant inputs c.
-        constants: For each c, the a of a + slope * |x - c|.
+        weights: A w of at most 1 in size: one number, or one per value of a sample.
+        centers: The points c, likewise.
+        constants: For each c, the a of a + slope * |w x - c|.
         slope: How fast the allowance grows.
     """
 
-    def __init__(self, walk: Walk, worst_case: bool = False):
+    def __init__(self, walk: Walk, worst_case: bool = False, after_scaling: bool = True):
         self._walk, self._worst_case = walk, worst_case
         (source,) = walk.model.inputs
-        self.centers = np.array(_CENTERS).astype(source.dtype)
+        self.weights, self.centers = np.ones(()), np.array(_CENTERS).astype(source.dtype)
         with np.errstate(over="ignore", invalid="ignore"):
-            total = np.nan_to_num(self._propagate(source), nan=np.inf, posinf=np.inf)
+            scaling = _scaling_of_rows(walk) if after_scaling else None
+            total = self._scaled(*scaling) if scaling else self._propagate(source)
+        total = np.nan_to_num(total, nan=np.inf, posinf=np.inf)
         self.constants, self.slope = total[:-1], float(total[-1])
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """Return the allowance at each sample."""
         flat = x.reshape(len(x), -1).astype("float64")
-        squares, sums = np.einsum("ij,ij->i", flat, flat), flat.sum(1)
-        centers = self.centers.astype("float64")[:, None]
-        sizes = squares + centers**2 * flat.shape[1]
-        # The extra part of `sizes` outweighs the cancellation for a sample close to a centre.
-        distances = np.sqrt(sizes * (1 + 1e-9) - 2 * centers * sums)
+        if self.weights.ndim:
+            distances = np.linalg.norm(self.weights * flat - self.centers, axis=1)[None]
+        else:
+            squares, sums = np.einsum("ij,ij->i", flat, flat), flat.sum(1)
+            centers = self.centers.astype("float64")[:, None]
+            sizes = squares + centers**2 * flat.shape[1]
+            # The extra part of `sizes` outweighs the cancellation for a sample close to a centre.
+            distances = np.sqrt(sizes * (1 + 1e-9) - 2 * centers * sums)
         with np.errstate(invalid="ignore"):
             return np.fmin.reduce(self.constants[:, None] + self.slope * distances, initial=np.inf)
+
+    def _scaled(self, scale: np.ndarray, offset: np.ndarray) -> np.ndarray:
+        """Return the allowance in terms of z = scale * x + offset, which the first layer gives."""
+        top, (z,) = np.abs(scale).max(), self._walk.calls[0].outputs
+        self.weights, self.centers = scale / top, -offset[None] / top
+        rest = Walk(keras.Model(z, self._walk.model.outputs[0]))
+        constant, slope = output_error(rest, self._worst_case)
+        # A few roundings of |scale * x| + |offset|, which is at most |z| + 2 |offset|.
+        unit, gain = 16 * rounding_rules.FLOAT32_UNIT, rest.bound + slope
+        fixed = 2 * unit * np.linalg.norm(offset) + _UNDERFLOW * (1 + top) * math.sqrt(len(scale))
+        return np.array([constant + gain * fixed, top * (slope + gain * unit)])
 
     def _propagate(self, source: Any) -> np.ndarray:
         """Return the allowance as one number per centre, then the slope, like all arrays here."""
@@ -142,6 +160,24 @@ class Allowance:
             )
 
 
+def _scaling_of_rows(walk: Walk) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return the scale and the offset of each column, if a model of rows starts with them."""
+    (source,), (first, *later) = walk.model.inputs, walk.calls
+    layer, z = first.operation, first.outputs[0]
+    if (
+        type(layer) not in (keras.layers.Rescaling, keras.layers.Normalization)
+        or (len(source.shape), source.shape, source.dtype, z.dtype)
+        != (2, z.shape, *["float32"] * 2)
+        or not later
+        or any(x is source for call in later for x in call.inputs)
+    ):
+        return None
+    affine: Any = linear.scale_and_shift(layer, source.shape)
+    scale, shift = (np.broadcast_to(part, (1, source.shape[1]))[0] for part in affine)
+    subtracts = type(layer) is keras.layers.Normalization and not layer.invert
+    return (scale, -shift if subtracts else shift) if scale.any() else None
+
+
 @functools.cache
 def _unit(dtype: str) -> float:
     return float(ml_dtypes.finfo(dtype).eps) / 2 if "float" in dtype else 0.0
@@ -149,5 +185,5 @@ def _unit(dtype: str) -> float:
 
 def output_error(walk: Walk, worst_case: bool = False) -> tuple[float, float]:
     """Return (a, b): the L2 error allowed in the model's output at input x is a + b * |x|."""
-    allowance = Allowance(walk, worst_case)
+    allowance = Allowance(walk, worst_case, after_scaling=False)
     return float(allowance.constants[0]), allowance.slope

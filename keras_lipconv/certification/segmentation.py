@@ -50,7 +50,7 @@ class SegmentationCertificate:
         """Write a PNG of the first images of `x`, with their classes and each pixel's radius."""
         shape = (*self.radii.shape[1:], None)
         images, _ = next(samples.batches(x, None, shape, arguments.integer("count", count, 1, 32)))
-        radius_picture.write(path, images, self.predictions, self.radii, self.epsilon)
+        radius_picture.write(path, images, self.predictions, self.radii)
 
 
 def certify_segmentation(

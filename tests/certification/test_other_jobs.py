@@ -200,3 +200,21 @@ def test_a_model_without_a_bound_is_refused(job):
     model = model_of((2,), layers.Activation("exponential"), layers.Dense(1))
     with pytest.raises(cert.NoBoundError):
         job(model, normal(9, 2))
+
+
+@pytest.mark.parametrize("kind", ["rescaling", "normalization"])
+def test_columns_of_unlike_units_keep_their_radii(kind):
+    mean, std = np.array([4e3, 0.01, -50]), np.array([500, 1e-3, 0.01])
+    first = layers.Normalization(mean=mean, variance=std**2)
+    if kind == "rescaling":
+        first = layers.Rescaling((1 / std).tolist(), (-mean / std).tolist())
+    model, z = model_of((3,), first, layers.Dense(8, "relu"), layers.Dense(1)), normal(64, 3)
+    x = mean + std * z.astype(float)
+    inner, _, outer, _ = (array(weight).astype(float) for weight in model.trainable_weights)
+    exact = np.maximum(z @ inner, 0) @ outer
+    found = klc.certify(model, x)
+    errors = np.abs(array(model(x.astype("float32"))) - exact)
+    assert 0 < 2 * 2**0.5 * errors.max() <= found.rounding_allowance < 0.2
+    assert (found.radii * found.lipschitz_bound > np.abs(exact[:, 0]) * 0.99 - 0.2).all()
+    # With the wrong sign of the offset, the mirror image would get the small allowance.
+    assert klc.certify(model, -x).rounding_allowance > 1.5 * found.rounding_allowance
