@@ -19,6 +19,7 @@ nav:
   - Layers: layers.md
   - Models and recipes: models.md
   - Certificates: certificates.md
+  - Beyond one label per image: jobs.md
   - Proofs: proofs.md
   - Departures from the COCK paper: paper.md
   - Data: data.md

@@ -57,7 +57,10 @@ def test_readme_commands_run_and_reach_their_figures():
         ("certified_classifier", r"(?s)certified ([\d.]+)%.*broke 0 of", 80, 100),
         ("search", r"test split: ([\d.]+)%", 20, 100),
         ("signals", r"LipSignalNet: .* ([\d.]+)% certified", 90, 100),
-        ("wasserstein_critic", r"at least ([\d.]+);", 1.8, 2),
+        ("wasserstein_critic", r"LipMLP: .* ([\d.]+)% of the exact", 90, 100),
+        ("tabular_hkr", r"LipMLP: .* ([\d.]+)% certified.*broke 0 ", 75, 100),
+        ("segmentation", r"LipUNet: .* right, ([\d.]+)% certified", 65, 100),
+        ("denoiser", r"LipUNet: .*bound 0\.9995.* to ([\d.]+) dB", 27, 35),
     ],
 )
 @pytest.mark.slow

@@ -113,11 +113,9 @@ def certify_segmentation(
     if not counted:
         raise ValueError(f"Every pixel of `masks` has the ignored label {ignore_class}.")
     iou, certified_iou = np.ma.masked_invalid(overlaps).mean(0).filled(np.nan).T
-    return SegmentationCertificate(
-        *(np.stack(predictions), np.stack(radii), np.array(flips)),
-        *(right / counted, (right - sum(flips)) / counted, iou, certified_iou),
-        *(epsilon, bounded.bound),
-    )
+    maps = np.stack(predictions), np.stack(radii), np.array(flips)
+    accuracies = right / counted, (right - sum(flips)) / counted
+    return SegmentationCertificate(*maps, *accuracies, iou, certified_iou, epsilon, bounded.bound)
 
 
 def _distances(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

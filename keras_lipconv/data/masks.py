@@ -108,7 +108,8 @@ def _pairs(images: str | os.PathLike, masks: str | os.PathLike) -> dict[str, str
 
 
 def _by_name(source: str | os.PathLike) -> dict[str, str]:
-    path, found = Path(source).expanduser(), {}
+    path = Path(source).expanduser()
+    found: dict[str, str] = {}
     matches = filter(decoding.is_image_name, sorted(glob.glob(str(path), recursive=True)))
     files = walking.image_files(path) if path.is_dir() else list(matches)
     if not files:
