@@ -167,7 +167,7 @@ def band_conv_by_fft(x, proxy, t):
     result = np.zeros((*x.shape[:3], proxy.shape[-1]), complex)
     for u, v in np.ndindex(height, width):
         # In cycles per pixel, the samples are at 0 and +-1/3, so the bands meet at +-1/6.
-        fu, fv = np.fft.fftfreq(height)[u], np.fft.fftfreq(width)[v]
+        fu, fv = (u / height + 0.5) % 1 - 0.5, (v / width + 0.5) % 1 - 0.5
         if fu == -0.5:
             fu = -0.5 if -0.5 < fv < 0 else 0.5
         if fv == -0.5:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,12 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_lipconv.ops import frequencies
+from keras_lipconv.ops.tiles import tiled
 from keras_lipconv.utils.aliases import Pair, Shape
 
 # Up to this many pixels one product over all of them beats separable ones and a gather.
 _MAX_DENSE_PIXELS = 64
-# From this width on, two short passes along a row beat one long one.
-_MIN_FACTORED_WIDTH = 96
+# From this size on, two short passes beat one long one. The first axis's pass is half as costly.
+_MIN_FACTORED, _MIN_FACTORED_FIRST = 96, 128
+# Up to here a pass takes little longer than to copy its input.
+_CHEAP_PASS = 32
 # The longest pass. Its matrix takes 130 MB on the first axis, and four times that on another.
 MAX_PASS = 4096
 
@@ -35,10 +39,13 @@ class BandPlan:
         sizes: Coefficients per group. A real band is one group; a complex band is two, its
             cosines and its sines.
         stages: Matrices with orthonormal columns. There is none if one real band covers the
-            image, one over all pixels for a small image, and else one for each axis. A long row
+            image, one over all pixels for a small image, and else one for each axis. A long axis
             takes two, as in a fast Fourier transform.
         spacings: For each stage, the distance in pixels between the values that it mixes.
         order: With several stages, the permutation that sorts their output into the groups.
+        tiles: With several stages, the group of each run of equally many coefficients. Rows of
+            zeros in the last stage fill the runs, so that no sorting is needed.
+        partners: For each tile of a complex band, the one with its other parts; else itself.
     """
 
     bands: tuple[Band, ...]
@@ -46,6 +53,8 @@ class BandPlan:
     stages: tuple[np.ndarray, ...]
     spacings: tuple[int, ...] = (1,)
     order: np.ndarray | None = None
+    tiles: np.ndarray | None = None
+    partners: np.ndarray | None = None
 
 
 @functools.cache
@@ -89,27 +98,37 @@ def groups_of(
 def band_plan(image_size: Shape, kernel_size: Shape, k: int, dilation: Shape = ()) -> BandPlan:
     """Return the plan for one size, in any number of dimensions."""
     dense = math.prod(image_size) <= _MAX_DENSE_PIXELS
-    radix = None if dense else _radix(image_size[-1])
+    axes = [
+        (n,) if dense else _passes(n, is_first=axis == 0 < len(image_size) - 1)
+        for axis, n in enumerate(image_size)
+    ]
     # Each pass finds one digit of the frequency, and the first only up to Nyquist.
-    passes = (*image_size[:-1], radix, image_size[-1] // radix) if radix else image_size
+    passes = tuple(itertools.chain(*axes))
     counts = (passes[0] // 2 + 1, *passes[1:])
-    digits = list(np.indices(counts).reshape(len(counts), -1))
-    frequency = [*digits[:-2], digits[-2] + radix * digits[-1]] if radix else digits
+    digits = iter(np.indices(counts).reshape(len(counts), -1))
+    frequency = [next(digits) + (own[0] * next(digits) if own[1:] else 0) for own in axes]
+    frequency[0] = np.minimum(frequency[0], image_size[0] - frequency[0])  # See `_stages`.
     dilation = dilation or (1,) * len(image_size)
     groups = np.stack(groups_of(frequency, image_size, kernel_size, k, dilation, np), 1).ravel()
-    kept = np.arange(len(groups))
     if dense:
         rows, kept = _dense_rows(np.array(frequency), image_size)
-    kept = kept[np.argsort(groups[kept], kind="stable")]
-    used, sizes = np.unique(groups[kept], return_counts=True)
+        rows, groups = rows[kept], groups[kept]
+    used, groups = np.unique(groups, return_inverse=True)
     bands = tuple(all_bands(kernel_size, k)[group // 2] for group in used if group % 2 == 0)
-    plan = functools.partial(BandPlan, bands, tuple(sizes.tolist()))
     if len(used) == 1:
-        return plan((), ())
+        return BandPlan(bands, (len(groups),), (), ())
     if dense:
-        return plan((rows[kept],))
+        sizes = tuple(np.bincount(groups).tolist())
+        return BandPlan(bands, sizes, (rows[np.argsort(groups, kind="stable")],))
+    *stages, final = _stages(axes)
+    final, tiles, partners = tiled(final, groups)
     spacings = tuple(math.prod(passes[index + 1 :]) for index in range(len(passes)))
-    return plan(_stages(passes, radix), spacings, _places(counts)[kept])
+    length = math.prod(counts[:-1]) * final.shape[-2] // len(tiles)
+    # Partners must come in the same order within their groups.
+    order = np.lexsort((np.minimum(partners, np.arange(len(tiles))), tiles))
+    order = (length * order[:, None] + np.arange(length)).ravel().astype("int32")
+    sizes = tuple((length * np.bincount(tiles)).tolist())
+    return BandPlan(bands, sizes, (*stages, final), spacings, order, tiles, partners)
 
 
 def _dense_rows(frequency: np.ndarray, size: Shape) -> tuple[np.ndarray, np.ndarray]:
@@ -124,30 +143,32 @@ def _dense_rows(frequency: np.ndarray, size: Shape) -> tuple[np.ndarray, np.ndar
     )
 
 
-def _places(counts: Shape) -> np.ndarray:
-    """Return where the stages leave each (digits, cosine or sine): that axis is last but one."""
-    places = np.arange(2 * math.prod(counts), dtype="int32")
-    return places.reshape(-1, 2, counts[-1] if counts[1:] else 1).swapaxes(1, 2).ravel()
-
-
-def _stages(passes: Shape, radix: int | None) -> tuple[np.ndarray, ...]:
-    if max(passes) > MAX_PASS:
+def _stages(axes: Sequence[Shape]) -> list[np.ndarray]:
+    """Return each pass's matrix. Its rows go by digit, and within that by cosine and sine."""
+    if (longest := max(map(max, axes))) > MAX_PASS:
         raise ValueError(
-            f"Orthogonal mode cannot transform a side of {max(passes):,}: the limit is "
-            f"{MAX_PASS:,}, or for the last axis a product of two such numbers. Pad it to a "
-            "multiple of 128, or use mode='compact'."
+            f"Orthogonal mode cannot transform a side of {longest:,}: the limit is "
+            f"{MAX_PASS:,}, or a product of two such numbers. Pad it to a multiple of 128, or use "
+            "mode='compact'."
         )
-    stages = [_row_stage(passes[0]), *map(_column_stage, passes[1:])]
-    for index in range(1, len(passes) - 1):  # Cosine and sine go next to the coming axis.
-        stages[index] = stages[index].reshape(2, passes[index], -1).swapaxes(0, 1)
-        stages[index] = stages[index].reshape(2 * passes[index], -1)
-    if radix:
-        # One Cooley-Tukey split: a matrix for each v mod radix, with the twiddle factors in it.
-        rest, size = passes[-1], radix * passes[-1]
-        first = np.arange(radix // 2 + 1 if len(passes) == 2 else radix)
-        turns = np.multiply.outer(first[:, None] + radix * np.arange(rest), np.arange(rest)) % size
-        stages[-1] = _as_real(2 * np.pi * turns / size)
-    return tuple(stages)
+    stages: list[np.ndarray] = []
+    for radix, *rest in axes:
+        count = radix if stages else radix // 2 + 1
+        stages.append(_interleaved(_column_stage(radix)) if stages else _row_stage(radix))
+        for n in rest:
+            # One Cooley-Tukey split: a matrix for each first digit, with the twiddle factors in it.
+            found = np.arange(count)[:, None] + radix * np.arange(n)
+            turns = np.multiply.outer(found, np.arange(n)) % (radix * n)
+            stage = _as_real(2 * np.pi * turns / (radix * n))
+            if len(stages) == 1:  # Past Nyquist it gives the mirror, so that fewer tiles differ.
+                stage[:, n:][2 * found > radix * n] *= -1
+            stages.append(_interleaved(stage))
+    return stages
+
+
+def _interleaved(stage: np.ndarray) -> np.ndarray:
+    *stack, _, columns = stage.shape
+    return stage.reshape(*stack, 2, -1, columns).swapaxes(-2, -3).reshape(stage.shape)
 
 
 def smallest_equivalent_k(image_size: Shape, kernel_size: Shape) -> int:
@@ -187,7 +208,14 @@ def _as_real(angles: np.ndarray) -> np.ndarray:
     return np.block([[cos, -sin], [sin, cos]]) / np.sqrt(angles.shape[-1])
 
 
-def _radix(width: int) -> int | None:
-    """Return the factor nearest to the root of a long width, if it has one worth using."""
-    factors = [factor for factor in range(3, math.isqrt(width) + 1) if width % factor == 0]
-    return factors[-1] if factors and width >= _MIN_FACTORED_WIDTH else None
+def _passes(size: int, is_first: bool) -> Shape:
+    """Return a long size as two factors, if it has any worth using.
+
+    The larger goes where it is cheap: in the first pass, which is real, or in the last, where it
+    makes the tiles long.
+    """
+    factors = [factor for factor in range(3, math.isqrt(size) + 1) if size % factor == 0]
+    if not factors or size < (_MIN_FACTORED_FIRST if is_first else _MIN_FACTORED):
+        return (size,)
+    small = next((factor for factor in factors if size // factor <= _CHEAP_PASS), factors[-1])
+    return (size // small, small) if is_first else (small, size // small)

@@ -1,18 +1,29 @@
-"""The band convolution of orthogonal mode: transform, one product per band, transform back."""
+"""The band convolution of orthogonal mode: transform, one product per band, transform back.
 
+In between, the batch lies next to the channels. Each stage is then a few large products, and a
+group of frequencies is one block of memory.
+"""
+
+import math
 from collections.abc import Sequence
 from typing import Any
 
+import keras
 import numpy as np
 from keras import ops
 
 from keras_lipconv.ops.band_plan import Band, BandPlan
 from keras_lipconv.ops.custom_gradient import with_gradient
-from keras_lipconv.ops.orthogonal_product import orthogonal_product, product_pays
+from keras_lipconv.ops.devices import gpu_count
+from keras_lipconv.ops.orthogonal_product import USUAL_BATCH, orthogonal_product, product_pays
 from keras_lipconv.ops.orthogonalize import orthogonalize, orthogonalize_complex
 from keras_lipconv.ops.tensors import constant_like, dtype_of, gather, mix_channels, split_by_sizes
 from keras_lipconv.ops.tracing import fused_on_jax
 from keras_lipconv.utils.aliases import Shape, Tensor
+
+_MIN_ROWS_PER_CHANNEL = 2
+# Linux's malloc maps a block of over 32 MiB afresh each time, which triples the cost of a pass.
+_MAX_REUSED_VALUES, _MAX_SLICES = 2**23 - 2**10, 8
 
 
 def band_matrices(proxy: Tensor, plan: BandPlan, t: int | None) -> list[Tensor]:
@@ -46,14 +57,63 @@ def band_conv(x: Tensor, matrices: Sequence[Tensor], plan: BandPlan) -> Tensor:
     matrices = [ops.cast(matrix, dtype_of(x)) for matrix in matrices]
     if not plan.stages:
         return mix_channels(x, matrices[0])
-    groups = split_by_sizes(_analyse(x, plan), plan.sizes, 1)
-    return _synthesise(mix_bands(groups, matrices, plan.bands), plan, tuple(x.shape[1:-1]))
+    outputs = []
+    for part in _slices(x, sum(plan.sizes) * max(x.shape[-1], matrices[0].shape[-1])):
+        mix = _mix_tiles if _tiles_pay(part, matrices[0], plan) else _mix_sorted
+        y = mix(_analyse(part, plan), matrices, plan)
+        outputs.append(_synthesise(y, plan, tuple(x.shape[1:-1])))
+    return ops.concatenate(outputs) if outputs[1:] else outputs[0]
+
+
+def _slices(x: Tensor, per_sample: int) -> list[Tensor]:
+    """Cut a batch of known size into parts whose tensors the allocator can reuse."""
+    batch, most = x.shape[0], _MAX_REUSED_VALUES // per_sample
+    if not isinstance(batch, int) or not 0 < most < batch <= _MAX_SLICES * most:
+        return [x]
+    if keras.backend.backend() != "tensorflow" or gpu_count():
+        return [x]
+    return split_by_sizes(x, [len(p) for p in np.array_split(range(batch), -(-batch // most))], 0)
+
+
+def _tiles_pay(x: Tensor, matrix: Tensor, plan: BandPlan) -> bool:
+    """Whether a copy of a matrix for every tile is less work than to sort the coefficients."""
+    if plan.tiles is None or len(matrix.shape) > 2:
+        return False
+    rows = (x.shape[0] or USUAL_BATCH) * sum(plan.sizes) // len(plan.tiles)
+    return rows >= _MIN_ROWS_PER_CHANNEL * min(matrix.shape)
+
+
+def _mix_tiles(y: Tensor, matrices: Sequence[Tensor], plan: BandPlan) -> Tensor:
+    assert plan.tiles is not None
+    rows, columns = matrices[0].shape
+    y, stack = ops.reshape(y, (len(plan.tiles), -1, rows)), ops.stack(matrices)
+    # As in `mix_bands`: what each group takes of each matrix, for itself and for its partner.
+    own, other = np.eye(len(matrices)), np.zeros((len(matrices),) * 2)
+    first = sum(band.imag is None for band in plan.bands)
+    for real in range(first, len(matrices), 2):
+        own[real + 1], other[real : real + 2, real + 1] = own[real], (1, -1)
+
+    def product(y: Tensor, picks: np.ndarray) -> Tensor:
+        picked = constant_like(picks[plan.tiles], y) @ ops.reshape(stack, (len(matrices), -1))
+        return y @ ops.reshape(picked, (-1, rows, columns))
+
+    if not other.any():
+        return product(y, own)
+    return product(y, own) + product(permute(y, plan.partners, plan.partners, 0), other)
+
+
+def _mix_sorted(y: Tensor, matrices: Sequence[Tensor], plan: BandPlan) -> Tensor:
+    if plan.order is None:
+        return mix_bands(split_by_sizes(y, plan.sizes, 0), matrices, plan.bands, 0)
+    inverse = np.argsort(plan.order).astype("int32")
+    groups = split_by_sizes(permute(y, plan.order, inverse, 0), plan.sizes, 0)
+    return permute(mix_bands(groups, matrices, plan.bands, 0), inverse, plan.order, 0)
 
 
 def mix_bands(
-    groups: Sequence[Tensor], matrices: Sequence[Tensor], bands: Sequence[Band]
+    groups: Sequence[Tensor], matrices: Sequence[Tensor], bands: Sequence[Band], axis: int = 1
 ) -> Tensor:
-    """Multiply each group of coefficients by its matrix, and join them along axis 1."""
+    """Multiply each group of coefficients by its matrix, and join them along `axis`."""
     pending = iter(zip(groups, matrices, strict=True))
     outputs = []
     for band in bands:
@@ -64,58 +124,49 @@ def mix_bands(
             sines, imag = next(pending)
             outputs.append(mix_channels(cosines, real) + mix_channels(sines, imag))
             outputs.append(mix_channels(sines, real) - mix_channels(cosines, imag))
-    return ops.concatenate(outputs, 1)
+    return ops.concatenate(outputs, axis)
 
 
 def training_band_conv(x: Tensor, proxy: Tensor, plan: BandPlan, t: int | None) -> Tensor:
     """Return `band_conv` with the proxy's matrices, without forming them where that is faster."""
     count, size = len(plan.bands), plan.sizes[0]
-    alike = plan.sizes == (size,) * count  # Which also rules out complex bands.
+    alike = plan.sizes == (size,) * count and plan.order is None  # Which rules out complex bands.
     if not (alike and len(proxy.shape) == 3 and product_pays(x.shape[0], size, proxy.shape, t)):
         return band_conv(x, band_matrices(proxy, plan, t), plan)
-    channels = x.shape[-1]
     proxy = _select(proxy, [band.real for band in plan.bands])
-    rows = ops.reshape(_analyse(x, plan), (-1, count, size * channels))
-    rows = ops.reshape(ops.transpose(rows, (1, 0, 2)), (count, -1, channels))
-    rows = ops.reshape(orthogonal_product(rows, proxy, t), (count, -1, size * proxy.shape[-1]))
-    y = ops.reshape(ops.transpose(rows, (1, 0, 2)), (-1, count * size, proxy.shape[-1]))
-    return _synthesise(y, plan, tuple(x.shape[1:-1]))
+    rows = ops.reshape(_analyse(x, plan), (count, -1, x.shape[-1]))
+    return _synthesise(orthogonal_product(rows, proxy, t), plan, tuple(x.shape[1:-1]))
 
 
 def _analyse(x: Tensor, plan: BandPlan) -> Tensor:
-    channels = x.shape[-1]
+    """Return (coefficients, batch, channels)."""
+    count, channels = math.prod(x.shape[1:-1]), x.shape[-1]
+    x = ops.transpose(ops.reshape(x, (-1, count, channels)), (1, 0, 2))
     for stage, spacing in zip(plan.stages, plan.spacings, strict=True):
-        x = _apply_stage(stage, x, spacing * channels)
-    if plan.order is None:
-        return x
-    return _permute(ops.reshape(x, (-1, len(plan.order), channels)), plan.order)
+        x, count = _apply_stage(stage, x, count, spacing)
+    return ops.reshape(x, (count, -1, channels))
 
 
 def _synthesise(y: Tensor, plan: BandPlan, size: Shape) -> Tensor:
-    channels = y.shape[-1]
-    if plan.order is not None:
-        y = _permute(y, np.argsort(plan.order).astype("int32"))
+    count, channels = sum(plan.sizes) if plan.stages else math.prod(size), y.shape[-1]
     for stage, spacing in zip(plan.stages[::-1], plan.spacings[::-1], strict=True):
-        y = _apply_stage(stage.swapaxes(-1, -2).copy(), y, spacing * channels)
+        y, count = _apply_stage(stage.swapaxes(-1, -2).copy(), y, count, spacing)
+    y = ops.transpose(ops.reshape(y, (count, -1, channels)), (1, 0, 2))
     return ops.reshape(y, (-1, *size, channels))
 
 
-def _apply_stage(stage: np.ndarray, x: Tensor, spacing: int) -> Tensor:
-    """Mix values that lie `spacing` apart in memory, which needs no transpose."""
-    shape = (-1, *stage.shape[:-2], stage.shape[-1], spacing)
-    return constant_like(stage, x) @ (
-        x if tuple(x.shape[1:]) == shape[1:] else ops.reshape(x, shape)
-    )
+def _apply_stage(stage: np.ndarray, x: Tensor, count: int, spacing: int) -> tuple[Tensor, int]:
+    """Mix those of `count` places that lie `spacing` apart. Also return the new count."""
+    *stack, rows, columns = stage.shape
+    times = count // (math.prod(stack) * columns * spacing)
+    x = ops.reshape(x, (*[times] * (times > 1), *stack, columns, -1))
+    return constant_like(stage, x) @ x, count // columns * rows
 
 
-def _permute(x: Tensor, order: np.ndarray) -> Tensor:
-    return permute(x, order, np.argsort(order).astype("int32"))
-
-
-def permute(x: Tensor, order: Any, inverse: Any) -> Tensor:
-    """Reorder axis 1. The gradient is the inverse gather, not autodiff's slow scatter."""
+def permute(x: Tensor, order: Any, inverse: Any, axis: int = 1) -> Tensor:
+    """Reorder an axis. The gradient is the inverse gather, not autodiff's slow scatter."""
 
     def forward(x: Tensor) -> Tensor:
-        return gather(x, order, axis=1), lambda upstream: gather(upstream, inverse, axis=1)
+        return gather(x, order, axis), lambda upstream: gather(upstream, inverse, axis)
 
     return with_gradient(forward, x)

@@ -14,7 +14,7 @@ from keras_lipconv.ops.tracing import fused_on_jax
 from keras_lipconv.utils.aliases import Shape, Tensor
 
 # What a batch of unknown size is taken to hold. A wrong guess costs only time.
-_USUAL_BATCH = 128
+USUAL_BATCH = 128
 
 
 def product_pays(batch: int | None, rows_per_sample: int, shape: Shape, t: int | None) -> bool:
@@ -25,7 +25,7 @@ def product_pays(batch: int | None, rows_per_sample: int, shape: Shape, t: int |
         return False
     # In units of short^2 multiplications, forming takes 8 long + rows * 3 long / short, and this
     # takes 2 long + 2 short + rows * (5 + 3 long / short).
-    return 5 * (batch or _USUAL_BATCH) * rows_per_sample < 6 * long - 2 * short
+    return 5 * (batch or USUAL_BATCH) * rows_per_sample < 6 * long - 2 * short
 
 
 @fused_on_jax(2)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from keras import ops
 
-from keras_lipconv.ops.tensors import constant_like
+from keras_lipconv.ops.tensors import constant_like, split_by_sizes
 from keras_lipconv.ops.tracing import fused_on_jax
 from keras_lipconv.utils.aliases import Shape, Tensor
 
@@ -175,6 +175,9 @@ def _wrap(x: Tensor, axis: int, before: Tensor, after: Tensor) -> Tensor:
     size = ops.shape(x)[axis]
     if not isinstance(size, int) or max(before, after) > size:
         return ops.take(x, ops.arange(-before, size + after, dtype="int32") % size, axis=axis)
+    if before and after and before + after < size:  # A slice's gradient would be as large as x.
+        start, middle, end = split_by_sizes(x, (after, size - before - after, before), axis)
+        return ops.concatenate([end, start, middle, end, start], axis)
     skipped = (slice(None),) * axis
     head = [x[(*skipped, slice(size - before, size))]] if before else []
     tail = [x[(*skipped, slice(0, after))]] if after else []

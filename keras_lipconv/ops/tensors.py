@@ -56,10 +56,11 @@ def mix_channels(x: Tensor, matrix: Tensor) -> Tensor:
     else:
         product = ops.transpose(ops.reshape(x, (-1, groups[0], rows)), (1, 0, 2)) @ matrix
         product = ops.transpose(product, (1, 0, 2))
-    batch, *leading, _ = ops.shape(x)
-    # Where a size is open it may be 0, and then -1 could be anything.
-    batch = -1 if all(isinstance(size, int) for size in leading) else batch
-    return ops.reshape(product, (batch, *leading, math.prod(groups) * columns))
+    leading = list(ops.shape(x)[:-1])
+    unknown = [axis for axis, size in enumerate(leading) if not isinstance(size, int)]
+    if len(unknown) == 1 and 0 not in x.shape:  # Beside a size of 0, -1 could be anything.
+        leading[unknown[0]] = -1
+    return ops.reshape(product, (*leading, math.prod(groups) * columns))
 
 
 def side_by_side_groups(kernel: Tensor) -> Tensor:

@@ -113,7 +113,7 @@ def test_one_dimension_equals_a_loop_over_the_fft(size, side, rate):
     np.testing.assert_allclose(array(layer(x)), np.fft.irfft(result, size, 1), atol=2e-5)
 
 
-@pytest.mark.parametrize("size", [(3, 4, 2), (4, 6, 5), (2, 3, 96)])
+@pytest.mark.parametrize("size", [(3, 4, 2), (4, 6, 5), (2, 3, 96), (2, 96, 3), (128, 2, 3)])
 def test_three_dimensions_commute_with_shifts(size):
     layer, x = randomized(klc.COCKConv3D(2, k=27), (*size, 2)), normal(1, *size, 2)
     shifted = array(layer(np.roll(x, (1, 2, 1), (1, 2, 3))))
