@@ -1,4 +1,4 @@
-"""Forward plus backward of the 1-D, 3-D, transposed and size-free layers, as ratios."""
+"""Forward plus backward of layers that are built or traced without a size, as ratios."""
 
 from collections.abc import Callable
 from typing import Any
@@ -61,15 +61,18 @@ def step(layer: Any, shape: tuple[int, ...], is_open: bool = False) -> Callable[
 
 def main() -> None:
     rows = []
-    for name, (shape, ours, theirs) in CASES.items():
+    for name, (shape, ours, _) in CASES.items():
         free = ours()
         free.build((*[None] * (len(shape) - 1), shape[-1]))
-        steps = {"ours": step(ours(), shape), "stock": step(theirs(), shape)}
-        steps |= {"free": step(free, shape), "open": step(free, shape, True)}
+        steps = {
+            "ours": step(ours(), shape),
+            "free": step(free, shape),
+            "open": step(free, shape, True),
+        }
         ms = harness.in_turns(steps, rounds=9)
-        ratios = ms["ours"] / ms["stock"], ms["free"] / ms["ours"], ms["open"] / ms["ours"]
+        ratios = ms["free"] / ms["ours"], ms["open"] / ms["ours"]
         rows.append([name, f"{ms['ours']:.0f}", *(f"{ratio:.2f}" for ratio in ratios)])
-    header = ["layer", "ms", "to stock", "size-free to fixed", "open graph to fixed"]
+    header = ["layer", "ms", "size-free to fixed", "open graph to fixed"]
     print(harness.markdown(header, rows))
 
 

@@ -120,22 +120,9 @@ def measure_fresh(names: list[str]) -> dict[str, Any]:
     }
 
 
-def time_image_sizes(rounds: int) -> dict[str, float]:
-    """Return the ns per pixel of one layer's training pass, with about as many pixels per batch."""
-    sizes = {64: 49, 224: 4}
-    passes = {
-        str(side): harness.forward_and_backward(
-            klc.COCKConv2D(32), harness.images(batch, side, side, 32)
-        )
-        for side, batch in sizes.items()
-    }
-    times = harness.in_turns(passes, 3 * rounds)
-    return {side: 1e6 * ms / (sizes[int(side)] * int(side) ** 2) for side, ms in times.items()}
-
-
 def main() -> None:
     everyone = ["stock", *NETWORKS, "printed", *["aoc"] * bool(peers())]
-    parts = ("layers", "networks", "fresh", "sizes")
+    parts = ("layers", "networks", "fresh")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--contenders", nargs="+", choices=everyone, default=everyone)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
@@ -147,7 +134,6 @@ def main() -> None:
     measure = {
         "fresh": lambda: measure_fresh(names),
         "layers": lambda: time_layers(names, flags.rounds),
-        "sizes": lambda: time_image_sizes(flags.rounds),
         "networks": lambda: time_networks(names, flags.rounds),
     }
     results = {"format": 1, "hardware": harness.hardware()}

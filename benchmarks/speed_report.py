@@ -104,13 +104,6 @@ def page(results: dict[str, Any]) -> str:
         text += _layers(results["layers"])
     if {"networks", "fresh"} & set(results):
         text += _networks(results)
-    if "sizes" in results:
-        small, large = results["sizes"].values()
-        text += [
-            "## Large images",
-            f"A 32-channel orthogonal layer trains in {small:.0f} ns per pixel at 64x64 and "
-            f"{large:.0f} at 224x224:\n{large / small:.2f} times as long.",
-        ]
     return "\n\n".join(text) + "\n"
 
 

@@ -121,7 +121,8 @@ def band_plan(image_size: Shape, kernel_size: Shape, k: int, dilation: Shape = (
         sizes = tuple(np.bincount(groups).tolist())
         return BandPlan(bands, sizes, (rows[np.argsort(groups, kind="stable")],))
     *stages, final = _stages(axes)
-    final, tiles, partners = tiled(final, groups)
+    # Complex bands have lone frequencies, and each would fill a long tile with zeros.
+    final, tiles, partners = tiled(final, groups, 0.5 if bands[-1].imag is None else 0.1)
     spacings = tuple(math.prod(passes[index + 1 :]) for index in range(len(passes)))
     length = math.prod(counts[:-1]) * final.shape[-2] // len(tiles)
     # Partners must come in the same order within their groups.

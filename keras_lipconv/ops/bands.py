@@ -21,7 +21,7 @@ from keras_lipconv.ops.tensors import constant_like, dtype_of, gather, mix_chann
 from keras_lipconv.ops.tracing import fused_on_jax
 from keras_lipconv.utils.aliases import Shape, Tensor
 
-_MIN_ROWS_PER_CHANNEL = 2
+_MIN_ROWS_PER_CHANNEL, _MAX_STORED_COPIES = 2, 2**18
 # Linux's malloc maps a block of over 32 MiB afresh each time, which triples the cost of a pass.
 _MAX_REUSED_VALUES, _MAX_SLICES = 2**23 - 2**10, 8
 
@@ -78,6 +78,9 @@ def _slices(x: Tensor, per_sample: int) -> list[Tensor]:
 def _tiles_pay(x: Tensor, matrix: Tensor, plan: BandPlan) -> bool:
     """Whether a copy of a matrix for every tile is less work than to sort the coefficients."""
     if plan.tiles is None or len(matrix.shape) > 2:
+        return False
+    # An export's batch is open, and its file would hold every copy.
+    if x.shape[0] is None and len(plan.tiles) * math.prod(matrix.shape) > _MAX_STORED_COPIES:
         return False
     rows = (x.shape[0] or USUAL_BATCH) * sum(plan.sizes) // len(plan.tiles)
     return rows >= _MIN_ROWS_PER_CHANNEL * min(matrix.shape)
@@ -159,7 +162,7 @@ def _apply_stage(stage: np.ndarray, x: Tensor, count: int, spacing: int) -> tupl
     """Mix those of `count` places that lie `spacing` apart. Also return the new count."""
     *stack, rows, columns = stage.shape
     times = count // (math.prod(stack) * columns * spacing)
-    x = ops.reshape(x, (*[times] * (times > 1), *stack, columns, -1))
+    x = ops.reshape(x, (times, *stack, columns, -1))  # LiteRT needs the first axis even if 1.
     return constant_like(stage, x) @ x, count // columns * rows
 
 

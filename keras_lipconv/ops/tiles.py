@@ -2,17 +2,15 @@
 
 import numpy as np
 
-# What one more tile costs, in rows of zeros.
-_TILE_PRICE = 1.5
 
-
-def tiled(stage: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def tiled(stage: np.ndarray, groups: np.ndarray, price: float) -> tuple[np.ndarray, ...]:
     """Return the stage with its rows sorted and padded, each tile's group, and its partner.
 
     Args:
         stage: A matrix, or a stack of them that take turns. Rows 2i and 2i + 1 are a cosine and
             its sine. A tile's partner holds the other of each, wherever their groups differ.
         groups: The group of each value that the stage gives, over all the times it is applied.
+        price: What one more tile costs, in rows of zeros.
     """
     stack = stage.reshape(-1, *stage.shape[-2:])
     groups = groups.reshape(-1, *stack.shape[:2])
@@ -22,7 +20,7 @@ def tiled(stage: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray
     ]
     lengths = np.arange(1, stack.shape[1] + 1)
     counts = np.max([(-(-np.bincount(kind)[:, None] // lengths)).sum(0) for kind in kinds], 0)
-    best = np.argmin(counts * (lengths + _TILE_PRICE))
+    best = np.argmin(counts * (lengths + price))
     count, length = counts[best], lengths[best]
 
     padded = np.zeros((len(stack), count * length, stack.shape[2]))

@@ -8,10 +8,12 @@ from typing import Any
 
 import keras
 import numpy as np
+from keras import ops
 
 from keras_lipconv.callbacks import Certify
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.batching import TrainingBatches
+from keras_lipconv.models import catalogue
 from keras_lipconv.ops import devices
 from keras_lipconv.training import pace, room
 from keras_lipconv.training.config import TrainConfig
@@ -54,6 +56,11 @@ def fit(
             listed = keras.callbacks.CallbackList(hooks, model=model, epochs=epochs.stop)
             fit_across_workers(model, runtime, batches, epochs, listed)
         else:
+            if config.family is not catalogue.OWN and not (runtime and runtime.strategy):
+                # A step that creates the metrics' variables would be traced twice.
+                model.compute_metrics(
+                    None, ops.zeros(1, "int32"), ops.zeros((1, model.output_shape[-1]))
+                )
             model.fit(**batches.fit_arguments(epochs), callbacks=hooks, verbose=0)
 
 
@@ -126,7 +133,7 @@ class StopOnDivergence(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self.on_train_batch_end(0, logs)
         for weight in self.model.trainable_weights:
-            if not np.isfinite(keras.ops.convert_to_numpy(weight)).all():
+            if not np.isfinite(ops.convert_to_numpy(weight)).all():
                 self._stop(f"{weight.path} holds NaN or infinite values")
 
     def _stop(self, symptom: str) -> None:
