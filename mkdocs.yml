@@ -29,6 +29,7 @@ nav:
   - Coming from deel-lip: deel-lip.md
   - Speed: speed.md
   - Speed results: results/speed.md
+  - Speed by shape: results/shapes.md
   - The papers' experiments: experiments.md
   - Experiment results: results/experiments/index.md
   - Measurements: measurements.md

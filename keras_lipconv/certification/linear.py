@@ -117,7 +117,7 @@ def kernel_norm(layer: Any, shape: Shape, kernel: np.ndarray, groups: int) -> fl
 def _bands_norm(layer: Any, matrices: np.ndarray) -> float:
     bound = max(spectral_norm(m if m.imag.any() else m.real) for m in matrices)
     if getattr(layer, "plan", True) is None:  # It takes any size, with a stage or two per axis.
-        return bound * _OPEN_STAGE ** (2 * (layer.dims + 1))
+        return bound * _OPEN_STAGE ** (4 * layer.dims)
     for stage in layer.stages():
         # Each stage runs forward and back, rounded to the layer's dtype.
         bound *= spectral_norm(stage.astype(layer.compute_dtype).astype(np.float64)) ** 2
