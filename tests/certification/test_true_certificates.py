@@ -305,7 +305,9 @@ def test_worst_case_rounding_gives_smaller_radii():
 @oracles.needs_float64
 def test_an_allowance_that_a_float64_pass_exceeds_is_refused(monkeypatch):
     monkeypatch.setattr(rounding_rules, "cost", lambda site: (0.0, 0.0))
-    model = model_of((2,), layers.Rescaling(1.0, 1e6), layers.ReLU(), layers.Rescaling(1.0, -1e6))
+    # A scaling at the very start would be charged apart from the rules.
+    up, down = layers.Rescaling(1.0, 1e6), layers.Rescaling(1.0, -1e6)
+    model = model_of((2,), layers.Identity(), up, layers.ReLU(), down)
     with pytest.raises(NoBoundError, match="float64 pass"):
         klc.certify(model, normal(2, 2))
 
