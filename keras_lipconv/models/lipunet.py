@@ -3,7 +3,7 @@
 from typing import Any
 
 from keras_lipconv.models.common import image_input
-from keras_lipconv.models.lazy import keras, layers
+from keras_lipconv.models.lazy import keras, layers, parts
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape, Tensor
 
@@ -36,8 +36,7 @@ def LipUNet(
     """
     arguments.integer("depth", depth, 1, 6)
     arguments.integer("classes", classes)
-    if arguments.integer("width", width) % 2:
-        raise arguments.invalid("width", "even, since MaxMin pairs the channels", width)
+    parts.check_width(width)
 
     def block(x: Tensor, filters: int, strides: int, name: str) -> Tensor:
         x = layers.BCOPConv2D(filters, 3, strides, "same", name=name)(x)

@@ -45,7 +45,7 @@ class BandPlan:
         order: With several stages, the permutation that sorts their output into the groups.
         tiles: With several stages, the group of each run of equally many coefficients. Rows of
             zeros in the last stage fill the runs, so that no sorting is needed.
-        partners: For each tile of a complex band, the one with its other parts; else itself.
+        partners: For each tile of a complex band, the one with its other parts.
     """
 
     bands: tuple[Band, ...]

@@ -133,7 +133,8 @@ def mix_bands(
 def training_band_conv(x: Tensor, proxy: Tensor, plan: BandPlan, t: int | None) -> Tensor:
     """Return `band_conv` with the proxy's matrices, without forming them where that is faster."""
     count, size = len(plan.bands), plan.sizes[0]
-    alike = plan.sizes == (size,) * count and plan.order is None  # Which rules out complex bands.
+    # Equal groups, already sorted. One group per band also rules out complex ones.
+    alike = plan.sizes == (size,) * count and plan.order is None
     if not (alike and len(proxy.shape) == 3 and product_pays(x.shape[0], size, proxy.shape, t)):
         return band_conv(x, band_matrices(proxy, plan, t), plan)
     proxy = _select(proxy, [band.real for band in plan.bands])
