@@ -10,6 +10,7 @@ from tests.oracles import array
 
 @pytest.fixture(scope="module")
 def model():
+    keras.utils.set_random_seed(0)  # A module's fixture runs before each test's own seeding.
     model = LipUNet(2, width=4, input_shape=(None, None, 1), classes=4)
     rng = np.random.default_rng(0)
     for weight in model.trainable_weights:
