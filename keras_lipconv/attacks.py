@@ -42,6 +42,9 @@ def fgsm(
         clip: The range of valid inputs, or `None` if there is none.
         threshold: As in `certify`.
 
+    Raises:
+        ValueError: The samples, the labels or `epsilon` do not fit the model.
+
     Example:
         >>> model = keras.Sequential([keras.Input((2,)), keras.layers.Identity()])
         >>> fgsm(model, np.array([[0.5, 0.25]]), [0], 0.25).tolist()
@@ -62,6 +65,9 @@ def pgd_l2(
     """Return the point of least margin that projected gradient descent finds in each L2 ball.
 
     It takes the arguments of `fgsm`, and the options of `Attacker.pgd_l2`.
+
+    Raises:
+        ValueError: The samples, the labels or `epsilon` do not fit the model.
 
     Example:
         >>> model = keras.Sequential([keras.Input((2,)), keras.layers.Identity()])
@@ -104,6 +110,12 @@ def audit(
         threshold: As in `certify`.
         **options: Those of `Attacker.pgd_l2`. A radius holds outside the pixel range too, so the
             attack does not clip.
+
+    Returns:
+        An `Audit`, with the radii, the points found and the samples that they broke.
+
+    Raises:
+        NoBoundError: No radii were given, and the model has no known bound.
 
     Example:
         >>> model = keras.Sequential([keras.Input((2,)), keras.layers.Identity()])

@@ -65,6 +65,9 @@ def radius_from_margin(margin: np.ndarray | float, bound: float, q: float = 2) -
 
     This is Theorem A.3.1.1 of the COCK paper: margin / (2^(1 - 1/q) * bound), for any p.
 
+    Raises:
+        ValueError: `bound` is not above 0.
+
     Example:
         >>> float(radius_from_margin(3.0, bound=1.5, q=math.inf))
         1.0

@@ -42,6 +42,9 @@ def certify(
         rounding: `"worst_case"` allows for the worst rounding of long matrix products as well,
             which gives smaller radii than `"modelled"`.
 
+    Returns:
+        A `Certificate`, with a radius and a prediction for each sample.
+
     Raises:
         NoBoundError: A layer or an op has no known bound. The message names it.
 

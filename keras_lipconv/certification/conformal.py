@@ -73,6 +73,9 @@ def calibrate(
         coverage: Above 0 and below 1.
         epsilon: The attack's L2 norm, in the units of `x`. With 0 the sets are the usual ones.
 
+    Returns:
+        `PredictionSets`, whose `predict` gives the sets of new samples.
+
     Raises:
         NoBoundError: A layer or an op has no known bound.
 

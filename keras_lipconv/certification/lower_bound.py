@@ -18,6 +18,9 @@ def lipschitz_lower_bound(
 
     Each step of a power iteration gives |J'u| for a unit vector u, which never exceeds |J|.
 
+    Raises:
+        ValueError: `x` is empty, or does not fit the model.
+
     Example:
         >>> model = keras.Sequential([keras.Input((3,)), keras.layers.Rescaling(2.0)])
         >>> round(lipschitz_lower_bound(model, np.ones((1, 3))), 4)

@@ -35,6 +35,9 @@ def register_bound(layer_class: type, rule: Rule) -> None:
             that takes a list, `input_shape` is a list, and the rule may return one constant
             per input.
 
+    Raises:
+        ValueError: The class is no Keras layer or is this library's, or `rule` is no function.
+
     Example:
         >>> class Double(keras.layers.Layer):
         ...     def call(self, inputs):

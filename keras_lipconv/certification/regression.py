@@ -58,6 +58,9 @@ def certify_regression(
         y: The true values, if you want the errors.
         epsilon: The radius, in the units of `x`.
 
+    Returns:
+        `Intervals`, with the outputs and their lower and upper limits.
+
     Raises:
         NoBoundError: A layer or an op has no known bound.
 

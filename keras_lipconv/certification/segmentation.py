@@ -78,6 +78,9 @@ def certify_segmentation(
         epsilon: The radius for a whole image, in the units of `x`.
         ignore_class: A label whose pixels do not count, such as 255.
 
+    Returns:
+        A `SegmentationCertificate`, with clean and certified figures and each pixel's radius.
+
     Raises:
         NoBoundError: A layer or an op has no known bound.
 

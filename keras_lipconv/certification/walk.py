@@ -253,6 +253,9 @@ def lipschitz_bound(model: keras.Model, input_shape: Shape | None = None) -> flo
 def layer_bounds(model: keras.Model, input_shape: Shape | None = None) -> list[LayerBound]:
     """Return each layer's bound and the running product, to see which one spends the budget.
 
+    Raises:
+        NoBoundError: A layer or an op has no known bound. The message names it.
+
     Example:
         >>> layers = [keras.Input((8,)), keras.layers.Rescaling(3.0), keras.layers.Rescaling(2.0)]
         >>> [(row.bound, row.running_bound) for row in layer_bounds(keras.Sequential(layers))]

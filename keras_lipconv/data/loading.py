@@ -52,6 +52,12 @@ def load(
         channels: 1 or 3, for image files. The default is 1 if every pixel is grey.
         **reading: The fields of `Reading`, which settle what the source leaves open.
 
+    Returns:
+        `ImageData`, with the splits and the class names.
+
+    Raises:
+        ValueError: The source is missing, ambiguous or past a limit. The message says what to pass.
+
     Example:
         >>> {name: len(split) for name, split in load("digits", validation=0.1).splits.items()}
         {'train': 1295, 'validation': 143, 'test': 359}
@@ -87,6 +93,12 @@ def load_for_model(
 
     Images that their source does not split are test images, unless the model was trained on them.
     The very same set is split as it was then, and any other is one split called `"all"`.
+
+    Returns:
+        `ImageData`, labelled in the model's order of classes.
+
+    Raises:
+        ValueError: The source is missing, ambiguous or past a limit. The message says what to pass.
 
     Example:
         >>> from keras_lipconv.models import LipConvNet

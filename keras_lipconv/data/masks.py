@@ -73,6 +73,12 @@ def load_masks(
             nearest, which mends soft edges. The default is all that occur, sorted.
         pixel_max: As in `load`.
 
+    Returns:
+        `MaskedImages`, with the arrays `images` and `masks`.
+
+    Raises:
+        ValueError: An image has no mask, or a mask of another size.
+
     Example:
         >>> data = load_masks("cells/images", "cells/masks")  # doctest: +SKIP
         >>> model.fit(data.images, data.masks)  # doctest: +SKIP

@@ -34,6 +34,9 @@ def prepare(model: keras.Model, inputs: Any, *, pixel_max: float | None = None) 
         pixel_max: The value of white in arrays and 16-bit files. Floats up to 1 are taken as they
             are, and other arrays have the white of the training data.
 
+    Raises:
+        ValueError: An image cannot be read, or an array does not fit the model.
+
     Example:
         >>> from keras_lipconv.models import LipConvNet
         >>> x = prepare(LipConvNet(width=2, input_shape=(8, 8, 1)), np.full((8, 8), 51, "uint8"))

@@ -107,6 +107,12 @@ OWN = Family("your own model", dict)
 def register(family: Family) -> Family:
     """Add a family to the catalogue, for `train`, `tune` and the commands of this process.
 
+    Returns:
+        The family.
+
+    Raises:
+        ValueError: Its name is taken or not in lower-case letters, or its recipe is unknown.
+
     Example:
         >>> from keras_lipconv.models import MLP
         >>> register(Family("slim", MLP, depths=(3, 4), lipschitz=False)).usual_depth

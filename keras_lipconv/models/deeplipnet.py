@@ -43,6 +43,12 @@ def DeepLipNet(
         k: One value, or one per convolution. `None` is 9, except in the last convolution and on
             maps of at most 2x2. The other arguments are those of `LipConvNet`.
 
+    Returns:
+        An uncompiled Functional model.
+
+    Raises:
+        ValueError: An argument is out of range, or does not go with another.
+
     Example:
         >>> DeepLipNet(6, width=2, input_shape=(28, 28, 1)).output_shape
         (None, 10)

@@ -17,6 +17,9 @@ def with_new_head(
         classes: Their number, or their names, which then travel with the model.
         freeze_body: Whether only the head is trainable. Otherwise every layer is.
 
+    Raises:
+        ValueError: The model is subclassed, or does not end in a dense layer.
+
     Example:
         >>> from keras_lipconv.models import WideLipNet
         >>> model = with_new_head(WideLipNet(width=2), ["cat", "dog"], freeze_body=True)

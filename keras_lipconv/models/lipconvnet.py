@@ -62,6 +62,12 @@ def LipConvNet(
         include_top: `False` ends the model at its last feature map, for a head of your own.
         name: The model's name.
 
+    Returns:
+        An uncompiled Functional model.
+
+    Raises:
+        ValueError: An argument is out of range, or does not go with another.
+
     Example:
         >>> LipConvNet(5, width=4, input_shape=(28, 28, 1), k=[5, 5, 3, 2, 1]).output_shape
         (None, 10)

@@ -44,6 +44,12 @@ def LipMLP(
             radius. `"shared"` divides all by their root mean square, for features of one unit.
         include_top: Whether to add the last layer.
 
+    Returns:
+        An uncompiled Functional model.
+
+    Raises:
+        ValueError: An argument is out of range, or does not go with another.
+
     Example:
         >>> from keras_lipconv import lipschitz_bound
         >>> round(lipschitz_bound(LipMLP(1, width=4, input_shape=(2,), std=[0.5, 100])), 2)

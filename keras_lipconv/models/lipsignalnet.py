@@ -46,6 +46,12 @@ def LipSignalNet(
         std: The values' deviation. With it the model scales them, which counts in its bound, so
             radii stay in the input's units. The other arguments are those of `LipConvNet`.
 
+    Returns:
+        An uncompiled Functional model.
+
+    Raises:
+        ValueError: An argument is out of range, or does not go with another.
+
     Example:
         >>> LipSignalNet(2, width=4, input_shape=(150, 3), classes=2).output_shape
         (None, 2)

@@ -30,6 +30,12 @@ def LipUNet(
         classes: Outputs per pixel: logits for segmentation, or an image's channels.
         mean: Subtracted first: one number, or one per channel.
 
+    Returns:
+        An uncompiled Functional model.
+
+    Raises:
+        ValueError: An argument is out of range, or does not go with another.
+
     Example:
         >>> LipUNet(1, width=4, input_shape=(15, 20, 1), classes=3).output_shape
         (None, 15, 20, 3)

@@ -34,6 +34,12 @@ def MLP(
         variant: The square layers: `"psd"`, `"symmetric"` or `"baseline"`. The other arguments
             are those of `ResNet18`.
 
+    Returns:
+        An uncompiled Functional model.
+
+    Raises:
+        ValueError: An argument is out of range, or does not go with another.
+
     Example:
         >>> MLP(6, width=16).output_shape
         (None, 10)

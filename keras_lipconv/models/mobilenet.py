@@ -33,6 +33,12 @@ def MobileNet(
     The stem has stride 1 on images of up to 64 pixels a side. The arguments are those of
     `ResNet18`; width 32 is the published network.
 
+    Returns:
+        An uncompiled Functional model.
+
+    Raises:
+        ValueError: An argument is out of range, or does not go with another.
+
     Example:
         >>> MobileNet(width=2).output_shape
         (None, 10)

@@ -47,6 +47,12 @@ def ResNet18(
         name: The model's name.
         depth: 34 gives `ResNet34`.
 
+    Returns:
+        An uncompiled Functional model.
+
+    Raises:
+        ValueError: An argument is out of range, or does not go with another.
+
     Example:
         >>> ResNet18(rank_ratio=0.5, width=8).output_shape
         (None, 10)
@@ -62,6 +68,12 @@ def ResNet18(
 
 def ResNet34(**options: Any) -> "keras.Model":
     """Build the PSD paper's ResNet-34. The arguments are those of `ResNet18`.
+
+    Returns:
+        An uncompiled Functional model.
+
+    Raises:
+        ValueError: An argument is out of range, or does not go with another.
 
     Example:
         >>> ResNet34(variant="symmetric", width=4, input_shape=(160, 160, 3)).output_shape

@@ -38,6 +38,12 @@ def locate(model: str | os.PathLike) -> Path:
 def load(model: str | os.PathLike) -> "keras.Model":
     """Load a `.keras` file, uncompiled, in safe mode, which runs no code from it.
 
+    Returns:
+        The model, uncompiled.
+
+    Raises:
+        ValueError: The file is missing, damaged or of another format, or holds custom code.
+
     Example:
         >>> load("missing.keras")
         Traceback (most recent call last):

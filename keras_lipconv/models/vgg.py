@@ -37,6 +37,12 @@ def VGG(
     Every convolution with as many outputs as inputs is of the `variant`. The other arguments
     are those of `ResNet18`.
 
+    Returns:
+        An uncompiled Functional model.
+
+    Raises:
+        ValueError: An argument is out of range, or does not go with another.
+
     Example:
         >>> VGG(11, width=4).output_shape
         (None, 10)

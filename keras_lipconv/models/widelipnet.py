@@ -43,6 +43,12 @@ def WideLipNet(
         conv: `"cock"`, or a baseline: `"soc"`, `"bcop"` or `"cayley"`. The other arguments are
             those of `LipConvNet`.
 
+    Returns:
+        An uncompiled Functional model.
+
+    Raises:
+        ValueError: An argument is out of range, or does not go with another.
+
     Example:
         >>> WideLipNet(6, width=4, input_shape=(28, 28, 1)).output_shape
         (None, 10)

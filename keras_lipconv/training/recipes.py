@@ -174,6 +174,9 @@ def compile_with_recipe(
         The recipe as used. Pass its `batch_size` to `fit`, and its `augment` to
         `layers.Augmentation`.
 
+    Raises:
+        ValueError: The recipe is unknown, or a number is out of range.
+
     Example:
         >>> model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3)])
         >>> used = compile_with_recipe(model, "certified_muon", epochs=10, samples=50_000)

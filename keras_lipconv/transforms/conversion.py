@@ -129,6 +129,12 @@ def convert_to_psd(
             outputs as inputs, and not every `Conv1D`, `Conv2D` and `Conv3D`. By default they are,
             unless the model has none, or there are names or a budget.
 
+    Returns:
+        The copy, and a summary with each layer's rank, weights and error.
+
+    Raises:
+        ValueError: The model is subclassed, or the layers, ranks and budget do not fit it.
+
     Example:
         >>> model = keras.Sequential([keras.Input((8, 8, 16)), keras.layers.Conv2D(32, 3)])
         >>> summary = convert_to_psd(model, max_weights=0.3)[1]

@@ -25,6 +25,9 @@ def fold_head(model: keras.Model, input_shape: Shape | None = None) -> keras.Mod
         model: A built model whose last dense layer follows `MaxMin` and another dense layer.
         input_shape: Shape of one sample, to fill in sizes that the model leaves open.
 
+    Raises:
+        ValueError: The model does not end in a dense layer, `MaxMin` and another dense layer.
+
     Example:
         >>> from keras_lipconv.layers import OrthogonalDense
         >>> hidden = OrthogonalDense(64, activation=MaxMin())

@@ -30,6 +30,12 @@ def choose_k(
 ) -> int:
     """Choose the `k` of a `COCKConv2D`. Calls with the same name share their value.
 
+    Returns:
+        The value of this trial.
+
+    Raises:
+        ValueError: One of `values` is no positive integer.
+
     Example:
         >>> choose_k(keras_tuner.HyperParameters(), "k_stem", values=(5, 9))
         5
@@ -41,6 +47,12 @@ def choose_t(
     hp: keras_tuner.HyperParameters, name: str = "t", values: Sequence[int | None] = T_VALUES
 ) -> int | None:
     """Choose the Newton steps. `None`, enough to converge, shows as 0 in KerasTuner's results.
+
+    Returns:
+        The value of this trial.
+
+    Raises:
+        ValueError: One of `values` is out of range.
 
     Example:
         >>> choose_t(keras_tuner.HyperParameters(), values=(None, 4)) is None
@@ -55,6 +67,12 @@ def choose_rank_ratio(
     values: Sequence[float | None] = RANK_RATIOS,
 ) -> float | None:
     """Choose the `rank_ratio` of a PSD layer.
+
+    Returns:
+        The value of this trial.
+
+    Raises:
+        ValueError: One of `values` is out of range.
 
     Example:
         >>> choose_rank_ratio(keras_tuner.HyperParameters(), values=(0.5, 0.25))

@@ -36,6 +36,10 @@ def evaluate(
     Returns:
         A run without training. Its radii are for pixels in [0, 1], whatever range the model takes.
 
+    Raises:
+        NoBoundError: A layer or an op has no known bound. The message names it.
+        ValueError: The data cannot be read or have other classes, or `out` holds results.
+
     Example:
         >>> from keras_lipconv.models import MLP
         >>> model = MLP(3, width=2, input_shape=(8, 8, 1))

@@ -92,6 +92,13 @@ def predict(
         input_max: The value that your own model takes for white, if it is not 1.
         skip_corrupt: Whether to leave out the files that cannot be read, with a warning.
 
+    Returns:
+        A `Prediction`, with a class, a runner-up and a radius for each input.
+
+    Raises:
+        NoBoundError: A layer or an op has no known bound. The message names it.
+        ValueError: An input cannot be read, or comes with labels.
+
     Example:
         >>> model = keras.Sequential([keras.Input((2,)), keras.layers.Identity()])
         >>> result = predict(model, np.array([[0.0, 1.0]]))

@@ -80,6 +80,10 @@ def tune(
     Returns:
         The winner's `Run`, or with `retrain` that of its second training. It holds the `trials`.
 
+    Raises:
+        ValueError: The space or the data are not valid, `out` holds another search, or every
+            trial failed.
+
     Example:
         >>> run = tune("widelipnet", "digits", k=[2, 5], trials=2, retrain=True)  # doctest: +SKIP
         >>> run.trials[0].values, run.metrics["test"]["accuracy"]  # doctest: +SKIP
