@@ -145,7 +145,7 @@ def page() -> str:
         "# Speed by shape",
         "Written by `python -m benchmarks.shapes --docs docs/results`. Each figure is a time over "
         "that of\nKeras's own layer, unless its row says otherwise. On and off are "
-        "`TF_ENABLE_ONEDNN_OPTS` at 1 and 0.\n[Speed](../speed.md) gives the method.",
+        "`TF_ENABLE_ONEDNN_OPTS` at 1 and 0.\n[Speed](../evidence/speed.md) gives the method.",
         f"Hardware: {harness.hardware()}.",
         harness.markdown(["side x channels", "batch", *columns], table),
         harness.markdown(["network", "on", "off"], whole),

@@ -94,7 +94,7 @@ def page(results: dict[str, Any]) -> str:
     """Return the results as Markdown."""
     text = [
         "# Speed results",
-        "Written by `python -m benchmarks.speed --docs docs/results`. [Speed](../speed.md) gives "
+        "Written by `python -m benchmarks.speed --docs docs/results`. [Speed](../evidence/speed.md) gives "
         "the\nmethod. Figures in brackets are ratios to stock `Conv2D`.",
         f"Hardware: {results['hardware']}.",
     ]
