@@ -22,6 +22,8 @@ class Certificate:
         input_size: The number of values in one sample.
         layers: The rows of `layer_bounds`, up to the logits.
         runners_up: The classes with the second highest logits.
+        feature_bound: For a head that is certified by its curvature, the bound from the input to
+            the features that it reads. Otherwise `None`.
 
     Example:
         >>> certificate = Certificate(np.array([0.5, 0.0]), np.array([1, 0]), np.array([1, 1]), 1.0)
@@ -37,6 +39,7 @@ class Certificate:
     input_size: int = 1
     layers: tuple[LayerBound, ...] = dataclasses.field(default=(), repr=False)
     runners_up: np.ndarray | None = dataclasses.field(default=None, repr=False)
+    feature_bound: float | None = dataclasses.field(default=None, repr=False)
 
     @property
     def accuracy(self) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 
 from keras_lipconv.certification import head, samples
 from keras_lipconv.certification.certificate import Certificate
+from keras_lipconv.certification.curvature import CurvedRadii, radii_of
 from keras_lipconv.certification.outputs import is_worst_case
 from keras_lipconv.certification.radii import Radii
 from keras_lipconv.layers import DataInfo
@@ -29,7 +30,8 @@ def certify(
     """Compute, for each sample, a radius within which no L2 change alters the prediction.
 
     The bound comes from the model's present weights. A final softmax or sigmoid is looked
-    through, and a single logit is a binary classifier. The data pass through once, in batches.
+    through, and a single logit is a binary classifier. A `SmoothHead`, or `Dense(softplus)` and
+    `Dense` at the end, is certified by its curvature. The data pass through once, in batches.
 
     Args:
         model: Any Keras classifier with one input and one output.
@@ -84,7 +86,7 @@ class Certifier:
         if shape not in self._by_shape:
             options: dict[str, Any] = {"threshold": self._threshold, "x": x, "strict": True}
             logits = head.logits_model(self._model, shape, **options)
-            self._by_shape[shape] = Radii(logits, self._worst_case)
+            self._by_shape[shape] = radii_of(logits, self._worst_case)
         return self._by_shape[shape]
 
     def __call__(self, x: Any, y: Any = None, *, batch_size: int = 128) -> Certificate:
@@ -113,6 +115,7 @@ class Certifier:
             input_size=max(map(math.prod, used)),
             layers=tuple(loosest.walk.rows()),
             runners_up=np.concatenate(seconds),
+            feature_bound=loosest.body.bound if isinstance(loosest, CurvedRadii) else None,
         )
 
 

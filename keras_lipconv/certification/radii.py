@@ -9,13 +9,14 @@ from keras import ops
 
 from keras_lipconv.certification import head
 from keras_lipconv.certification.outputs import Outputs
+from keras_lipconv.certification.rounding import Allowance
 from keras_lipconv.certification.rounding_rules import FLOAT32_UNIT, steps
 from keras_lipconv.utils.aliases import Tensor
 
 # The exported graph holds a table with a number for each pair of classes.
 MAX_EXPORTED_CLASSES = 5000
 # Covers the layer's own float32 steps, and what two runtimes' logits usually differ by.
-_HAIR = 2.0**-16
+HAIR = 2.0**-16
 
 
 class Radii(Outputs):
@@ -38,7 +39,12 @@ class Radii(Outputs):
 
     def run(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
         """Return the predictions, the runners-up, the radii and the largest rounding allowance."""
-        logits = self(inputs)
+        return self.from_logits(inputs, self(inputs))
+
+    def from_logits(
+        self, inputs: np.ndarray, logits: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+        """Do what `run` does, with the logits that were computed for these inputs."""
         # A margin is the difference of two logits, rounded at x and again at the changed x.
         errors = 2 * math.sqrt(2) * self.allowance(inputs)
         if logits.shape[1] == 1:
@@ -54,6 +60,27 @@ class Radii(Outputs):
         return predicted, second, np.nan_to_num(radii.min(1), posinf=np.inf), float(errors.max())
 
 
+class AllowanceOps:
+    """Computes `factor` times an `Allowance` from float32 tensors, and errs upward."""
+
+    def __init__(self, allowance: Allowance, factor: float, size: int):
+        # The distance to a centre is itself a long float32 sum.
+        scale = factor * (1 + 2.0**-7 + FLOAT32_UNIT * steps(size + 4))
+        constants, self._slope = scale * allowance.constants, min(scale * allowance.slope, 1e30)
+        self._constants = np.minimum(constants, 1e30).tolist()
+        self._centers = [np.asarray(center, "float32") for center in allowance.centers]
+        self._columns = allowance.weights.astype("float32") if allowance.weights.ndim else None
+
+    def __call__(self, x: Tensor) -> Tensor:
+        x = ops.reshape(x, (-1, math.prod(x.shape[1:])))
+        x = x if self._columns is None else x * self._columns
+        errors = [
+            constant + self._slope * ops.sqrt(ops.sum((x - center) * (x - center), 1))
+            for center, constant in zip(self._centers, self._constants, strict=True)
+        ]
+        return ops.min(ops.stack(errors, 1), 1)
+
+
 class RadiusLayer(keras.layers.Layer):
     """Computes from [inputs, logits] the radii of `Radii.run`, less a hair for float32."""
 
@@ -64,26 +91,15 @@ class RadiusLayer(keras.layers.Layer):
                 f"An exported radius takes at most {MAX_EXPORTED_CLASSES:,} classes. "
                 f"Received: {radii.classes:,}"
             )
-        allowance, size = radii.allowance, math.prod(radii.model.inputs[0].shape[1:])
+        size = math.prod(radii.model.inputs[0].shape[1:])
         with np.errstate(divide="ignore"):
-            inverse = (1 - _HAIR) / radii.rates(np.arange(radii.classes))
+            inverse = (1 - HAIR) / radii.rates(np.arange(radii.classes))
         self._inverse = np.minimum(inverse, 1e30).astype("float32")
-        # The distance to a centre is itself a long float32 sum.
-        scale = 2 * math.sqrt(2) * (1 + 2.0**-7 + FLOAT32_UNIT * steps(size + 4))
-        constants, self._slope = scale * allowance.constants, min(scale * allowance.slope, 1e30)
-        self._constants = np.minimum(constants, 1e30).tolist()
-        self._centers = [np.asarray(center, "float32") for center in allowance.centers]
-        self._columns = allowance.weights.astype("float32") if allowance.weights.ndim else None
+        self._error = AllowanceOps(radii.allowance, 2 * math.sqrt(2), size)
 
     def call(self, inputs: list[Tensor]) -> Tensor:
-        x, logits = (ops.cast(tensor, "float32") for tensor in inputs)
-        x = ops.reshape(x, (-1, math.prod(x.shape[1:])))
-        x = x if self._columns is None else x * self._columns
-        errors = [
-            constant + self._slope * ops.sqrt(ops.sum((x - center) * (x - center), 1))
-            for center, constant in zip(self._centers, self._constants, strict=True)
-        ]
-        error = ops.min(ops.stack(errors, 1), 1) + _HAIR * ops.max(ops.abs(logits), 1)
+        x, logits = (ops.cast(tensor, "float32") for tensor in inputs[:2])
+        error = self._error(x) + HAIR * ops.max(ops.abs(logits), 1)
         if logits.shape[1] == 1:
             radii = (ops.abs(logits[:, 0]) - error) * float(self._inverse.min())
         else:

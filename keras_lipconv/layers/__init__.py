@@ -6,6 +6,7 @@ from keras_lipconv.layers.activations.batch_centering import BatchCentering
 from keras_lipconv.layers.activations.group_sort import GroupSort
 from keras_lipconv.layers.activations.householder import Householder
 from keras_lipconv.layers.activations.max_min import MaxMin
+from keras_lipconv.layers.activations.pair_norm import PairNorm
 from keras_lipconv.layers.activations.radial_relu import RadialReLU
 from keras_lipconv.layers.augmentation import Augmentation
 from keras_lipconv.layers.convolutional.aol_conv2d import AOLConv2D
@@ -27,6 +28,7 @@ from keras_lipconv.layers.dense.aol_dense import AOLDense
 from keras_lipconv.layers.dense.orthogonal_dense import OrthogonalDense
 from keras_lipconv.layers.dense.psd_dense import PSDDense
 from keras_lipconv.layers.dense.sll_dense import SLLDense
+from keras_lipconv.layers.dense.smooth_head import SmoothHead
 from keras_lipconv.layers.dense.symmetric_dense import SymmetricDense
 from keras_lipconv.layers.dense.unit_row_dense import UnitRowDense
 from keras_lipconv.layers.frozen.band_conv2d import BandConv1D, BandConv2D, BandConv3D
@@ -102,6 +104,7 @@ __all__ = [
     "PSDConv2D",
     "PSDConv3D",
     "PSDDense",
+    "PairNorm",
     "RadialReLU",
     "SLLConv2D",
     "SLLDense",
@@ -109,6 +112,7 @@ __all__ = [
     "ScaledAveragePooling1D",
     "ScaledAveragePooling2D",
     "ScaledAveragePooling3D",
+    "SmoothHead",
     "SpaceToDepth",
     "SpaceToDepth1D",
     "SpaceToDepth3D",

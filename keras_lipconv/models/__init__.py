@@ -12,6 +12,7 @@ from keras_lipconv.models.mobilenet import MobileNet
 from keras_lipconv.models.options import Option
 from keras_lipconv.models.recipes import RECIPES, Recipe
 from keras_lipconv.models.resnet import ResNet18, ResNet34
+from keras_lipconv.models.smoothlipnet import SmoothLipNet
 from keras_lipconv.models.stored import load
 from keras_lipconv.models.vgg import VGG
 from keras_lipconv.models.widelipnet import WideLipNet
@@ -32,6 +33,7 @@ __all__ = [
     "Recipe",
     "ResNet18",
     "ResNet34",
+    "SmoothLipNet",
     "WideLipNet",
     "load",
     "register",

@@ -149,5 +149,8 @@ def all_options() -> dict[str, Option]:
     for family in CATALOGUE.values():
         for name, option in family.options.items():
             words = tuple(dict.fromkeys([*merged.get(name, option).words, *option.words]))
-            merged[name] = dataclasses.replace(option, values=words or option.values)
+            listed = option.per_layer or merged.get(name, option).per_layer
+            merged[name] = dataclasses.replace(
+                option, values=words or option.values, per_layer=listed
+            )
     return merged

@@ -1,4 +1,4 @@
-"""The zoo's most accurate 1-Lipschitz network."""
+"""The zoo's most accurate network that is 1-Lipschitz up to its last layer."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -77,12 +77,11 @@ catalogue.register(
     catalogue.Family(
         "deeplipnet",
         DeepLipNet,
-        "a layer on the whole image, two stages and a dense layer; certifies the most",
+        "a layer on the whole image, two stages and a dense layer",
         DEPTHS,
         options.ORTHOGONAL,
         "certified_deep",
         {"k": (9, 3, 5), "t": options.T_VALUES, "learning_rate": (0.1, 0.05, 0.2)},
         stages=lambda depth: [0, *[1] * (depth // 2 - 1), *[2] * (depth // 2 - 1), 3],
-        recommended=True,
     )
 )

@@ -22,7 +22,6 @@ CONVS: dict[str, tuple[type, tuple[str, ...]]] = {
     "cayley": (layers.CayleyConv2D, ()),
 }
 HEADS = {"orthogonal": layers.OrthogonalDense, "unit_row": layers.UnitRowDense}
-_GRID = 2
 
 
 class Convolutions:
@@ -50,7 +49,7 @@ class Convolutions:
         """Return `x` after a convolution and `MaxMin`. A side of 1 is not halved."""
         strides = (min(x.shape[1], 2), min(x.shape[2], 2)) if halve else (1, 1)
         if "k" in self._takes and k is None and self._mode == "orthogonal":
-            k = _least_k(x, strides, side, self.padding)
+            k = least_k(x, strides, side, self.padding)
         own = {"k": k, "t": t, "mode": self._mode}
         options = {option: own[option] for option in self._takes}
         options["proxy_initializer"] = start
@@ -71,11 +70,11 @@ def sized_input(input_shape: Shape, mean: Any, std: Any, model: str) -> tuple[Te
     return inputs, x
 
 
-def pooled(x: Tensor, pooling: str) -> Tensor:
-    """Return the last maps as they are, or for `"grid"` their L2 norms in at most 2x2 cells."""
+def pooled(x: Tensor, pooling: str, side: int = 2) -> Tensor:
+    """Return the last maps as they are, or for `"grid"` their L2 norms in side x side cells."""
     if arguments.choice("pooling", pooling, ORTHOGONAL["pooling"].words) == "flatten":
         return x
-    window = tuple(-(-size // _GRID) for size in x.shape[1:3])
+    window = tuple(-(-size // side) for size in x.shape[1:3])
     return x if window == (1, 1) else layers.L2NormPooling2D(window, name="pool")(x)
 
 
@@ -91,7 +90,8 @@ def dense_logits(x: Tensor, units: int, head: str, classes: int) -> Tensor:
     return logits(layers.MaxMin(name="dense_max_min")(x), head, classes)
 
 
-def _least_k(x: Tensor, strides: Pair, side: int, padding: str) -> int | None:
+def least_k(x: Tensor, strides: Pair, side: int, padding: str) -> int | None:
+    """Return the least k with which a layer on `x` is as free as with one matrix per class."""
     kernel_size = arguments.pair("kernel_size", side)
     if not all(size % 2 for size in kernel_size):
         return None  # The layer explains an even size.

@@ -88,13 +88,18 @@ def bound_remarks(evaluation: Evaluation) -> list[str]:
         f"Lipschitz bound from the weights: {bound_text(test.lipschitz_bound)} (steepest slope "
         f"found: {evaluation.lower_bound:.4g}). Radii are L2, {unit}."
     ]
+    if test.feature_bound is not None:
+        remarks.append(
+            f"Up to the smooth head it is {bound_text(test.feature_bound)}. The radii rest on that "
+            "and on the head's curvature."
+        )
     name, smallest = min(evaluation.epsilons.items(), key=lambda item: item[1])
     if test.certified_accuracy(smallest) >= 0.001:
         return remarks
     found = (
         f"almost no test image is certified at {name}; the largest radius is {test.radii.max():.2g}"
     )
-    if test.lipschitz_bound <= 2:
+    if (test.feature_bound or test.lipschitz_bound) <= 2:
         return [*remarks, f"The bound is small, but so are the margins: {found}. Train for longer."]
     worst = max(test.layers, key=lambda row: row.bound)
     return [

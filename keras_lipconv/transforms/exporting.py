@@ -24,10 +24,12 @@ def write_and_run(
     model: keras.Model, path: Path, format: str, x: np.ndarray, names: list[str], about: Any
 ) -> list[np.ndarray]:
     """Export a model whose outputs have these names, and return the file's outputs for `x`."""
-    if format == "onnx":
-        for layer in graph.all_layers(model):  # Our own copies, not the user's layers.
-            if getattr(layer, "activation", None) is keras.activations.gelu:
-                layer.activation = _gelu_by_erf
+    for layer in graph.all_layers(model):  # Our own copies, not the user's layers.
+        activation = getattr(layer, "activation", None)
+        if format == "onnx" and activation is keras.activations.gelu:
+            layer.activation = _gelu_by_erf
+        if format == "litert" and activation is keras.activations.softplus:
+            layer.activation = _softplus_in_range
     outputs = dict(zip(names, model.outputs, strict=True)) if names[1:] else model.outputs[0]
     named, text = keras.Model(model.inputs[0], outputs, name=model.name), json.dumps(about)
     with contextlib.redirect_stdout(io.StringIO()), full_precision():
@@ -74,6 +76,11 @@ def _describe_onnx(path: Path, names: list[str], text: str) -> None:
 def _gelu_by_erf(x: Tensor) -> Tensor:
     """TensorFlow's GELU uses erfc, which ONNX lacks."""
     return 0.5 * x * (1.0 + keras.ops.erf(x * 0.5**0.5))
+
+
+def _softplus_in_range(x: Tensor) -> Tensor:
+    """LiteRT's softplus takes exp(x), which overflows from 89."""
+    return keras.ops.relu(x) + keras.ops.log(1.0 + keras.ops.exp(-keras.ops.abs(x)))
 
 
 def culprit(model: keras.Model, path: Path, format: str) -> str:

@@ -11,7 +11,9 @@ import keras
 import numpy as np
 
 from keras_lipconv.certification import head
-from keras_lipconv.certification.radii import Radii, RadiusLayer
+from keras_lipconv.certification.curvature import radii_of
+from keras_lipconv.certification.curvature_layer import radius_output
+from keras_lipconv.certification.radii import Radii
 from keras_lipconv.models import pixels
 from keras_lipconv.ops.devices import float32_policy, full_precision
 from keras_lipconv.transforms import exporting, folding
@@ -59,7 +61,7 @@ def export_model(
         overwrite: Whether to replace an earlier export.
         x: Real samples, whose first 8 join the made-up ones in both checks.
         radius: Also return each sample's certified radius, as the output `radius`. It is that of
-            `certify`, or a hair below it.
+            `certify`, or a little below it.
         threshold: For that radius, as in `certify`.
         fold_head: Export the smaller model of `fold_head`.
 
@@ -100,7 +102,9 @@ def export_model(
     if x is not None:
         batch = np.concatenate([np.asarray(x[:SAMPLES], source.dtype), batch])
     radii = (
-        Radii(head.logits_of(frozen, threshold, beside=True), worst_case=False) if radius else None
+        radii_of(head.logits_of(frozen, threshold, beside=True), worst_case=False)
+        if radius
+        else None
     )
     names = [_output_name(frozen)]
     with full_precision():
@@ -111,7 +115,7 @@ def export_model(
     exported = frozen
     if radii:
         with float32_policy():
-            extra = RadiusLayer(radii)([source, radii.model.outputs[0]])
+            extra = radius_output(radii)
             exported = keras.Model(source, [frozen.outputs[0], extra], name=frozen.name)
         names.append("radius")
     about = _about(model, frozen, names, radii)

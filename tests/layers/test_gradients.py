@@ -72,6 +72,8 @@ CASES = {
     "MaxMin": (ROW, {}),
     "GroupSort": (ROW, {"group_size": 3}),
     "Householder": (ROW, {}),
+    "PairNorm": (ROW, {"keep": 2}),
+    "SmoothHead": (ROW, {"units": 3, "hidden_units": 5}),
     "RadialReLU": (ROW, {"radius": 0.1}),
     "BatchCentering": (ROW, {}),
     "ConvexResidual": (ROW, {}),

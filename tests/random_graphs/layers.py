@@ -148,6 +148,7 @@ def changes_shape(dice, x):
         lambda: dice.pick(own.SOCConv2D, own.BCOPConv2D, own.CayleyConv2D)(
             dice.up_to(4), 3, dice.up_to(2), dice.pick("same", "circular")
         ),
+        lambda: own.PairNorm(channels % 2) if channels > 1 else layers.Identity(),
         lambda: layers.AveragePooling2D(**dice.pooling(x)),
         lambda: layers.MaxPooling2D(**dice.pooling(x)),
         lambda: dice.pick(layers.GlobalAveragePooling2D, layers.GlobalMaxPooling2D)(keepdims=True),

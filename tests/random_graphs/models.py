@@ -42,12 +42,17 @@ class Case:
 
 
 def _head(dice, case):
-    kind = dice.pick(*["flat"] * 4, "linear", "linear", "softmax", "sigmoid", "one", "one")
+    kind = dice.pick(
+        *["flat"] * 4, "linear", "linear", "softmax", "sigmoid", "one", "one", "smooth"
+    )
     flat = layers.Flatten()
     if kind == "flat":
         return [flat]
     if kind == "linear":
         return [flat, dice.pick(layers.Dense, own.OrthogonalDense, own.UnitRowDense)(3)]
+    if kind == "smooth":
+        stock = [layers.Dense(4, "softplus"), layers.Dense(dice.up_to(3))]
+        return [flat, *dice.pick(stock, [own.SmoothHead(3, 4)])]
     case.squashed = True
     if kind == "softmax":
         return dice.pick(
