@@ -1,38 +1,51 @@
 site_name: keras-lipconv
 theme: readthedocs
-hooks: [docs/hooks.py]
 exclude_docs: "*.py"
-plugins:
-  - search
-  - mkdocstrings:
-      handlers:
-        python:
-          options:
-            docstring_style: google
-            docstring_options: {warnings: false}
-            show_root_heading: true
-            show_source: false
-            merge_init_into_class: true
+validation:
+  anchors: warn
+  omitted_files: warn
 nav:
   - Getting started: index.md
-  - Train, predict and fine-tune: python.md
-  - Layers: layers.md
-  - Models and recipes: models.md
-  - Certificates: certificates.md
-  - Beyond one label per image: jobs.md
-  - Proofs: proofs.md
-  - Departures from the COCK paper: paper.md
-  - Data: data.md
-  - Runs and reports: runs.md
-  - Tuning and scale-out: tuning.md
-  - Export: export.md
-  - Coming from deel-lip: deel-lip.md
-  - Speed: speed.md
-  - Speed results: results/speed.md
-  - Speed by shape: results/shapes.md
-  - The papers' experiments: experiments.md
-  - Experiment results: results/experiments/index.md
-  - Measurements: measurements.md
-  - Commands: commands.md
-  - API: api.md
+  - Concepts: concepts.md
+  - Tasks:
+      - tasks/images.md
+      - tasks/own-model.md
+      - tasks/search.md
+      - tasks/deployment.md
+      - tasks/signals.md
+      - tasks/segmentation.md
+      - tasks/other-jobs.md
+  - Reference:
+      - reference/layers.md
+      - reference/models.md
+      - reference/cifar10.md
+      - reference/certificates.md
+      - reference/data.md
+      - reference/runs.md
+      - reference/devices.md
+      - reference/commands.md
+      - reference/deel-lip.md
+  - API:
+      - reference/api/index.md
+      - reference/api/attacks.md
+      - reference/api/callbacks.md
+      - reference/api/certification.md
+      - reference/api/constraints.md
+      - reference/api/data.md
+      - reference/api/initializers.md
+      - reference/api/layers.md
+      - reference/api/losses.md
+      - reference/api/metrics.md
+      - reference/api/models.md
+      - reference/api/optimizers.md
+      - reference/api/tuning.md
+  - Evidence:
+      - evidence/measurements.md
+      - evidence/speed.md
+      - results/speed.md
+      - results/shapes.md
+      - evidence/proofs.md
+      - evidence/paper.md
+      - evidence/experiments.md
+      - results/experiments/index.md
   - Contributing: contributing.md

@@ -95,7 +95,8 @@ def page(results: dict[str, Any]) -> str:
     text = [
         "# Speed results",
         "Written by `python -m benchmarks.speed --docs docs/results`. "
-        "[Speed](../evidence/speed.md) gives the\nmethod. Figures in brackets are ratios to stock `Conv2D`.",
+        "[Speed](../evidence/speed.md) gives the\nmethod. "
+        "Figures in brackets are ratios to stock `Conv2D`.",
         f"Hardware: {results['hardware']}.",
     ]
     if {"layers", "networks"} <= set(results):

@@ -1,23 +1,37 @@
-"""The README, the docs' snippets and the examples, run as a reader would."""
+"""The README, the docs' snippets, the notebooks and the examples, run as a reader would."""
 
+import inspect
+import json
 import re
 import runpy
 import shlex
+import shutil
 from pathlib import Path
 
+import matplotlib.pyplot as plt
+import numpy as np
 import pytest
+from PIL import Image
 
+import keras_lipconv as klc
 from keras_lipconv.models import catalogue
 from tests import oracles
 from tests.commands import call, read
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+README, TASKS = ROOT / "README.md", sorted((ROOT / "docs/tasks").glob("*.md"))
+PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
+# Appended to a command, since the last of two flags wins.
+SHORTER = {"train": "--epochs 1", "tune": "--trials 1 --epochs 1 --width 2"}
 pytestmark = oracles.tensorflow_only
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
+def blocks(page):
+    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
+
+
+def commands(block):
+    return [shlex.split(line.removeprefix("$ "), comments=True) for line in block.splitlines()]
 
 
 @pytest.fixture(autouse=True)
@@ -25,27 +39,42 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def lay_out_a_readers_files():
+    random = np.random.default_rng(0)
+    for name, level in (("cat", 0), ("dog", 128)):
+        Path("photos", name).mkdir(parents=True)
+        for index in range(12):
+            image = level + random.integers(128, size=(8, 8, 3), dtype="uint8")
+            Image.fromarray(image).save(f"photos/{name}/{index}.png")
+    shutil.copytree("photos", "new-photos")
+    shutil.copytree("photos/cat", "unlabelled")
+    shutil.copy(ROOT / "tests/stored/format_1.keras", "model.keras")
+
+
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if page in TASKS or "python" in dict(blocks(page))],
+    ids=lambda page: page.name,
 )
 @pytest.mark.slow
-def test_python_snippets_run(page, monkeypatch):
+def test_code_blocks_run(page, monkeypatch):
     monkeypatch.setattr(catalogue, "CATALOGUE", dict(catalogue.CATALOGUE))  # A page adds to it.
+    lay_out_a_readers_files()
     names = {"__name__": "snippet"}
-    exec("\n".join(blocks(page, "python")), names)
-    assert "klc" in names
+    for language, block in blocks(page):
+        if language == "python":  # Each program of the README stands alone.
+            exec(block, dict(names) if page == README else names)
+        elif page in TASKS:
+            for program, *words in commands(block):
+                assert program == "keras-lipconv"
+                assert call(*words, *SHORTER.get(words[0], "").split()) == 0
 
 
 @pytest.mark.slow
 def test_readme_commands_run_and_reach_their_figures():
-    commands = [
-        shlex.split(line, comments=True)
-        for block in blocks(PAGES[0], "sh")
-        for line in block.splitlines()
-    ]
-    assert commands[:2] == [["python", "run.py", "train"], ["python", "run.py", "test"]]
-    for words in commands:
-        assert words[2] == "test" or call(*words[2:]) == 0
+    (block,) = (block for language, block in blocks(README) if language != "python")
+    assert commands(block) == [["python", "run.py", "train"], ["python", "run.py", "test"]]
+    assert call("train") == 0
     test = read(Path("runs/digits-lipconvnet-5/metrics.json"))["test"]
     assert test["accuracy"] >= 0.95 and test["certified_accuracy"]["36/255"] >= 0.9
 
@@ -53,22 +82,48 @@ def test_readme_commands_run_and_reach_their_figures():
 @pytest.mark.parametrize(
     ("name", "pattern", "low", "high"),
     [
-        ("drop_in_psd", r"Test accuracy ([\d.]+)%", 90, 100),
-        ("certified_classifier", r"(?s)certified ([\d.]+)%.*broke 0 of", 80, 100),
-        ("search", r"test split: ([\d.]+)%", 20, 100),
-        ("signals", r"LipSignalNet: .* ([\d.]+)% certified", 90, 100),
-        ("wasserstein_critic", r"LipMLP: .* ([\d.]+)% of the exact", 90, 100),
-        ("tabular_hkr", r"LipMLP: .* ([\d.]+)% certified.*broke 0 ", 75, 100),
-        ("segmentation", r"LipUNet: .* right, ([\d.]+)% certified", 65, 100),
-        ("denoiser", r"LipUNet: .*bound 0\.9995.* to ([\d.]+) dB", 27, 35),
+        ("drop_in_psd.ipynb", r"rank 8: .* accuracy ([\d.]+)%", 90, 100),
+        ("certified_classifier.ipynb", r"(?s)certified ([\d.]+)%.*broke 0 of", 80, 100),
+        ("search.ipynb", r"test split: ([\d.]+)%", 20, 100),
+        ("signals.py", r"LipSignalNet: .* ([\d.]+)% certified", 90, 100),
+        ("wasserstein_critic.py", r"LipMLP: .* ([\d.]+)% of the exact", 90, 100),
+        ("tabular_hkr.py", r"LipMLP: .* ([\d.]+)% certified.*broke 0 ", 75, 100),
+        ("segmentation.py", r"LipUNet: .* right, ([\d.]+)% certified", 65, 100),
+        ("denoiser.py", r"LipUNet: .*bound 0\.9995.* to ([\d.]+) dB", 27, 35),
     ],
 )
 @pytest.mark.slow
-def test_examples(name, pattern, low, high, capsys):
-    runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+def test_examples(name, pattern, low, high, capsys, monkeypatch):
+    monkeypatch.setattr(plt, "show", lambda: (plt.gcf().canvas.draw(), plt.close()))
+    code = (ROOT / "examples" / name).read_text("utf-8")
+    if name.endswith(".ipynb"):
+        cells = [cell for cell in json.loads(code)["cells"] if cell["cell_type"] == "code"]
+        code = "\n".join("".join(cell["source"]) for cell in cells)
+    exec(compile(code, name, "exec"), {"__name__": "example"})
     assert low <= float(re.search(pattern, capsys.readouterr().out)[1]) <= high
 
 
-def test_the_table_of_models_is_the_catalogues():
-    table = runpy.run_path(str(ROOT / "docs/hooks.py"))["catalogue_table"]()
-    assert table in (ROOT / "docs/models.md").read_text("utf-8")
+def test_the_generated_reference_is_current():
+    pages = runpy.run_path(str(ROOT / "docs/generate.py"))["pages"]()
+    stale = [path.name for path, text in pages.items() if path.read_text("utf-8") != text]
+    assert not stale, "Run `python docs/generate.py`."
+
+
+def test_public_functions_say_what_they_return():
+    modules = [klc, *filter(inspect.ismodule, (getattr(klc, name) for name in klc.__all__))]
+    public = {
+        getattr(module, name)
+        for module in modules
+        for name in module.__all__
+        if name.lower() == name
+    }
+    for function in filter(inspect.isfunction, public):
+        if inspect.signature(function).return_annotation is not None:
+            assert re.search(r"\b[Rr]eturns?\b", function.__doc__), function.__name__
+
+
+def test_the_readmes_links_lead_somewhere():  # MkDocs checks those of the other pages.
+    for path, anchor in re.findall(r"]\(([^)#]+)#?([^)]*)\)", README.read_text("utf-8")):
+        assert (ROOT / path).exists(), path
+        titles = re.findall(r"^#+ (.*)", (ROOT / path).read_text("utf-8"), re.M) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]

@@ -9,6 +9,8 @@ BATCH_SIZE = 128
 class Recipe:
     """The values that a configuration leaves open. `offset` is its `train_radius`.
 
+    `temperature` is that of the offset cross-entropy.
+
     Example:
         >>> RECIPES["certified_muon"].augment
         'shift_flip'
@@ -22,6 +24,7 @@ class Recipe:
     l2: float = 0.0
     offset: float | None = None
     batch_size: int = BATCH_SIZE
+    temperature: float = 0.25
 
 
 _MUON = Recipe(
@@ -32,7 +35,7 @@ RECIPES = {
     "certified_muon": _MUON,
     "certified_deep": dataclasses.replace(_MUON, learning_rate=0.1),
     "certified_smooth": dataclasses.replace(
-        _MUON, learning_rate=0.1, offset=56 / 255, batch_size=512
+        _MUON, learning_rate=0.1, offset=56 / 255, batch_size=512, temperature=0.35
     ),
     # The PSD paper gives neither a learning rate nor a schedule for its ResNets.
     "psd_paper": Recipe("sgd", 0.1, "cosine", "cross_entropy", "flip", l2=1e-5),

@@ -131,7 +131,8 @@ def compile_model(model: keras.Model, config: TrainConfig, steps: int, xla: bool
     radius = config.offset
     if radius and pixels.takes_signals(model) and model.layers[1].name == "normalize":
         radius *= float(np.max(model.layers[1].scale))  # It is given in the signal's units.
-    loss, metric = make_loss(str(config.loss), radius), "accuracy"
+    temperature = RECIPES[str(config.recipe)].temperature
+    loss, metric = make_loss(str(config.loss), radius, temperature), "accuracy"
     if config.family is catalogue.OWN:  # It may have one output, or end in a softmax.
         frozen = freeze(model)
         if frozen.output_shape[-1] == 1 and config.loss == "cross_entropy":
@@ -220,7 +221,7 @@ def make_optimizer(config: TrainConfig, steps: int) -> keras.Optimizer:
     return keras.optimizers.Adam(rate, global_clipnorm=clip)
 
 
-def make_loss(name: str, offset: float | None) -> keras.Loss:
+def make_loss(name: str, offset: float | None, temperature: float = 0.25) -> keras.Loss:
     """Return a loss that asks for the margin of radius `offset`, or for its default one."""
     if name == "cross_entropy":
         if offset is not None:
@@ -231,8 +232,8 @@ def make_loss(name: str, offset: float | None) -> keras.Loss:
     if name == "epsilon_margin":
         return losses.EpsilonMargin() if offset is None else losses.EpsilonMargin(offset)
     if offset is None:
-        return losses.OffsetCrossEntropy()
-    return losses.OffsetCrossEntropy(math.sqrt(2) * offset)
+        return losses.OffsetCrossEntropy(temperature=temperature)
+    return losses.OffsetCrossEntropy(math.sqrt(2) * offset, temperature)
 
 
 def _network(config: TrainConfig, task: Task) -> keras.Model:
