@@ -35,7 +35,7 @@ RECIPES = {
     "certified_muon": _MUON,
     "certified_deep": dataclasses.replace(_MUON, learning_rate=0.1),
     "certified_smooth": dataclasses.replace(
-        _MUON, learning_rate=0.1, offset=56 / 255, batch_size=512, temperature=0.35
+        _MUON, learning_rate=0.1, offset=56 / 255, batch_size=512, temperature=0.3
     ),
     # The PSD paper gives neither a learning rate nor a schedule for its ResNets.
     "psd_paper": Recipe("sgd", 0.1, "cosine", "cross_entropy", "flip", l2=1e-5),
