@@ -128,7 +128,7 @@ def add_input_max(parser: Any) -> None:
 
 def add_model_file(parser: argparse.ArgumentParser) -> None:
     """Add the model to load."""
-    add(parser, "model MODEL.keras", Path, "a saved Keras model")
+    add(parser, "model MODEL.keras", Path, "a saved Keras model, or cifar10 for the one in the package")
 
 
 def add_output(parser: argparse.ArgumentParser, meaning: str, required: bool = False) -> None:
@@ -165,7 +165,7 @@ def add_training(
     """Add what `train` and `tune` share. Returns the model, training and hardware groups."""
     add_data(parser, training=True)
     model, training, hardware = map(parser.add_argument_group, ("model", "training", "hardware"))
-    meaning = f"{catalogue.model_names()}; or in `train` a .keras file to start from"
+    meaning = f"{catalogue.model_names()}; or in `train` cifar10 or a .keras file to start from"
     add(model, "--model", str, f"{meaning} (default: {catalogue.DEFAULT}, or by the kind of data)")
     add(training, "--epochs N", count, f"default: {default_epochs}")
     meaning = "images per step, over all devices (default: 128, or the recipe's)"

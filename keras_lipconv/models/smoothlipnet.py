@@ -76,6 +76,12 @@ def SmoothLipNet(
     return keras.Model(inputs, x, name=name or f"smoothlipnet_{depth}")
 
 
+def depth_for(shape: Shape) -> int:
+    """Return the least depth that halves an image of this shape down to the head's grid."""
+    side = max(size or 1 for size in shape[:2])
+    return next((depth for depth in DEPTHS if side <= _GRID * 2**depth), DEPTHS[-1])
+
+
 _FAMILY = catalogue.register(
     catalogue.Family(
         "smoothlipnet",

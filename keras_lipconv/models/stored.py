@@ -38,6 +38,9 @@ def locate(model: str | os.PathLike) -> Path:
 def load(model: str | os.PathLike) -> "keras.Model":
     """Load a `.keras` file, uncompiled, in safe mode, which runs no code from it.
 
+    Args:
+        model: Its path, or `"cifar10"` for the trained model that comes with the package.
+
     Returns:
         The model, uncompiled.
 
@@ -45,6 +48,8 @@ def load(model: str | os.PathLike) -> "keras.Model":
         ValueError: The file is missing, damaged or of another format, or holds custom code.
 
     Example:
+        >>> load("cifar10").input_shape
+        (None, 32, 32, 3)
         >>> load("missing.keras")
         Traceback (most recent call last):
         ValueError: There is no model file missing.keras.

@@ -14,7 +14,7 @@ import numpy as np
 from keras_lipconv import data as sources
 from keras_lipconv.data import ImageData, photos
 from keras_lipconv.data.loading import is_path
-from keras_lipconv.models import catalogue, pixels, stored
+from keras_lipconv.models import catalogue, pixels, smoothlipnet, stored
 from keras_lipconv.reports import summary
 from keras_lipconv.training import fitting
 from keras_lipconv.training.evaluation import EPSILONS
@@ -140,7 +140,9 @@ def default_model(data: ImageData, verbose: bool) -> str:
     best = [family for family in catalogue.CATALOGUE.values() if family.recommended][-1]
     best = catalogue.CATALOGUE["widelipnet"] if photos.are_few(data) else best
     if max(data.image_shape[:2]) > 8 and not data.are_signals:
-        name = best.name + f"-{best.usual_depth}" * bool(best.depths)
+        by_size = best.builder is smoothlipnet.SmoothLipNet
+        depth = smoothlipnet.depth_for(data.image_shape) if by_size else best.usual_depth
+        name = best.name + f"-{depth}" * bool(best.depths)
         note = f"note: {catalogue.DEFAULT} is the quick default. The best model for such images is"
         progress.say(f"{note} --model {name}.", verbose)
     return catalogue.DEFAULTS[data.noun]

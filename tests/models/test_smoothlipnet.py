@@ -3,9 +3,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn import datasets
 
 import keras_lipconv as klc
 from keras_lipconv.models import CATALOGUE, SmoothLipNet
+from keras_lipconv.models.smoothlipnet import depth_for
 from tests import oracles
 from tests.oracles import array, normal
 
@@ -62,3 +64,26 @@ def test_it_learns_radii_that_its_lipschitz_bound_cannot_show():
     run = klc.train("smoothlipnet", "digits", width=8, epochs=6, verbose=False)
     assert run.metrics["test"]["certified_accuracy"]["72/255"] > 0.8
     assert run.metrics["lipschitz_bound"] > 3 and "head's curvature" in str(run)
+
+
+def photographs():
+    """Return 32x32 views of scikit-learn's two photographs."""
+    photos = datasets.load_sample_images().images
+    views = [photo[:384:12, left : left + 384 : 12] for photo in photos for left in (0, 250)]
+    return np.float32(views) / 255
+
+
+@pytest.mark.slow
+def test_the_shipped_model_is_small_and_gives_the_answers_that_it_was_released_with():
+    (path,) = CATALOGUE["smoothlipnet"].weights.values()
+    model, x = klc.models.load("cifar10"), photographs()
+    assert path.stat().st_size <= 8e6 and model.count_params() <= 2e6
+    result = klc.predict(model, x)
+    assert result.names == NAMES
+    np.testing.assert_allclose(result.radii, RADII, atol=2e-3)
+    assert not len(klc.attacks.audit(model, x, result.radii, steps=10, restarts=1).broken)
+
+
+def test_the_suggested_depth_follows_the_longer_side():
+    sides = (8, 32, 33, 64, 128, 224, 1000)
+    assert [depth_for((5, side, 3)) for side in sides] == [3, 3, 4, 4, 5, 6, 6]

@@ -211,7 +211,7 @@ def test_output_is_a_screenful_and_names_the_best_model(tmp_path, capsys):
     data = np.random.default_rng(0).random((20, 9, 9)), np.arange(20) % 2
     klc.train(None, data, width=2, k=1, t=1, epochs=84)
     lines = capsys.readouterr().out.splitlines()
-    assert len(lines) <= 13 and "--model deeplipnet-8" in lines[3] and "Epoch 84/84" in lines[-1]
+    assert len(lines) <= 13 and "--model smoothlipnet-3" in lines[3] and "Epoch 84/84" in lines[-1]
 
 
 def test_a_terminal_gets_one_bar_with_the_time_left(digits, capsys, monkeypatch):
