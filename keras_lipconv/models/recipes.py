@@ -30,13 +30,16 @@ class Recipe:
 _MUON = Recipe(
     "muon", 0.15, "cosine", "offset_cross_entropy", "shift_flip", offset=100 / 255, batch_size=1024
 )
+_SMOOTH = dataclasses.replace(
+    _MUON, learning_rate=0.1, offset=56 / 255, batch_size=512, temperature=0.3
+)
 RECIPES = {
     "certified": Recipe("adam", 3e-3, "one_cycle", "offset_cross_entropy", "none"),
     "certified_muon": _MUON,
     "certified_deep": dataclasses.replace(_MUON, learning_rate=0.1),
-    "certified_smooth": dataclasses.replace(
-        _MUON, learning_rate=0.1, offset=56 / 255, batch_size=512, temperature=0.3
-    ),
+    "certified_smooth": _SMOOTH,
+    # Larger images lie further apart, so a small radius is soon met and the model overfits.
+    "certified_photo": dataclasses.replace(_SMOOTH, offset=1.0, batch_size=BATCH_SIZE),
     # The PSD paper gives neither a learning rate nor a schedule for its ResNets.
     "psd_paper": Recipe("sgd", 0.1, "cosine", "cross_entropy", "flip", l2=1e-5),
     "psd_paper_mlp": Recipe("adam", 1e-4, "constant", "cross_entropy", "flip"),

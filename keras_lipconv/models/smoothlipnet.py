@@ -76,10 +76,11 @@ def SmoothLipNet(
     return keras.Model(inputs, x, name=name or f"smoothlipnet_{depth}")
 
 
-def depth_for(shape: Shape) -> int:
-    """Return the least depth that halves an image of this shape down to the head's grid."""
+def preset_for(shape: Shape) -> str:
+    """Return the name of the least deep model that halves such images down to the head's grid."""
     side = max(size or 1 for size in shape[:2])
-    return next((depth for depth in DEPTHS if side <= _GRID * 2**depth), DEPTHS[-1])
+    depth = next((depth for depth in DEPTHS if side <= _GRID * 2**depth), DEPTHS[-1])
+    return f"smoothlipnet{'_photo' * (depth > 3)}-{depth}"
 
 
 _FAMILY = catalogue.register(
@@ -99,13 +100,21 @@ _FAMILY = catalogue.register(
         weights={"cifar10": Path(__file__).with_name("cifar10.keras")},
     )
 )
+_PRESET = dataclasses.replace(_FAMILY, recommended=False, weights={})
 catalogue.register(
     dataclasses.replace(
-        _FAMILY,
+        _PRESET,
+        name="smoothlipnet_photo",
+        summary="SmoothLipNet for photographs of 64, 128 and 224 pixels",
+        depths=DEPTHS[1:],
+        recipe="certified_photo",
+    )
+)
+catalogue.register(
+    dataclasses.replace(
+        _PRESET,
         name="smoothlipnet_large",
-        summary="the same at width 192, with 12.7 M weights, for a GPU; not yet run",
+        summary="SmoothLipNet at width 192, with 12.7 M weights, for a GPU; not yet run",
         defaults={"width": 192},
-        recommended=False,
-        weights={},
     )
 )

@@ -140,9 +140,8 @@ def default_model(data: ImageData, verbose: bool) -> str:
     best = [family for family in catalogue.CATALOGUE.values() if family.recommended][-1]
     best = catalogue.CATALOGUE["widelipnet"] if photos.are_few(data) else best
     if max(data.image_shape[:2]) > 8 and not data.are_signals:
-        by_size = best.builder is smoothlipnet.SmoothLipNet
-        depth = smoothlipnet.depth_for(data.image_shape) if by_size else best.usual_depth
-        name = best.name + f"-{depth}" * bool(best.depths)
+        name = best.name + f"-{best.usual_depth}" * bool(best.depths)
+        name = smoothlipnet.preset_for(data.image_shape) if best.name == "smoothlipnet" else name
         note = f"note: {catalogue.DEFAULT} is the quick default. The best model for such images is"
         progress.say(f"{note} --model {name}.", verbose)
     return catalogue.DEFAULTS[data.noun]

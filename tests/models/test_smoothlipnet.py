@@ -7,7 +7,8 @@ from sklearn import datasets
 
 import keras_lipconv as klc
 from keras_lipconv.models import CATALOGUE, SmoothLipNet
-from keras_lipconv.models.smoothlipnet import depth_for
+from keras_lipconv.models.smoothlipnet import preset_for
+from keras_lipconv.training.config import TrainConfig
 from tests import oracles
 from tests.oracles import array, normal
 
@@ -84,6 +85,9 @@ def test_the_shipped_model_is_small_and_gives_the_answers_that_it_was_released_w
     assert not len(klc.attacks.audit(model, x, result.radii, steps=10, restarts=1).broken)
 
 
-def test_the_suggested_depth_follows_the_longer_side():
-    sides = (8, 32, 33, 64, 128, 224, 1000)
-    assert [depth_for((5, side, 3)) for side in sides] == [3, 3, 4, 4, 5, 6, 6]
+@pytest.mark.parametrize(
+    ("side", "ending"), [(32, "-3"), (33, "_photo-4"), (128, "_photo-5"), (1000, "_photo-6")]
+)
+def test_the_suggested_preset_follows_the_longer_side(side, ending):
+    assert preset_for((5, side, 3)) == f"smoothlipnet{ending}"
+    assert TrainConfig(preset_for((side, 5, 3))).architecture[1] == int(ending[-1])
