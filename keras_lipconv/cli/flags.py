@@ -128,7 +128,12 @@ def add_input_max(parser: Any) -> None:
 
 def add_model_file(parser: argparse.ArgumentParser) -> None:
     """Add the model to load."""
-    add(parser, "model MODEL.keras", Path, "a saved Keras model, or cifar10 for the one in the package")
+    add(
+        parser,
+        "model MODEL.keras",
+        Path,
+        "a saved Keras model, or cifar10 for the one in the package",
+    )
 
 
 def add_output(parser: argparse.ArgumentParser, meaning: str, required: bool = False) -> None:
