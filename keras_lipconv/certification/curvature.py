@@ -34,7 +34,9 @@ def radii_of(model: keras.Model, worst_case: bool) -> Radii:
 def _smooth_head(model: keras.Model) -> list[graph.Call]:
     """Return the calls from the hidden layer to the logits, or none if there is no such head."""
     makers = {id(tensor): call for call in graph.calls(model) for tensor in call.outputs}
-    calls, tensor, activations = [], model.outputs[0], []
+    calls: list[graph.Call] = []
+    activations: list[object] = []
+    tensor = model.outputs[0]
     while (call := makers.get(id(tensor))) and len(call.inputs) == 1:
         kind, tensor = type(call.operation), call.inputs[0]
         if kind not in (keras.layers.Dense, keras.layers.Activation, keras.layers.Identity):

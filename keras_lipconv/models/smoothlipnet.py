@@ -52,14 +52,14 @@ def SmoothLipNet(
         >>> SmoothLipNet(4, width=8, input_shape=(64, 48, 3)).output_shape
         (None, 10)
     """
-    arguments.choice("depth", depth, DEPTHS)
+    arguments.integer("depth", depth, DEPTHS[0], DEPTHS[-1])
     parts.check_width(width)
     most, ts = arguments.optional_integer("k", k, 1, 9) or 9, per_layer("t", t, depth)
     # Each layer's channels, and the eighths of them that `PairNorm` passes on unchanged.
     stages = [*[(max(width // 2, 2), 4)] * (depth - 3), (width, 2), (2 * width, 3), (2 * width, 4)]
     inputs, x = parts.sized_input(input_shape, mean, std, "SmoothLipNet")
     for number, (filters, eighths) in enumerate(stages, 1):
-        strides = tuple(min(size, 2) for size in x.shape[1:3])
+        strides = (min(x.shape[1], 2), min(x.shape[2], 2))
         shortest = min(-(-size // 2) for size in x.shape[1:3])
         side = 7 if number == 1 and shortest >= 7 else 3
         # On small maps, further matrices would go unused.
