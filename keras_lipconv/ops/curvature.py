@@ -6,7 +6,7 @@ from keras_lipconv.ops.tensors import dtype_of, inverse_norm, mix_channels, tran
 from keras_lipconv.utils.aliases import Tensor
 
 _RIVALS, _POWER_STEPS = 3, 8
-# The bound by classes is about this much above the one by pairs, which `certify` uses.
+# With few classes `certify` bounds the bend by pairs, at about this share of the bound by classes.
 _PAIRS_OVER_CLASSES = 0.7
 
 

@@ -61,8 +61,9 @@ class SmoothHead(VersionedLayer):
         hidden = mix_channels(x, first) + bias
         logits = mix_channels(ops.softplus(hidden) - _AT_ZERO, second) + last_bias
         if training:
-            rows = (ops.reshape(each, (-1, each.shape[-1])) for each in (logits, hidden))
-            distances = curvature.distances(next(rows), next(rows), first, second)
+            rows = ops.reshape(logits, (-1, self.units))
+            hidden = ops.reshape(hidden, (-1, self.hidden_units))
+            distances = curvature.distances(rows, hidden, first, second)
             logits = ops.reshape(-math.sqrt(2) * distances, ops.shape(logits))
         return ops.cast(logits, self.compute_dtype)
 
