@@ -16,7 +16,8 @@ from keras_lipconv.utils.aliases import Tensor
 def radius_output(radii: Radii) -> Tensor:
     """Return the symbolic radii, beside the logits of `radii.model`."""
     tensors = [radii.model.inputs[0], radii.model.outputs[0]]
-    if isinstance(radii, CurvedRadii):
+    # The layer's float32 gates are covered by the allowance of a float32 head alone.
+    if isinstance(radii, CurvedRadii) and radii.features.dtype == "float32":
         return CurvedRadiusLayer(radii)([*tensors, radii.features])
     return RadiusLayer(radii)(tensors)
 

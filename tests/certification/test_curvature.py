@@ -9,6 +9,7 @@ from scipy.special import expit
 
 import keras_lipconv as klc
 from keras_lipconv.certification import curvature
+from keras_lipconv.certification.curvature_layer import radius_output
 from keras_lipconv.certification.head import logits_model
 from tests import oracles
 from tests.oracles import array, normal
@@ -141,3 +142,13 @@ def test_an_export_has_nearly_the_same_radii_even_far_out(name, classes, tmp_pat
     radii = klc.certify(model, x).radii
     assert (found[1][:8] <= radii).all()
     np.testing.assert_allclose(found[1][:6], radii[:6], rtol=5e-3, atol=1e-3)
+
+
+@oracles.needs_float64
+def test_a_float64_head_exports_only_its_lipschitz_radius():
+    keras.config.set_dtype_policy("float64")
+    (model, _), x = stock(features=6), normal(20, 6).astype("float64")
+    radii = curvature.radii_of(logits_model(model), False)
+    exported = array(keras.Model(radii.model.inputs[0], radius_output(radii))(x))
+    plain = radii.from_logits(x, radii(x))[2]
+    assert exported.min() > 0 and (exported <= plain).all() and (plain < radii.run(x)[2]).any()
