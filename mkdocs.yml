@@ -21,6 +21,8 @@ nav:
       - reference/cifar10.md
       - reference/certificates.md
       - reference/data.md
+      - reference/samples.md
+      - reference/tables.md
       - reference/runs.md
       - reference/devices.md
       - reference/commands.md

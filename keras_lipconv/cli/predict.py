@@ -33,7 +33,7 @@ def run(flags: argparse.Namespace) -> None:
     startup.start_backend(flags)
 
     from keras_lipconv.models.pixels import takes_signals
-    from keras_lipconv.workflows.inputs import warn_of_range
+    from keras_lipconv.workflows.units import warn_of_range
 
     model = startup.load_model(flags.model)
     is_image = not takes_signals(model)

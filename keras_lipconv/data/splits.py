@@ -45,6 +45,11 @@ class Split:
         """(height, width, channels), or a sequence's or a volume's sizes and channels."""
         return self._store.shape
 
+    @property
+    def stretches(self) -> np.ndarray:
+        """For each sample, the most by which reading it enlarged a distance in its source."""
+        return self._store.stretches(self._rows)
+
     def name(self, position: int) -> str:
         """Return an image's file name, or else its index in its source."""
         row = int(self._rows[position])

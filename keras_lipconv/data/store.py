@@ -47,6 +47,10 @@ class ImageStore:
                 "Image files are resized, but arrays are not."
             )
 
+    def stretches(self, rows: np.ndarray) -> np.ndarray:
+        """Return the most by which reading each of these samples enlarged a distance."""
+        return np.ones(len(rows))
+
     def digest(self) -> bytes:
         """Return a hash of the pixels."""
         return self._digest.digest() + str(self.scale).encode()

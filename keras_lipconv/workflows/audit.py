@@ -7,7 +7,7 @@ from keras_lipconv.reports import plots
 from keras_lipconv.training.evaluation import EPSILONS, default_epsilons
 from keras_lipconv.training.robustness import Robustness, measure_robustness
 from keras_lipconv.utils import arguments, files, progress
-from keras_lipconv.workflows import inputs
+from keras_lipconv.workflows import inputs, units
 
 NORMS = {"pgd": "L2", "fgsm": "L-infinity"}
 _EPSILONS = {"pgd": EPSILONS, "fgsm": {f"{n}/255": n / 255 for n in (1, 2, 4, 8, 16)}}
@@ -30,7 +30,7 @@ def audit(
     """Do what `keras-lipconv attack` does. `options` go to `measure_robustness`."""
     folder = inputs.refuse_to_replace(out, overwrite, "attack.json", "attack.png")
     norm = NORMS[arguments.choice("attack", attack, NORMS)]
-    model, images = inputs.model_and_data(
+    model, images = units.model_and_data(
         model, data, pixel_max, input_max, verbose, **take(options)
     )
     split = images.test.sample(count, options.get("seed", 0))

@@ -7,7 +7,7 @@ from keras_lipconv.models import stored
 from keras_lipconv.training import evaluation
 from keras_lipconv.training.run_folder import history_beside
 from keras_lipconv.utils import progress
-from keras_lipconv.workflows import inputs
+from keras_lipconv.workflows import inputs, units
 from keras_lipconv.workflows.run import Run
 
 
@@ -51,7 +51,7 @@ def evaluate(
     if folder and (folder / "config.json").exists() and not (folder / "metrics.json").exists():
         raise ValueError(f"{folder} holds an unfinished run. Choose another --out.")
     watched = verbose and progress.is_watched()
-    network, images = inputs.model_and_data(model, data, pixel_max, input_max, verbose, **reading)
+    network, images = units.model_and_data(model, data, pixel_max, input_max, verbose, **reading)
     radii = inputs.named_radii(epsilons, evaluation.default_epsilons(images))
     found = evaluation.evaluate(network, images, radii, watched, threshold)
     history = history_beside(stored.locate(model)) if is_path(model) else []

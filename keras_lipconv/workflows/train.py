@@ -18,7 +18,7 @@ from keras_lipconv.training.evaluation import default_epsilons, evaluate
 from keras_lipconv.training.own_model import OwnModel
 from keras_lipconv.training.run_folder import RunFolder
 from keras_lipconv.utils import progress
-from keras_lipconv.workflows import inputs
+from keras_lipconv.workflows import inputs, units
 from keras_lipconv.workflows.run import Run
 
 
@@ -123,8 +123,8 @@ def train(
     own = None
     if start:
         is_scaled = (is_path(data) or isinstance(data, ImageData)) and not images.are_signals
-        inputs.warn_of_range(start, is_scaled, input_max, verbose)
-        white, info = inputs.white_of(start, data, images, input_max), pixels.data_info(start)
+        units.warn_of_range(start, is_scaled, input_max, verbose)
+        white, info = units.white_of(start, data, images, input_max), pixels.data_info(start)
         if new_head or freeze_body or (info and info.class_names != images.class_names):
             keras.utils.set_random_seed(config.seed)
             with runtime.scope():

@@ -29,7 +29,7 @@ from keras_lipconv.tuning import workers as pool
 from keras_lipconv.tuning.hypermodels import OwnHyperModel
 from keras_lipconv.tuning.search import Outcome, Search
 from keras_lipconv.utils import arguments, progress
-from keras_lipconv.workflows import inputs
+from keras_lipconv.workflows import inputs, units
 from keras_lipconv.workflows.run import Run
 from keras_lipconv.workflows.train import run_training
 
@@ -111,7 +111,7 @@ def tune(
     radii = inputs.named_radii(epsilons, default_epsilons(whole))
     make = None
     if callable(build):
-        white = functools.partial(inputs.white_of, source=data, data=whole, input_max=input_max)
+        white = functools.partial(units.white_of, source=data, data=whole, input_max=input_max)
         make = functools.partial(OwnHyperModel, build, white)
     images = whole.with_validation(validation)
     inputs.announce(images, verbose)
