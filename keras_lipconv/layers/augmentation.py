@@ -29,7 +29,7 @@ class Augmentation(VersionedLayer):
         (None, 32, 32, 3)
     """
 
-    _saved = "kind seed"
+    _saved = ("kind", "seed")
 
     def __init__(self, kind: str = "shift_flip", seed: int | None = None, **kwargs: Any):
         super().__init__(**kwargs)

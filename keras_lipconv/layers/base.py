@@ -37,7 +37,7 @@ class VersionedLayer(keras.layers.Layer):
 
     rounding: ClassVar[Literal["exact", "local", "sums"]] = "sums"
     # The names of the arguments that a class adds to the config, from its attributes.
-    _saved = ""
+    _saved: ClassVar[tuple[str, ...]] = ()
 
     def freeze(self, input_shape: Shape, **options: Any) -> Sequence[Step] | None:
         """Return the unbuilt layers that stand for this one at inference, or `None` for a copy.
@@ -55,8 +55,12 @@ class VersionedLayer(keras.layers.Layer):
         raise refuse(self, "it declares no bound.")
 
     def get_config(self) -> Config:
-        names = " ".join(vars(kind).get("_saved", "") for kind in type(self).__mro__).split()
-        return {**super().get_config(), "format": FORMAT, **{n: getattr(self, n) for n in names}}
+        config = super().get_config()
+        config["format"] = FORMAT
+        for kind in type(self).__mro__:
+            for name in vars(kind).get("_saved", ()):
+                config[name] = getattr(self, name)
+        return config
 
     @classmethod
     def from_config(cls, config: Config) -> Any:

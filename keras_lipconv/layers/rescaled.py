@@ -52,7 +52,7 @@ class AOL(AffineLayer):
 class SLL(AffineLayer):
     """x - 2 V' relu(V x + b), with V scaled until its norm is at most 1."""
 
-    _saved = "normalize"
+    _saved = ("normalize",)
 
     def __init__(
         self,
@@ -112,6 +112,6 @@ class SLL(AffineLayer):
     def freeze(self, input_shape: Shape, **options: Any) -> list[Any] | None:
         if not self.normalize:
             return None
-        config = {name: getattr(self, name) for name in self._shape_arguments.split()}
+        config = {name: getattr(self, name) for name in self._shape_arguments}
         config.update(options, use_bias=self.use_bias, normalize=False, proxy_initializer="zeros")
         return [(type(self)(**config), [part for part in self._scaled() if part is not None])]

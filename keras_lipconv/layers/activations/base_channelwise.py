@@ -12,7 +12,7 @@ from keras_lipconv.utils.aliases import Shape, Tensor
 class ChannelwiseLayer(VersionedLayer):
     """A layer that works along `axis` and keeps the shape."""
 
-    _saved = "axis"
+    _saved = ("axis",)
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         # Given the class as its `activation`, a stock layer calls it on a tensor.

@@ -25,7 +25,7 @@ class BatchCentering(ChannelwiseLayer):
         [[-1.0], [1.0]]
     """
 
-    _saved = "momentum"
+    _saved = ("momentum",)
 
     def __init__(self, axis: int = -1, momentum: float = 0.9, **kwargs: Any):
         super().__init__(axis, **kwargs)

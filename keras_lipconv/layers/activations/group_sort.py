@@ -24,7 +24,7 @@ class GroupSort(ChannelwiseLayer):
         [[1.0, 2.0, 0.0, 3.0]]
     """
 
-    _saved = "group_size"
+    _saved = ("group_size",)
     rounding = "exact"
 
     def __init__(self, group_size: int | None = 2, axis: int = -1, **kwargs: Any):

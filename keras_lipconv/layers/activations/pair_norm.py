@@ -33,7 +33,7 @@ class PairNorm(ChannelwiseLayer):
     """
 
     rounding = "local"
-    _saved = "keep"
+    _saved = ("keep",)
 
     def __init__(self, keep: int = 0, axis: int = -1, **kwargs: Any):
         super().__init__(axis, **kwargs)

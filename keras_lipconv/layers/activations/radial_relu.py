@@ -25,7 +25,7 @@ class RadialReLU(ChannelwiseLayer):
         [[4.0]]
     """
 
-    _saved = "radius"
+    _saved = ("radius",)
 
     def __init__(self, radius: float = 1.0, axis: int = -1, **kwargs: Any):
         super().__init__(axis, **kwargs)

@@ -59,7 +59,15 @@ class BaseConv(AffineLayer):
     """
 
     dims: ClassVar[int] = 2
-    _saved = "filters kernel_size strides padding data_format dilation_rate groups"
+    _saved = (
+        "filters",
+        "kernel_size",
+        "strides",
+        "padding",
+        "data_format",
+        "dilation_rate",
+        "groups",
+    )
     _must_be_one: tuple[str, ...] = ()
     # For a layer without groups, the nearest one that has them.
     _for_groups: str | None = None
@@ -163,7 +171,7 @@ class BaseConv(AffineLayer):
         return from_channels_last((batch, *sizes, self.filters or channels), self.data_format)
 
     def _geometry(self) -> Config:
-        return {name: getattr(self, name) for name in BaseConv._saved.split()}
+        return {name: getattr(self, name) for name in BaseConv._saved}
 
 
 BaseConv2D = BaseConv

@@ -23,7 +23,7 @@ class BaseFactoredConv(BaseConv):
     """
 
     widths: tuple[int, int]
-    _saved = "rank rank_ratio compute"
+    _saved = ("rank", "rank_ratio", "compute")
     _SOURCE = "factors"
 
     def __init__(

@@ -33,7 +33,7 @@ class BCOPConv2D(BaseOrthogonalConv2D):
         ((None, 8, 8, 16), (3, 3, 4, 16))
     """
 
-    _saved = "t"
+    _saved = ("t",)
 
     def __init__(
         self,

@@ -27,7 +27,7 @@ MODES = ("orthogonal", "compact", "paper")
 class BaseCOCKConv(BaseOrthogonalConv):
     """All of a COCK layer but its number of dimensions."""
 
-    _saved = "k t mode"
+    _saved = ("k", "t", "mode")
     _for_groups = None
     _needs_odd_sides = False
 

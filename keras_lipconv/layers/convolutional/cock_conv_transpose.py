@@ -19,7 +19,7 @@ from keras_lipconv.utils.aliases import Shape, Tensor
 class BaseCOCKConvTranspose(BaseCOCKConv):
     """All of a transposed COCK layer but its number of dimensions."""
 
-    _saved = "output_padding"
+    _saved = ("output_padding",)
 
     def __init__(
         self,

@@ -20,7 +20,7 @@ from keras_lipconv.utils.aliases import Config, Shape, Tensor
 class BasePSDConv(BaseFactoredConv):
     """All of a PSD layer but its number of dimensions."""
 
-    _saved = "lipschitz t"
+    _saved = ("lipschitz", "t")
 
     def __init__(
         self,

@@ -35,7 +35,7 @@ class SOCConv2D(BaseOrthogonalConv2D):
         (None, 4, 4, 16)
     """
 
-    _saved = "terms training_terms normalize"
+    _saved = ("terms", "training_terms", "normalize")
 
     def __init__(
         self,

@@ -14,7 +14,7 @@ from keras_lipconv.utils.aliases import Shape, Tensor
 class BaseDense(AffineLayer):
     """A dense layer. Subclasses create the weights and compute `kernel` from them."""
 
-    _saved = "units"
+    _saved = ("units",)
 
     def __init__(self, units: int | None, **kwargs: Any):
         super().__init__(**kwargs)

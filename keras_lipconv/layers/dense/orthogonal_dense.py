@@ -27,7 +27,7 @@ class OrthogonalDense(BaseDense):
         (None, 10)
     """
 
-    _saved = "t"
+    _saved = ("t",)
 
     def __init__(
         self,

@@ -26,7 +26,7 @@ class PSDDense(BaseDense):
         ((None, 16), (16, 16))
     """
 
-    _saved = "rank rank_ratio"
+    _saved = ("rank", "rank_ratio")
     _SOURCE = "factors"
 
     def __init__(

@@ -20,7 +20,7 @@ class SLLDense(SLL, BaseDense):
         (None, 16)
     """
 
-    _shape_arguments = "units"
+    _shape_arguments = ("units",)
 
     def __init__(self, units: int | None = None, **kwargs: Any):
         super().__init__(units, **kwargs)

@@ -35,7 +35,7 @@ class SmoothHead(VersionedLayer):
         (None, 10)
     """
 
-    _saved = "units hidden_units"
+    _saved = ("units", "hidden_units")
 
     def __init__(self, units: int, hidden_units: int = 256, **kwargs: Any):
         super().__init__(**kwargs)

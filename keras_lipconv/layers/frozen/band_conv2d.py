@@ -48,7 +48,7 @@ class BandConv(BaseConv):
         bands: Those that `matrices` stand for.
     """
 
-    _saved = "k"
+    _saved = ("k",)
     _must_be_one = ("strides",)
 
     def __init__(self, filters: int, *args: Any, k: int, **kwargs: Any):

@@ -14,7 +14,7 @@ class BaseBlocks(VersionedLayer):
     """Moves values between blocks of places and channels, which keeps every distance."""
 
     dims: ClassVar[int] = 2
-    _saved = "block_size data_format groups"
+    _saved = ("block_size", "data_format", "groups")
     rounding = "exact"
 
     def __init__(

@@ -17,7 +17,7 @@ class BasePooling(VersionedLayer):
     """Pools windows that do not overlap. A side that they do not divide is padded with zeros."""
 
     dims: ClassVar[int] = 2
-    _saved = "pool_size data_format"
+    _saved = ("pool_size", "data_format")
     rounding = "local"
 
     def __init__(

@@ -32,7 +32,7 @@ class ChannelSplit(VersionedLayer):
         1.0
     """
 
-    _saved = "parts axis"
+    _saved = ("parts", "axis")
 
     def __init__(self, parts: int | Sequence[int] = 2, axis: int = -1, **kwargs: Any):
         super().__init__(**kwargs)

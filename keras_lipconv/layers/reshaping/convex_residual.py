@@ -26,7 +26,7 @@ class ConvexResidual(VersionedLayer):
         (None, 8)
     """
 
-    _saved = "skip_weight"
+    _saved = ("skip_weight",)
     rounding = "local"
 
     def __init__(self, skip_weight: float = 0.5, **kwargs: Any):
