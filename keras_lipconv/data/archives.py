@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from keras_lipconv.data.sheets import ask_encoding
+from keras_lipconv.data.tables.sheets import ask_encoding
 
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 

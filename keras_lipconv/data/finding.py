@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from keras_lipconv.data import archives, array_files, arrays, folders, layouts, memory, sheets, tfds
+from keras_lipconv.data import archives, array_files, arrays, folders, layouts, memory, tfds
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.source import Source
+from keras_lipconv.data.tables import sheets
 from keras_lipconv.data.walking import subfolders, visible
 from keras_lipconv.utils.aliases import Pair
 

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from keras_lipconv.data import columns, folders, naming, sheets, tables
+from keras_lipconv.data import folders, naming, tables
 from keras_lipconv.data.decoding import is_image_name
 from keras_lipconv.data.listing import Listing
-from keras_lipconv.data.locating import Images
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.splits import UNSPLIT
+from keras_lipconv.data.tables import columns, sheets
+from keras_lipconv.data.tables.locating import Images
 from keras_lipconv.data.walking import files_below, subfolders, visible
 from keras_lipconv.utils.aliases import Pair
 

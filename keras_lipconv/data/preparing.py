@@ -10,12 +10,13 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_lipconv.data import arrays, decoding, image_sets, memory, number_tables, sheets, walking
+from keras_lipconv.data import arrays, decoding, image_sets, memory, walking
 from keras_lipconv.data.finding import is_path
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.signals import of_frame
 from keras_lipconv.data.splits import Split
 from keras_lipconv.data.store import ImageStore
+from keras_lipconv.data.tables import number_tables, sheets
 from keras_lipconv.models import pixels
 
 _BATCH = 128

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from keras_lipconv.data import columns, number_tables, pixel_tables, sheets
-from keras_lipconv.data.columns import Columns
 from keras_lipconv.data.decoding import is_image_name
 from keras_lipconv.data.listing import Listing, table_of
-from keras_lipconv.data.locating import Images, split_above
 from keras_lipconv.data.reading import AS_FOUND, Reading
 from keras_lipconv.data.source import Source, clean_name
 from keras_lipconv.data.splits import UNSPLIT
 from keras_lipconv.data.store import ImageStore
+from keras_lipconv.data.tables import columns, number_tables, pixel_tables, sheets
+from keras_lipconv.data.tables.columns import Columns
+from keras_lipconv.data.tables.locating import Images, split_above
 
 # A line number and its cells.
 Row = tuple[int, list[str]]

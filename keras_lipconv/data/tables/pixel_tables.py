@@ -7,12 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from keras_lipconv.data import arrays, columns
-from keras_lipconv.data.columns import Columns
+from keras_lipconv.data import arrays
 from keras_lipconv.data.reading import Reading
-from keras_lipconv.data.sheets import Sheet
 from keras_lipconv.data.source import clean_name
 from keras_lipconv.data.store import ImageStore
+from keras_lipconv.data.tables import columns
+from keras_lipconv.data.tables.columns import Columns
+from keras_lipconv.data.tables.sheets import Sheet
 from keras_lipconv.utils.aliases import Pair, Shape
 
 _LEAST_PIXELS = 16

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from keras_lipconv.data import columns, sheets
-from keras_lipconv.data.columns import Columns
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.source import clean_name
 from keras_lipconv.data.store import ImageStore
+from keras_lipconv.data.tables import columns, sheets
+from keras_lipconv.data.tables.columns import Columns
 
 _TRUTH = {"true": "1", "false": "0"}
 _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,' \xa0\u202f]*(e[-+]?\d+)?|true|false", re.I)
