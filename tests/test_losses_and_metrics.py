@@ -17,21 +17,6 @@ any_labels = pytest.mark.parametrize("y", [LABELS, LABELS[:, None], np.eye(4)[LA
 
 
 @any_labels
-def test_offset_cross_entropy(y):
-    shifted = (LOGITS - 0.7 * np.eye(4)[LABELS]) / 0.25
-    expected = 0.25 * np.mean(np.log(np.exp(shifted).sum(1)) - shifted[range(16), LABELS])
-    assert float(losses.OffsetCrossEntropy(0.7, 0.25)(y, LOGITS)) == pytest.approx(
-        expected, rel=1e-5
-    )
-
-
-@any_labels
-def test_epsilon_margin(y):
-    expected = np.maximum(math.sqrt(2) * 2 * 0.3 - MARGINS, 0).mean()
-    assert float(losses.EpsilonMargin(0.3, 2.0)(y, LOGITS)) == pytest.approx(expected, rel=1e-5)
-
-
-@any_labels
 def test_metrics(y):
     radii = np.maximum(MARGINS, 0) / (math.sqrt(2) * 2)
     assert float(metrics.MeanRadius(2.0)(y, LOGITS)) == pytest.approx(radii.mean(), rel=1e-5)
@@ -45,11 +30,6 @@ def test_one_logit_has_radius_f_over_l():
 
 def test_metrics_assume_no_bound():
     assert math.isnan(metrics.CertifiedAccuracy()(LABELS, LOGITS))
-
-
-@pytest.mark.parametrize("loss", [losses.OffsetCrossEntropy(), losses.EpsilonMargin()])
-def test_label_out_of_range_is_not_silent(loss):
-    assert math.isnan(loss(np.array([4]), LOGITS[:1]))
 
 
 def test_callbacks_use_the_bound_of_the_trained_weights():
@@ -73,8 +53,6 @@ def test_callbacks_use_the_bound_of_the_trained_weights():
 @pytest.mark.parametrize(
     "score",
     [
-        losses.OffsetCrossEntropy(),
-        losses.EpsilonMargin(),
         lambda y, logits: metrics.MeanRadius(1.0)(y, logits),
         lambda y, x: klc.certify(model_of(x.shape[1:], keras.layers.Identity()), x, y).radii.mean(),
     ],

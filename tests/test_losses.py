@@ -1,4 +1,6 @@
-"""The KR, hinge, HKR and temperature losses against loops."""
+"""The losses against loops."""
+
+import math
 
 import keras
 import numpy as np
@@ -35,6 +37,11 @@ def mean(each, y, f, w):
 
 def entropy(label, row, scale):
     return 0.3 * (logsumexp(scale * row / 0.3) - scale * row[label] / 0.3)
+
+
+def offset_entropy(label, row):
+    shifted = row - 0.7 * np.eye(len(row))[label]
+    return entropy(label, shifted, 1)
 
 
 CASES = {
@@ -82,3 +89,16 @@ def test_fit_the_metrics_and_certify_take_signs_and_weights():
     model.fit(x, y, sample_weight=2.0 + y, epochs=20, verbose=0)
     certified = klc.certify(model, x, y).certified_accuracy(0.3)
     assert model.evaluate(x, y, verbose=0)[1] == certified > 0.95
+
+
+@pytest.mark.parametrize("y", [LABELS, LABELS[:, None], np.eye(3)[LABELS]])
+def test_offset_cross_entropy_and_epsilon_margin(y):
+    f, ones = oracles.normal(7, 3), np.ones(7)
+
+    def short(label, row):
+        return max(math.sqrt(2) * 2 * 0.3 - row[label] + np.delete(row, label).max(), 0)
+
+    expected = mean(offset_entropy, LABELS, f, ones)
+    assert float(losses.OffsetCrossEntropy(0.7, 0.3)(y, f)) == pytest.approx(expected, 1e-5)
+    expected = mean(short, LABELS, f, ones)
+    assert float(losses.EpsilonMargin(0.3, 2.0)(y, f)) == pytest.approx(expected, 1e-5)
