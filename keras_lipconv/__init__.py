@@ -4,10 +4,9 @@ Importing this package registers its layers and all else that a `.keras` file ca
 """
 
 import importlib
-import sys
 from typing import TYPE_CHECKING, Any
 
-from keras_lipconv.utils import launch, moved
+from keras_lipconv.utils import launch
 
 __version__ = "0.1.0"
 
@@ -76,7 +75,7 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"{__name__}.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    return moved.attribute(__name__, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
@@ -89,6 +88,5 @@ def register_all() -> None:
         importlib.import_module(f"{__name__}.{name}")
 
 
-sys.meta_path.append(moved.Finder())
 if not launch.is_command_line():
     register_all()

@@ -1,7 +1,5 @@
 """Lipschitz bounds from real weights, and the certificates that follow from them."""
 
-import functools
-
 from keras_lipconv.certification import op_rules, own_rules, shape_rules, stock_rules  # noqa: F401
 from keras_lipconv.certification.certificate import Certificate, radius_from_margin
 from keras_lipconv.certification.certifier import Certifier, certify
@@ -12,9 +10,7 @@ from keras_lipconv.certification.regression import Intervals, certify_regression
 from keras_lipconv.certification.segmentation import SegmentationCertificate, certify_segmentation
 from keras_lipconv.certification.transport import wasserstein_lower_bound
 from keras_lipconv.certification.walk import LayerBound, layer_bounds, lipschitz_bound
-from keras_lipconv.utils import moved
 
-__getattr__ = functools.partial(moved.attribute, __name__)
 __all__ = [
     "Certificate",
     "Certifier",

@@ -1,7 +1,5 @@
 """The layers."""
 
-import functools
-
 from keras_lipconv.layers.activations.batch_centering import BatchCentering
 from keras_lipconv.layers.activations.group_sort import GroupSort
 from keras_lipconv.layers.activations.householder import Householder
@@ -62,9 +60,7 @@ from keras_lipconv.layers.reshaping.space_to_depth import (
     SpaceToDepth1D,
     SpaceToDepth3D,
 )
-from keras_lipconv.utils import moved
 
-__getattr__ = functools.partial(moved.attribute, __name__)
 __all__ = [
     "AOLConv2D",
     "AOLDense",
