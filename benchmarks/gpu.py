@@ -14,8 +14,8 @@ import numpy as np
 import keras_lipconv as klc
 from benchmarks import harness
 from benchmarks.networks import stock_network
-from keras_lipconv.ops import orthogonalize
 from keras_lipconv.ops.devices import gpu_count
+from keras_lipconv.ops.orthogonal import newton
 
 STEPS = 20
 # Name, precision, options, and whether `orthogonalize` is told of a GPU.
@@ -59,7 +59,7 @@ def main() -> int:
     fits = {"stock Conv2D": _fit(stock_network(**size), count)}
     for name, policy, options, gpus in CONTENDERS[: 2 if smoke else None]:
         keras.config.set_dtype_policy(policy)
-        with mock.patch.object(orthogonalize, "gpu_count", return_value=gpus):
+        with mock.patch.object(newton, "gpu_count", return_value=gpus):
             fits[name] = _fit(klc.models.LipConvNet(**options, **size), count)
     times = harness.in_turns(fits, rounds=1 if smoke else 3, warmup=0)
     stock = times["stock Conv2D"]

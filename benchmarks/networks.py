@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 import keras_lipconv as klc
-from keras_lipconv.ops.padding import conv2d
+from keras_lipconv.ops.convolution import conv
 from keras_lipconv.ops.tensors import transposed
 
 
@@ -33,7 +33,7 @@ class PrintedConv2D(keras.layers.Layer):
         inverse = ops.convert_to_tensor(np.kron(waves, waves).real, "float32")
         taps = inverse @ ops.reshape(transposed(b @ v), (self.side**2, -1))
         kernel = ops.reshape(taps, (self.side, self.side, -1, self.filters))
-        return conv2d(x, kernel, (1, 1), "circular", (1, 1)) + self.bias
+        return conv(x, kernel, (1, 1), "circular", (1, 1)) + self.bias
 
 
 def _swapped(

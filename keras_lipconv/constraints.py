@@ -14,7 +14,7 @@ import numpy as np
 from keras import ops
 
 from keras_lipconv.ops.frequency_grid import grid_excess, grid_phases
-from keras_lipconv.ops.orthogonalize import check_steps, orthogonalize
+from keras_lipconv.ops.orthogonal.newton import check_steps, orthogonalize
 from keras_lipconv.ops.tensors import at_least_float32, constant_like, dtype_of, transposed
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config, Tensor

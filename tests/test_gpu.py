@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import keras_lipconv as klc
-from keras_lipconv.ops import devices, orthogonalize
+from keras_lipconv.ops import devices
+from keras_lipconv.ops.orthogonal import newton
 from tests import oracles
 from tests.oracles import array, normal
 
@@ -16,8 +17,8 @@ pytestmark = pytest.mark.skipif(oracles.BACKEND == "torch", reason="XLA is not t
 @pytest.fixture(params=["cpu", pytest.param("gpu", marks=needs_gpu)])
 def matrix_products_only(request, monkeypatch):
     if request.param == "cpu":
-        monkeypatch.setattr(orthogonalize, "gpu_count", lambda: 1)
-    monkeypatch.setattr(orthogonalize, "_steps_through_eigh", None)
+        monkeypatch.setattr(newton, "gpu_count", lambda: 1)
+    monkeypatch.setattr(newton, "_steps_through_eigh", None)
     with keras.device(f"{request.param}:0"):
         yield
 

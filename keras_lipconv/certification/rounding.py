@@ -20,7 +20,7 @@ from keras_lipconv.certification import linear, rounding_rules
 from keras_lipconv.certification.registry import is_users, refuse
 from keras_lipconv.certification.shape_rules import RESAMPLING
 from keras_lipconv.certification.walk import Walk, combine
-from keras_lipconv.ops.gradients import sample_norms
+from keras_lipconv.ops.autodiff.gradients import sample_norms
 from keras_lipconv.ops.tensors import dtype_of, to_float64
 from keras_lipconv.transforms import graph
 from keras_lipconv.transforms.copying import Copy

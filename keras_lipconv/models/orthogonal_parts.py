@@ -8,7 +8,7 @@ from keras_lipconv import layers
 from keras_lipconv.initializers import SharedOrthogonal as SharedOrthogonal
 from keras_lipconv.models.common import image_input
 from keras_lipconv.models.options import ORTHOGONAL
-from keras_lipconv.ops.band_plan import smallest_equivalent_k
+from keras_lipconv.ops.bands.plan import smallest_equivalent_k
 from keras_lipconv.ops.padding import torus_size
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Pair, Shape, Tensor

@@ -2,7 +2,7 @@
 
 from keras import ops
 
-from keras_lipconv.ops.custom_gradient import with_gradient
+from keras_lipconv.ops.autodiff.custom_gradient import with_gradient
 from keras_lipconv.ops.tracing import fused_on_jax
 from keras_lipconv.utils.aliases import Tensor
 

@@ -8,8 +8,9 @@ import numpy as np
 from keras import ops
 from numpy.lib.stride_tricks import sliding_window_view
 
-from keras_lipconv.ops.padding import conv, kernel_spans, pad_for_conv
-from keras_lipconv.ops.psd_fitting import Moments, corner_taps, fitted_factors, nearest_factors
+from keras_lipconv.ops.convolution import conv
+from keras_lipconv.ops.padding import kernel_spans, pad_for_conv
+from keras_lipconv.ops.psd.fitting import Moments, corner_taps, fitted_factors, nearest_factors
 from keras_lipconv.ops.tensors import at_least_float32, constant_like, to_float64
 from keras_lipconv.utils.aliases import Tensor
 

@@ -7,7 +7,7 @@ import keras_tuner
 
 from keras_lipconv.layers.structure import check_rank
 from keras_lipconv.models.options import K_VALUES, RANK_RATIOS, T_VALUES
-from keras_lipconv.ops.orthogonalize import check_steps
+from keras_lipconv.ops.orthogonal.newton import check_steps
 from keras_lipconv.utils import arguments
 
 

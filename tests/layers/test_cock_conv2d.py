@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import keras_lipconv as klc
 from keras_lipconv.layers.convolutional import cock_conv2d
-from keras_lipconv.ops import bands
-from keras_lipconv.ops.band_plan import band_plan
+from keras_lipconv.ops.bands import convolution
+from keras_lipconv.ops.bands.plan import band_plan
 from tests import oracles
 from tests.oracles import array, model_of, normal, randomized, singular_values
 
@@ -33,10 +33,10 @@ def test_orthogonal_mode_equals_a_loop_over_the_fft(k, size):
 @pytest.mark.parametrize("size", [(12, 10), (128, 3), (135, 4), (130, 98)])
 @pytest.mark.parametrize("way", ["tiles", "sorted", "slices"])
 def test_every_way_to_mix_the_bands_equals_that_loop(k, size, way, monkeypatch):
-    monkeypatch.setattr(bands, "_MIN_ROWS_PER_CHANNEL", 1e9 if way == "sorted" else 0)
+    monkeypatch.setattr(convolution, "_MIN_ROWS_PER_CHANNEL", 1e9 if way == "sorted" else 0)
     if way == "slices":
         per_sample = 3 * sum(band_plan(size, (3, 3), k).sizes)
-        monkeypatch.setattr(bands, "_MAX_REUSED_VALUES", 2 * per_sample)
+        monkeypatch.setattr(convolution, "_MAX_REUSED_VALUES", 2 * per_sample)
     layer = randomized(klc.COCKConv2D(2, k=k, t=4, use_bias=False), (*size, 3))
     x = normal(3, *size, 3)
     expected = oracles.band_conv_by_fft(array(x), array(layer.proxy), 4)

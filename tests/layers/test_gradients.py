@@ -6,7 +6,8 @@ import pytest
 from keras import ops
 
 from keras_lipconv import layers
-from keras_lipconv.ops import bands, orthogonalize
+from keras_lipconv.ops.bands import convolution
+from keras_lipconv.ops.orthogonal import newton
 from tests import oracles
 from tests.oracles import array
 
@@ -118,8 +119,8 @@ def variants():
 
 def force(monkeypatch, path):
     method = "newton" if path == "newton" else "eigh"
-    monkeypatch.setattr(orthogonalize, "automatic_method", lambda steps: method)
-    for module in (bands, layers.orthogonal_dense):
+    monkeypatch.setattr(newton, "automatic_method", lambda steps: method)
+    for module in (convolution, layers.orthogonal_dense):
         monkeypatch.setattr(module, "product_pays", lambda *_: path == "product")
 
 

@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
-from keras_lipconv.ops import frequencies
-from keras_lipconv.ops.band_plan import smallest_equivalent_k
+from keras_lipconv.ops.bands import frequencies
+from keras_lipconv.ops.bands.plan import smallest_equivalent_k
 
 
 def test_saved_order_of_classes():

@@ -5,8 +5,8 @@ from keras import ops
 
 import keras_lipconv as klc
 from keras_lipconv.layers.dense import orthogonal_dense
-from keras_lipconv.ops import bands
-from keras_lipconv.ops.orthogonal_product import orthogonal_product, product_pays
+from keras_lipconv.ops.bands import convolution
+from keras_lipconv.ops.orthogonal.product import orthogonal_product, product_pays
 from tests import oracles
 from tests.oracles import array, normal
 
@@ -74,7 +74,7 @@ def test_it_is_chosen_for_few_rows_and_steps_that_eigh_can_take():
 )
 def test_a_layer_trains_the_function_that_it_predicts_with(make, shape, monkeypatch):
     calls = []
-    for module in (bands, orthogonal_dense):
+    for module in (convolution, orthogonal_dense):
         monkeypatch.setattr(
             module, "orthogonal_product", lambda *a: calls.append(1) or orthogonal_product(*a)
         )

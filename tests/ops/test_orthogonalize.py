@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from keras import ops
 
-from keras_lipconv.ops.orthogonalize import default_steps, orthogonalize, orthogonalize_complex
+from keras_lipconv.ops.orthogonal.newton import default_steps, orthogonalize, orthogonalize_complex
 from tests import oracles
 from tests.oracles import array, normal
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from keras import ops
 
 import keras_lipconv as klc
-from keras_lipconv.ops.winograd import winograd_conv
+from keras_lipconv.ops.psd.winograd import winograd_conv
 from tests import oracles
 from tests.oracles import array, normal
 

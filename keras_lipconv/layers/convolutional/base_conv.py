@@ -7,7 +7,8 @@ import keras
 from keras import ops
 
 from keras_lipconv.layers.base import AffineLayer
-from keras_lipconv.ops.padding import PADDINGS, conv, kernel_spans
+from keras_lipconv.ops.convolution import conv
+from keras_lipconv.ops.padding import PADDINGS, kernel_spans
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config, Shape, Tensor
 
@@ -172,6 +173,3 @@ class BaseConv(AffineLayer):
 
     def _geometry(self) -> Config:
         return {name: getattr(self, name) for name in BaseConv._saved}
-
-
-BaseConv2D = BaseConv

@@ -9,8 +9,8 @@ from keras_lipconv.initializers import OrthonormalFactors
 from keras_lipconv.layers.convolutional.base_conv import BaseConv
 from keras_lipconv.layers.frozen.circular_conv2d import frozen_conv
 from keras_lipconv.layers.structure import check_rank
-from keras_lipconv.ops.factored import factored_conv, factoring_pays
-from keras_lipconv.ops.winograd import winograd_conv, winograd_pays
+from keras_lipconv.ops.psd.factored import factored_conv, factoring_pays
+from keras_lipconv.ops.psd.winograd import winograd_conv, winograd_pays
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape, Tensor
 
@@ -104,6 +104,3 @@ class BaseFactoredConv(BaseConv):
         options = {**options, **self._geometry(), "filters": self.widths[1]}
         options.update(rank=self.factors.shape[-1], compute="factored", factors_initializer="zeros")
         return [self._frozen(type(self), [self._applied_factors()], **options)]
-
-
-BaseFactoredConv2D = BaseFactoredConv

@@ -10,7 +10,9 @@ from keras_lipconv.layers.convolutional.base_conv import BaseConv, of_dims
 from keras_lipconv.layers.frozen.circular_conv2d import frozen_conv
 from keras_lipconv.layers.frozen.traced_op import TracedOp
 from keras_lipconv.layers.reshaping.space_to_depth import BaseSpaceToDepth
-from keras_lipconv.ops.padding import crop_sides, fold_onto_torus, halves, pad_sides, space_to_depth
+from keras_lipconv.ops.convolution import fold_onto_torus
+from keras_lipconv.ops.padding import crop_sides, halves, pad_sides
+from keras_lipconv.ops.pixel_blocks import space_to_depth
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config, Shape, Tensor
 
@@ -130,6 +132,3 @@ def step_options(options: Config, ending: str) -> Config:
     """Return the options of `freeze` for a further step, which has no activation."""
     named = {name: value for name, value in options.items() if name != "activation"}
     return {**named, "name": f"{options['name']}_{ending}"}
-
-
-BaseOrthogonalConv2D = BaseOrthogonalConv

@@ -6,16 +6,16 @@ from keras import ops
 
 from keras_lipconv.initializers import OrthonormalFactors
 from keras_lipconv.layers.base import register
-from keras_lipconv.layers.convolutional.base_orthogonal import BaseOrthogonalConv2D
-from keras_lipconv.ops.kernels import block_kernel
-from keras_lipconv.ops.orthogonalize import check_steps, orthogonalize
-from keras_lipconv.ops.padding import conv2d
+from keras_lipconv.layers.convolutional.base_orthogonal import BaseOrthogonalConv
+from keras_lipconv.ops.convolution import conv
+from keras_lipconv.ops.orthogonal.kernels import block_kernel
+from keras_lipconv.ops.orthogonal.newton import check_steps, orthogonalize
 from keras_lipconv.ops.tensors import transposed
 from keras_lipconv.utils.aliases import Pair, Shape, Tensor
 
 
 @register
-class BCOPConv2D(BaseOrthogonalConv2D):
+class BCOPConv2D(BaseOrthogonalConv):
     """An orthogonal matrix composed with two-tap convolutions [P, I - P] of projectors P.
 
     From "Preventing Gradient Attenuation in Lipschitz Constrained Convolutional Networks". The
@@ -73,7 +73,7 @@ class BCOPConv2D(BaseOrthogonalConv2D):
 
     def _convolve_folded(self, images: Tensor) -> Tensor:
         kernel = ops.cast(self.kernel, self.compute_dtype)
-        return conv2d(images, kernel, (1, 1), self.padding, self.dilation_rate)
+        return conv(images, kernel, (1, 1), self.padding, self.dilation_rate)
 
     def _freeze_folded(self, input_shape: Shape, **options: Any) -> Any:
         return self._frozen_kernel(input_shape, **options)

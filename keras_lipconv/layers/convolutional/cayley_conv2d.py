@@ -5,16 +5,16 @@ from typing import Any
 from keras import ops
 
 from keras_lipconv.layers.base import register
-from keras_lipconv.layers.convolutional.base_orthogonal import BaseOrthogonalConv2D
+from keras_lipconv.layers.convolutional.base_orthogonal import BaseOrthogonalConv
 from keras_lipconv.layers.frozen.frequency_conv2d import FrequencyConv2D
-from keras_lipconv.ops.cayley import Parts, cayley_matrices, frequency_conv
+from keras_lipconv.ops.orthogonal.cayley import Parts, cayley_matrices, frequency_conv
 from keras_lipconv.ops.padding import on_torus, torus_size
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Pair, Shape, Tensor
 
 
 @register
-class CayleyConv2D(BaseOrthogonalConv2D):
+class CayleyConv2D(BaseOrthogonalConv):
     """The Cayley transform of a kernel's response at every frequency of the image.
 
     From "Orthogonalizing Convolutional Layers with the Cayley Transform". It is orthogonal

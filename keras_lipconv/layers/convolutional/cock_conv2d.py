@@ -12,12 +12,13 @@ from keras_lipconv.layers.base import register
 from keras_lipconv.layers.convolutional.base_conv import of_dims
 from keras_lipconv.layers.convolutional.base_orthogonal import BaseOrthogonalConv
 from keras_lipconv.layers.frozen.band_conv2d import BandConv, convolve_bands, plan_of
-from keras_lipconv.ops import frequencies
-from keras_lipconv.ops.band_plan import all_bands
-from keras_lipconv.ops.bands import matrices_of, training_band_conv
-from keras_lipconv.ops.kernels import compact_kernel, paper_kernel
-from keras_lipconv.ops.orthogonalize import check_steps
-from keras_lipconv.ops.padding import conv, on_torus
+from keras_lipconv.ops.bands import frequencies
+from keras_lipconv.ops.bands.convolution import matrices_of, training_band_conv
+from keras_lipconv.ops.bands.plan import all_bands
+from keras_lipconv.ops.convolution import conv
+from keras_lipconv.ops.orthogonal.kernels import compact_kernel, paper_kernel
+from keras_lipconv.ops.orthogonal.newton import check_steps
+from keras_lipconv.ops.padding import on_torus
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape, Tensor
 

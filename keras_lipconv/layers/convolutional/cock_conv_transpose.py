@@ -11,7 +11,8 @@ from keras_lipconv.layers.convolutional.base_conv import of_dims
 from keras_lipconv.layers.convolutional.base_orthogonal import step_options
 from keras_lipconv.layers.convolutional.cock_conv2d import BaseCOCKConv
 from keras_lipconv.layers.reshaping.depth_to_space import BaseDepthToSpace
-from keras_lipconv.ops.padding import crop_sides, depth_to_space, halves, pad_sides
+from keras_lipconv.ops.padding import crop_sides, halves, pad_sides
+from keras_lipconv.ops.pixel_blocks import depth_to_space
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape, Tensor
 

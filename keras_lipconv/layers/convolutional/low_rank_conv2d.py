@@ -5,14 +5,14 @@ from typing import Any
 from keras import ops
 
 from keras_lipconv.layers.base import register
-from keras_lipconv.layers.convolutional.base_factored import BaseFactoredConv2D
+from keras_lipconv.layers.convolutional.base_factored import BaseFactoredConv
 from keras_lipconv.layers.structure import resolve_rank
 from keras_lipconv.ops.tensors import transposed
 from keras_lipconv.utils.aliases import Tensor
 
 
 @register
-class LowRankConv2D(BaseFactoredConv2D):
+class LowRankConv2D(BaseFactoredConv):
     """A square convolution in which each tap is U V': low rank like `PSDConv2D`, but not PSD.
 
     It takes `PSDConv2D`'s keywords, without `lipschitz` and `t`. The weight `factors` has

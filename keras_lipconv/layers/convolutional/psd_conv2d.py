@@ -10,8 +10,8 @@ from keras_lipconv.initializers import CenteredFactors, OrthonormalFactors
 from keras_lipconv.layers.base import register
 from keras_lipconv.layers.convolutional.base_factored import BaseFactoredConv
 from keras_lipconv.layers.structure import named_start, resolve_rank, with_kernel_penalty
-from keras_lipconv.ops.factored import gram_taps
-from keras_lipconv.ops.orthogonalize import check_steps, orthogonalize
+from keras_lipconv.ops.orthogonal.newton import check_steps, orthogonalize
+from keras_lipconv.ops.psd.factored import gram_taps
 from keras_lipconv.ops.tensors import side_by_side_groups, transposed
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config, Shape, Tensor

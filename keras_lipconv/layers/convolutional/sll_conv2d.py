@@ -5,8 +5,8 @@ from typing import Any
 from keras_lipconv.layers.base import register
 from keras_lipconv.layers.convolutional.base_conv import BaseConv, in_data_format
 from keras_lipconv.layers.rescaled import SLL
+from keras_lipconv.ops.convolution import conv
 from keras_lipconv.ops.norms import conv_norm
-from keras_lipconv.ops.padding import conv
 from keras_lipconv.ops.tensors import to_float64
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape, Tensor

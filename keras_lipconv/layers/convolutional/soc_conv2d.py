@@ -6,9 +6,9 @@ from keras import ops
 
 from keras_lipconv.layers.base import register
 from keras_lipconv.layers.convolutional.base_conv import to_channels_last
-from keras_lipconv.layers.convolutional.base_orthogonal import BaseOrthogonalConv2D
-from keras_lipconv.ops import skew
+from keras_lipconv.layers.convolutional.base_orthogonal import BaseOrthogonalConv
 from keras_lipconv.ops.norms import ROUNDED, conv_norm
+from keras_lipconv.ops.orthogonal import skew
 from keras_lipconv.ops.padding import kernel_spans
 from keras_lipconv.ops.tensors import to_float64
 from keras_lipconv.utils import arguments
@@ -16,7 +16,7 @@ from keras_lipconv.utils.aliases import Pair, Shape, Tensor
 
 
 @register
-class SOCConv2D(BaseOrthogonalConv2D):
+class SOCConv2D(BaseOrthogonalConv):
     """The exponential of a skew-symmetric convolution, from "Skew Orthogonal Convolutions".
 
     It is orthogonal with zero padding too, up to the series' truncation, which its bound

@@ -6,14 +6,14 @@ import keras
 from keras import ops
 
 from keras_lipconv.layers.base import register
-from keras_lipconv.layers.convolutional.base_conv import BaseConv2D
+from keras_lipconv.layers.convolutional.base_conv import BaseConv
 from keras_lipconv.layers.frozen.circular_conv2d import frozen_conv
 from keras_lipconv.ops.tensors import mirror_upper
 from keras_lipconv.utils.aliases import Pair, Shape, Tensor
 
 
 @register
-class SymmetricConv2D(BaseConv2D):
+class SymmetricConv2D(BaseConv):
     """A square convolution whose taps are symmetric, but need not be PSD.
 
     Each tap is the upper triangle of the weight `proxy`, mirrored, which keeps the variance

@@ -6,8 +6,8 @@ from keras import ops
 
 from keras_lipconv.layers.base import register
 from keras_lipconv.layers.dense.base_dense import BaseDense
-from keras_lipconv.ops.orthogonal_product import orthogonal_product, product_pays
-from keras_lipconv.ops.orthogonalize import check_steps, orthogonalize
+from keras_lipconv.ops.orthogonal.newton import check_steps, orthogonalize
+from keras_lipconv.ops.orthogonal.product import orthogonal_product, product_pays
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Tensor
 

@@ -9,7 +9,7 @@ from keras_lipconv.initializers import OrthonormalFactors
 from keras_lipconv.layers.base import register
 from keras_lipconv.layers.dense.base_dense import BaseDense
 from keras_lipconv.layers.structure import check_rank, named_start, resolve_rank
-from keras_lipconv.ops.factored import gram_taps
+from keras_lipconv.ops.psd.factored import gram_taps
 from keras_lipconv.ops.tensors import mix_channels, transposed
 from keras_lipconv.utils.aliases import Tensor
 

@@ -3,7 +3,7 @@
 import keras
 
 from keras_lipconv.layers.convolutional.base_conv import (
-    BaseConv2D,
+    BaseConv,
     from_channels_last,
     to_channels_last,
 )
@@ -12,7 +12,7 @@ from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape
 
 
-class BaseSizedConv2D(BaseConv2D):
+class BaseSizedConv2D(BaseConv):
     """A circular convolution at `transform_size`: the image's size, with any zero border."""
 
     _must_be_one = ("strides", "dilation_rate")

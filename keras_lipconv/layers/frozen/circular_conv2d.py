@@ -6,7 +6,7 @@ import keras
 
 from keras_lipconv.layers.base import register
 from keras_lipconv.layers.convolutional.base_conv import BaseConv, of_dims
-from keras_lipconv.ops.padding import for_strides
+from keras_lipconv.ops.convolution import for_strides
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape, Tensor
 

@@ -8,7 +8,7 @@ from keras import ops
 
 from keras_lipconv.layers.base import VersionedLayer
 from keras_lipconv.layers.convolutional import base_conv
-from keras_lipconv.ops.padding import space_to_depth
+from keras_lipconv.ops.pixel_blocks import space_to_depth
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape, Tensor
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from keras_lipconv.layers.base import register
 from keras_lipconv.layers.reshaping.base_blocks import BaseBlocks
-from keras_lipconv.ops.padding import depth_to_space
+from keras_lipconv.ops.pixel_blocks import depth_to_space
 from keras_lipconv.utils.aliases import Shape, Tensor
 
 

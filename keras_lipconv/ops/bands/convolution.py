@@ -12,11 +12,11 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_lipconv.ops.band_plan import Band, BandPlan
-from keras_lipconv.ops.custom_gradient import with_gradient
+from keras_lipconv.ops.autodiff.custom_gradient import with_gradient
+from keras_lipconv.ops.bands.plan import Band, BandPlan
 from keras_lipconv.ops.devices import gpu_count
-from keras_lipconv.ops.orthogonal_product import USUAL_BATCH, orthogonal_product, product_pays
-from keras_lipconv.ops.orthogonalize import orthogonalize, orthogonalize_complex
+from keras_lipconv.ops.orthogonal.newton import orthogonalize, orthogonalize_complex
+from keras_lipconv.ops.orthogonal.product import USUAL_BATCH, orthogonal_product, product_pays
 from keras_lipconv.ops.tensors import constant_like, dtype_of, gather, mix_channels, split_by_sizes
 from keras_lipconv.ops.tracing import fused_on_jax
 from keras_lipconv.utils.aliases import Shape, Tensor

@@ -6,9 +6,9 @@ the norm a little above 1 for a proxy that is close to singular. No bound is tak
 
 from keras import ops
 
-from keras_lipconv.ops.custom_gradient import with_gradient
-from keras_lipconv.ops.orthogonalize import automatic_method, default_steps, plain_orthogonalize
-from keras_lipconv.ops.spectrum import reach, spectrum_of
+from keras_lipconv.ops.autodiff.custom_gradient import with_gradient
+from keras_lipconv.ops.orthogonal.newton import automatic_method, default_steps, plain_orthogonalize
+from keras_lipconv.ops.orthogonal.spectrum import reach, spectrum_of
 from keras_lipconv.ops.tensors import at_least_float32, dtype_of, transposed
 from keras_lipconv.ops.tracing import fused_on_jax
 from keras_lipconv.utils.aliases import Shape, Tensor

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from keras import ops
 
-from keras_lipconv.ops.padding import conv2d
+from keras_lipconv.ops.convolution import conv
 from keras_lipconv.ops.tensors import constant_like, inverse_norm, transposed
 from keras_lipconv.ops.tracing import fused_on_jax
 from keras_lipconv.utils.aliases import Shape, Tensor
@@ -50,7 +50,7 @@ def exponential_conv(
     """Return x + Ax + ... + A^terms x / terms!."""
     total = x
     for power in range(1, terms + 1):
-        x = conv2d(x, kernel, (1, 1), padding, dilation_rate) * (1 / power)
+        x = conv(x, kernel, (1, 1), padding, dilation_rate) * (1 / power)
         total = total + x
     return total
 

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from keras import ops
 
-from keras_lipconv.ops.custom_gradient import with_gradient
+from keras_lipconv.ops.autodiff.custom_gradient import with_gradient
 from keras_lipconv.ops.padding import kernel_spans, pad_for_conv
 from keras_lipconv.ops.tensors import constant_like, mix_channels, split_by_sizes, transposed
 from keras_lipconv.ops.tracing import fused_on_jax

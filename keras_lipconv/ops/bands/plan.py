@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_lipconv.ops import frequencies
-from keras_lipconv.ops.tiles import tiled
+from keras_lipconv.ops.bands import frequencies
+from keras_lipconv.ops.bands.tiles import tiled
 from keras_lipconv.utils.aliases import Pair, Shape
 
 # Up to this many pixels one product over all of them beats separable ones and a gather.

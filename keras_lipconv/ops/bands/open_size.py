@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from keras import ops
 
-from keras_lipconv.ops.band_plan import all_bands, groups_of
-from keras_lipconv.ops.bands import mix_bands, permute
+from keras_lipconv.ops.bands.convolution import mix_bands, permute
+from keras_lipconv.ops.bands.plan import all_bands, groups_of
 from keras_lipconv.ops.tensors import at_least_float32, dtype_of, transposed
 from keras_lipconv.utils.aliases import Shape, Tensor
 

@@ -3,7 +3,7 @@
 import numpy as np
 from keras import ops
 
-from keras_lipconv.ops.band_plan import half_spectrum_stages
+from keras_lipconv.ops.bands.plan import half_spectrum_stages
 from keras_lipconv.ops.tensors import constant_like, inverse_norm, transposed
 from keras_lipconv.ops.tracing import fused_on_jax
 from keras_lipconv.utils.aliases import Pair, Tensor

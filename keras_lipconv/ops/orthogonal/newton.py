@@ -8,9 +8,9 @@ import math
 
 from keras import ops
 
-from keras_lipconv.ops.custom_gradient import with_gradient
+from keras_lipconv.ops.autodiff.custom_gradient import with_gradient
 from keras_lipconv.ops.devices import gpu_count
-from keras_lipconv.ops.spectrum import reach, spectrum_of
+from keras_lipconv.ops.orthogonal.spectrum import reach, spectrum_of
 from keras_lipconv.ops.tensors import at_least_float32, dtype_of, transposed
 from keras_lipconv.ops.tracing import fused_on_jax
 from keras_lipconv.utils import arguments

@@ -7,8 +7,8 @@ from typing import Any
 import keras
 from keras import ops, tree
 
-from keras_lipconv.ops.gradient_registry import tie_to_graph
-from keras_lipconv.ops.gradients import pull_back
+from keras_lipconv.ops.autodiff.gradient_registry import tie_to_graph
+from keras_lipconv.ops.autodiff.gradients import pull_back
 from keras_lipconv.utils.aliases import Tensor
 
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from keras import ops
 
-from keras_lipconv.ops import frequencies
-from keras_lipconv.ops.orthogonalize import orthogonalize, orthogonalize_complex
+from keras_lipconv.ops.bands import frequencies
+from keras_lipconv.ops.orthogonal.newton import orthogonalize, orthogonalize_complex
 from keras_lipconv.ops.tensors import constant_like, side_by_side_groups, transposed
 from keras_lipconv.utils.aliases import Shape, Tensor
 

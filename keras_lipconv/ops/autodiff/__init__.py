@@ -1,0 +1,1 @@
+"""Derivatives, the same way on every backend."""

@@ -1,0 +1,1 @@
+"""The convolution of orthogonal mode, which gives each band of frequencies a matrix."""

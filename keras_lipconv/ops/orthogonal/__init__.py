@@ -1,0 +1,1 @@
+"""Ways to turn free weights into orthogonal matrices and kernels."""

@@ -1,0 +1,1 @@
+"""Convolutions with positive semidefinite or low-rank taps, and fitting such taps."""
