@@ -25,7 +25,7 @@ from keras_lipconv.layers import TracedOp
 from keras_lipconv.ops.norms import SLACK
 from keras_lipconv.transforms import graph
 from keras_lipconv.transforms.inference import freeze
-from keras_lipconv.utils.aliases import Shape, Tensor
+from keras_lipconv.utils.aliases import Shape, Shapes, Tensor
 
 
 @dataclasses.dataclass(frozen=True)
@@ -230,13 +230,14 @@ def _check(call: graph.Call) -> None:
             )
 
 
-def lipschitz_bound(model: keras.Model, input_shape: Shape | None = None) -> float:
+def lipschitz_bound(model: keras.Model, input_shape: Shapes | None = None) -> float:
     """Return an upper bound on the model's L2 Lipschitz constant, from its present weights.
 
     Args:
         model: Any built Keras model. Subclasses, your own layers and `Lambda` are traced.
-        input_shape: Shape of one sample. Without it, the bound holds for every size that the
-            model leaves open; for a subclassed model, it is for the shape of its first call.
+        input_shape: Shape of one sample; for several inputs, a list or dict of shapes. Without
+            it, the bound holds for every size that the model leaves open; for a subclassed model,
+            it is for the shape of its first call.
 
     Raises:
         NoBoundError: A layer has no known bound. The message names it.
@@ -250,7 +251,7 @@ def lipschitz_bound(model: keras.Model, input_shape: Shape | None = None) -> flo
     return Walk(freeze(model, input_shape, strict=True)).bound
 
 
-def layer_bounds(model: keras.Model, input_shape: Shape | None = None) -> list[LayerBound]:
+def layer_bounds(model: keras.Model, input_shape: Shapes | None = None) -> list[LayerBound]:
     """Return each layer's bound and the running product, to see which one spends the budget.
 
     Raises:

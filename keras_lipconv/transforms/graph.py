@@ -12,6 +12,7 @@ from typing import Any
 import keras
 from keras import tree
 
+from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Tensor
 
 
@@ -46,6 +47,13 @@ def is_graph(model: Any) -> bool:
     return (
         isinstance(model, keras.Model) and isinstance(model, kinds) and is_stock(type(model).call)
     )
+
+
+def has_graph(model: Any) -> bool:
+    """Whether `model` is a built Sequential or Functional model, which declares its inputs."""
+    if not isinstance(model, keras.Model):
+        raise arguments.invalid("model", "a keras.Model", model)
+    return is_graph(model) and bool(getattr(model, "inputs", None))
 
 
 def require_graph(model: Any) -> None:
@@ -154,7 +162,8 @@ def replay(
     return Graph.of(model).run(inputs, step)
 
 
-def _paths(structure: Any) -> list[Any]:
+def paths(structure: Any) -> list[Any]:
+    """Return the keys and indices that lead to each value of a nested structure."""
     return [path for path, _ in tree.flatten_with_path(structure)]
 
 
@@ -162,7 +171,7 @@ def can_open(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Whether calling `model` so does no more than run its graph on the arguments."""
     if not is_graph(model) or not getattr(model, "inputs", None) or len(args) != 1:
         return False
-    if len(model.inputs) > 1 and _paths(args[0]) != _paths(model.input):
+    if len(model.inputs) > 1 and paths(args[0]) != paths(model.input):
         return False  # Keras would match these inputs by name, not by position.
     # These would change the function: a cast to integers, a squeeze, training mode, a mask.
     return all(

@@ -13,12 +13,13 @@ from keras_lipconv.transforms import graph
 from keras_lipconv.transforms.agreement import require_agreement, run_source
 from keras_lipconv.transforms.freezing import Freezer
 from keras_lipconv.transforms.freezing import is_own as is_own
-from keras_lipconv.utils import arguments
-from keras_lipconv.utils.aliases import Shape, Tensor
+from keras_lipconv.transforms.graph import has_graph as has_graph
+from keras_lipconv.transforms.inputs import in_order, new_inputs, shapes_of
+from keras_lipconv.utils.aliases import Shapes
 
 
 def to_inference_model(
-    model: keras.Model, input_shape: Shape | None = None, *, x: Any = None
+    model: keras.Model, input_shape: Shapes | None = None, *, x: Any = None
 ) -> keras.Model:
     """Return a model with the same outputs that holds no orthogonalisation.
 
@@ -29,8 +30,9 @@ def to_inference_model(
 
     Args:
         model: Any built Keras model.
-        input_shape: Shape of one sample, to fill in sizes that the model leaves open. For a
-            subclassed model it defaults to that of `x`, or else of the model's first call.
+        input_shape: Shape of one sample, to fill in sizes that the model leaves open. For several
+            inputs, a list or dict of shapes, arranged as the inputs are. For a subclassed model
+            it defaults to that of `x`, or else of the model's first call.
         x: Real samples. The result is checked against `model` on the first 8, and on made-up ones.
 
     Raises:
@@ -46,14 +48,16 @@ def to_inference_model(
 
 
 def freeze(
-    model: keras.Model, input_shape: Shape | None = None, x: Any = None, *, strict: bool = False
+    model: keras.Model, input_shape: Shapes | None = None, x: Any = None, *, strict: bool = False
 ) -> keras.Model:
     """Do what `to_inference_model` does. If `strict`, refuse code that cannot be traced."""
-    if input_shape is None and hasattr(x, "shape") and not has_graph(model):
-        input_shape = tuple(x.shape[1:])
+    if input_shape is None and not has_graph(model):
+        input_shape = shapes_of(x)
     with float32_policy():
-        structure = _new_inputs(model, input_shape)
+        structure = new_inputs(model, input_shape)
     inputs = tree.flatten(structure)
+    if x is not None and len(inputs) > 1 and has_graph(model):
+        x = in_order(model, x, "x")
     freezer = Freezer(inputs, strict)
     with full_precision():
         if not all(layer.built for layer in graph.all_layers(model)):
@@ -73,13 +77,6 @@ def _apart_from(inputs: list[Any], output: Any) -> Any:
     """Keras 3.13 makes no model whose output is its very input."""
     is_input = any(output is x for x in inputs)
     return keras.layers.Identity(dtype="float32")(output) if is_input else output
-
-
-def has_graph(model: Any) -> bool:
-    """Whether `model` is a built Sequential or Functional model, which declares its inputs."""
-    if not isinstance(model, keras.Model):
-        raise arguments.invalid("model", "a keras.Model", model)
-    return graph.is_graph(model) and bool(getattr(model, "inputs", None))
 
 
 def predictor(model: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
@@ -104,33 +101,3 @@ def predictor(model: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
         return outputs
 
     return predict
-
-
-def _new_inputs(model: keras.Model, shape: Shape | None) -> Any:
-    """Return new symbolic inputs, in the structure that the model takes."""
-    if has_graph(model):
-        inputs = [_new_input(tensor, shape) for tensor in model.inputs]
-        single = len(inputs) == 1 and not isinstance(getattr(model, "input", None), dict)
-        return inputs[0] if single else tree.pack_sequence_as(model.input, inputs)
-    shapes = (model.get_build_config() or {}).get("input_shape")
-    if shape is not None:
-        shapes = (None, *shape)
-    if shapes is None:
-        raise ValueError(
-            f"Model {model.name!r} has no input shape yet. Start it with `keras.Input(shape)`, "
-            "call it once, or pass `input_shape`."
-        )
-    dtype = "float64" if model.variable_dtype == "float64" else "float32"
-    return tree.map_shape_structure(lambda s: keras.Input(tuple(s)[1:], dtype=dtype), shapes)
-
-
-def _new_input(tensor: Tensor, shape: Shape | None) -> Tensor:
-    declared = tuple(tensor.shape[1:])
-    if shape is not None:
-        fits = len(shape) == len(declared) and all(
-            size in (None, given) for size, given in zip(declared, shape, strict=True)
-        )
-        if not fits:
-            raise arguments.invalid("input_shape", f"the model's {declared}", tuple(shape))
-    dtype = "float32" if tensor.dtype in ("float16", "bfloat16") else tensor.dtype
-    return keras.Input(declared if shape is None else tuple(shape), dtype=dtype, name=tensor.name)
