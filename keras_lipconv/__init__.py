@@ -16,9 +16,9 @@ _EXPORTS = {
     "layers": "COCKConv1D COCKConv2D COCKConv3D MaxMin OrthogonalDense PSDConv1D PSDConv2D "
     "PSDConv3D PSDDense",
     "certification": "certify layer_bounds lipschitz_bound lipschitz_lower_bound register_bound",
-    "transforms.conversion": "convert_to_psd",
-    "transforms.folding": "fold_head",
-    "transforms.inference": "to_inference_model",
+    "conversion.psd": "convert_to_psd",
+    "graph.folding": "fold_head",
+    "graph.inference": "to_inference_model",
     "training.recipes": "compile_with_recipe",
     "workflows.evaluate": "evaluate",
     "workflows.export": "export_model",
@@ -48,6 +48,9 @@ if TYPE_CHECKING:
     from keras_lipconv.certification import lipschitz_bound as lipschitz_bound
     from keras_lipconv.certification import lipschitz_lower_bound as lipschitz_lower_bound
     from keras_lipconv.certification import register_bound as register_bound
+    from keras_lipconv.conversion.psd import convert_to_psd as convert_to_psd
+    from keras_lipconv.graph.folding import fold_head as fold_head
+    from keras_lipconv.graph.inference import to_inference_model as to_inference_model
     from keras_lipconv.layers import COCKConv1D as COCKConv1D
     from keras_lipconv.layers import COCKConv2D as COCKConv2D
     from keras_lipconv.layers import COCKConv3D as COCKConv3D
@@ -58,9 +61,6 @@ if TYPE_CHECKING:
     from keras_lipconv.layers import PSDConv3D as PSDConv3D
     from keras_lipconv.layers import PSDDense as PSDDense
     from keras_lipconv.training.recipes import compile_with_recipe as compile_with_recipe
-    from keras_lipconv.transforms.conversion import convert_to_psd as convert_to_psd
-    from keras_lipconv.transforms.folding import fold_head as fold_head
-    from keras_lipconv.transforms.inference import to_inference_model as to_inference_model
     from keras_lipconv.workflows.evaluate import evaluate as evaluate
     from keras_lipconv.workflows.export import export_model as export_model
     from keras_lipconv.workflows.predict import Prediction as Prediction

@@ -11,10 +11,10 @@ from keras import ops
 
 from keras_lipconv.certification import certify, samples
 from keras_lipconv.certification.head import logits_model
+from keras_lipconv.graph.inference import predictor
 from keras_lipconv.ops.autodiff.gradients import input_gradient, sample_norms, unit_samples
 from keras_lipconv.ops.devices import full_precision
 from keras_lipconv.ops.tensors import dtype_of
-from keras_lipconv.transforms.inference import predictor
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Tensor
 

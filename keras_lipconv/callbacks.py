@@ -12,9 +12,9 @@ from keras import ops, tree
 from keras_lipconv.certification import certify
 from keras_lipconv.certification.head import last_activation
 from keras_lipconv.certification.walk import Walk
+from keras_lipconv.graph.inference import freeze
 from keras_lipconv.metrics import RadiusMetric
 from keras_lipconv.ops.tensors import to_float64
-from keras_lipconv.transforms.inference import freeze
 from keras_lipconv.utils import arguments
 
 __all__ = ["Certify", "TrackBound"]

@@ -6,7 +6,8 @@ import keras_lipconv as klc
 
 # From the bottom up. A module may import from its own entry and those before it.
 ORDER = (
-    "utils ops initializers constraints layers optimizers losses transforms certification models "
+    "utils ops initializers constraints layers optimizers losses graph transforms "
+    "certification conversion models "
     "metrics callbacks attacks data training tuning reports workflows cli __main__"
 )
 

@@ -12,9 +12,9 @@ from keras_lipconv.certification.certificate import Certificate
 from keras_lipconv.certification.curvature import CurvedRadii, radii_of
 from keras_lipconv.certification.outputs import is_worst_case
 from keras_lipconv.certification.radii import Radii
+from keras_lipconv.graph.inference import has_graph
 from keras_lipconv.layers import DataInfo
 from keras_lipconv.ops.devices import full_precision
-from keras_lipconv.transforms.inference import has_graph
 from keras_lipconv.utils.aliases import Shape
 
 

@@ -11,13 +11,13 @@ import math
 import keras
 import numpy as np
 
+from keras_lipconv import graph
 from keras_lipconv.certification import head
 from keras_lipconv.certification.outputs import Outputs
 from keras_lipconv.certification.radii import Radii
 from keras_lipconv.ops.devices import float32_policy
 from keras_lipconv.ops.norms import SLACK
 from keras_lipconv.ops.tensors import to_float64
-from keras_lipconv.transforms import graph
 
 # Limits on the number of eigenvalue problems times hidden units cubed: for one problem per pair
 # of classes, and for two per class. Past the second, the head counts as any other layers do.

@@ -7,16 +7,16 @@ import keras
 import numpy as np
 from keras import activations, layers
 
+from keras_lipconv import graph
 from keras_lipconv import layers as own
 from keras_lipconv.certification import linear
 from keras_lipconv.certification.registry import is_users
 from keras_lipconv.certification.shape_rules import ONLY_SELECT, RESAMPLING
+from keras_lipconv.graph.copying import Copy
+from keras_lipconv.graph.inference import freeze
 from keras_lipconv.layers.frozen import traced_op
 from keras_lipconv.ops.devices import float32_policy
 from keras_lipconv.ops.tensors import to_float64
-from keras_lipconv.transforms import graph
-from keras_lipconv.transforms.copying import Copy
-from keras_lipconv.transforms.inference import freeze
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape, Tensor
 

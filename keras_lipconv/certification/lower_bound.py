@@ -4,9 +4,9 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_lipconv.graph.inference import to_inference_model
 from keras_lipconv.ops.autodiff.gradients import input_gradient, sample_norms, unit_samples
 from keras_lipconv.ops.devices import full_precision
-from keras_lipconv.transforms.inference import to_inference_model
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Tensor
 

@@ -9,9 +9,9 @@ import numpy as np
 from keras_lipconv.certification import head, samples
 from keras_lipconv.certification.rounding import Allowance
 from keras_lipconv.certification.walk import Walk
+from keras_lipconv.graph.agreement import SAMPLES
+from keras_lipconv.graph.inference import freeze, predictor
 from keras_lipconv.ops.devices import full_precision
-from keras_lipconv.transforms.agreement import SAMPLES
-from keras_lipconv.transforms.inference import freeze, predictor
 from keras_lipconv.utils import arguments
 
 

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import keras
 import numpy as np
 
+from keras_lipconv.graph.freezing import KEPT_WHOLE, is_own
 from keras_lipconv.layers.base import VersionedLayer
-from keras_lipconv.transforms.freezing import KEPT_WHOLE, is_own
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.errors import NoBoundError as NoBoundError
 from keras_lipconv.utils.errors import refuse as refuse

@@ -6,10 +6,10 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_lipconv import graph
 from keras_lipconv.certification.certifier import Certifier
-from keras_lipconv.transforms import graph
-from keras_lipconv.transforms.freezing import KEPT_WHOLE, is_own
-from keras_lipconv.transforms.inference import has_graph
+from keras_lipconv.graph.freezing import KEPT_WHOLE, is_own
+from keras_lipconv.graph.inference import has_graph
 
 # By model: its state, and the fixed copies that were made in that state.
 _KEPT: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()

@@ -16,14 +16,14 @@ import ml_dtypes
 import numpy as np
 from keras import ops, tree
 
+from keras_lipconv import graph
 from keras_lipconv.certification import linear, rounding_rules
 from keras_lipconv.certification.registry import is_users, refuse
 from keras_lipconv.certification.shape_rules import RESAMPLING
 from keras_lipconv.certification.walk import Walk, combine
+from keras_lipconv.graph.copying import Copy
 from keras_lipconv.ops.autodiff.gradients import sample_norms
 from keras_lipconv.ops.tensors import dtype_of, to_float64
-from keras_lipconv.transforms import graph
-from keras_lipconv.transforms.copying import Copy
 
 # Constant inputs, of which each sample takes the nearest: zero, and grey in either pixel range.
 _CENTERS = (0.0, 0.5, 127.5)

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_lipconv.transforms.inference import has_graph
+from keras_lipconv.graph.inference import has_graph
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape
 

@@ -10,6 +10,7 @@ import keras
 import numpy as np
 from keras import tree
 
+from keras_lipconv import graph
 from keras_lipconv.certification.activations import activation_bound
 from keras_lipconv.certification.linear import Linear, linear_of
 from keras_lipconv.certification.op_rules import copy_counts
@@ -21,10 +22,9 @@ from keras_lipconv.certification.registry import (
     require_rule,
     rule_for,
 )
+from keras_lipconv.graph.inference import freeze
 from keras_lipconv.layers import TracedOp
 from keras_lipconv.ops.norms import SLACK
-from keras_lipconv.transforms import graph
-from keras_lipconv.transforms.inference import freeze
 from keras_lipconv.utils.aliases import Shape, Shapes, Tensor
 
 

@@ -27,8 +27,9 @@ def with_new_head(
         >>> model.output_shape, [weight.path for weight in model.trainable_weights]
         ((None, 2), ['logits/proxy', 'logits/bias'])
     """
+    from keras_lipconv import graph
+    from keras_lipconv.graph import cloning
     from keras_lipconv.models.pixels import labelled
-    from keras_lipconv.transforms import cloning, graph
 
     graph.require_graph(model)
     count = arguments.integer("classes", len(classes) if isinstance(classes, Sequence) else classes)

@@ -7,11 +7,11 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_lipconv import graph
+from keras_lipconv.graph.inference import has_graph
 from keras_lipconv.layers import DataInfo
 from keras_lipconv.models.common import input_name
 from keras_lipconv.ops.devices import float32_policy
-from keras_lipconv.transforms import graph
-from keras_lipconv.transforms.inference import has_graph
 from keras_lipconv.utils.aliases import Shape
 
 

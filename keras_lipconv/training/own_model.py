@@ -7,12 +7,12 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_lipconv import graph
 from keras_lipconv.certification import Certifier
 from keras_lipconv.losses import AdaptedLoss
 from keras_lipconv.models import pixels
 from keras_lipconv.training import recipes
 from keras_lipconv.training.config import TrainConfig
-from keras_lipconv.transforms import graph
 
 _RECIPE = ("recipe", "loss", "offset", "learning_rate")
 

@@ -9,17 +9,16 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_lipconv import losses, optimizers
+from keras_lipconv import graph, losses, optimizers
 from keras_lipconv.certification.head import gives_probabilities
 from keras_lipconv.data import ImageData, photos
 from keras_lipconv.data.batching import channel_statistics, steps_per_epoch
+from keras_lipconv.graph.inference import freeze
 from keras_lipconv.losses import AdaptedLoss
 from keras_lipconv.models import catalogue, pixels
 from keras_lipconv.models.recipes import BATCH_SIZE, RECIPES
 from keras_lipconv.models.recipes import Recipe as Recipe
 from keras_lipconv.training.config import TrainConfig
-from keras_lipconv.transforms import graph
-from keras_lipconv.transforms.inference import freeze
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape
 

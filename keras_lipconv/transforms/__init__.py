@@ -1,1 +1,1 @@
-"""The parts of `to_inference_model`: tracing, translating ops, copying layers, and the check."""
+"""Writing an inference model to a file."""

@@ -12,8 +12,8 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_lipconv import graph
 from keras_lipconv.ops.devices import full_precision
-from keras_lipconv.transforms import graph
 from keras_lipconv.utils.aliases import Tensor
 
 # What the metadata are stored under, in every format.

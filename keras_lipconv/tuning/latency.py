@@ -5,7 +5,7 @@ import time
 import keras
 import numpy as np
 
-from keras_lipconv.transforms.inference import freeze, predictor
+from keras_lipconv.graph.inference import freeze, predictor
 from keras_lipconv.utils.aliases import Shape
 
 BATCH = 32

@@ -14,11 +14,12 @@ from keras_lipconv.certification import head
 from keras_lipconv.certification.curvature import radii_of
 from keras_lipconv.certification.curvature_layer import radius_output
 from keras_lipconv.certification.radii import Radii
+from keras_lipconv.graph import folding
+from keras_lipconv.graph.agreement import SAMPLES
+from keras_lipconv.graph.inference import freeze
 from keras_lipconv.models import pixels
 from keras_lipconv.ops.devices import float32_policy, full_precision
-from keras_lipconv.transforms import exporting, folding
-from keras_lipconv.transforms.agreement import SAMPLES
-from keras_lipconv.transforms.inference import freeze
+from keras_lipconv.transforms import exporting
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape
 from keras_lipconv.utils.formats import FORMAT

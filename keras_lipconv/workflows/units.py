@@ -7,9 +7,9 @@ import keras
 from keras_lipconv import data as sources
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.loading import is_path
+from keras_lipconv.graph.inference import has_graph
 from keras_lipconv.models import pixels
 from keras_lipconv.training import fitting
-from keras_lipconv.transforms.inference import has_graph
 from keras_lipconv.utils import arguments, progress
 from keras_lipconv.workflows.inputs import announce, model_of, refuse_options
 

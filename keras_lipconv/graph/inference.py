@@ -7,14 +7,14 @@ import keras
 import numpy as np
 from keras import ops, tree
 
+from keras_lipconv import graph
+from keras_lipconv.graph import has_graph as has_graph
+from keras_lipconv.graph.agreement import require_agreement, run_source
+from keras_lipconv.graph.freezing import Freezer
+from keras_lipconv.graph.freezing import is_own as is_own
+from keras_lipconv.graph.inputs import in_order, new_inputs, shapes_of
 from keras_lipconv.ops.devices import float32_policy, full_precision
 from keras_lipconv.ops.tensors import to_float64
-from keras_lipconv.transforms import graph
-from keras_lipconv.transforms.agreement import require_agreement, run_source
-from keras_lipconv.transforms.freezing import Freezer
-from keras_lipconv.transforms.freezing import is_own as is_own
-from keras_lipconv.transforms.graph import has_graph as has_graph
-from keras_lipconv.transforms.inputs import in_order, new_inputs, shapes_of
 from keras_lipconv.utils.aliases import Shapes
 
 

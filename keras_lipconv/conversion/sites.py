@@ -9,7 +9,7 @@ from typing import Any
 import keras
 from keras import tree
 
-from keras_lipconv.transforms import graph
+from keras_lipconv import graph
 from keras_lipconv.utils.aliases import Shape, Tensor
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import keras
 
-from keras_lipconv.transforms import graph
+from keras_lipconv import graph
 
 
 def clone(

@@ -11,8 +11,8 @@ import keras
 import numpy as np
 from keras import ops, tree
 
+from keras_lipconv import graph
 from keras_lipconv.ops.tensors import dtype_of
-from keras_lipconv.transforms import graph
 from keras_lipconv.utils.aliases import Tensor
 
 

@@ -5,12 +5,12 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_lipconv import graph
+from keras_lipconv.graph.agreement import require_agreement
+from keras_lipconv.graph.inference import to_inference_model
 from keras_lipconv.layers import MaxMin
 from keras_lipconv.ops.devices import float32_policy, full_precision
 from keras_lipconv.ops.tensors import to_float64
-from keras_lipconv.transforms import graph
-from keras_lipconv.transforms.agreement import require_agreement
-from keras_lipconv.transforms.inference import to_inference_model
 from keras_lipconv.utils.aliases import Shape, Tensor
 
 

@@ -7,13 +7,13 @@ from typing import Any
 import keras
 from keras import layers, tree
 
+from keras_lipconv import graph
+from keras_lipconv.graph.copying import Copy, assign_copy
+from keras_lipconv.graph.tracing import UntraceableError, trace
+from keras_lipconv.graph.translation import Op, translate
 from keras_lipconv.layers.frozen import traced_op
 from keras_lipconv.layers.frozen.traced_op import TracedOp
 from keras_lipconv.ops.tensors import dtype_of
-from keras_lipconv.transforms import graph
-from keras_lipconv.transforms.copying import Copy, assign_copy
-from keras_lipconv.transforms.tracing import UntraceableError, trace
-from keras_lipconv.transforms.translation import Op, translate
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config, Tensor
 from keras_lipconv.utils.errors import refuse

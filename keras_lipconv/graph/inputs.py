@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import tree
 
-from keras_lipconv.transforms import graph
+from keras_lipconv import graph
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Nested, Shape, Shapes, Tensor
 

@@ -9,12 +9,13 @@ import keras
 import numpy as np
 from keras import tree
 
+from keras_lipconv import graph
+from keras_lipconv.conversion import budget, refitting
+from keras_lipconv.conversion.sites import Sites, sites_of
+from keras_lipconv.graph.cloning import clone
 from keras_lipconv.layers import PSDConv1D, PSDConv2D, PSDConv3D
 from keras_lipconv.layers.structure import check_rank, resolve_rank
 from keras_lipconv.ops.tensors import to_float64
-from keras_lipconv.transforms import budget, graph, refitting
-from keras_lipconv.transforms.cloning import clone
-from keras_lipconv.transforms.sites import Sites, sites_of
 from keras_lipconv.utils import arguments
 
 _KEPT = (

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from keras_lipconv.conversion.sites import Sites
 from keras_lipconv.layers.convolutional.base_factored import BaseFactoredConv
-from keras_lipconv.transforms.sites import Sites
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Tensor
 

@@ -8,8 +8,8 @@ import ml_dtypes
 import numpy as np
 from keras import ops, tree
 
+from keras_lipconv import graph
 from keras_lipconv.ops.tensors import constant_like, dtype_of, to_float64
-from keras_lipconv.transforms import graph
 from keras_lipconv.utils.aliases import Tensor
 from keras_lipconv.utils.errors import refuse
 

@@ -10,7 +10,7 @@ from unittest import mock
 import keras
 from keras import ops, tree
 
-from keras_lipconv.transforms import graph
+from keras_lipconv import graph
 
 # A known batch size lets code compute with `ops.shape(x)[0]`. It is odd, so that code whose result
 # depends on it fails the check against the source, which uses smaller batches.

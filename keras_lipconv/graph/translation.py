@@ -11,11 +11,11 @@ import keras
 import numpy as np
 from keras import layers, ops, tree
 
+from keras_lipconv import graph
+from keras_lipconv.graph.tracing import UntraceableError
 from keras_lipconv.layers.frozen import traced_op
 from keras_lipconv.layers.frozen.traced_op import TracedOp
 from keras_lipconv.ops.tensors import to_float64
-from keras_lipconv.transforms import graph
-from keras_lipconv.transforms.tracing import UntraceableError
 from keras_lipconv.utils.aliases import Config, Tensor
 
 # make(layer class, inputs, weights, **config) applies a new layer.

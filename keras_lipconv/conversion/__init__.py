@@ -1,0 +1,1 @@
+"""Turning the convolutions of a trained model into PSD layers."""
