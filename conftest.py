@@ -3,7 +3,6 @@
 import collections
 import gc
 import os
-import random
 import signal
 import socket
 import threading
@@ -16,6 +15,8 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # Each core has a worker, so more threa
 import hypothesis
 import keras
 import pytest
+
+from tests.sampling import sample
 
 # A shell may start us with Ctrl-C ignored, which the commands under test would inherit.
 if threading.current_thread() is threading.main_thread():
@@ -53,11 +54,15 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         by_test[item.nodeid.partition("[")[0]].append(item)
     items.clear()
-    draw = random.Random(0).sample
-    for cases in by_test.values():
+    for name, cases in by_test.items():
         mark = cases[0].get_closest_marker("sampled")
-        most = config.getoption("--cases") or (mark.args[0] if mark else len(cases))
-        items += cases if most >= len(cases) else draw(cases, most)
+        most = config.getoption("--cases")
+        if most:
+            items += sample(cases, most, seed=name)[:most]
+        elif mark:
+            items += sample(cases, mark.args[0], seed=name)
+        else:
+            items += cases
 
 
 def pytest_collection_finish():

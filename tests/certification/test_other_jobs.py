@@ -40,7 +40,6 @@ def ious(predicted, true, classes):
     return np.nanmean(found, 0)
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("kind", ["lipunet", "stock"])
 def test_no_attack_turns_more_pixels_than_certified(kind):
     keras.utils.set_random_seed(0)

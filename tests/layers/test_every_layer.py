@@ -148,7 +148,6 @@ def test_the_bound_covers_the_explicit_jacobian(make):
 
 @pytest.mark.slow
 @oracles.tensorflow_only
-@pytest.mark.sampled(24)
 def test_exports(make, tmp_path):
     import tensorflow as tf
 

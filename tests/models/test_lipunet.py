@@ -18,7 +18,6 @@ def model():
     return model
 
 
-@pytest.mark.sampled(2)
 @pytest.mark.parametrize("size", [(8, 8), (7, 5), (1, 6)])
 def test_one_model_is_1_lipschitz_at_every_size(model, size):
     x = np.random.default_rng(1).random((*size, 1), "float32")
