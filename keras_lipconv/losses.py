@@ -1,23 +1,126 @@
 """Losses for Lipschitz models. They take one logit or many, per sample or per pixel.
 
-Labels may be integers, one-hot rows or, for two classes, -1 and 1.
+Labels may be integers, one-hot rows or, for two classes, -1 and 1. A label that is no class is an
+error, unless it is the `ignore_class`. If a row of labels has several ones, the batch is
+multi-label: its loss is the mean of the losses that its logits have one by one.
 """
 
 import math
+import numbers
+from collections.abc import Callable
 from typing import Any
 
 import keras
 from keras import ops
 
 from keras_lipconv.ops import margins
+from keras_lipconv.ops.labels import Labels, read_labels
+from keras_lipconv.ops.tensors import at_least_float32, dtype_of
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config, Tensor
 
 __all__ = ["HKR", "KR", "EpsilonMargin", "Hinge", "OffsetCrossEntropy", "TemperatureCrossEntropy"]
 
+_register = keras.saving.register_keras_serializable("keras_lipconv")
 
-@keras.saving.register_keras_serializable("keras_lipconv")
-class OffsetCrossEntropy(keras.losses.Loss):
+# Under a logarithm, it keeps a probability of 0 finite.
+_TINY = 1e-30
+
+
+class _Reduction(keras.losses.Loss):
+    """Masks, weighs and reduces the values that it is given as `y_true`, as Keras does any loss."""
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        return y_true
+
+
+class ClassLoss(keras.losses.Loss):
+    """A loss on class labels. It reads and checks them, and a subclass gives `_losses`."""
+
+    def __init__(self, name: str, *, ignore_class: int | None, multi_label: bool, **kwargs: Any):
+        super().__init__(name=name, **kwargs)
+        if ignore_class is not None:
+            if isinstance(ignore_class, bool) or not isinstance(ignore_class, numbers.Integral):
+                raise arguments.invalid("ignore_class", "an integer or None", ignore_class)
+            ignore_class = int(ignore_class)
+        self.ignore_class = ignore_class
+        self.multi_label = bool(multi_label)
+
+    def _losses(self, targets: Tensor, y_pred: Tensor, weights: Tensor) -> Tensor:
+        """Return the loss of each row of logits, before it is weighted.
+
+        `weights` has the axes of the samples. With multi-label targets one more axis, over the
+        labels, follows those in `targets`, in `y_pred` and in the result.
+        """
+        raise NotImplementedError
+
+    def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> Tensor:
+        logits = ops.convert_to_tensor(y_pred, self.dtype)
+        ones = at_least_float32(ops.ones_like(logits[..., 0]))
+        dtype = dtype_of(ones)
+        # Keras has no public function that returns a tensor's mask, but its losses apply it.
+        unmasked = _Reduction("mask", None, dtype)(ones, y_pred)
+        weights = unmasked
+        if sample_weight is not None:
+            given = ops.convert_to_tensor(sample_weight, dtype)
+            weights = weights * _with_rank(given, len(weights.shape))
+
+        labels = read_labels(y_true, logits, weights, self.ignore_class, self.multi_label)
+        values = self.call(labels, logits)
+        weights = labels.weights
+        if self.reduction in ("mean", "sum_over_batch_size"):
+            # Keras divides by the number of all samples, where we want that of those that count.
+            share = ops.mean(unmasked * ops.cast(~labels.left_out, dtype))
+            weights = ops.divide_no_nan(weights, share)
+        loss = _Reduction(self.name, self.reduction, self.dtype)(values, ones, weights)
+
+        # Under XLA, TensorFlow cannot raise. This shows in the logs, and leaves the gradient alone.
+        return loss + ops.cast(ops.where(labels.any_wrong, math.inf, 0.0), self.dtype)
+
+    def call(self, y_true: Labels | Tensor, y_pred: Tensor) -> Tensor:
+        labels = y_true
+        if not isinstance(labels, Labels):
+            ones = ops.ones_like(y_pred[..., 0])
+            labels = read_labels(y_true, y_pred, ones, self.ignore_class, self.multi_label)
+        targets = ops.cast(labels.targets, dtype_of(y_pred))
+        weights = ops.cast(labels.weights, dtype_of(y_pred))
+        # The logits of a sample that is left out may be anything, even NaN.
+        logits = ops.where(labels.left_out[..., None], ops.zeros_like(y_pred), y_pred)
+
+        def of_classes() -> Tensor:
+            return self._losses(targets, logits, weights)
+
+        def of_each_logit() -> Tensor:
+            no_and_yes = ops.stack([1 - targets, targets], axis=-1)
+            return ops.mean(self._losses(no_and_yes, logits[..., None], weights), axis=-1)
+
+        if labels.multi_label is False:
+            return of_classes()
+        if labels.multi_label is True:
+            return of_each_logit()
+        return ops.cond(labels.multi_label, of_each_logit, of_classes)
+
+    def get_config(self) -> Config:
+        config = super().get_config()
+        # A run folder knows its loss by this config, so an argument that is not used stays out.
+        if self.ignore_class is not None:
+            config["ignore_class"] = self.ignore_class
+        if self.multi_label:
+            config["multi_label"] = True
+        return config
+
+
+def _with_rank(weights: Tensor, rank: int) -> Tensor:
+    """Give weights this many axes, so that one weight for an image stands for all its pixels."""
+    if len(weights.shape) == rank + 1:
+        return ops.squeeze(weights, -1)
+    while len(weights.shape) < rank:
+        weights = weights[..., None]
+    return weights
+
+
+@_register
+class OffsetCrossEntropy(ClassLoss):
     """T * CE((logits - offset * one_hot) / T): cross-entropy that asks for a margin.
 
     With `offset=0` and `temperature=1` it is plain cross-entropy. A larger offset trades clean
@@ -27,6 +130,8 @@ class OffsetCrossEntropy(keras.losses.Loss):
         offset: The margin to ask for. The default is that of radius 72/255 in a 1-Lipschitz model.
             For a radius r it is sqrt(2) * r. `train` takes that radius, as `train_radius`.
         temperature: T. A 1-Lipschitz model has small logits, so it is below 1.
+        ignore_class: The label of the samples or pixels to leave out, as in Keras.
+        multi_label: Give each logit a loss of its own, even if no row of labels has several ones.
 
     Example:
         >>> import numpy as np
@@ -40,23 +145,25 @@ class OffsetCrossEntropy(keras.losses.Loss):
         offset: float = math.sqrt(2) * 72 / 255,
         temperature: float = 0.25,
         name: str = "offset_cross_entropy",
+        *,
+        ignore_class: int | None = None,
+        multi_label: bool = False,
         **kwargs: Any,
     ):
-        super().__init__(name=name, **kwargs)
+        super().__init__(name, ignore_class=ignore_class, multi_label=multi_label, **kwargs)
         self.offset = arguments.number("offset", offset)
         self.temperature = arguments.number("temperature", temperature, positive=True)
 
-    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        logits, targets = margins.logits_and_targets(y_true, y_pred)
-        logs = ops.log_softmax((logits - self.offset * targets) / self.temperature)
-        return -self.temperature * ops.sum(targets * logs, axis=-1)
+    def _losses(self, targets: Tensor, y_pred: Tensor, weights: Tensor) -> Tensor:
+        logits = margins.class_logits(y_pred) - self.offset * targets
+        return _cross_entropy(targets, logits, self.temperature)
 
     def get_config(self) -> Config:
         return {**super().get_config(), "offset": self.offset, "temperature": self.temperature}
 
 
-@keras.saving.register_keras_serializable("keras_lipconv")
-class EpsilonMargin(keras.losses.Loss):
+@_register
+class EpsilonMargin(ClassLoss):
     """max(0, sqrt(2) * L * epsilon - margin): zero once a sample is certified at `epsilon`.
 
     The COCK paper (Definition 4.2.2) calls any loss that widens the margins below this one an
@@ -65,6 +172,8 @@ class EpsilonMargin(keras.losses.Loss):
     Args:
         epsilon: The radius to train for.
         lipschitz_bound: L. It only sets the margin to ask for, and no certificate rests on it.
+        ignore_class: The label of the samples or pixels to leave out, as in Keras.
+        multi_label: Give each logit a loss of its own, even if no row of labels has several ones.
 
     Example:
         >>> import numpy as np
@@ -77,27 +186,35 @@ class EpsilonMargin(keras.losses.Loss):
         epsilon: float = 108 / 255,
         lipschitz_bound: float = 1.0,
         name: str = "epsilon_margin",
+        *,
+        ignore_class: int | None = None,
+        multi_label: bool = False,
         **kwargs: Any,
     ):
-        super().__init__(name=name, **kwargs)
+        super().__init__(name, ignore_class=ignore_class, multi_label=multi_label, **kwargs)
         self.epsilon = arguments.number("epsilon", epsilon)
         self.lipschitz_bound = arguments.number("lipschitz_bound", lipschitz_bound, positive=True)
 
-    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        short = math.sqrt(2) * self.lipschitz_bound * self.epsilon - margins.margin(y_true, y_pred)
-        return margins.positive_part(short)
+    def _losses(self, targets: Tensor, y_pred: Tensor, weights: Tensor) -> Tensor:
+        needed = math.sqrt(2) * self.lipschitz_bound * self.epsilon
+        return margins.positive_part(needed - margins.target_margin(targets, y_pred))
 
     def get_config(self) -> Config:
-        own = {"epsilon": self.epsilon, "lipschitz_bound": self.lipschitz_bound}
-        return {**super().get_config(), **own}
+        return {
+            **super().get_config(),
+            "epsilon": self.epsilon,
+            "lipschitz_bound": self.lipschitz_bound,
+        }
 
 
-@keras.saving.register_keras_serializable("keras_lipconv")
-class TemperatureCrossEntropy(keras.losses.Loss):
+@_register
+class TemperatureCrossEntropy(ClassLoss):
     """T * CE(logits / T), which for one logit is the binary cross-entropy.
 
     Args:
         temperature: T. A lower one gives more accuracy and smaller radii.
+        ignore_class: The label of the samples or pixels to leave out, as in Keras.
+        multi_label: Give each logit a loss of its own, even if no row of labels has several ones.
 
     Example:
         >>> import numpy as np
@@ -106,21 +223,26 @@ class TemperatureCrossEntropy(keras.losses.Loss):
     """
 
     def __init__(
-        self, temperature: float = 0.25, name: str = "temperature_cross_entropy", **kwargs: Any
+        self,
+        temperature: float = 0.25,
+        name: str = "temperature_cross_entropy",
+        *,
+        ignore_class: int | None = None,
+        multi_label: bool = False,
+        **kwargs: Any,
     ):
-        super().__init__(name=name, **kwargs)
+        super().__init__(name, ignore_class=ignore_class, multi_label=multi_label, **kwargs)
         self.temperature = arguments.number("temperature", temperature, positive=True)
 
-    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        logs = ops.log_softmax(margins.both_sides(y_pred, 0.5) / self.temperature)
-        return -self.temperature * ops.sum(margins.targets_for(y_true, y_pred) * logs, axis=-1)
+    def _losses(self, targets: Tensor, y_pred: Tensor, weights: Tensor) -> Tensor:
+        return _cross_entropy(targets, margins.both_sides(y_pred, 0.5), self.temperature)
 
     def get_config(self) -> Config:
         return {**super().get_config(), "temperature": self.temperature}
 
 
-@keras.saving.register_keras_serializable("keras_lipconv")
-class Hinge(keras.losses.Loss):
+@_register
+class Hinge(ClassLoss):
     """Asks each logit to be above `margin / 2` for its own class, and below minus that for others.
 
     It is the mean of the shortfalls, in which the true class weighs as much as all the rest.
@@ -128,6 +250,8 @@ class Hinge(keras.losses.Loss):
     Args:
         margin: The gap to ask for. In a 1-Lipschitz model it gives a radius of `margin / 2` with
             one logit, and of `margin / sqrt(2)` with several.
+        ignore_class: The label of the samples or pixels to leave out, as in Keras.
+        multi_label: Give each logit a loss of its own, even if no row of labels has several ones.
 
     Example:
         >>> import numpy as np
@@ -135,29 +259,36 @@ class Hinge(keras.losses.Loss):
         0.125
     """
 
-    def __init__(self, margin: float = 1.0, name: str = "hinge", **kwargs: Any):
-        super().__init__(name=name, **kwargs)
+    def __init__(
+        self,
+        margin: float = 1.0,
+        name: str = "hinge",
+        *,
+        ignore_class: int | None = None,
+        multi_label: bool = False,
+        **kwargs: Any,
+    ):
+        super().__init__(name, ignore_class=ignore_class, multi_label=multi_label, **kwargs)
         self.margin = arguments.number("margin", margin)
 
-    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        return _hinge(margins.targets_for(y_true, y_pred), margins.both_sides(y_pred), self.margin)
+    def _losses(self, targets: Tensor, y_pred: Tensor, weights: Tensor) -> Tensor:
+        return _hinge(targets, margins.both_sides(y_pred), self.margin)
 
     def get_config(self) -> Config:
         return {**super().get_config(), "margin": self.margin}
 
 
-def _hinge(targets: Tensor, logits: Tensor, margin: float) -> Tensor:
-    own, other = (margins.positive_part(margin / 2 - sign * logits) for sign in (1, -1))
-    return ops.mean((logits.shape[-1] - 1) * targets * own + (1 - targets) * other, axis=-1)
-
-
-@keras.saving.register_keras_serializable("keras_lipconv")
-class KR(keras.losses.Loss):
+@_register
+class KR(ClassLoss):
     """Minus the Kantorovich-Rubinstein gap: a logit's mean on its class, less that on the others.
 
     With several logits it is the mean of their gaps. Sample weights weigh the means. A logit has
     no gap in a batch that lacks its class, or has no other. To minimise it with one logit trains a
     critic for `certification.wasserstein_lower_bound`.
+
+    Args:
+        ignore_class: The label of the samples or pixels to leave out, as in Keras.
+        multi_label: Give each logit a loss of its own, even if no row of labels has several ones.
 
     Example:
         >>> import numpy as np
@@ -165,33 +296,21 @@ class KR(keras.losses.Loss):
         -2.0
     """
 
-    def __init__(self, name: str = "kr", **kwargs: Any):
-        super().__init__(name=name, **kwargs)
+    def __init__(
+        self,
+        name: str = "kr",
+        *,
+        ignore_class: int | None = None,
+        multi_label: bool = False,
+        **kwargs: Any,
+    ):
+        super().__init__(name, ignore_class=ignore_class, multi_label=multi_label, **kwargs)
 
-    def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> Tensor:
-        # Keras weighs the samples' losses afterwards, but the two sides' totals need it first.
-        given = {"labels": y_true} | ({} if sample_weight is None else {"weights": sample_weight})
-        given = {name: ops.cast(ops.convert_to_tensor(v), self.dtype) for name, v in given.items()}
-        return super().__call__(given, y_pred, sample_weight)
-
-    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        given = y_true if isinstance(y_true, dict) else {"labels": y_true}
-        targets = margins.targets_for(given["labels"], y_pred)
-        weights = ops.ones_like(targets[..., :1])
-        if "weights" in given:
-            own = given["weights"]
-            weights *= own[..., *[None] * (len(weights.shape) - len(own.shape))]
-        return self._losses(targets, margins.both_sides(y_pred), weights)
-
-    def _losses(self, targets: Tensor, logits: Tensor, weights: Tensor) -> Tensor:
-        """Return each sample's part, such that their weighted mean is minus the gap."""
-        axes = tuple(range(len(targets.shape) - 1))
-        inside, outside = (ops.sum(side * weights, axes) for side in (targets, 1 - targets))
-        scale = ops.divide_no_nan(inside + outside, inside * outside)
-        return ops.mean(logits * scale * ((1 - targets) * inside - targets * outside), axis=-1)
+    def _losses(self, targets: Tensor, y_pred: Tensor, weights: Tensor) -> Tensor:
+        return _parts_of_gap(targets, margins.both_sides(y_pred), weights)
 
 
-@keras.saving.register_keras_serializable("keras_lipconv")
+@_register
 class HKR(KR):
     """`KR` plus `hinge_weight` times `Hinge`: it parts the classes, and asks each for a margin.
 
@@ -203,6 +322,8 @@ class HKR(KR):
         temperature: With a number T, each sample has one rival, r = T * logsumexp(others / T).
             The gap is then its own logit less r, and the hinge is that of these two. This form
             needs no other sample, so it suits many classes and small batches.
+        ignore_class: The label of the samples or pixels to leave out, as in Keras.
+        multi_label: Give each logit a loss of its own, even if no row of labels has several ones.
 
     Example:
         >>> import numpy as np
@@ -216,45 +337,99 @@ class HKR(KR):
         margin: float = 1.0,
         temperature: float | None = None,
         name: str = "hkr",
+        *,
+        ignore_class: int | None = None,
+        multi_label: bool = False,
         **kwargs: Any,
     ):
-        super().__init__(name=name, **kwargs)
+        super().__init__(name, ignore_class=ignore_class, multi_label=multi_label, **kwargs)
         self.hinge_weight = arguments.number("hinge_weight", hinge_weight)
         self.margin = arguments.number("margin", margin)
         if temperature is not None:
             temperature = arguments.number("temperature", temperature, positive=True)
         self.temperature = temperature
 
-    def _losses(self, targets: Tensor, logits: Tensor, weights: Tensor) -> Tensor:
+    def _losses(self, targets: Tensor, y_pred: Tensor, weights: Tensor) -> Tensor:
+        logits = margins.both_sides(y_pred)
         if self.temperature is None:
             hinge = _hinge(targets, logits, self.margin)
-            return super()._losses(targets, logits, weights) + self.hinge_weight * hinge
-        own, others = ops.sum(targets * logits, axis=-1), margins.rivals(logits, targets)
+            return _parts_of_gap(targets, logits, weights) + self.hinge_weight * hinge
+
+        own = ops.sum(targets * logits, axis=-1)
+        others = margins.rivals(logits, targets)
         rival = self.temperature * ops.logsumexp(others / self.temperature, axis=-1)
-        hinge = sum(margins.positive_part(self.margin / 2 - each) for each in (own, -rival)) / 2
-        return rival - own + self.hinge_weight * hinge
+        own_shortfall = margins.positive_part(self.margin / 2 - own)
+        rival_excess = margins.positive_part(self.margin / 2 + rival)
+        return rival - own + self.hinge_weight * (own_shortfall + rival_excess) / 2
 
     def get_config(self) -> Config:
-        own = {"hinge_weight": self.hinge_weight, "margin": self.margin}
-        return {**super().get_config(), **own, "temperature": self.temperature}
+        return {
+            **super().get_config(),
+            "hinge_weight": self.hinge_weight,
+            "margin": self.margin,
+            "temperature": self.temperature,
+        }
 
 
-@keras.saving.register_keras_serializable("keras_lipconv")
+def _cross_entropy(targets: Tensor, logits: Tensor, temperature: float) -> Tensor:
+    logs = ops.log_softmax(logits / temperature)
+    return -temperature * ops.sum(targets * logs, axis=-1)
+
+
+def _hinge(targets: Tensor, logits: Tensor, margin: float) -> Tensor:
+    shortfall = margins.positive_part(margin / 2 - logits)
+    excess = margins.positive_part(margin / 2 + logits)
+    other_classes = logits.shape[-1] - 1
+    return ops.mean(other_classes * targets * shortfall + (1 - targets) * excess, axis=-1)
+
+
+def _parts_of_gap(targets: Tensor, logits: Tensor, weights: Tensor) -> Tensor:
+    """Return each sample's part, such that their weighted mean is minus the KR gap."""
+    sample_axes = tuple(range(len(weights.shape)))
+    weights = _with_rank(weights, len(targets.shape))
+    inside = ops.sum(targets * weights, sample_axes)
+    outside = ops.sum((1 - targets) * weights, sample_axes)
+    scale = ops.divide_no_nan(inside + outside, inside * outside)
+    return ops.mean(logits * scale * ((1 - targets) * inside - targets * outside), axis=-1)
+
+
+@_register
 class AdaptedLoss(keras.losses.Loss):
     """Gives `loss` one-hot rows for class indices, or logits for probabilities."""
 
-    def __init__(self, loss: Any, one_hot: bool = False, to_logits: bool = False, **kwargs: Any):
+    def __init__(
+        self,
+        loss: str | Config | Callable[[Tensor, Tensor], Tensor],
+        one_hot: bool = False,
+        to_logits: bool = False,
+        **kwargs: Any,
+    ):
         super().__init__(**kwargs)
-        self.loss, self.one_hot, self.to_logits = keras.losses.get(loss), one_hot, to_logits
+        self.loss = keras.losses.get(loss)
+        self.one_hot = one_hot
+        self.to_logits = to_logits
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         if self.one_hot:
-            y_true = ops.one_hot(ops.cast(ops.reshape(y_true, (-1,)), "int32"), y_pred.shape[-1])
+            indices = ops.cast(ops.reshape(y_true, (-1,)), "int32")
+            y_true = ops.one_hot(indices, y_pred.shape[-1])
         if self.to_logits:
-            other = ops.log(1 - y_pred + 1e-30) if y_pred.shape[-1] == 1 else 0.0
-            y_pred = ops.log(y_pred + 1e-30) - other
-        return getattr(self.loss, "call", self.loss)(y_true, y_pred)
+            y_pred = _logits_of(y_pred)
+        if isinstance(self.loss, keras.losses.Loss):
+            return self.loss.call(y_true, y_pred)  # Not reduced: that is left to this loss.
+        return self.loss(y_true, y_pred)
 
     def get_config(self) -> Config:
-        own = {"one_hot": self.one_hot, "to_logits": self.to_logits}
-        return {**super().get_config(), "loss": keras.losses.serialize(self.loss), **own}
+        return {
+            **super().get_config(),
+            "loss": keras.losses.serialize(self.loss),
+            "one_hot": self.one_hot,
+            "to_logits": self.to_logits,
+        }
+
+
+def _logits_of(probabilities: Tensor) -> Tensor:
+    logs = ops.log(probabilities + _TINY)
+    if probabilities.shape[-1] == 1:
+        return logs - ops.log(1 - probabilities + _TINY)
+    return logs

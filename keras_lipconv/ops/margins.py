@@ -34,12 +34,14 @@ def targets_for(y_true: Tensor, y_pred: Tensor) -> Tensor:
 
 def both_sides(y_pred: Tensor, scale: float = 1.0) -> Tensor:
     """Return several logits as they are, and one logit f as (-f, f) times `scale`."""
-    return ops.concatenate([-y_pred, y_pred], -1) * scale if y_pred.shape[-1] == 1 else y_pred
+    if y_pred.shape[-1] > 1:
+        return y_pred
+    return ops.concatenate([-y_pred, y_pred], -1) * scale
 
 
-def logits_and_targets(y_true: Tensor, y_pred: Tensor) -> tuple[Tensor, Tensor]:
-    """Return two or more logits of the same Lipschitz constant, and their one-hot targets."""
-    return both_sides(y_pred, 1 / math.sqrt(2)), targets_for(y_true, y_pred)
+def class_logits(y_pred: Tensor) -> Tensor:
+    """Return one logit for each class, with the Lipschitz constant of `y_pred`."""
+    return both_sides(y_pred, 1 / math.sqrt(2))
 
 
 def rivals(logits: Tensor, targets: Tensor) -> Tensor:
@@ -47,10 +49,16 @@ def rivals(logits: Tensor, targets: Tensor) -> Tensor:
     return ops.where(targets > 0.5, ops.full_like(logits, -math.inf), logits)
 
 
+def target_margin(targets: Tensor, y_pred: Tensor) -> Tensor:
+    """Return the true class's logit minus the largest other one, for one-hot targets."""
+    logits = class_logits(y_pred)
+    own = ops.sum(logits * targets, axis=-1)
+    return own - ops.max(rivals(logits, targets), axis=-1)
+
+
 def margin(y_true: Tensor, y_pred: Tensor) -> Tensor:
-    """Return the true class's logit minus the largest other one."""
-    logits, targets = logits_and_targets(y_true, y_pred)
-    return ops.sum(logits * targets, axis=-1) - ops.max(rivals(logits, targets), axis=-1)
+    """Return `target_margin` for labels in any form."""
+    return target_margin(targets_for(y_true, y_pred), y_pred)
 
 
 def positive_part(x: Tensor) -> Tensor:
