@@ -3,19 +3,19 @@
 import contextlib
 import copy
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Self
 
 import keras
 import numpy as np
-from keras import ops, tree
+from keras import ops
 
 from keras_lipconv.certification import certify
-from keras_lipconv.certification.head import last_activation
-from keras_lipconv.certification.walk import Walk
-from keras_lipconv.graph.inference import freeze
-from keras_lipconv.metrics import RadiusMetric
+from keras_lipconv.certification.answers import TaskName
+from keras_lipconv.certification.samples import Labels, Samples
+from keras_lipconv.metrics.tracking import Tracked, Tracker
 from keras_lipconv.ops.tensors import to_float64
-from keras_lipconv.utils import arguments
+from keras_lipconv.utils import arguments, running
+from keras_lipconv.utils.aliases import Logs, Tensor
 
 __all__ = ["Certify", "TrackBound"]
 
@@ -23,7 +23,7 @@ __all__ = ["Certify", "TrackBound"]
 class _Shareable(keras.callbacks.Callback):
     """A tuner deep-copies callbacks for each trial. The copies of these share data and metrics."""
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
         return copy.copy(self)
 
 
@@ -41,7 +41,7 @@ class Certify(_Shareable):
         y: Their labels.
         epsilon: The L2 radius, in the units of the model's input.
         prefix: What the first three keys start with.
-        threshold: As in `certify`.
+        threshold: As in `certify`, like `task`.
 
     Example:
         >>> import numpy as np
@@ -54,90 +54,95 @@ class Certify(_Shareable):
 
     def __init__(
         self,
-        x: Any = None,
-        y: Any = None,
+        x: Samples = None,
+        y: Labels = None,
         *,
         epsilon: float = 36 / 255,
         prefix: str = "val_",
         threshold: float | None = None,
+        task: TaskName | None = None,
     ):
         super().__init__()
-        self._data, self._uses_fits = (x, y), x is None
         self.epsilon = arguments.number("epsilon", epsilon)
-        self.prefix, self.threshold = prefix, threshold
+        self.prefix = prefix
+        self.threshold = threshold
+        self.task = task
+        self._data = (x, y)
+        self._takes_data_of_fit = x is None
         self._averages = False
-        self._trained: list[Any] = []
+        self._trained: list[Tensor] = []
 
-    def on_train_begin(self, logs: Any = None) -> None:
+    def on_train_begin(self, logs: Logs = None) -> None:
         optimizer = getattr(self.model.optimizer, "inner_optimizer", self.model.optimizer)
         parts = getattr(optimizer, "optimizers", [optimizer])
         self._averages = any(getattr(part, "use_ema", False) for part in parts)
-        if self._uses_fits:
-            self._data = None, None
-            self._listen()
+        if self._takes_data_of_fit:
+            self._data = (None, None)
 
-    def _listen(self) -> None:
-        """Keras shows callbacks no data, so take them from `fit`'s first call of `evaluate`."""
-        model, evaluate = self.model, self.model.evaluate
+    def on_test_begin(self, logs: Logs = None) -> None:
+        if not self._takes_data_of_fit:
+            return
+        x, y, steps = running.evaluation_of(self.model)
+        if isinstance(x, Iterator):  # It cannot be read a second time.
+            return
+        if steps and hasattr(x, "element_spec"):
+            x = x.take(steps)
+        self._data = (x, y)
 
-        def once(x: Any = None, y: Any = None, **options: Any) -> Any:
-            model.__dict__.pop("evaluate", None)
-            steps = options.get("steps")
-            self._data = x.take(steps) if steps and hasattr(x, "element_spec") else x, y
-            return evaluate(x=x, y=y, **options)
-
-        model.__dict__["evaluate"] = once
-
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+    def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
         if self._averages:
             self._trained = [ops.copy(weight.value) for weight in self.model.trainable_weights]
 
     @contextlib.contextmanager
     def _final_weights(self) -> Iterator[None]:
         """Put the weights in the model that `fit` would leave if it ended now."""
-        weights = self.model.trainable_weights if self._trained else []
+        if not self._trained:
+            yield
+            return
+        weights = self.model.trainable_weights
         present = [ops.copy(weight.value) for weight in weights]
-
-        def put_back() -> None:
-            for weight, value in zip(weights, present, strict=True):
-                weight.assign(value)
-
-        def distance(values: list[Any]) -> float:
-            pairs = zip(values, self._trained, strict=True)
-            return sum(np.abs(to_float64(a) - to_float64(b)).sum() for a, b in pairs)
-
-        if weights:
-            self.model.optimizer.finalize_variable_values(weights)
-            # `SwapEMAWeights` may have exchanged the two already. The averages are the others.
-            if distance(weights) < distance(present):
-                put_back()
+        self.model.optimizer.finalize_variable_values(weights)
+        # `SwapEMAWeights` may have exchanged the two already. The averages are the others.
+        if _distance(weights, self._trained) < _distance(present, self._trained):
+            _assign(weights, present)
         try:
             yield
         finally:
-            put_back()
+            _assign(weights, present)
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        if self._data[0] is None or (self._uses_fits and isinstance(self._data[0], Iterator)):
-            self.model.__dict__.pop("evaluate", None)
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        x, y = self._data
+        if x is None:
             raise ValueError(
                 "`Certify()` needs `fit` to validate in the first epoch, on arrays or a data set. "
                 "Pass `validation_data` or `validation_split`, or give the data to `Certify`."
             )
         with self._final_weights():
-            certificate = certify(self.model, *self._data, threshold=self.threshold)
+            certificate = certify(self.model, x, y, threshold=self.threshold, task=self.task)
+        if logs is None:
+            return
         logs.setdefault(f"{self.prefix}accuracy", certificate.accuracy)
         logs[f"{self.prefix}certified_accuracy"] = certificate.certified_accuracy(self.epsilon)
         logs[f"{self.prefix}mean_radius"] = float(certificate.radii.mean())
         logs["lipschitz_bound"] = certificate.lipschitz_bound
 
 
-class TrackBound(_Shareable):
+def _assign(weights: list[keras.Variable], values: list[Tensor]) -> None:
+    for weight, value in zip(weights, values, strict=True):
+        weight.assign(value)
+
+
+def _distance(first: list[Tensor], second: list[Tensor]) -> float:
+    pairs = zip(first, second, strict=True)
+    return sum(np.abs(to_float64(one) - to_float64(other)).sum() for one, other in pairs)
+
+
+class TrackBound(_Shareable, Tracker):
     """Gives the metrics of `keras_lipconv.metrics` the bound of the present weights.
 
     It computes the bound at each evaluation's first batch, so validation figures are true of the
-    weights that they were taken on, whatever other callbacks swap in. A training figure is a
-    running estimate over changing weights, with the bound from the epoch's start. At the end it
-    takes the bound away, so none goes stale.
+    weights that they were taken on, whatever other callbacks swap in. Training figures are NaN,
+    since the weights change at every step.
 
     Args:
         metrics: Metric objects to serve besides those that were passed to `compile`, which it
@@ -153,48 +158,15 @@ class TrackBound(_Shareable):
         0.7071
     """
 
-    def __init__(self, metrics: Sequence[Any] | None = None):
-        super().__init__()
-        self._given = [metric for metric in metrics or () if isinstance(metric, RadiusMetric)]
-        if metrics is not None and not self._given:
+    def __init__(self, metrics: Sequence[keras.Metric | str] | None = None):
+        given = [metric for metric in metrics or () if isinstance(metric, Tracked)]
+        if metrics is not None and not given:
             raise arguments.invalid("metrics", "a list with a metric of this library", metrics)
-        self._due = False
+        super().__init__(given)
 
-    def _set(self, bound: float | None) -> None:
-        # Keras lists compiled metrics only after the first batch, but holds them from the start.
-        held = tree.flatten([[m, *vars(m).values()] for m in self.model.metrics])
-        metrics = [metric for metric in [*self._given, *held] if isinstance(metric, RadiusMetric)]
+    def served(self) -> list[Tracked]:
+        """Return the metrics that get the bound."""
+        metrics = super().served()
         if not metrics:
             raise ValueError("TrackBound needs a model compiled with a metric of this library.")
-        for metric in metrics:
-            metric.set_bound(bound)
-
-    def _measure(self) -> None:
-        # Not before the first batch: until then, another callback may still change the weights.
-        if self._due:
-            frozen = freeze(self.model, strict=True)
-            if frozen.outputs[0].shape[1:] == (1,) and (layer := last_activation(frozen)):
-                raise ValueError(
-                    f"The metrics read one output as a logit, but it comes from {layer.name!r}. "
-                    "Let the model return the logit, or use the `Certify` callback."
-                )
-            self._set(Walk(frozen).bound)
-            self._due = False
-
-    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self._due = True
-
-    def on_test_begin(self, logs: Any = None) -> None:
-        self._due = True
-
-    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        self._measure()
-
-    def on_test_batch_begin(self, batch: int, logs: Any = None) -> None:
-        self._measure()
-
-    def on_test_end(self, logs: Any = None) -> None:
-        self._set(None)
-
-    def on_train_end(self, logs: Any = None) -> None:
-        self._set(None)
+        return metrics

@@ -9,8 +9,9 @@ import pytest
 
 import keras_lipconv as klc
 from keras_lipconv import layers
-from keras_lipconv.transforms import exporting
-from tests import oracles
+from keras_lipconv.export import formats
+from tests import commands, oracles
+from tests.certification.test_answers import two_inputs
 from tests.oracles import array, model_of, normal
 
 pytestmark = oracles.tensorflow_only
@@ -67,7 +68,9 @@ def test_nothing_is_lost(tmp_path, monkeypatch):
         klc.export_model(model, tmp_path / "notes.txt", "saved_model")
     with pytest.raises(ValueError, match="no earlier export"):
         klc.export_model(model, tmp_path, "saved_model", overwrite=True)
-    monkeypatch.setitem(exporting._RUNTIMES, "saved_model", lambda path, x: np.full((3, 2), 9.0))
+    monkeypatch.setitem(
+        formats._RUNTIMES, "saved_model", lambda path, x: {"y": np.full((3, 2), 9.0)}
+    )
     with pytest.raises(ValueError, match="off by"):
         klc.export_model(model, tmp_path / "wrong")
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
@@ -141,23 +144,24 @@ def test_tensorflows_own_converter_takes_the_inference_model():
 
 def run_named(path, x):
     """Return a file's outputs by name and its metadata, as the manual reads them."""
+    x = x if isinstance(x, dict) else {"pixels": x}
     if path.suffix == ".onnx":
         session = pytest.importorskip("onnxruntime").InferenceSession(path)
         names = [output.name for output in session.get_outputs()]
         about = session.get_modelmeta().custom_metadata_map["keras_lipconv.json"]
-        return dict(zip(names, session.run(None, {"pixels": x}), strict=True)), json.loads(about)
+        return dict(zip(names, session.run(None, x), strict=True)), json.loads(about)
     if path.suffix == ".tflite":
         from ai_edge_litert.interpreter import Interpreter
 
         about = zipfile.ZipFile(path).read("keras_lipconv.json")
-        return Interpreter(str(path)).get_signature_runner()(pixels=x), json.loads(about)
+        return Interpreter(str(path)).get_signature_runner()(**x), json.loads(about)
     import tensorflow as tf
 
     loaded, about = (
         tf.saved_model.load(path),
         (path / "assets.extra/keras_lipconv.json").read_text(),
     )
-    outputs = loaded.signatures["serving_default"](pixels=x)
+    outputs = loaded.signatures["serving_default"](**x)
     return {name: value.numpy() for name, value in outputs.items()}, json.loads(about)
 
 
@@ -200,3 +204,38 @@ def test_no_radius_is_exported_without_a_bound(tmp_path):
     model = model_of((3,), keras.layers.LayerNormalization())
     with pytest.raises(klc.certification.NoBoundError, match="LayerNormalization"):
         klc.export_model(model, tmp_path / "saved", radius=True)
+
+
+def test_the_threshold_of_a_radius_is_stored(tmp_path):
+    model = keras.Sequential([keras.Input((2,), name="pixels"), keras.layers.Dense(1)])
+    klc.export_model(model, tmp_path / "saved", radius=True, threshold=3)
+    _, about = run_named(tmp_path / "saved", normal(1, 2))
+    assert (about["threshold"], about["task"]) == (3, "classification")
+
+
+@pytest.mark.parametrize("name", RUNNERS)
+@pytest.mark.parametrize(("form", "radius"), [("dict", True), ("list", False)])
+def test_several_inputs_are_exported_by_name(form, radius, name, tmp_path):
+    model, _, x, _ = two_inputs(form)
+    named = x if form == "dict" else {"z": x[0], "a": x[1]}
+    klc.export_model(model, tmp_path / name, x=x, radius=radius)
+    outputs, about = run_named(tmp_path / name, named)
+    assert about["inputs"]["a"]["shape"] == [2, 2]
+    if radius:
+        radii, certified = outputs.pop("radius"), klc.certify(model, x).radii
+        assert (radii <= certified).all()
+        np.testing.assert_allclose(radii, certified, atol=5e-4)
+    (logits,) = outputs.values()
+    np.testing.assert_allclose(logits, model.predict(x, verbose=0), atol=1e-5)
+
+
+def test_a_signal_of_open_length_is_exported_at_the_length_given(tmp_path):
+    model = model_of((None, 2), klc.COCKConv1D(2), keras.layers.GlobalAveragePooling1D())
+    with pytest.raises(ValueError, match=r"one size.*`input_shape`, or --image-size"):
+        klc.export_model(model, tmp_path / "saved")
+    model.save(tmp_path / "model.keras")
+    commands.call(
+        "export", tmp_path / "model.keras", "--image-size", 12, "--out", tmp_path / "saved"
+    )
+    about = json.loads((tmp_path / "saved/assets.extra/keras_lipconv.json").read_text())
+    assert about["input"]["shape"] == [12, 2]

@@ -6,8 +6,8 @@ import keras_lipconv as klc
 
 # From the bottom up. A module may import from its own entry and those before it.
 ORDER = (
-    "utils ops initializers constraints layers optimizers losses graph transforms "
-    "certification conversion models "
+    "utils ops initializers constraints layers optimizers losses graph "
+    "certification conversion export models "
     "metrics callbacks attacks data training tuning reports workflows cli __main__"
 )
 

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from keras_lipconv.certification.answers import agree
 from keras_lipconv.certification.walk import LayerBound
 from keras_lipconv.utils import arguments
 
@@ -15,13 +16,13 @@ class Certificate:
 
     Attributes:
         radii: L2 radii in the units of the model's input; 0 for a wrong prediction or a tie.
-        predictions: The predicted classes.
+        predictions: The predicted classes. For a multi-label model, a row of 0 and 1 per sample.
         labels: The true classes, or `None` if `certify` was given none.
         lipschitz_bound: The bound from the input to the logits.
         rounding_allowance: The most that was taken off a margin to allow for rounding.
         input_size: The number of values in one sample.
         layers: The rows of `layer_bounds`, up to the logits.
-        runners_up: The classes with the second highest logits.
+        runners_up: The classes with the second highest logits, or the labels nearest to turning.
         feature_bound: For a head that is certified by its curvature, the bound from the input to
             the features that it reads. Otherwise `None`.
 
@@ -43,8 +44,8 @@ class Certificate:
 
     @property
     def accuracy(self) -> float:
-        """The fraction of samples predicted correctly."""
-        return float(np.mean(self.predictions == self._require_labels()))
+        """The fraction of samples predicted correctly, in every label."""
+        return float(np.mean(agree(self.predictions, self._require_labels())))
 
     def certified_accuracy(self, epsilon: float, p: float = 2) -> float:
         """Return the fraction that is correct with an l_p radius strictly above `epsilon`."""

@@ -1,31 +1,36 @@
 """From logits and a computed bound to certified radii."""
 
+import dataclasses
 import math
 import warnings
-from typing import Any
 
 import keras
 import numpy as np
 
-from keras_lipconv.certification import head, samples
+from keras_lipconv import graph
+from keras_lipconv.certification import answers, head, samples
+from keras_lipconv.certification.answers import TaskName
 from keras_lipconv.certification.certificate import Certificate
 from keras_lipconv.certification.curvature import CurvedRadii, radii_of
 from keras_lipconv.certification.outputs import is_worst_case
 from keras_lipconv.certification.radii import Radii
-from keras_lipconv.graph.inference import has_graph
+from keras_lipconv.certification.samples import Batch, Labels, Samples, Signature
+from keras_lipconv.graph.inference import freeze, has_graph
 from keras_lipconv.layers import DataInfo
 from keras_lipconv.ops.devices import full_precision
+from keras_lipconv.ops.tensors import to_float64
 from keras_lipconv.utils.aliases import Shape
 
 
 def certify(
     model: keras.Model,
-    x: Any,
-    y: Any = None,
+    x: Samples,
+    y: Labels = None,
     *,
     batch_size: int = 128,
     threshold: float | None = None,
     rounding: str = "modelled",
+    task: TaskName | None = None,
 ) -> Certificate:
     """Compute, for each sample, a radius within which no L2 change alters the prediction.
 
@@ -34,15 +39,18 @@ def certify(
     `Dense` at the end, is certified by its curvature. The data pass through once, in batches.
 
     Args:
-        model: Any Keras classifier with one input and one output.
-        x: An array of samples, or a `tf.data.Dataset` of (x, y) or of x alone.
+        model: Any Keras classifier with one output.
+        x: An array of samples, or a `tf.data.Dataset` of (x, y) or of x alone. For several inputs,
+            a dict or list as in `model.predict`. The radius is then for all of them together.
         y: Integer or one-hot labels, or -1 and 1 for two classes. Without labels, each radius is
             that of the prediction.
         batch_size: Samples per forward pass.
-        threshold: For a model of one output, the value above which the class is 1. It is needed
-            where the model's graph does not show that output to be a logit or its sigmoid.
+        threshold: For one output or a multi-label model, the value above which a label is 1. It is
+            needed where the model's graph does not show the output to be a logit or its sigmoid.
         rounding: `"worst_case"` allows for the worst rounding of long matrix products as well,
             which gives smaller radii than `"modelled"`.
+        task: `"classification"` if the largest output is the class, or `"multilabel"` if each is a
+            label of its own. It is needed for several sigmoids, unless `y` or the loss tells.
 
     Returns:
         A `Certificate`, with a radius and a prediction for each sample.
@@ -56,7 +64,8 @@ def certify(
         >>> certificate.radii.round(3).tolist(), certificate.certified_accuracy(0.5)
         ([0.707, 0.0], 0.5)
     """
-    return Certifier(model, threshold=threshold, rounding=rounding)(x, y, batch_size=batch_size)
+    certifier = Certifier(model, threshold=threshold, rounding=rounding, task=task)
+    return certifier(x, y, batch_size=batch_size)
 
 
 class Certifier:
@@ -71,52 +80,104 @@ class Certifier:
     """
 
     def __init__(
-        self, model: keras.Model, *, threshold: float | None = None, rounding: str = "modelled"
+        self,
+        model: keras.Model,
+        *,
+        threshold: float | None = None,
+        rounding: str = "modelled",
+        task: TaskName | None = None,
     ):
-        self._model, self._threshold = model, threshold
-        self._sample_shape = samples.sample_shape_of(model)
+        has_graph(model)  # It refuses what is no model.
+        self._model = model
+        self._threshold = threshold
+        self._task = task
         self._worst_case = is_worst_case(rounding)
-        self._by_shape: dict[Shape, Radii] = {}
+        self._by_shape: dict[tuple[Shape, ...], _Sized] = {}
 
     def logits_model(self, shape: Shape) -> keras.Model:
-        """Return the model that the certificates for samples of this shape are about."""
-        return self._sized(tuple(shape)).model
+        """Return the model that the certificates of classes are about, for this sample shape."""
+        shapes = (tuple(shape),)
+        if shapes not in self._by_shape:
+            self._by_shape[shapes] = _Sized(freeze(self._model, shape, strict=True))
+        return self._read(self._by_shape[shapes], self._task or "classification", None)[0].logits
 
-    def _sized(self, shape: Shape, x: np.ndarray | None = None) -> Radii:
-        if shape not in self._by_shape:
-            options: dict[str, Any] = {"threshold": self._threshold, "x": x, "strict": True}
-            logits = head.logits_model(self._model, shape, **options)
-            self._by_shape[shape] = radii_of(logits, self._worst_case)
-        return self._by_shape[shape]
-
-    def __call__(self, x: Any, y: Any = None, *, batch_size: int = 128) -> Certificate:
-        radii, predictions, seconds, labels, allowance = [], [], [], [], 0.0
-        used = {}
+    def __call__(self, x: Samples, y: Labels = None, *, batch_size: int = 128) -> Certificate:
+        signature = Signature.of(self._model, x)
+        radii, predictions, seconds, labels = [], [], [], []
+        used: dict[int, Radii] = {}
+        allowance = 0.0
+        task = self._task
         in_range = takes_unit_pixels(self._model)
         with full_precision():
-            for inputs, targets in samples.batches(x, y, self._sample_shape, batch_size):
-                in_range = in_range and warn_unless_unit_pixels(inputs)
-                sized = used[inputs.shape[1:]] = self._sized(inputs.shape[1:], inputs)
-                predicted, second, radius, allowed = sized.run(inputs)
-                if targets is not None:
-                    labels.append(samples.class_indices(targets, sized.classes))
-                    radius = np.where(predicted == labels[-1], radius, 0.0)
+            for batch in signature.batches(x, y, batch_size):
+                in_range = in_range and warn_unless_unit_pixels(batch.inputs)
+                sized = self._sized(batch, signature)
+                samples.check_integers(batch.arrays, sized.frozen)
+                classifier, bounded = self._read(sized, task, batch.labels)
+                task = "multilabel" if classifier.answer.multilabel else "classification"
+                predicted, second, radius, allowed = bounded.run(batch.inputs)
+                seen = self._as_seen(classifier, signature.pack(batch.arrays), batch, radius)
+                if seen is not None:
+                    radius = np.where(answers.agree(seen, predicted), radius, 0.0)
+                    predicted = seen
+                if batch.labels is not None:
+                    labels.append(classifier.answer.labels(batch.labels))
+                    radius = np.where(answers.agree(predicted, labels[-1]), radius, 0.0)
                 radii.append(radius)
                 predictions.append(predicted)
                 seconds.append(second)
+                used[id(bounded)] = bounded
                 allowance = max(allowance, allowed)
-        loosest = max(used.values(), key=lambda sized: sized.bound)
+        loosest = max(used.values(), key=lambda bounded: bounded.bound)
         return Certificate(
             radii=np.concatenate(radii),
             predictions=np.concatenate(predictions),
             labels=np.concatenate(labels) if labels else None,
             lipschitz_bound=loosest.bound,
             rounding_allowance=allowance,
-            input_size=max(map(math.prod, used)),
+            input_size=max(math.prod(each.model.inputs[0].shape[1:]) for each in used.values()),
             layers=tuple(loosest.walk.rows()),
             runners_up=np.concatenate(seconds),
             feature_bound=loosest.body.bound if isinstance(loosest, CurvedRadii) else None,
         )
+
+    def _sized(self, batch: Batch, signature: Signature) -> "_Sized":
+        if batch.shapes not in self._by_shape:
+            self._by_shape[batch.shapes] = _Sized(signature.freeze(self._model, batch.arrays))
+        return self._by_shape[batch.shapes]
+
+    def _read(
+        self, sized: "_Sized", task: TaskName | None, labels: np.ndarray | None
+    ) -> tuple[head.Classifier, Radii]:
+        multilabel = head.is_multilabel(self._model, sized.frozen, task, labels)
+        if multilabel not in sized.readings:
+            classifier = head.read(self._model, sized.frozen, self._threshold, task, labels)
+            sized.readings[multilabel] = classifier, radii_of(classifier, self._worst_case)
+        return sized.readings[multilabel]
+
+    def _as_seen(
+        self, classifier: head.Classifier, x: Samples, batch: Batch, radii: np.ndarray
+    ) -> np.ndarray | None:
+        """Return the answers as the user sees them, where the logits may not tell."""
+        if _computes_in_16_bits(self._model):
+            outputs = self._model(x, training=False)
+        elif classifier.answer.squash and not radii.all():
+            outputs = classifier.whole(batch.inputs, training=False)
+        else:
+            return None
+        return classifier.answer.of(to_float64(keras.tree.flatten(outputs)[0]))
+
+
+@dataclasses.dataclass
+class _Sized:
+    """The inference model for samples of one shape, and its readings by being multi-label."""
+
+    frozen: keras.Model
+    readings: dict[bool, tuple[head.Classifier, Radii]] = dataclasses.field(default_factory=dict)
+
+
+def _computes_in_16_bits(model: keras.Model) -> bool:
+    return any(layer.compute_dtype in ("float16", "bfloat16") for layer in graph.all_layers(model))
 
 
 def takes_unit_pixels(model: keras.Model) -> bool:

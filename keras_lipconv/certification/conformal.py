@@ -2,14 +2,13 @@
 
 import dataclasses
 import fractions
-import functools
 import math
 from typing import Any
 
 import keras
 import numpy as np
 
-from keras_lipconv.certification import head, outputs, samples
+from keras_lipconv.certification import answers, head, outputs, samples
 from keras_lipconv.certification.certifier import takes_unit_pixels, warn_unless_unit_pixels
 from keras_lipconv.utils import arguments
 
@@ -88,7 +87,11 @@ def calibrate(
     epsilon = arguments.number("epsilon", epsilon)
     if not 0 < arguments.number("coverage", coverage) < 1:
         raise arguments.invalid("coverage", "above 0 and below 1", coverage)
-    logits_of, least = functools.partial(head.logits_of, threshold=threshold), []
+
+    def logits_of(frozen: keras.Model) -> keras.Model:
+        return head.read(model, frozen, threshold, "classification").logits
+
+    least = []
     watched = unit_pixels = takes_unit_pixels(model)
     for bounded, inputs, logits, labels in outputs.run(
         model, x, y, batch_size, rounding, logits_of
@@ -97,7 +100,7 @@ def calibrate(
             raise ValueError("Calibration needs labels: call `calibrate(model, x, y, ...)`.")
         watched = watched and warn_unless_unit_pixels(inputs)
         scores = _scores(logits)
-        own = scores[np.arange(len(scores)), samples.class_indices(labels, scores.shape[1])]
+        own = scores[np.arange(len(scores)), answers.class_indices(labels, scores.shape[1])]
         least.append(own - bounded.allowance(inputs))
     # As it is written, since 1 - 0.9 is below a tenth in binary.
     misses = 1 - fractions.Fraction(str(coverage))

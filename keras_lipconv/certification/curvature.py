@@ -25,10 +25,12 @@ _PAIRS_BUDGET, _CLASSES_BUDGET = 2e11, 4e12
 _CHUNK = 4096
 
 
-def radii_of(model: keras.Model, worst_case: bool) -> Radii:
-    """Return what gives the largest radii for this logits model."""
-    calls = _smooth_head(model)
-    return CurvedRadii(model, worst_case, calls) if calls else Radii(model, worst_case)
+def radii_of(classifier: head.Classifier, worst_case: bool) -> Radii:
+    """Return what gives the largest radii for this classifier."""
+    calls = _smooth_head(classifier.logits)
+    if calls and not classifier.answer.multilabel:
+        return CurvedRadii(classifier, worst_case, calls)
+    return Radii(classifier, worst_case)
 
 
 def _smooth_head(model: keras.Model) -> list[graph.Call]:
@@ -66,15 +68,15 @@ class CurvedRadii(Radii):
         norm: A bound on the norm of W.
     """
 
-    def __init__(self, model: keras.Model, worst_case: bool, calls: list[graph.Call]):
-        super().__init__(model, worst_case)
+    def __init__(self, classifier: head.Classifier, worst_case: bool, calls: list[graph.Call]):
+        super().__init__(classifier, worst_case)
         self.features, hidden = calls[0].inputs[0], calls[0].operation
         with float32_policy():
             end = keras.layers.Identity(dtype=self.features.dtype)(self.features)
             y = start = keras.Input(self.features.shape[1:], dtype=self.features.dtype)
             for call in calls:
                 y = call.operation(y)
-            self.body = Outputs(keras.Model(model.inputs[0], end), worst_case)
+            self.body = Outputs(keras.Model(self.model.inputs[0], end), worst_case)
             self.top = Outputs(keras.Model(start, y), worst_case)
         self.kernel = to_float64(hidden.kernel)
         self.bias = to_float64(hidden.bias) if hidden.use_bias else np.zeros(hidden.units)
@@ -109,7 +111,7 @@ class CurvedRadii(Radii):
         predicted, second, radii, error = self.from_logits(inputs, logits)
         logits = np.pad(logits, [(0, 0), (self.classes - logits.shape[1], 0)])
         # The head rounds at both ends, and so does the body.
-        errors = 2 * math.sqrt(2) * self.top.allowance(z)
+        errors = 2 * math.sqrt(2) * self.top.allowance(z) + self.answer.tie
         spare = np.maximum(logits.max(1, keepdims=True) - logits - errors[:, None], 0)
         with np.errstate(all="ignore"):
             reach = self._reach(z, spare, predicted, second) - 2 * self.body.allowance(inputs)

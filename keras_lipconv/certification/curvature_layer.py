@@ -47,7 +47,7 @@ class CurvedRadiusLayer(RadiusLayer):
             logits = ops.concatenate([ops.zeros_like(logits), logits], 1)
         margins = ops.max(logits, 1, keepdims=True) - logits
         own, error = ops.cast(margins <= 0, "float32"), self._head_error(z)[:, None]
-        spare = ops.relu(margins - error - HAIR * ops.max(ops.abs(logits), 1, keepdims=True))
+        spare = ops.relu(margins - error - self._slack(logits)[:, None])
         gates = ops.sigmoid(ops.matmul(z, self._kernel) + self._bias)
         v = gates[:, None] * (ops.matmul(own, self._vectors)[:, None] - self._vectors)
         gradients = mix_channels(v, ops.convert_to_tensor(self._kernel.T))

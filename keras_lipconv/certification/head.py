@@ -1,7 +1,7 @@
 """A classifier's logits, and the linear layer that gives them."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -9,24 +9,17 @@ from keras import activations, layers
 
 from keras_lipconv import graph
 from keras_lipconv import layers as own
-from keras_lipconv.certification import linear
+from keras_lipconv.certification import answers, linear
+from keras_lipconv.certification.answers import RISING, SOFTMAXES, Activation, Answer, TaskName
 from keras_lipconv.certification.registry import is_users
 from keras_lipconv.certification.shape_rules import ONLY_SELECT, RESAMPLING
+from keras_lipconv.graph import joining
 from keras_lipconv.graph.copying import Copy
-from keras_lipconv.graph.inference import freeze
 from keras_lipconv.layers.frozen import traced_op
 from keras_lipconv.ops.devices import float32_policy
 from keras_lipconv.ops.tensors import to_float64
-from keras_lipconv.utils import arguments
-from keras_lipconv.utils.aliases import Shape, Tensor
+from keras_lipconv.utils.aliases import Tensor
 
-_SOFTMAXES = (activations.softmax, activations.log_softmax)
-# Rising functions of one logit that are decided where it is 0, with their ranges and inverses.
-_SQUASHES = {
-    activations.sigmoid: (0, 1, lambda p: math.log(p / (1 - p))),
-    activations.tanh: (-1, 1, math.atanh),
-    activations.softsign: (-1, 1, lambda p: p / (1 - abs(p))),
-}
 _RESHAPES = (*linear.IDENTITIES, layers.Flatten, layers.Reshape, layers.Permute)
 _RESHAPING_OPS = ("squeeze", "expand_dims", "transpose", "swapaxes", "moveaxis", "cast")
 # Layers with weights, whose output can be anything; and what keeps a logit a logit.
@@ -48,26 +41,62 @@ _KEEPING_OPS = (
 )
 
 
-def logits_model(
-    model: keras.Model,
-    input_shape: Shape | None = None,
-    *,
-    threshold: float | None = None,
-    x: Any = None,
-    strict: bool = False,
-) -> keras.Model:
-    """Return a classifier's inference model, with an output of shape (batch, logits).
+class Classifier(NamedTuple):
+    """An inference model, and how its outputs are read.
 
-    A final softmax or sigmoid is taken away. A single logit is positive for class 1.
+    Attributes:
+        whole: The model as the user sees it, with several inputs joined into one.
+        logits: The same without its final softmax or sigmoid. A label is on above 0.
+        answer: How the outputs of `whole` are read.
     """
-    return logits_of(freeze(model, input_shape, x, strict=strict), threshold)
+
+    whole: keras.Model
+    logits: keras.Model
+    answer: Answer
+
+
+def read(
+    model: keras.Model,
+    frozen: keras.Model,
+    threshold: float | None = None,
+    task: TaskName | None = None,
+    labels: np.ndarray | None = None,
+) -> Classifier:
+    """Read the inference model `frozen` as the user of `model` does: one answer per sample."""
+    whole = joining.joined(frozen)
+    multilabel = is_multilabel(model, frozen, task, labels)
+    after, last, output = _ending(whole)
+    count = math.prod(whole.outputs[0].shape[1:])
+    output, answer = _unsquashed(whole, last, output, count, threshold, multilabel)
+    # What only passes values on at the very end is left out, so that a linear head comes last.
+    if any(len(call.inputs[0].shape) != 2 for call in after):
+        for call in after:
+            output = call.operation(output)
+    return Classifier(whole, _ending_in(whole, output, answer.logit_threshold), answer)
+
+
+def is_multilabel(
+    model: keras.Model, frozen: keras.Model, task: TaskName | None, labels: np.ndarray | None
+) -> bool:
+    """Whether the user of `model` reads each output as a label of its own."""
+    if len(frozen.outputs) != 1 or len(frozen.outputs[0].shape) > 2:
+        raise ValueError(
+            "A classifier must have one output, of shape (batch, classes). "
+            f"Received: output_shape={frozen.output_shape}"
+        )
+    count = math.prod(frozen.outputs[0].shape[1:])
+    return answers.is_multilabel(model, count, last_squash(frozen), task, labels)
 
 
 def gives_probabilities(model: keras.Model) -> bool:
     """Whether an inference model ends in a softmax or a sigmoid."""
+    return last_squash(model) in (activations.softmax, activations.sigmoid)
+
+
+def last_squash(model: keras.Model) -> Activation | None:
+    """Return the softmax, sigmoid or the like in which an inference model ends, if any."""
     _, last, _ = _ending(model)
-    squash = last and _squash_of(last, math.prod(model.outputs[0].shape[1:]))
-    return squash in (activations.softmax, activations.sigmoid)
+    return _squash_of(last, math.prod(model.outputs[0].shape[1:])) if last else None
 
 
 def _ending(model: keras.Model) -> tuple[list[graph.Call], graph.Call | None, Tensor]:
@@ -80,27 +109,8 @@ def _ending(model: keras.Model) -> tuple[list[graph.Call], graph.Call | None, Te
     return after, last, output
 
 
-def logits_of(
-    model: keras.Model, threshold: float | None = None, beside: bool = False
-) -> keras.Model:
-    """Do what `logits_model` does on an inference model's own graph, or `beside` its output."""
-    if len(model.inputs) != 1 or len(model.outputs) != 1 or len(model.outputs[0].shape) > 2:
-        raise ValueError(
-            "A classifier must have one input, and one output of shape (batch, classes). "
-            f"Received: input_shape={model.input_shape}, output_shape={model.output_shape}"
-        )
-    count = math.prod(model.outputs[0].shape[1:])
-    after, last, output = _ending(model)
-    output, threshold = _unsquashed(model, last, output, count, threshold, beside)
-    # What only passes values on at the very end is left out, so that a linear head comes last.
-    if any(len(call.inputs[0].shape) != 2 for call in after):
-        for call in after:
-            output = call.operation(output)
-    return _ending_in(model, output, threshold)
-
-
-def pixel_logits_of(model: keras.Model, threshold: float | None = None) -> keras.Model:
-    """Do what `logits_of` does, for a model with its classes along the last axis of a map."""
+def read_pixels(model: keras.Model, threshold: float | None = None) -> Classifier:
+    """Do what `read` does, for an inference model with its classes along the last axis of a map."""
     (output,) = model.outputs
     if len(output.shape) < 3:
         raise ValueError(
@@ -116,7 +126,8 @@ def pixel_logits_of(model: keras.Model, threshold: float | None = None) -> keras
     axes = np.ravel(axis) % len(before.shape)
     if not in_place or axes.tolist() != [len(output.shape) - 1]:
         last, before = None, output
-    return _ending_in(model, *_unsquashed(model, last, before, count, threshold))
+    output, answer = _unsquashed(model, last, before, count, threshold, multilabel=False)
+    return Classifier(model, _ending_in(model, output, answer.logit_threshold), answer)
 
 
 def _unsquashed(
@@ -125,29 +136,25 @@ def _unsquashed(
     output: Tensor,
     count: int,
     threshold: float | None,
-    beside: bool = False,
-) -> tuple[Tensor, float | None]:
-    """Return the output of `last` before any squashing, and the threshold for that."""
-    if threshold is not None and (count != 1 or not math.isfinite(threshold)):
-        raise arguments.invalid(
-            "threshold", "a finite number, for a model of one output", threshold
-        )
+    multilabel: bool,
+) -> tuple[Tensor, Answer]:
+    """Return the output of `last` before any squashing, and how the model's outputs are read."""
     squash = _squash_of(last, count) if last else None
+    by_threshold = count == 1 or multilabel
+    # Several sigmoids tie once they saturate, and a softmax moves each label with the others.
+    if squash not in (RISING if by_threshold else SOFTMAXES):
+        squash = None
+    answer = Answer.checked(count, squash, threshold, multilabel)
     if last and squash:
         uses = sum(call.operation is last.operation for call in graph.calls(model))
-        output = _without_squash(last, shared=beside or uses > 1)
-        if threshold is not None:
-            low, high, inverse = _SQUASHES[squash]
-            if not low < threshold < high:
-                raise arguments.invalid("threshold", f"between {low} and {high}", threshold)
-            threshold = inverse(threshold)
-    elif count == 1 and threshold is None and (layer := last_activation(model)):
+        return _without_squash(last, shared=uses > 1), answer
+    if by_threshold and threshold is None and (layer := last_activation(model)):
         raise ValueError(
-            f"The model has one output, which comes from {layer.name!r} "
-            f"({type(layer).__name__}) and need not be a logit. Pass `threshold`: the output "
-            "above which the class is 1, such as 0.5 for a probability or 0 for a logit."
+            f"The model's output comes from {layer.name!r} ({type(layer).__name__}) and need not "
+            "be a logit. Pass `threshold`: the output above which the label is 1, such as 0.5 "
+            "for a probability or 0 for a logit."
         )
-    return output, threshold
+    return output, answer
 
 
 def _ending_in(model: keras.Model, output: Tensor, threshold: float | None) -> keras.Model:
@@ -185,12 +192,12 @@ def _squash_of(call: graph.Call, count: int) -> Any:
         squash, axes = getattr(layer, "activation", None), np.array([-1])
     else:
         return None
-    if squash in _SOFTMAXES and count == 1:
+    if squash in SOFTMAXES and count == 1:
         raise ValueError(f"Layer {layer.name!r} takes a softmax of one value, which is constant.")
-    if squash in _SOFTMAXES:
+    if squash in SOFTMAXES:
         whole = all(axes % len(shape)) and math.prod(shape[axis] for axis in axes) == count
         return squash if whole else None
-    return squash if squash is activations.sigmoid or (squash in _SQUASHES and count == 1) else None
+    return squash if squash in RISING else None
 
 
 def _without_squash(call: graph.Call, shared: bool) -> Tensor:

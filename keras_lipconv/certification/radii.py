@@ -22,15 +22,18 @@ HAIR = 2.0**-16
 class Radii(Outputs):
     """The logits model and its bounds for samples of one shape."""
 
-    @property
-    def classes(self) -> int:
-        """How many it tells apart."""
-        return max(self.model.outputs[0].shape[-1], 2)
+    def __init__(self, classifier: head.Classifier, worst_case: bool):
+        super().__init__(classifier.logits, worst_case)
+        self.answer = classifier.answer
+        self.classes = classifier.answer.classes
 
     def rates(self, predicted: np.ndarray) -> np.ndarray:
-        """Bound how fast the margin from each of these classes to every class can shrink."""
-        if self.model.outputs[0].shape[-1] == 1:
-            rates = np.full((len(predicted), 1), self.bound)
+        """Bound how fast the margin from each of these classes to every class can shrink.
+
+        Where each output is a label, it is how fast each logit can move.
+        """
+        if self.answer.threshold is not None:
+            rates = np.tile(self.slopes(), (len(predicted), 1))
         elif self._vectors is None:
             rates = np.full((len(predicted), self.classes), math.sqrt(2) * self.bound)
         else:
@@ -47,7 +50,11 @@ class Radii(Outputs):
         """Do what `run` does, with the logits that were computed for these inputs."""
         # A margin is the difference of two logits, rounded at x and again at the changed x.
         errors = 2 * math.sqrt(2) * self.allowance(inputs)
-        if logits.shape[1] == 1:
+        if self.answer.multilabel:
+            predicted = (logits > 0).astype("int64")
+            margins = np.abs(logits)
+            second = margins.argmin(1)
+        elif logits.shape[1] == 1:
             predicted, margins = (logits[:, 0] > 0).astype("int64"), np.abs(logits)
             second = 1 - predicted
         else:
@@ -55,7 +62,7 @@ class Radii(Outputs):
             margins[np.arange(len(logits)), predicted] = np.inf
             second = margins.argmin(1)
         with np.errstate(invalid="ignore", divide="ignore"):
-            spare = margins - errors[:, None]
+            spare = margins - errors[:, None] - self.answer.tie
             radii = np.where(spare > 0, spare / self.rates(predicted), 0.0)
         return predicted, second, np.nan_to_num(radii.min(1), posinf=np.inf), float(errors.max())
 
@@ -86,22 +93,24 @@ class RadiusLayer(keras.layers.Layer):
 
     def __init__(self, radii: Radii):
         super().__init__(name="radius", dtype="float32")
-        if radii.classes > MAX_EXPORTED_CLASSES:
+        self._by_label = radii.answer.threshold is not None
+        self._tie = radii.answer.tie * (1 + HAIR)
+        if radii.classes > MAX_EXPORTED_CLASSES and not self._by_label:
             raise ValueError(
                 f"An exported radius takes at most {MAX_EXPORTED_CLASSES:,} classes. "
                 f"Received: {radii.classes:,}"
             )
         size = math.prod(radii.model.inputs[0].shape[1:])
         with np.errstate(divide="ignore"):
-            inverse = (1 - HAIR) / radii.rates(np.arange(radii.classes))
+            inverse = (1 - HAIR) / radii.rates(np.arange(1 if self._by_label else radii.classes))
         self._inverse = np.minimum(inverse, 1e30).astype("float32")
         self._error = AllowanceOps(radii.allowance, 2 * math.sqrt(2), size)
 
     def call(self, inputs: list[Tensor]) -> Tensor:
         x, logits = (ops.cast(tensor, "float32") for tensor in inputs[:2])
-        error = self._error(x) + HAIR * ops.max(ops.abs(logits), 1)
-        if logits.shape[1] == 1:
-            radii = (ops.abs(logits[:, 0]) - error) * float(self._inverse.min())
+        error = self._error(x) + self._slack(logits)
+        if self._by_label:
+            radii = ops.min((ops.abs(logits) - error[:, None]) * self._inverse, 1)
         else:
             # Keras's argmax has ops that ONNX and LiteRT lack. A tie marks several classes.
             margins = ops.max(logits, 1, keepdims=True) - logits
@@ -110,6 +119,9 @@ class RadiusLayer(keras.layers.Layer):
             radii = ops.min(ops.where(margins <= 0, 1e30, each), 1)
             radii = ops.where(ops.sum(own, 1) > 1, ops.zeros_like(radii), radii)
         return ops.where(radii > 0, radii, ops.zeros_like(radii))
+
+    def _slack(self, logits: Tensor) -> Tensor:
+        return HAIR * ops.max(ops.abs(logits), 1) + self._tie
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         return tuple(input_shape[0][:1])

@@ -7,25 +7,48 @@ import keras
 import numpy as np
 
 from keras_lipconv import graph
+from keras_lipconv.certification.answers import TaskName
 from keras_lipconv.certification.certifier import Certifier
 from keras_lipconv.graph.freezing import KEPT_WHOLE, is_own
 from keras_lipconv.graph.inference import has_graph
 
-# By model: its state, and the fixed copies that were made in that state.
+
+class Fingerprint:
+    """A model's weights and settings at one moment."""
+
+    def __init__(self, model: keras.Model):
+        parts = graph.all_layers(model)
+        activations = [part.activation for part in parts if getattr(part, "activation", None)]
+        # A user's code may read anything, so nothing shows that it is unchanged.
+        is_opaque = any(map(_is_users_code, [*parts, *activations]))
+        self._state = None if is_opaque else _state(parts)
+
+    @property
+    def is_known(self) -> bool:
+        """Whether it covers all that the model reads."""
+        return self._state is not None
+
+    def matches(self, other: "Fingerprint") -> bool:
+        """Whether the model is known to have computed the same at both moments."""
+        return self.is_known and self._state == other._state
+
+
+# By model: its state and threshold, and the fixed copies that were made for them.
 _KEPT: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()
 
 
-def kept_certifier(model: keras.Model, threshold: float | None = None) -> Certifier:
+def kept_certifier(
+    model: keras.Model, threshold: float | None = None, task: TaskName | None = None
+) -> Certifier:
     """Return a certifier with the last one's bounds, if no weight or setting has changed since."""
-    certifier, parts = Certifier(model, threshold=threshold), graph.all_layers(model)
-    activations = [part.activation for part in parts if getattr(part, "activation", None)]
-    # A user's code may read anything, so nothing shows that it is unchanged.
-    if not any(map(_is_users_code, [*parts, *activations])):
-        state = threshold, _state(parts)
-        before, by_shape = _KEPT.get(model, (None, None))
-        if before == state:
+    certifier = Certifier(model, threshold=threshold, task=task)
+    now = Fingerprint(model)
+    if model in _KEPT:
+        before, kept_threshold, by_shape = _KEPT[model]
+        if now.matches(before) and threshold == kept_threshold:
             certifier._by_shape = by_shape
-        _KEPT[model] = state, certifier._by_shape
+    if now.is_known:
+        _KEPT[model] = (now, threshold, certifier._by_shape)
     return certifier
 
 

@@ -1,7 +1,6 @@
 """How many pixels of a segmentation an attack can turn."""
 
 import dataclasses
-import functools
 import math
 import os
 from typing import Any
@@ -10,6 +9,7 @@ import keras
 import numpy as np
 
 from keras_lipconv.certification import head, outputs, radius_picture, samples
+from keras_lipconv.certification.answers import Answer, class_indices
 from keras_lipconv.utils import arguments
 
 
@@ -91,16 +91,22 @@ def certify_segmentation(
         (1.0, 0.5)
     """
     epsilon = arguments.number("epsilon", epsilon)
-    logits_of = functools.partial(head.pixel_logits_of, threshold=threshold)
+    answers: list[Answer] = []
+
+    def logits_of(frozen: keras.Model) -> keras.Model:
+        classifier = head.read_pixels(frozen, threshold)
+        answers.append(classifier.answer)
+        return classifier.logits
+
     predictions, radii, flips, overlaps, right, counted = [], [], [], [], 0, 0
     for bounded, inputs, batch, labels in outputs.run(
         model, x, masks, batch_size, rounding, logits_of
     ):
         rounded, budgets = bounded.reach(inputs, 0.0), bounded.reach(inputs, epsilon) ** 2
         for index, logits in enumerate(batch):
-            predicted, distances = _distances(logits.reshape(-1, logits.shape[-1]))
+            predicted, distances = _distances(logits.reshape(-1, logits.shape[-1]), answers[0].tie)
             classes = distances.shape[1]
-            true = predicted
+            true = np.where(predicted == ignore_class, -1, predicted)
             if labels is not None:
                 true = _classes(labels[index], logits.shape[:-1], classes, ignore_class)
             nearest, is_right = distances.min(1), predicted == true
@@ -121,17 +127,22 @@ def certify_segmentation(
     return SegmentationCertificate(*maps, *accuracies, iou, certified_iou, epsilon, bounded.bound)
 
 
-def _distances(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _distances(logits: np.ndarray, tie: float) -> tuple[np.ndarray, np.ndarray]:
     """Return each pixel's class, and how far its logits must move for each other one to tie."""
     if logits.shape[1] == 1:
-        predicted, distances = (logits[:, 0] > 0).astype("int64"), np.abs(logits).repeat(2, 1)
+        predicted = (logits[:, 0] > 0).astype("int64")
+        distances = np.abs(logits).repeat(2, 1) - tie
     else:
-        predicted, distances = logits.argmax(1), (logits.max(1)[:, None] - logits) / math.sqrt(2)
+        predicted = logits.argmax(1)
+        distances = (logits.max(1)[:, None] - logits - tie) / math.sqrt(2)
+    distances = np.maximum(distances, 0)
     distances[np.arange(len(logits)), predicted] = np.inf
     return predicted, distances
 
 
-def _classes(mask: np.ndarray, sizes: tuple[int, ...], classes: int, ignored: Any) -> np.ndarray:
+def _classes(
+    mask: np.ndarray, sizes: tuple[int, ...], classes: int, ignored: int | None
+) -> np.ndarray:
     """Return a mask's class indices in a row, with -1 for what is ignored."""
     if mask.shape not in (sizes, (*sizes, 1), (*sizes, classes)):
         raise ValueError(
@@ -139,9 +150,14 @@ def _classes(mask: np.ndarray, sizes: tuple[int, ...], classes: int, ignored: An
             f"{classes} classes. Received: shape {mask.shape}"
         )
     labels = mask.reshape(math.prod(sizes), -1)
-    counts = ~(labels == ignored).all(1)
+    if labels.shape[1] == 1:
+        counts = labels[:, 0] != ignored
+    else:  # A void pixel's one-hot row is empty, or holds the ignored label throughout.
+        is_empty = (labels == 0).all(1) | (labels == ignored).all(1)
+        counts = ~is_empty if ignored is not None else np.ones(len(labels), bool)
     true = np.full(len(labels), -1)
-    true[counts] = samples.class_indices(labels[counts], classes)
+    true[counts] = class_indices(labels[counts], classes)
+    true[true == ignored] = -1
     return true
 
 

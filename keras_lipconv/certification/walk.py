@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import math
+import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -230,6 +231,16 @@ def _check(call: graph.Call) -> None:
             )
 
 
+class MeasuredBound(float):
+    """A bound that knows its model, so that a metric can measure it again when weights change."""
+
+    model: "weakref.ref[keras.Model]"
+    input_shape: Shapes | None
+
+    def __reduce__(self) -> tuple[type[float], tuple[float]]:
+        return float, (float(self),)
+
+
 def lipschitz_bound(model: keras.Model, input_shape: Shapes | None = None) -> float:
     """Return an upper bound on the model's L2 Lipschitz constant, from its present weights.
 
@@ -248,7 +259,10 @@ def lipschitz_bound(model: keras.Model, input_shape: Shapes | None = None) -> fl
         >>> round(lipschitz_bound(keras.Sequential(layers)), 4)
         3.0
     """
-    return Walk(freeze(model, input_shape, strict=True)).bound
+    bound = MeasuredBound(Walk(freeze(model, input_shape, strict=True)).bound)
+    bound.model = weakref.ref(model)
+    bound.input_shape = input_shape
+    return bound
 
 
 def layer_bounds(model: keras.Model, input_shape: Shapes | None = None) -> list[LayerBound]:

@@ -4,6 +4,7 @@ import argparse
 
 from keras_lipconv.cli import flags as shared
 from keras_lipconv.cli import startup
+from keras_lipconv.utils.aliases import Pair, Shape
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +28,9 @@ def run(flags: argparse.Namespace) -> None:
     from keras_lipconv.workflows.export import export_model
 
     model = startup.load_model(flags.model)
-    shape = (*flags.image_size, model.inputs[0].shape[-1]) if flags.image_size else None
+    shape = None
+    if flags.image_size:
+        shape = _sample_shape(flags.image_size, model.inputs[0].shape)
     with startup.silenced(flags):
         difference = export_model(
             model,
@@ -38,3 +41,12 @@ def run(flags: argparse.Namespace) -> None:
         )
     print(f"Wrote {flags.out}. In its own runtime its outputs match within {difference:.1e}.")
     print("Certificates hold for it in float32. Quantising it voids them.")
+
+
+def _sample_shape(size: Pair, declared: Shape) -> Shape:
+    """Return the shape of an image, or of a signal or a cube where the model takes those."""
+    height, width = size
+    axes = len(declared) - 2
+    if height == width:
+        return (*[height] * axes, declared[-1])
+    return (height, width, declared[-1])

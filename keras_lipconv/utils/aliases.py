@@ -10,3 +10,4 @@ Shapes: TypeAlias = Shape | list[Any] | dict[str, Any]
 Nested: TypeAlias = Any
 Pair: TypeAlias = tuple[int, int]
 Config: TypeAlias = dict[str, Any]
+Logs: TypeAlias = dict[str, float] | None

@@ -2,26 +2,31 @@
 
 import importlib.util
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
+from keras import tree
 
+from keras_lipconv import graph
 from keras_lipconv.certification import head
+from keras_lipconv.certification.answers import TaskName
 from keras_lipconv.certification.curvature import radii_of
 from keras_lipconv.certification.curvature_layer import radius_output
 from keras_lipconv.certification.radii import Radii
-from keras_lipconv.graph import folding
+from keras_lipconv.certification.samples import Samples, Signature
+from keras_lipconv.export import formats
+from keras_lipconv.graph import folding, joining
 from keras_lipconv.graph.agreement import SAMPLES
 from keras_lipconv.graph.inference import freeze
+from keras_lipconv.graph.inputs import shapes_of
 from keras_lipconv.models import pixels
 from keras_lipconv.ops.devices import float32_policy, full_precision
-from keras_lipconv.transforms import exporting
 from keras_lipconv.utils import arguments
-from keras_lipconv.utils.aliases import Shape
+from keras_lipconv.utils.aliases import Config, Shapes, Tensor
 from keras_lipconv.utils.formats import FORMAT
 
 TOLERANCE = 1e-4
@@ -39,11 +44,12 @@ def export_model(
     path: str | os.PathLike,
     format: str | None = None,
     *,
-    input_shape: Shape | None = None,
+    input_shape: Shapes | None = None,
     overwrite: bool = False,
-    x: Any = None,
+    x: Samples = None,
     radius: bool = False,
     threshold: float | None = None,
+    task: TaskName | None = None,
     fold_head: bool = False,
 ) -> float:
     """Export the inference model, and return how far its outputs are from those in Keras.
@@ -54,16 +60,16 @@ def export_model(
     Certificates carry over to it in float32. **Quantising it voids them.**
 
     Args:
-        model: A Keras model with one input and one output.
+        model: A Keras model with one output, and one input or a dict or list of them.
         path: The file to write, or the folder for a SavedModel.
         format: `"saved_model"`, `"litert"` or `"onnx"`. By default it follows from the path's
             ending: none, `.tflite` or `.onnx`.
-        input_shape: Shape of one sample, if the model leaves sizes open.
+        input_shape: Shape of one sample, or one for each input, if the model leaves sizes open.
         overwrite: Whether to replace an earlier export.
         x: Real samples, whose first 8 join the made-up ones in both checks.
         radius: Also return each sample's certified radius, as the output `radius`. It is that of
             `certify`, or a little below it.
-        threshold: For that radius, as in `certify`.
+        threshold: For that radius, as in `certify`, like `task`.
         fold_head: Export the smaller model of `fold_head`.
 
     Raises:
@@ -77,6 +83,44 @@ def export_model(
     """
     path = Path(path)
     format = arguments.choice("format", format or _SUFFIXES.get(path.suffix.lower()), _NEEDS)
+    _check_destination(path, format, overwrite)
+    if threshold is not None and not radius:
+        raise arguments.invalid("threshold", "left out without `radius`", threshold)
+    frozen, real = _inference_model(model, input_shape, x, strict=radius)
+    if fold_head:
+        frozen = folding.fold_head(frozen)
+    batch = _batch_for(frozen, real)
+    with full_precision():
+        outputs = frozen(tree.pack_sequence_as(frozen.input, batch), training=False)
+    expected = [keras.ops.convert_to_numpy(tree.flatten(outputs)[0])]
+    if not np.isfinite(expected[0]).all():
+        raise ValueError("The model's outputs are NaN or infinite. Its weights may be, too.")
+
+    radii = None
+    if radius:
+        classifier = head.read(model, frozen, threshold, task)
+        with full_precision():
+            radii = radii_of(classifier, worst_case=False)
+            expected.append(radii.run(joining.join(batch))[2])
+        exported = _with_radius(frozen, classifier, radii)
+    else:
+        exported = _named(frozen, frozen)
+    about = _about(model, frozen, exported, radii)
+    named_batch = dict(zip([tensor.name for tensor in exported.inputs], batch, strict=True))
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
+        suffix = {name: suffix for suffix, name in _SUFFIXES.items()}[format]
+        partial = Path(scratch, f"model{suffix}")
+        found = _write_and_run(exported, partial, format, named_batch, about)
+        difference = _compare(found, expected, format)
+        if path.is_dir() or (path.exists() and partial.is_dir()):
+            shutil.move(path, Path(scratch, "earlier"))
+        os.replace(partial, path)
+    return difference
+
+
+def _check_destination(path: Path, format: str, overwrite: bool) -> None:
     if keras.backend.backend() != "tensorflow":
         raise ValueError("Export needs the TensorFlow backend. Set KERAS_BACKEND=tensorflow.")
     if not all(map(importlib.util.find_spec, _NEEDS[format])):
@@ -87,83 +131,143 @@ def export_model(
         raise ValueError(f"{path} exists. Choose another path, or pass --overwrite.")
     if path.is_dir() and any(path.iterdir()) and not (path / "saved_model.pb").exists():
         raise ValueError(f"{path} is a folder that holds no earlier export, so it is not replaced.")
-    if input_shape is None and hasattr(x, "shape"):
-        input_shape = tuple(x.shape[1:])
-    if threshold is not None and not radius:
-        raise arguments.invalid("threshold", "left out without `radius`", threshold)
-    frozen = freeze(model, input_shape, x, strict=radius)
-    frozen = folding.fold_head(frozen) if fold_head else frozen
-    if len(frozen.inputs) != 1 or len(frozen.outputs) != 1:
-        raise ValueError("Export takes a model with one input and one output.")
-    source = frozen.inputs[0]
-    if None in source.shape[1:]:
-        raise arguments.invalid("input_shape", f"given, to fill in {source.shape[1:]}", input_shape)
-    peak = 1 if "float" in source.dtype else 100
-    batch = (peak * np.random.default_rng(0).random((3, *source.shape[1:]))).astype(source.dtype)
-    if x is not None:
-        batch = np.concatenate([np.asarray(x[:SAMPLES], source.dtype), batch])
-    radii = (
-        radii_of(head.logits_of(frozen, threshold, beside=True), worst_case=False)
-        if radius
-        else None
-    )
-    names = [_output_name(frozen)]
-    with full_precision():
-        expected = keras.ops.convert_to_numpy(frozen(batch, training=False))
-        if not np.isfinite(expected).all():
-            raise ValueError("The model's outputs are NaN or infinite. Its weights may be, too.")
-        certified = radii.run(batch)[2] if radii else None
-    exported = frozen
-    if radii:
-        with float32_policy():
-            extra = radius_output(radii)
-            exported = keras.Model(source, [frozen.outputs[0], extra], name=frozen.name)
-        names.append("radius")
-    about = _about(model, frozen, names, radii)
 
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
-        partial = Path(scratch, "model" + {name: end for end, name in _SUFFIXES.items()}[format])
-        try:
-            outputs, *more = exporting.write_and_run(exported, partial, format, batch, names, about)
-        except OSError:
-            raise
-        except Exception as error:  # Each converter and runtime has errors of its own.
+
+def _inference_model(
+    model: keras.Model, input_shape: Shapes | None, x: Samples, strict: bool
+) -> tuple[keras.Model, list[np.ndarray]]:
+    """Return the inference model of one size, and the user's first samples of each input."""
+    real = []
+    if x is not None:
+        signature = Signature.of(model, x)
+        real = next(signature.batches(x, None, SAMPLES)).arrays
+        x = signature.pack(real)
+        input_shape = input_shape or shapes_of(x)
+    frozen = freeze(model, input_shape, x, strict=strict)
+    if len(frozen.outputs) != 1:
+        raise ValueError(f"Export takes a model with one output. Received: {frozen.output_shape}")
+    for tensor in frozen.inputs:
+        if None in tensor.shape[1:]:
             raise ValueError(
-                f"The {format} format cannot hold {exporting.culprit(exported, partial, format)}. "
-                "Replace that layer, or choose another format."
-            ) from error
-        difference = float(np.abs(outputs - expected).max())
-        if not difference <= TOLERANCE * max(np.abs(expected).max(), 1):
-            raise ValueError(
-                f"The {format} export's outputs are off by {difference:.3g}, so it was not kept."
+                f"An export is made and checked for one size, but the model's input has the shape "
+                f"{tensor.shape[1:]}. Pass `input_shape`, or --image-size."
             )
-        if more and not (more[0] <= certified).all():
-            raise ValueError(f"The {format} export's radii exceed `certify`'s, so it was not kept.")
-        if path.is_dir() or (path.exists() and partial.is_dir()):
-            shutil.move(path, Path(scratch, "earlier"))
-        os.replace(partial, path)
+    return frozen, real
+
+
+def _batch_for(frozen: keras.Model, real: list[np.ndarray]) -> list[np.ndarray]:
+    """Return the real samples and three made-up ones, for each input."""
+    random = np.random.default_rng(0)
+    batch = []
+    for index, tensor in enumerate(frozen.inputs):
+        peak = 1 if "float" in tensor.dtype else 100
+        values = peak * random.random((3, *tensor.shape[1:]))
+        if real:
+            values = np.concatenate([real[index], values])
+        batch.append(values.astype(tensor.dtype))
+    return batch
+
+
+def _with_radius(frozen: keras.Model, classifier: head.Classifier, radii: Radii) -> keras.Model:
+    """Return the model with the inputs of `frozen`, and its radius as a second output."""
+    whole = classifier.whole
+    for layer in classifier.logits.layers:
+        if layer not in whole.layers:  # The last layer without its activation.
+            layer.name += "_logits"
+    with float32_policy():
+        outputs = [whole.outputs[0], radius_output(radii)]
+        return _named(frozen, keras.Model(whole.input, outputs, name=frozen.name))
+
+
+def _named(frozen: keras.Model, inner: keras.Model) -> keras.Model:
+    """Return `inner`, which may be joined, on inputs that bear the names that the user knows."""
+    if isinstance(frozen.input, keras.KerasTensor):
+        return inner
+    inputs = []
+    for place, tensor in tree.flatten_with_path(frozen.input):
+        is_keyed = isinstance(place[0], str)
+        name = "_".join(map(str, place)) if is_keyed else tensor.name
+        name = re.sub(r"\W", "_", name, flags=re.ASCII)
+        inputs.append(keras.Input(tensor.shape[1:], dtype=tensor.dtype, name=name))
+    taken = {tensor.name for tensor in inputs}
+    for layer in inner.layers:
+        if layer.name in taken and not isinstance(layer, keras.layers.InputLayer):
+            layer.name += "_layer"
+    with float32_policy():
+        sources = inputs if inner is frozen else [joining.join_symbolic(inputs)]
+        outputs = graph.Graph.of(inner).run(sources, _apply)
+        return keras.Model(tree.pack_sequence_as(frozen.input, inputs), outputs, name=frozen.name)
+
+
+def _apply(call: graph.Call, args: tuple[Tensor, ...], kwargs: Config) -> Tensor:
+    return call.operation(*args, **kwargs)
+
+
+def _write_and_run(
+    exported: keras.Model, path: Path, format: str, batch: formats.Batch, about: Config
+) -> list[np.ndarray]:
+    try:
+        return formats.write_and_run(exported, path, format, batch, about["outputs"], about)
+    except OSError:
+        raise
+    except Exception as error:  # Each converter and runtime has errors of its own.
+        raise ValueError(
+            f"The {format} format cannot hold {formats.culprit(exported, path, format)}. "
+            "Replace that layer, or choose another format."
+        ) from error
+
+
+def _compare(found: list[np.ndarray], expected: list[np.ndarray], format: str) -> float:
+    """Return how far the outputs are off. Raise if too far, or if a radius is too large."""
+    difference = float(np.abs(found[0] - expected[0]).max())
+    if not difference <= TOLERANCE * max(np.abs(expected[0]).max(), 1):
+        raise ValueError(
+            f"The {format} export's outputs are off by {difference:.3g}, so it was not kept."
+        )
+    if len(found) > 1 and not (found[1] <= expected[1]).all():
+        raise ValueError(f"The {format} export's radii exceed `certify`'s, so it was not kept.")
     return difference
 
 
 def _output_name(frozen: keras.Model) -> str:
-    shape = frozen.outputs[0].shape
-    if len(shape) == 2 and not head.last_activation(frozen):
+    if len(frozen.outputs[0].shape) != 2:
+        return "outputs"
+    if not head.last_activation(frozen):
         return "logits"
     try:
-        return (
-            "probabilities" if len(shape) == 2 and head.gives_probabilities(frozen) else "outputs"
-        )
+        return "probabilities" if head.gives_probabilities(frozen) else "outputs"
     except ValueError:  # A softmax of one value.
         return "outputs"
 
 
-def _about(model: keras.Model, frozen: keras.Model, names: list[str], radii: Radii | None) -> Any:
+def _about(
+    model: keras.Model, frozen: keras.Model, exported: keras.Model, radii: Radii | None
+) -> Config:
     """Return what a program without this library needs to use the file."""
-    info, source = pixels.data_info(model), frozen.inputs[0]
+    info = pixels.data_info(model)
+    about: Config = {
+        "format": FORMAT,
+        "class_names": list(info.class_names) if info else None,
+        "outputs": [_output_name(frozen)],
+        "lipschitz_bound": None,
+    }
+    if len(exported.inputs) == 1:
+        about["input"] = _input_rule(model, exported.inputs[0])
+    else:
+        about["inputs"] = {tensor.name: _input_rule(model, tensor) for tensor in exported.inputs}
+    if radii:
+        about["outputs"].append("radius")
+        about["lipschitz_bound"] = radii.bound
+        about["task"] = "multilabel" if radii.answer.multilabel else "classification"
+        about["threshold"] = radii.answer.threshold
+    return about
+
+
+def _input_rule(model: keras.Model, source: Tensor) -> Config:
     rule = {"shape": list(source.shape[1:]), "dtype": source.dtype}
     if pixels.takes_pixels(model):
-        rule |= {"range": [0, 1], "color": {1: "grey", 3: "RGB"}.get(source.shape[-1])}
-        rule |= {"resize": "center_crop", "steps": _STEPS}
-    about = {"format": FORMAT, "class_names": info and list(info.class_names), "input": rule}
-    return {**about, "outputs": names, "lipschitz_bound": radii and radii.bound}
+        rule["range"] = [0, 1]
+        rule["color"] = {1: "grey", 3: "RGB"}.get(source.shape[-1])
+        rule["resize"] = "center_crop"
+        rule["steps"] = _STEPS
+    return rule

@@ -34,7 +34,6 @@ def exact_radii(model, x):
     [
         linear,
         lambda: linear(activation="softmax"),
-        lambda: linear(activation="sigmoid"),
         lambda: linear(after=[layers.Softmax()]),
         lambda: linear(after=[layers.Activation("log_softmax"), layers.Identity()]),
     ],

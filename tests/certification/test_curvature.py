@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import keras_lipconv as klc
-from keras_lipconv.certification import curvature
+from keras_lipconv.certification import curvature, head
 from keras_lipconv.certification.curvature_layer import radius_output
-from keras_lipconv.certification.head import logits_model
 from tests import oracles
 from tests.oracles import array, normal
 
@@ -73,7 +72,7 @@ def test_no_point_of_a_fine_polar_grid_within_a_radius_has_another_class(seed, c
 def test_the_bends_cover_explicit_hessians(budget, monkeypatch):
     monkeypatch.setattr(curvature, "_PAIRS_BUDGET", budget)
     model, (first, bias, second, _) = stock(features=5)
-    bends = curvature.radii_of(logits_model(model), False).bends
+    bends = curvature.radii_of(head.read(model, klc.to_inference_model(model)), False).bends
     gates = expit(normal(200, 5) @ first + bias)
     falls = (gates * (1 - gates))[:, None, None] * (second.T[None] - second.T[:, None])
     worst = np.linalg.eigvalsh(np.einsum("ih,nyjh,kh->nyjik", first, falls, first))[..., -1].max(0)
@@ -132,12 +131,12 @@ def test_training_logits_rank_alike_and_estimate_the_radii():
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "classes"), [("saved", 1), ("a.onnx", 4), ("a.tflite", 4)])
 def test_an_export_has_nearly_the_same_radii_even_far_out(name, classes, tmp_path, monkeypatch):
-    from keras_lipconv.transforms import exporting
+    from keras_lipconv.export import formats
 
     model, _ = stock(classes, features=6, last="softmax" if classes > 1 else None)
     x = normal(8, 6) * np.float32([[1]] * 6 + [[100], [1000]])
-    found, run = [], exporting.write_and_run
-    monkeypatch.setattr(exporting, "write_and_run", lambda *a: found.extend(run(*a)) or found)
+    found, run = [], formats.write_and_run
+    monkeypatch.setattr(formats, "write_and_run", lambda *a: found.extend(run(*a)) or found)
     klc.export_model(model, tmp_path / name, radius=True, x=x)
     radii = klc.certify(model, x).radii
     assert (found[1][:8] <= radii).all()
@@ -148,7 +147,7 @@ def test_an_export_has_nearly_the_same_radii_even_far_out(name, classes, tmp_pat
 def test_a_float64_head_exports_only_its_lipschitz_radius():
     keras.config.set_dtype_policy("float64")
     (model, _), x = stock(features=6), normal(20, 6).astype("float64")
-    radii = curvature.radii_of(logits_model(model), False)
+    radii = curvature.radii_of(head.read(model, klc.to_inference_model(model)), False)
     exported = array(keras.Model(radii.model.inputs[0], radius_output(radii))(x))
     plain = radii.from_logits(x, radii(x))[2]
     assert exported.min() > 0 and (exported <= plain).all() and (plain < radii.run(x)[2]).any()

@@ -7,21 +7,24 @@ import json
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import keras
 import numpy as np
 
 from keras_lipconv import graph
 from keras_lipconv.ops.devices import full_precision
-from keras_lipconv.utils.aliases import Tensor
+from keras_lipconv.utils.aliases import Config, Tensor
 
 # What the metadata are stored under, in every format.
 METADATA = "keras_lipconv.json"
 
+# Arrays by the names of a model's inputs or outputs, in the model's order.
+Batch: TypeAlias = dict[str, np.ndarray]
+
 
 def write_and_run(
-    model: keras.Model, path: Path, format: str, x: np.ndarray, names: list[str], about: Any
+    model: keras.Model, path: Path, format: str, x: Batch, names: list[str], about: Config
 ) -> list[np.ndarray]:
     """Export a model whose outputs have these names, and return the file's outputs for `x`."""
     for layer in graph.all_layers(model):  # Our own copies, not the user's layers.
@@ -30,22 +33,37 @@ def write_and_run(
             layer.activation = _gelu_by_erf
         if format == "litert" and activation is keras.activations.softplus:
             layer.activation = _softplus_in_range
-    outputs = dict(zip(names, model.outputs, strict=True)) if names[1:] else model.outputs[0]
-    named, text = keras.Model(model.inputs[0], outputs, name=model.name), json.dumps(about)
+    outputs = model.outputs[0]
+    if len(names) > 1:
+        outputs = dict(zip(names, model.outputs, strict=True))
+    named = keras.Model(model.input, outputs, name=model.name)
     with contextlib.redirect_stdout(io.StringIO()), full_precision():
-        named(x)  # Keras exports only a model that has been called.
-        with _inlined_functions() if format == "onnx" else contextlib.nullcontext():
-            named.export(str(path), {"saved_model": "tf_saved_model"}.get(format, format), False)
-        if format == "onnx":
-            _describe_onnx(path, sorted(names), text)
-        elif format == "litert":  # LiteRT's own tools pack a model's files in this way.
-            with zipfile.ZipFile(path, "a") as archive:
-                archive.writestr(METADATA, text)
-        else:
-            (path / "assets.extra").mkdir()
-            (path / "assets.extra" / METADATA).write_text(text)
+        # Keras exports only a model that has been called.
+        named(keras.tree.pack_sequence_as(model.input, list(x.values())))
+        _WRITERS[format](named, path, sorted(names), json.dumps(about))
         found = _RUNTIMES[format](path, x)
-    return [np.asarray(found[name]) for name in names] if names[1:] else keras.tree.flatten(found)
+    if len(names) == 1:
+        return keras.tree.flatten(found)
+    return [np.asarray(found[name]) for name in names]
+
+
+def _write_saved_model(model: keras.Model, path: Path, names: list[str], about: str) -> None:
+    model.export(str(path), "tf_saved_model", verbose=False)
+    (path / "assets.extra").mkdir()
+    (path / "assets.extra" / METADATA).write_text(about)
+
+
+def _write_litert(model: keras.Model, path: Path, names: list[str], about: str) -> None:
+    model.export(str(path), "litert", verbose=False)
+    # LiteRT's own tools pack a model's files in this way.
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr(METADATA, about)
+
+
+def _write_onnx(model: keras.Model, path: Path, names: list[str], about: str) -> None:
+    with _inlined_functions():
+        model.export(str(path), "onnx", verbose=False)
+    _describe_onnx(path, names, about)
 
 
 @contextlib.contextmanager
@@ -85,13 +103,14 @@ def _softplus_in_range(x: Tensor) -> Tensor:
 
 def culprit(model: keras.Model, path: Path, format: str) -> str:
     """Name the first layer that fails to export, by halving the part of the model that does."""
-    calls, source = graph.calls(model), model.inputs[0]
-    x = np.zeros((1, *source.shape[1:]), source.dtype)
+    calls = graph.calls(model)
 
     def fails(index: int) -> bool:
         made = [tensor for call in calls[: index + 1] for tensor in call.outputs]
         read = {id(tensor) for call in calls[: index + 1] for tensor in call.inputs}
-        part = keras.Model(source, [tensor for tensor in made if id(tensor) not in read])
+        sources = [tensor for tensor in model.inputs if id(tensor) in read]
+        x = {tensor.name: np.zeros((1, *tensor.shape[1:]), tensor.dtype) for tensor in sources}
+        part = keras.Model(sources, [tensor for tensor in made if id(tensor) not in read])
         try:
             names = [f"output_{number}" for number in range(len(part.outputs))]
             write_and_run(part, path.with_stem(f"part_{index}"), format, x, names, {})
@@ -104,29 +123,40 @@ def culprit(model: keras.Model, path: Path, format: str) -> str:
     return f"layer {layer.name!r} ({type(layer).__name__})"
 
 
-def _run_saved_model(path: Path, x: np.ndarray) -> Any:
+def _run_saved_model(path: Path, x: Batch) -> Batch:
     import tensorflow as tf
 
     loaded = tf.saved_model.load(str(path))  # It must stay referenced while it runs.
-    return keras.tree.map_structure(np.asarray, loaded.serve(x))
+    serve = loaded.signatures["serving_default"]
+    outputs = serve(**_by_names(x, list(serve.structured_input_signature[1])))
+    return {name: np.asarray(output) for name, output in outputs.items()}
 
 
-def _run_litert(path: Path, x: np.ndarray) -> Any:
+def _run_litert(path: Path, x: Batch) -> Batch:
     from ai_edge_litert.interpreter import Interpreter
 
     run = Interpreter(model_content=path.read_bytes()).get_signature_runner()
-    return run(**dict.fromkeys(run.get_input_details(), x))
+    return run(**_by_names(x, list(run.get_input_details())))
 
 
-def _run_onnx(path: Path, x: np.ndarray) -> Any:
+def _run_onnx(path: Path, x: Batch) -> Batch:
     import onnxruntime
 
     session = onnxruntime.InferenceSession(path.read_bytes(), providers=["CPUExecutionProvider"])
+    inputs = _by_names(x, [each.name for each in session.get_inputs()])
     names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, session.run(None, {session.get_inputs()[0].name: x}), strict=True))
+    return dict(zip(names, session.run(None, inputs), strict=True))
 
 
-_RUNTIMES: dict[str, Callable[[Path, np.ndarray], Any]] = {
+def _by_names(x: Batch, names: list[str]) -> Batch:
+    """A format may respell the name of a lone input. Several must keep theirs."""
+    if len(x) == 1:
+        return dict(zip(names, x.values(), strict=True))
+    return {name: x[name] for name in names}
+
+
+_WRITERS = {"saved_model": _write_saved_model, "litert": _write_litert, "onnx": _write_onnx}
+_RUNTIMES: dict[str, Callable[[Path, Batch], Batch]] = {
     "saved_model": _run_saved_model,
     "litert": _run_litert,
     "onnx": _run_onnx,

@@ -1,4 +1,5 @@
 import math
+import pickle
 
 import keras
 import numpy as np
@@ -26,6 +27,15 @@ def test_metrics(y):
 def test_one_logit_has_radius_f_over_l():
     radius = metrics.MeanRadius(2.0)(np.array([0, 1, 1]), np.array([[-3.0], [1.0], [-1.0]]))
     assert float(radius) == pytest.approx((1.5 + 0.5 + 0) / 3)
+
+
+def test_void_pixels_and_weights():
+    logits, masks = (
+        np.array([[[2.0], [-1.0], [9.0]], [[4.0], [4.0], [4.0]]]),
+        [[1, 1, 255], [1] * 3],
+    )
+    metric = metrics.MeanRadius(1.0, ignore_class=255)
+    assert float(metric(np.array(masks), logits, np.array([3.0, 1.0]))) == pytest.approx(18 / 9)
 
 
 def test_metrics_assume_no_bound():
@@ -95,11 +105,87 @@ def test_callbacks_log_the_averaged_weights_in_any_order(place, on_epoch):
             assert logged["val_radius"] == pytest.approx(float(radius), rel=1e-4)
 
 
-def test_metrics_are_not_given_a_probability_for_a_logit():
-    model = model_of((4,), keras.layers.Dense(1, "sigmoid", name="it"))
-    model.compile(loss="mse", metrics=[metrics.MeanRadius()])
-    with pytest.raises(ValueError, match="as a logit, but it comes from 'it'"):
-        model.evaluate(LOGITS, LABELS % 2, callbacks=[callbacks.TrackBound()], verbose=0)
+def sigmoid_model():
+    return model_of((1,), keras.layers.Dense(1, "sigmoid", kernel_initializer="ones"))
+
+
+def evaluated(model, metric, x, y, **options):
+    model.compile(loss=losses.OffsetCrossEntropy(), metrics=[metric])
+    return model.evaluate(np.array(x, "float32"), np.array(y), verbose=0, **options)[1]
+
+
+@pytest.mark.parametrize(("label", "expected"), [(1, 0.0), (0, 1.0)])
+def test_a_probability_is_read_as_certify_reads_it(label, expected):
+    model, x, y = sigmoid_model(), np.array([[-0.5], [-1.0]]), np.full(2, label)
+    metric = metrics.CertifiedAccuracy(0.1, klc.lipschitz_bound(model))
+    assert float(metric(y, model(x))) == expected
+    metric.reset_state()
+    assert evaluated(model, metric, x, y) == expected
+
+
+def test_the_metrics_take_a_threshold():
+    metric = metrics.MeanRadius(threshold=1 / (1 + math.exp(-2)))
+    radius = evaluated(sigmoid_model(), metric, [[1.5]], [0], callbacks=[callbacks.TrackBound()])
+    assert radius == pytest.approx(0.5, abs=1e-4)
+    assert metrics.MeanRadius.from_config(metric.get_config()).threshold == metric.threshold
+
+
+def test_an_output_that_may_be_no_logit_needs_a_threshold():
+    model = model_of((4,), keras.layers.Dense(1, "relu", name="it"))
+    with pytest.raises(ValueError, match=r"comes from 'it'.*Pass `threshold`"):
+        evaluated(model, metrics.MeanRadius(), LOGITS, LABELS % 2, callbacks=callbacks.TrackBound())
+
+
+@pytest.mark.parametrize("eagerly", [False, True])
+@pytest.mark.parametrize("measured", [False, True])
+def test_no_figure_comes_from_a_bound_that_the_weights_have_outgrown(measured, eagerly):
+    model = model_of((1,), keras.layers.Dense(2))
+    model.set_weights([np.array([[0.01, -0.01]]), np.zeros(2)])
+    x, y = np.array([[1.0], [-1.0]], "float32"), np.array([0, 1])
+    bound = klc.lipschitz_bound(model)
+    tracked = [metrics.CertifiedAccuracy(5.0, bound if measured else float(bound), name="at_5")]
+    tracked.append(metrics.MeanRadius(bound if measured else float(bound), name="radius"))
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    model.compile(keras.optimizers.Adam(0.5), loss, metrics=tracked, run_eagerly=eagerly)
+    history = model.fit(x, y, epochs=3, validation_data=(x, y), verbose=0).history
+    assert np.isnan([history["at_5"], history["radius"]]).all()
+    if measured:
+        assert history["val_at_5"] == [0, 0, 0]
+        assert history["val_radius"] == pytest.approx([1, 1, 1], abs=1e-4)
+        by_hand = metrics.MeanRadius(bound)(y, model(x))
+        assert float(by_hand) == pytest.approx(1, abs=1e-4)
+    else:
+        assert np.isnan([history["val_at_5"], history["val_radius"]]).all()
+    assert np.isnan(model.test_on_batch(x, y)[1:]).all()
+
+
+def test_the_bound_of_a_subclass_is_for_the_shape_of_the_data():
+    class Summed(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.head = keras.layers.Dense(2, kernel_initializer="identity")
+
+        def call(self, x):
+            return self.head(keras.ops.sum(x, 1))
+
+    model, x = Summed(), np.tile([1.0, 0.0], (2, 64, 1))
+    model(np.zeros((1, 4, 2), "float32"))
+    expected = pytest.approx(64 / math.sqrt(2 * 64), rel=1e-4)
+    hooks = [callbacks.TrackBound()]
+    assert evaluated(model, metrics.MeanRadius(), x, [0, 0], callbacks=hooks) == expected
+    assert evaluated(model, metrics.MeanRadius(klc.lipschitz_bound(model)), x, [0, 0]) == expected
+    with pytest.raises(ValueError, match="depends on the shape"):
+        model.evaluate(((x, np.zeros(2)) for _ in range(2)), verbose=0)
+
+
+def test_a_model_with_a_measured_metric_saves_and_its_bound_does_not(tmp_path):
+    model = model_of((4,), keras.layers.Dense(4))
+    bound = klc.lipschitz_bound(model)
+    assert evaluated(model, metrics.MeanRadius(bound), LOGITS, LABELS) >= 0
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    assert math.isnan(loaded.evaluate(LOGITS, LABELS, verbose=0)[1])
+    assert type(pickle.loads(pickle.dumps(bound))) is float
 
 
 @tensorflow_only

@@ -1,0 +1,1 @@
+"""Writing an inference model in formats that run without this library."""

@@ -1,1 +1,0 @@
-"""Writing an inference model to a file."""
