@@ -61,7 +61,7 @@ def main(words: list[str]) -> None:
         command += ["--dist", "worksteal", *words[1:]]
     else:
         install("")
-        command = [PYTHON, "-m", "keras_lipconv", *words]
+        command = [PYTHON, "-m", "keras_lipconv_command", *words]
     if os.name == "nt":
         sys.exit(subprocess.call(command))
     os.execv(PYTHON, command)  # So that Ctrl-C and kill reach the command itself.

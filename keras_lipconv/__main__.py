@@ -1,4 +1,4 @@
-"""`python -m keras_lipconv`, the same as the `keras-lipconv` command."""
+"""`python -m keras_lipconv`: the `keras-lipconv` command, once Python has imported Keras."""
 
 from keras_lipconv.cli.main import run
 

@@ -12,7 +12,7 @@ import keras
 
 from keras_lipconv.cli import main
 
-COMMAND = [sys.executable, "-m", "keras_lipconv"]
+COMMAND = [sys.executable, "-m", "keras_lipconv_command"]
 # A model that traces in a moment.
 TINY = ["--width", "2", "--k", "2", "--t", "4"]
 
@@ -60,6 +60,12 @@ def free_port():
 
 def read(path):
     return json.loads(path.read_text())
+
+
+def stored_command(folder):
+    """The command that resumes a stored run, whose `--offset` is today's `--train-radius`."""
+    words = read(folder / "config.json")["command"]
+    return [word.replace("--offset", "--train-radius") for word in words]
 
 
 def weights(folder):

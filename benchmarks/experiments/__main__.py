@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.experiments import page
 from benchmarks.experiments.lab import Lab
-from keras_lipconv.cli import flags as types
+from keras_lipconv.cli import values
 from keras_lipconv.training.config import CHOICES
 from keras_lipconv.training.distribution import start_runtime
 
@@ -28,8 +28,8 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument("--results", type=Path, help="default: results/ in --out")
     size = parser.add_argument_group("size, in place of the preset's")
     for name in _SIZES[:4]:
-        size.add_argument(f"--{name}", type=types.count, metavar="N")
-    size.add_argument("--depths", type=types.listed(types.count), metavar="N,N,...")
+        size.add_argument(f"--{name}", type=values.count, metavar="N")
+    size.add_argument("--depths", type=values.listed(values.count), metavar="N,N,...")
     size.add_argument("--precision", choices=CHOICES["precision"])
     return parser
 

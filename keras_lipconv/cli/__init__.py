@@ -1,1 +1,1 @@
-"""The `keras-lipconv` command. Its modules import a backend only once the flags have passed."""
+"""The `keras-lipconv` command: flags in, one library call, text out."""

@@ -4,7 +4,10 @@ import argparse
 import sys
 
 from keras_lipconv.cli import flags as shared
-from keras_lipconv.cli import startup
+from keras_lipconv.cli import startup, values
+from keras_lipconv.reports import tables
+from keras_lipconv.utils.progress import printable
+from keras_lipconv.workflows.audit import NORMS, audit
 
 BROKEN_STATUS = 3
 
@@ -16,11 +19,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_output(parser, "a folder for attack.json and its curve (default: only print)")
     shared.add(parser, "--attack", ("pgd", "fgsm"), "L2 PGD, or L-infinity FGSM", "pgd")
     shared.add_epsilons(parser, "36/255,72/255,108/255, or 1/255 to 16/255 for fgsm")
-    shared.add(parser, "--count N", shared.count, "test images to draw", 1000)
-    shared.add(parser, "--steps N", shared.count, "of each PGD run", 30)
-    shared.add(parser, "--restarts N", shared.count, "PGD runs per image", 3)
+    shared.add(parser, "--count N", values.count, "test images to draw", 1000)
+    shared.add(parser, "--steps N", values.count, "of each PGD run", 30)
+    shared.add(parser, "--restarts N", values.count, "PGD runs per image", 3)
     meaning = "audit the radii margin / (sqrt(2) L) in place of the computed ones"
-    shared.add(parser, "--claimed-bound L", shared.positive, meaning)
+    shared.add(parser, "--claimed-bound L", values.positive, meaning)
     shared.add(parser, "--seed N", int, "seed of the draw and the restarts", 0)
     shared.add_threshold(parser)
     shared.add_device(parser)
@@ -28,26 +31,19 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(flags: argparse.Namespace) -> int:
     """Do what the flags ask. The status is `BROKEN_STATUS` if an attack got inside a radius."""
-    startup.require_model_file(flags.model)
     startup.start_backend(flags)
-
-    from keras_lipconv.reports import tables
-    from keras_lipconv.workflows.audit import NORMS, audit
-
-    result, norm = audit(**startup.options(flags)), NORMS[flags.attack]
+    result = audit(**startup.options(flags))
     kind = "claimed" if flags.claimed_bound else "certified"
-    print(
-        f"\n{tables.attack_table(result, norm, kind)}\n",
-        *tables.attack_remarks(result, kind),
-        sep="\n",
-    )
+    print(f"\n{tables.attack_table(result, NORMS[flags.attack], kind)}\n")
+    for remark in tables.attack_remarks(result, kind):
+        print(remark)
     if flags.out:
         print(f"Wrote attack.json and attack.png in {flags.out}.")
-    if result.broken:
-        first = tables.printable(result.broken[0])
-        print(
-            f"error: {len(result.broken)} {kind} radii are false, among them that of "
-            f"image {first}.",
-            file=sys.stderr,
-        )
-    return BROKEN_STATUS if result.broken else 0
+    if not result.broken:
+        return 0
+    first = printable(result.broken[0])
+    print(
+        f"error: {len(result.broken)} {kind} radii are false, among them that of image {first}.",
+        file=sys.stderr,
+    )
+    return BROKEN_STATUS

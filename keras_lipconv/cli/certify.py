@@ -5,6 +5,7 @@ import argparse
 import keras_lipconv
 from keras_lipconv.cli import flags as shared
 from keras_lipconv.cli import startup
+from keras_lipconv.reports import tables
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -16,20 +17,16 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
     shared.add_epsilons(parser)
     shared.add_threshold(parser)
-    parser.add_argument("--layers", action="store_true", help="also print each layer's bound")
+    shared.add(parser, "--layers", bool, "also print each layer's bound")
     shared.add_device(parser)
 
 
 def run(flags: argparse.Namespace) -> None:
     """Do what the flags ask."""
-    startup.require_model_file(flags.model)
     startup.start_backend(flags)
-
-    from keras_lipconv.reports import tables
-
-    run = keras_lipconv.evaluate(**startup.options(flags, "layers"))
+    result = keras_lipconv.evaluate(**startup.options(flags, "layers"))
     if flags.layers:
-        print(f"\n{tables.layer_table(run.evaluation)}")
-    print(f"\n{run}")
+        print(f"\n{tables.layer_table(result.evaluation)}")
+    print(f"\n{result}")
     if flags.out:
         print(f"Wrote metrics.json, report.html and radii.csv in {flags.out}.")

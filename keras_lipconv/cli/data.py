@@ -6,6 +6,7 @@ from pathlib import Path
 from keras_lipconv.cli import flags as shared
 from keras_lipconv.cli import startup
 from keras_lipconv.models import catalogue
+from keras_lipconv.workflows.describe import describe
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +28,4 @@ def run(flags: argparse.Namespace) -> None:
     if flags.sheet and flags.sheet.exists() and not flags.overwrite:
         raise ValueError(f"{flags.sheet} exists. Choose another --sheet, or pass --overwrite.")
     startup.start_backend(flags)
-
-    from keras_lipconv.workflows.describe import describe
-
     describe(**startup.options(flags, "overwrite"))

@@ -3,16 +3,19 @@
 import argparse
 
 from keras_lipconv.cli import flags as shared
-from keras_lipconv.cli import startup
+from keras_lipconv.cli import startup, values
+from keras_lipconv.models import stored
 from keras_lipconv.utils.aliases import Pair, Shape
+from keras_lipconv.workflows.export import export_model
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     """Add this subcommand's flags."""
     shared.add_model_file(parser)
-    shared.add_output(parser, "a .tflite or .onnx file, or a folder for a SavedModel", True)
+    meaning = "a .tflite or .onnx file, or a folder for a SavedModel"
+    shared.add_output(parser, meaning, required=True)
     shared.add(parser, "--format", ("saved_model", "litert", "onnx"), "default: by --out's ending")
-    shared.add(parser, "--image-size N|HxW", shared.size, "for a model that leaves the size open")
+    shared.add(parser, "--image-size N|HxW", values.size, "for a model that leaves the size open")
     shared.add(parser, "--radius", bool, "also return each sample's certified radius")
     shared.add(parser, "--fold-head", bool, "fold the last hidden layer, for a smaller file")
     shared.add_threshold(parser)
@@ -20,25 +23,15 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(flags: argparse.Namespace) -> None:
     """Do what the flags ask."""
-    startup.require_model_file(flags.model)
     if flags.out.resolve() == flags.model.resolve():
         raise ValueError("--out is the model itself. Choose another path.")
     startup.start_backend(flags)
-
-    from keras_lipconv.workflows.export import export_model
-
-    model = startup.load_model(flags.model)
-    shape = None
+    model = stored.load(flags.model)
+    options = startup.options(flags, "model", "out", "format", "image_size")
     if flags.image_size:
-        shape = _sample_shape(flags.image_size, model.inputs[0].shape)
+        options["input_shape"] = _sample_shape(flags.image_size, model.inputs[0].shape)
     with startup.silenced(flags):
-        difference = export_model(
-            model,
-            flags.out,
-            flags.format,
-            input_shape=shape,
-            **startup.options(flags, "model", "out", "format", "image_size"),
-        )
+        difference = export_model(model, flags.out, flags.format, **options)
     print(f"Wrote {flags.out}. In its own runtime its outputs match within {difference:.1e}.")
     print("Certificates hold for it in float32. Quantising it voids them.")
 

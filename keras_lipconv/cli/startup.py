@@ -1,21 +1,19 @@
-"""Starting the backend for a subcommand."""
+"""Setting up the devices for a subcommand, and turning its flags into arguments."""
 
 import argparse
 import contextlib
-import importlib
 import logging
 import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-import keras_lipconv
+import keras
+
 from keras_lipconv.models import stored
-from keras_lipconv.utils import progress
-
-if TYPE_CHECKING:
-    from keras_lipconv.training.distribution import Runtime
+from keras_lipconv.training.distribution import Runtime, start_runtime
+from keras_lipconv.utils.aliases import Config
+from keras_lipconv.workflows.inputs import Command
 
 
 @contextlib.contextmanager
@@ -36,63 +34,35 @@ def silenced(flags: argparse.Namespace) -> Iterator[None]:
         os.close(saved)
 
 
-def start_backend(flags: argparse.Namespace) -> "Runtime":
-    """Import Keras and set up the devices."""
+def start_backend(flags: argparse.Namespace) -> Runtime:
+    """Set up the devices. Importing Keras opens none of them, so they can still be hidden."""
     device = getattr(flags, "device", "cpu")
+    strategy = getattr(flags, "strategy", "none")
+    xla = getattr(flags, "xla", None)
     if device == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+    if not flags.debug:
+        logging.getLogger("tensorflow").setLevel(logging.ERROR)
     with silenced(flags):
-        keras_lipconv.register_all()
-        from keras_lipconv.training.distribution import start_runtime
-
-        if not flags.debug:
-            logging.getLogger("tensorflow").setLevel(logging.ERROR)
-        return start_runtime(
-            device, getattr(flags, "strategy", "none"), getattr(flags, "xla", None)
-        )
+        return start_runtime(device, strategy, xla)
 
 
 def require_model_file(path: Path) -> None:
-    """Check a model's path, which needs no backend."""
+    """Check a model's path."""
     stored.locate(path)
 
 
-def refuse_to_replace(flags: argparse.Namespace, *names: str) -> None:
-    """Raise if one of these files is in `--out` already, unless `--overwrite` was given."""
-    _inputs().refuse_to_replace(flags.out, flags.overwrite, *names)
+def load_model(path: Path) -> keras.Model:
+    """Load a `.keras` file in safe mode, which runs no code from it."""
+    return stored.load(path)
 
 
-def options(flags: argparse.Namespace, *left_out: str) -> dict[str, Any]:
+def options(flags: argparse.Namespace, *left_out: str) -> Config:
     """Return a subcommand's flags as the arguments of its library call."""
     names = ("command", "argv", "debug", "device", *left_out)
     return {name: value for name, value in vars(flags).items() if name not in names}
 
 
-def command(flags: argparse.Namespace) -> Any:
-    """Start the backend, and return what `train` and `tune` need to know of this command."""
-    runtime = start_backend(flags)
-    return _inputs().Command(flags.argv, runtime)
-
-
-def _inputs() -> Any:
-    return importlib.import_module("keras_lipconv.workflows.inputs")
-
-
-# Released here, and now part of the library.
-on_terminal = progress.is_watched
-
-
-def load_model(path: Path) -> Any:
-    """Load a `.keras` file in safe mode, which runs no code from it."""
-    return stored.load(path)
-
-
-def load_model_and_data(flags: argparse.Namespace) -> Any:
-    """Return the model, made to take pixels in [0, 1], and the data as it needs them."""
-    return _inputs().model_and_data(flags.model, flags.data, flags.pixel_max, flags.input_max, True)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in ("announce", "data_name"):
-        raise AttributeError(name)
-    return getattr(_inputs(), name)
+def command(flags: argparse.Namespace) -> Command:
+    """Set up the devices, and return what `train` and `tune` need to know of this command."""
+    return Command(flags.argv, start_backend(flags))

@@ -5,11 +5,13 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
-from keras_lipconv.models.options import Option
+import keras
+
+from keras_lipconv.models.options import Option, OptionValue
 from keras_lipconv.models.recipes import RECIPES
 from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Config
 
 DEFAULT = "lipconvnet-5"
 DEFAULTS = {"row": "lipmlp", "sequence": "lipsignalnet", "image": DEFAULT, "volume": "lipsignalnet"}
@@ -48,56 +50,74 @@ class Family:
     """
 
     name: str
-    builder: Callable[..., Any]
+    builder: Callable[..., keras.Model]
     summary: str = ""
     depths: Sequence[int] = ()
     options: Mapping[str, Option] = dataclasses.field(default_factory=dict)
     recipe: str = "certified"
-    space: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
+    space: Mapping[str, Sequence[OptionValue]] = dataclasses.field(default_factory=dict)
     lipschitz: bool = True
-    defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    defaults: Mapping[str, OptionValue] = dataclasses.field(default_factory=dict)
     stages: Callable[[int], Sequence[int]] | None = None
-    complete: Callable[[dict[str, Any]], dict[str, Any]] = dict
+    complete: Callable[[Config], Config] = dict
     recommended: bool = False
     weights: Mapping[str, str | os.PathLike] = dataclasses.field(default_factory=dict)
     signals: bool = False
-    ranks: Callable[[Any], int] | None = None
+    ranks: Callable[..., int] | None = None
     rows: bool = False
 
     @property
     def names(self) -> str:
         """The names of its models, in short."""
-        depths = self.depths if len(self.depths) < 5 else [*self.depths[:2], "...", self.depths[-1]]
-        return self.name + ", ".join(f"-{depth}" for depth in depths).replace("-...", "...")
+        endings = [f"-{depth}" for depth in self.depths]
+        if len(endings) > 4:
+            endings = [*endings[:2], "...", endings[-1]]
+        return self.name + ", ".join(endings)
 
     @property
     def usual_depth(self) -> int | None:
         """The depth that the bare name stands for."""
         if not self.depths:
             return None
-        first = next(iter(inspect.signature(self.builder).parameters.values())).default
-        return first if first in self.depths else self.depths[0]
+        parameters = list(inspect.signature(self.builder).parameters.values())
+        if parameters[0].default in self.depths:
+            return parameters[0].default
+        return self.depths[0]
 
-    def check(self, depth: int | None, given: Mapping[str, Any]) -> None:
+    def check(self, depth: int | None, given: Mapping[str, object]) -> None:
         """Raise unless it can build this combination of options."""
         for name, value in given.items():
-            if (option := self.options.get(name)) is None:
+            if name not in self.options:
                 takes = ", ".join(self.options) or "no options"
                 raise arguments.invalid(name, f"left out: {self.name} takes {takes}", value)
-            listed = option.per_layer and isinstance(value, list | tuple)
-            count = depth
-            if name == "rank_ratio":
-                listed, count = listed and bool(self.ranks), self.ranks and self.ranks(depth)
-            if listed and count is not None and len(value) != count:
-                raise arguments.invalid(
-                    name, f"one value, or one for each of the {count} layers", value
-                )
-            for item in value if listed else [value]:
-                option.check(name, item)
-            for other in option.only_with.keys() & self.options.keys():
-                chosen = given.get(other, self.options[other].words[0])
-                if chosen not in option.only_with[other] and value not in option.words[:1]:
-                    raise arguments.invalid(name, f"left out for {other}={chosen!r}", value)
+            self._check_value(name, value, depth)
+            self._check_that_it_applies(name, given)
+
+    def _check_value(self, name: str, value: object, depth: int | None) -> None:
+        option = self.options[name]
+        takes_list = option.per_layer and (name != "rank_ratio" or self.ranks is not None)
+        if not takes_list or not isinstance(value, list | tuple):
+            option.check(name, value)
+            return
+        count = depth
+        if name == "rank_ratio" and self.ranks:
+            count = self.ranks(depth)
+        if count is not None and len(value) != count:
+            rule = f"one value, or one for each of the {count} layers"
+            raise arguments.invalid(name, rule, value)
+        for item in value:
+            option.check(name, item)
+
+    def _check_that_it_applies(self, name: str, given: Mapping[str, object]) -> None:
+        option = self.options[name]
+        if option.words and given[name] == option.words[0]:  # The default goes with anything.
+            return
+        for other, allowed in option.only_with.items():
+            if other not in self.options:
+                continue
+            chosen = given.get(other, self.options[other].words[0])
+            if chosen not in allowed:
+                raise arguments.invalid(name, f"left out for {other}={chosen!r}", given[name])
 
 
 # Stands for a model that the user has built. It takes no options, and is not in the catalogue.
@@ -126,12 +146,13 @@ def register(family: Family) -> Family:
     return family
 
 
-def find(model: str) -> tuple[Family, Any]:
+def find(model: str) -> tuple[Family, int | None]:
     """Return the family and the depth that a name stands for."""
     if model == OWN.name:
         return OWN, None
     match = re.fullmatch(r"([a-z_]+?)[-_]?(\d+)?", model.lower())
-    if match and (family := CATALOGUE.get(match[1])):
+    if match and match[1] in CATALOGUE:
+        family = CATALOGUE[match[1]]
         depth = int(match[2]) if match[2] else family.usual_depth
         if depth is None or depth in family.depths:
             return family, depth
@@ -148,9 +169,11 @@ def all_options() -> dict[str, Option]:
     merged: dict[str, Option] = {}
     for family in CATALOGUE.values():
         for name, option in family.options.items():
-            words = tuple(dict.fromkeys([*merged.get(name, option).words, *option.words]))
-            listed = option.per_layer or merged.get(name, option).per_layer
+            earlier = merged.get(name, option)
+            words = tuple(dict.fromkeys([*earlier.words, *option.words]))
             merged[name] = dataclasses.replace(
-                option, values=words or option.values, per_layer=listed
+                option,
+                values=words or option.values,
+                per_layer=earlier.per_layer or option.per_layer,
             )
     return merged

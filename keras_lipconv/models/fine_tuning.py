@@ -2,13 +2,19 @@
 
 from collections.abc import Sequence
 
-from keras_lipconv.models.lazy import keras, layers
+import keras
+
+from keras_lipconv import graph, layers
+from keras_lipconv.graph import cloning
+from keras_lipconv.models.pixels import labelled
 from keras_lipconv.utils import arguments
+
+_HEADS = (keras.layers.Dense, layers.OrthogonalDense, layers.UnitRowDense, layers.SmoothHead)
 
 
 def with_new_head(
-    model: "keras.Model", classes: int | Sequence[str], *, freeze_body: bool = False
-) -> "keras.Model":
+    model: keras.Model, classes: int | Sequence[str], *, freeze_body: bool = False
+) -> keras.Model:
     """Return an uncompiled copy of a classifier with a fresh last layer, which gives logits.
 
     Args:
@@ -27,31 +33,43 @@ def with_new_head(
         >>> model.output_shape, [weight.path for weight in model.trainable_weights]
         ((None, 2), ['logits/proxy', 'logits/bias'])
     """
-    from keras_lipconv import graph
-    from keras_lipconv.graph import cloning
-    from keras_lipconv.models.pixels import labelled
-
     graph.require_graph(model)
-    count = arguments.integer("classes", len(classes) if isinstance(classes, Sequence) else classes)
+    if isinstance(classes, Sequence):
+        count = arguments.integer("classes", len(classes))
+    else:
+        count = arguments.integer("classes", classes)
     copy, _ = cloning.clone(model)
     flat = graph.replay(copy, copy.inputs, lambda _, layer, args, kwargs: layer(*args, **kwargs))
     calls = graph.calls_between(copy.inputs, keras.tree.flatten(flat))
-    last = next((call for call in calls[::-1] if getattr(call.operation, "weights", None)), None)
-    heads = (keras.layers.Dense, layers.OrthogonalDense, layers.UnitRowDense, layers.SmoothHead)
-    if last is None or type(last.operation) not in heads or len(last.inputs[0].shape) != 2:
+    weighted = [call for call in calls if getattr(call.operation, "weights", None)]
+    if not weighted or not _is_head(weighted[-1]):
         raise ValueError(
             f"Model {model.name!r} has no head to replace: its last layer with weights must be a "
             "Dense, OrthogonalDense, UnitRowDense or SmoothHead on vectors."
         )
     for call in calls:
         call.operation.trainable = not freeze_body
-    old = last.operation
-    config = {**old.get_config(), "units": count, "trainable": True}
-    new = type(old).from_config(config | {"activation": None} if "activation" in config else config)
-    logits = new(last.inputs[0])
-    if isinstance(old, layers.SmoothHead):  # Its hidden layer belongs to the body.
-        for weight, trained in ((new.proxy, old.proxy), (new.bias, old.bias)):
+
+    old_head = weighted[-1].operation
+    new_head = _fresh_like(old_head, count)
+    logits = new_head(weighted[-1].inputs[0])
+    if isinstance(old_head, layers.SmoothHead):  # Its hidden layer belongs to the body.
+        for weight, trained in ((new_head.proxy, old_head.proxy), (new_head.bias, old_head.bias)):
             weight.assign(trained)
             weight.trainable = not freeze_body
     network = keras.Model(copy.inputs[0], logits, name=model.name)
-    return labelled(network, classes) if isinstance(classes, Sequence) else network
+    if isinstance(classes, Sequence):
+        return labelled(network, classes)
+    return network
+
+
+def _is_head(call: graph.Call) -> bool:
+    return type(call.operation) in _HEADS and len(call.inputs[0].shape) == 2
+
+
+def _fresh_like(head: keras.Layer, classes: int) -> keras.Layer:
+    """Return an untrained layer of the same kind that gives this many logits."""
+    config = {**head.get_config(), "units": classes, "trainable": True}
+    if "activation" in config:
+        config["activation"] = None
+    return type(head).from_config(config)

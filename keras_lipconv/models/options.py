@@ -3,9 +3,12 @@
 import dataclasses
 import numbers
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TypeAlias
 
 from keras_lipconv.utils import arguments
+
+# One value of an option. `None` leaves it to the builder.
+OptionValue: TypeAlias = str | int | float | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,35 +38,49 @@ class Option:
     @property
     def words(self) -> Sequence[str]:
         """The words allowed, or none for a number."""
-        return () if isinstance(self.values, range | float | int) else self.values
+        if isinstance(self.values, range | float | int):
+            return ()
+        return self.values
 
-    def check(self, name: str, value: Any) -> None:
+    def check(self, name: str, value: object) -> None:
         """Raise unless one value is allowed. `None` leaves it to the builder."""
-        values = self.values
-        if isinstance(values, range):
-            fits = isinstance(value, numbers.Integral) and int(value) in values
-            rule = f"an integer from {values[0]} to {values[-1]}"
-        elif isinstance(values, float | int):
-            fits = isinstance(value, numbers.Real) and 0 < float(value) <= values
-            rule = f"a number above 0 and at most {values:g}"
+        if value is None:
+            return
+        if isinstance(self.values, range):
+            fits = isinstance(value, numbers.Integral) and int(value) in self.values
+            rule = f"an integer from {self.values[0]} to {self.values[-1]}"
+        elif isinstance(self.values, float | int):
+            fits = isinstance(value, numbers.Real) and 0 < float(value) <= self.values
+            rule = f"a number above 0 and at most {self.values:g}"
         else:
-            fits, rule = value in values, "one of " + ", ".join(map(repr, values))
-        if value is not None and (not fits or isinstance(value, bool)):
+            fits = value in self.values
+            rule = "one of " + ", ".join(map(repr, self.values))
+        if not fits or isinstance(value, bool):
             raise arguments.invalid(name, self.rule or rule, value)
 
 
-K_VALUES, T_VALUES, RANK_RATIOS = (1, 2, 3, 5, 9), (None, 5, 9), (1.0, 0.5, 0.25)
+# What a search tries, unless a family or the user says otherwise.
+K_VALUES = (1, 2, 3, 5, 9)
+T_VALUES = (None, 5, 9)
+RANK_RATIOS = (1.0, 0.5, 0.25)
+
 _COCK = ("cock", "cock_psd")
 WIDTH = Option("channels of the first stage", range(1, 10**6))
 CONV = Option("the kind of convolution", (*_COCK, "soc", "bcop", "cayley"))
-_WITH_RANK = {"conv": ["cock_psd"], "variant": ["psd", "linear_psd", "uv"]}
-RANK_RATIO = Option("rank of the PSD or UV layers, as a fraction", 1.0, True, _WITH_RANK)
+RANK_RATIO = Option(
+    "rank of the PSD or UV layers, as a fraction",
+    1.0,
+    per_layer=True,
+    only_with={"conv": ["cock_psd"], "variant": ["psd", "linear_psd", "uv"]},
+)
 ORTHOGONAL = {
     "width": Option(WIDTH.help, range(2, 10**6, 2), rule="even, because MaxMin pairs the channels"),
-    "k": Option("matrices per COCK layer", range(1, 10), True, {"conv": _COCK}),
-    "t": Option("Newton steps", range(1, 101), True, {"conv": (*_COCK, "bcop")}),
+    "k": Option("matrices per COCK layer", range(1, 10), per_layer=True, only_with={"conv": _COCK}),
+    "t": Option(
+        "Newton steps", range(1, 101), per_layer=True, only_with={"conv": (*_COCK, "bcop")}
+    ),
     "mode": Option(
-        "of the COCK layers", ("orthogonal", "compact", "paper"), False, {"conv": _COCK}
+        "of the COCK layers", ("orthogonal", "compact", "paper"), only_with={"conv": _COCK}
     ),
     "head": Option("the last layer", ("unit_row", "orthogonal")),
     "pooling": Option(

@@ -28,7 +28,13 @@ class Recipe:
 
 
 _MUON = Recipe(
-    "muon", 0.15, "cosine", "offset_cross_entropy", "shift_flip", offset=100 / 255, batch_size=1024
+    optimizer="muon",
+    learning_rate=0.15,
+    schedule="cosine",
+    loss="offset_cross_entropy",
+    augment="shift_flip",
+    offset=100 / 255,
+    batch_size=1024,
 )
 _SMOOTH = dataclasses.replace(
     _MUON, learning_rate=0.1, offset=56 / 255, batch_size=512, temperature=0.3

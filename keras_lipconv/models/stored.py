@@ -5,15 +5,20 @@ import os
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+
+import keras
 
 from keras_lipconv.models.catalogue import CATALOGUE
-from keras_lipconv.models.lazy import keras
+from keras_lipconv.utils.aliases import Config
 from keras_lipconv.utils.formats import check_format
 
 
-def _named() -> dict[str, Any]:
-    return {name: file for family in CATALOGUE.values() for name, file in family.weights.items()}
+def _named() -> dict[str, str | os.PathLike]:
+    """Return the files of the catalogue's trained models, by name."""
+    files: dict[str, str | os.PathLike] = {}
+    for family in CATALOGUE.values():
+        files.update(family.weights)
+    return files
 
 
 def is_stored(model: str) -> bool:
@@ -25,8 +30,10 @@ def locate(model: str | os.PathLike) -> Path:
     """Return the checked file of a path, or of the name of a family's stored weights."""
     path = Path(_named().get(os.fspath(model), model)).expanduser()
     if not path.is_file():
-        inside = f" Did you mean {path / 'model.keras'}?" * (path / "model.keras").is_file()
-        raise ValueError(f"There is no model file {path}.{inside}")
+        message = f"There is no model file {path}."
+        if (path / "model.keras").is_file():
+            message += f" Did you mean {path / 'model.keras'}?"
+        raise ValueError(message)
     if path.suffix != ".keras" or not zipfile.is_zipfile(path):
         raise ValueError(
             f"{path} is not a .keras file. "
@@ -35,7 +42,7 @@ def locate(model: str | os.PathLike) -> Path:
     return path
 
 
-def load(model: str | os.PathLike) -> "keras.Model":
+def load(model: str | os.PathLike) -> keras.Model:
     """Load a `.keras` file, uncompiled, in safe mode, which runs no code from it.
 
     Args:
@@ -69,22 +76,32 @@ def _obstacle(path: Path) -> str:
     except (KeyError, ValueError, zipfile.BadZipFile):
         return "it is damaged"
     for entry in entries:
-        kind, config = entry["class_name"], entry.get("config")
+        kind = entry["class_name"]
+        config = entry.get("config")
         package = str(entry.get("module")).partition(".")[0]
         if kind in ("Lambda", "__lambda__"):
             return "it holds a Lambda layer or other code, and models are loaded in safe mode only"
         if package == "keras_lipconv" and isinstance(config, dict) and "format" in config:
             check_format(config["format"], str(path))
-        name = config if kind == "function" else entry.get("registered_name")
+        if kind == "function":
+            noun = "function"
+            name = config
+        else:
+            noun = "class"
+            name = entry.get("registered_name")
         if name and package != "keras" and not keras.saving.get_registered_object(name):
-            noun = "function" if kind == "function" else "class"
             return f"it holds the custom {noun} {name!r}, so load it in Python"
     return f"it is damaged, or Keras {keras.__version__} cannot read it"
 
 
-def _objects(config: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(config, dict):
-        yield from [config] if "class_name" in config else []
-        config = [value for key, value in config.items() if key != "compile_config"]
-    for item in config if isinstance(config, list) else ():
-        yield from _objects(item)
+def _objects(config: object) -> Iterator[Config]:
+    """Yield each serialised object in a config, but for those that only `compile` needs."""
+    if isinstance(config, list):
+        for item in config:
+            yield from _objects(item)
+    elif isinstance(config, dict):
+        if "class_name" in config:
+            yield config
+        for key, value in config.items():
+            if key != "compile_config":
+                yield from _objects(value)

@@ -15,7 +15,8 @@ from keras_lipconv import data as sources
 from keras_lipconv.data import ImageData, photos
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.graph.inference import has_graph
-from keras_lipconv.models import catalogue, pixels, smoothlipnet, stored
+from keras_lipconv.models import catalogue, pixels, stored
+from keras_lipconv.models.families import smoothlipnet
 from keras_lipconv.reports import summary
 from keras_lipconv.training.evaluation import EPSILONS
 from keras_lipconv.training.run_folder import RunFolder

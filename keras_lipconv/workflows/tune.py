@@ -215,7 +215,8 @@ def _run(
 def _worker_command(call: dict[str, Any], folder: RunFolder, scratch: Path) -> list[str]:
     """Return the command that repeats this call in another process."""
     if command := call["_command"]:
-        return [sys.executable, "-m", "keras_lipconv", *command.words, "--out", str(folder.path)]
+        program = [sys.executable, "-m", "keras_lipconv_command"]
+        return [*program, *command.words, "--out", str(folder.path)]
     given = {name: value for name, value in call.items() if name != "options"}
     family = (
         None if callable(call["model"]) else catalogue.find(call["model"] or catalogue.DEFAULT)[0]

@@ -1,5 +1,4 @@
 import csv
-import subprocess
 import sys
 
 import keras
@@ -8,7 +7,7 @@ import pytest
 
 import keras_lipconv as klc
 from tests import oracles
-from tests.commands import COMMAND, TINY, call, finished, read, started
+from tests.commands import TINY, call, finished, read, started
 from tests.image_files import class_folders
 
 pytestmark = oracles.tensorflow_only
@@ -223,6 +222,8 @@ def test_user_errors_are_one_line(run, tmp_path, capsys):
     digits, model = ["--data", "digits"], run / "model.keras"
     cases = {
         "`k` must be": ["train", "--k", 10],
+        "`t` must be": ["train", "--t", 500],
+        "no model file gone.keras": ["certify", "gone.keras", *digits],
         "each of the 5 layers": ["train", "--k", "1,2", "--out", tmp_path / "a"],
         "`width` must be even": ["train", "--width", 3, "--out", tmp_path / "a"],
         "`model` must be": ["train", "--model", "lipconvnet-7"],
@@ -264,27 +265,6 @@ def test_user_errors_are_one_line(run, tmp_path, capsys):
         assert call(*words) == 1, words
         (line,) = capsys.readouterr().err.splitlines()
         assert line.startswith("error: ") and message in line
-
-
-@pytest.mark.parametrize(
-    ("words", "status"),
-    [
-        (["--help"], 0),
-        (["tune", "--help"], 0),
-        ([], 2),
-        (["train", "--epochs", "0"], 2),
-        (["train", "--t", "500"], 1),
-        (["certify", "gone.keras", "--data", "digits"], 1),
-    ],
-)
-def test_help_and_flag_errors_import_no_backend(words, status):
-    done = subprocess.run(
-        [COMMAND[0], "-X", "importtime", *COMMAND[1:], *words], capture_output=True, text=True
-    )
-    assert done.returncode == status
-    assert (
-        "absl" in done.stderr and "tensorflow" not in done.stderr and "Traceback" not in done.stderr
-    )
 
 
 def test_a_probability_needs_its_threshold(tmp_path, capsys):

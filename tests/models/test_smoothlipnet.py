@@ -7,7 +7,7 @@ from sklearn import datasets
 
 import keras_lipconv as klc
 from keras_lipconv.models import CATALOGUE, SmoothLipNet
-from keras_lipconv.models.smoothlipnet import preset_for
+from keras_lipconv.models.families.smoothlipnet import preset_for
 from keras_lipconv.training.config import TrainConfig
 from tests import oracles
 from tests.oracles import array, normal

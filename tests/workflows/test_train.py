@@ -13,7 +13,7 @@ import keras_lipconv as klc
 from keras_lipconv.certification import NoBoundError
 from keras_lipconv.training import config, run_folder
 from tests import oracles
-from tests.commands import call, read, weights
+from tests.commands import call, read, stored_command, weights
 from tests.image_files import class_folders
 from tests.oracles import array
 
@@ -40,12 +40,8 @@ def test_the_two_lines_of_the_manual(digits, tmp_path, monkeypatch):
 def test_a_call_leaves_the_folder_of_the_command(digits, tmp_path):
     np.savez(tmp_path / "d.npz", x=digits[0], y=digits[1])
     words = ["--model", "mlp-3", "--width", 4, "--epochs", 1, "--recipe", "certified"]
-    assert (
-        call(
-            "train", *words, "--data", tmp_path / "d.npz", "--offset", 0.1, "--out", tmp_path / "a"
-        )
-        == 0
-    )
+    words += ["--data", tmp_path / "d.npz", "--train-radius", 0.1]
+    assert call("train", *words, "--out", tmp_path / "a") == 0
     options = {"recipe": "certified", "train_radius": 0.1, **TINY}
     run = klc.train("mlp-3", digits, out=tmp_path / "b", **options)
     assert run.metrics == read(tmp_path / "a/metrics.json") == read(tmp_path / "b/metrics.json")
@@ -200,7 +196,7 @@ def test_a_killed_run_of_the_first_release_ends_as_it_would_have(
             monkeypatch.setattr(module, "TrainConfig", later)
     shutil.copytree(STORED / "killed_run", tmp_path / "killed_run")
     monkeypatch.chdir(tmp_path)
-    assert call(*read(STORED / "killed_run/config.json")["command"]) == 0
+    assert call(*stored_command(STORED / "killed_run")) == 0
     expected = read(STORED / "killed_run_unbroken.json")["epochs"]
     found = read(tmp_path / "killed_run/history.json")["epochs"]
     assert found[0] == expected[0]

@@ -8,7 +8,7 @@ import pytest
 
 import keras_lipconv as klc
 from tests import oracles
-from tests.commands import call, read
+from tests.commands import call, read, stored_command
 
 pytestmark = oracles.tensorflow_only
 STORED = Path(__file__).parent.parent / "stored"
@@ -48,7 +48,7 @@ def test_workers_take_arrays_and_a_function(digits):
 def test_a_killed_search_of_the_first_release_goes_on(tmp_path, monkeypatch, capsys):
     shutil.copytree(STORED / "killed_search", tmp_path / "killed_search")
     monkeypatch.chdir(tmp_path)
-    assert call(*read(STORED / "killed_search/config.json")["command"]) == 0
+    assert call(*stored_command(STORED / "killed_search")) == 0
     out = capsys.readouterr().out
     assert out.count("] trial") == 1 and "28.7%" in out and "train_radius" in out
     assert read(tmp_path / "killed_search/metrics.json")["search"]["trials"] == 2

@@ -1,12 +1,11 @@
 """The choice of convolution and head that the 1-Lipschitz models share."""
 
-from typing import Any
+import math
 
 import keras
 
 from keras_lipconv import layers
-from keras_lipconv.initializers import SharedOrthogonal as SharedOrthogonal
-from keras_lipconv.models.common import image_input
+from keras_lipconv.models.common import PerChannel, image_input
 from keras_lipconv.models.options import ORTHOGONAL
 from keras_lipconv.ops.bands.plan import smallest_equivalent_k
 from keras_lipconv.ops.padding import torus_size
@@ -27,12 +26,18 @@ HEADS = {"orthogonal": layers.OrthogonalDense, "unit_row": layers.UnitRowDense}
 class Convolutions:
     """A checked kind of convolution, with its mode and padding."""
 
-    def __init__(self, conv: str, k: Any, t: Any, mode: str, padding: str | None):
+    def __init__(self, conv: str, k: object, t: object, mode: str, padding: str | None = None):
         self._class, self._takes = CONVS[arguments.choice("conv", conv, CONVS)]
-        for name, value, default in (("k", k, None), ("t", t, None), ("mode", mode, "orthogonal")):
-            if name not in self._takes and value is not default and str(value) != default:
-                raise arguments.invalid(name, f"left out for conv={conv!r}", value)
-        self._mode, padding = mode, padding or ("same" if conv == "soc" else "circular")
+        rule = f"left out for conv={conv!r}"
+        if k is not None and "k" not in self._takes:
+            raise arguments.invalid("k", rule, k)
+        if t is not None and "t" not in self._takes:
+            raise arguments.invalid("t", rule, t)
+        if mode != "orthogonal" and "mode" not in self._takes:
+            raise arguments.invalid("mode", rule, mode)
+        if not padding:
+            padding = "same" if conv == "soc" else "circular"
+        self._mode = mode
         self.padding = arguments.choice("padding", padding, ("circular", "same"))
 
     def apply(
@@ -40,21 +45,34 @@ class Convolutions:
         x: Tensor,
         filters: int,
         side: int,
+        *,
         halve: bool,
-        k: Any,
-        t: Any,
+        k: int | None,
+        t: int | None,
         number: int,
-        start: Any = None,
+        start: keras.Initializer | None = None,
     ) -> Tensor:
-        """Return `x` after a convolution and `MaxMin`. A side of 1 is not halved."""
-        strides = (min(x.shape[1], 2), min(x.shape[2], 2)) if halve else (1, 1)
+        """Return `x` after the convolution of this `number`, and `MaxMin`."""
+        strides = halving_strides(x) if halve else (1, 1)
         if "k" in self._takes and k is None and self._mode == "orthogonal":
             k = least_k(x, strides, side, self.padding)
-        own = {"k": k, "t": t, "mode": self._mode}
-        options = {option: own[option] for option in self._takes}
-        options["proxy_initializer"] = start
-        x = self._class(filters, side, strides, self.padding, name=f"conv_{number}", **options)(x)
-        return layers.MaxMin(name=f"max_min_{number}")(x)
+        given = {"k": k, "t": t, "mode": self._mode}
+        options = {name: given[name] for name in self._takes}
+        convolution = self._class(
+            filters,
+            side,
+            strides,
+            self.padding,
+            proxy_initializer=start,
+            name=f"conv_{number}",
+            **options,
+        )
+        return layers.MaxMin(name=f"max_min_{number}")(convolution(x))
+
+
+def halving_strides(x: Tensor) -> Pair:
+    """Return the strides that halve the sides of these maps. A side of 1 is not halved."""
+    return min(x.shape[1], 2), min(x.shape[2], 2)
 
 
 def check_width(width: int) -> None:
@@ -62,7 +80,9 @@ def check_width(width: int) -> None:
     ORTHOGONAL["width"].check("width", arguments.integer("width", width, 2))
 
 
-def sized_input(input_shape: Shape, mean: Any, std: Any, model: str) -> tuple[Tensor, Tensor]:
+def sized_input(
+    input_shape: Shape, mean: PerChannel, std: PerChannel, model: str
+) -> tuple[Tensor, Tensor]:
     """Return `image_input` for a model that needs to know the size."""
     inputs, x = image_input(input_shape, mean, std)
     if None in input_shape:
@@ -74,8 +94,10 @@ def pooled(x: Tensor, pooling: str, side: int = 2) -> Tensor:
     """Return the last maps as they are, or for `"grid"` their L2 norms in side x side cells."""
     if arguments.choice("pooling", pooling, ORTHOGONAL["pooling"].words) == "flatten":
         return x
-    window = tuple(-(-size // side) for size in x.shape[1:3])
-    return x if window == (1, 1) else layers.L2NormPooling2D(window, name="pool")(x)
+    window = tuple(math.ceil(size / side) for size in x.shape[1:3])
+    if window == (1, 1):
+        return x
+    return layers.L2NormPooling2D(window, name="pool")(x)
 
 
 def logits(x: Tensor, head: str, classes: int) -> Tensor:
@@ -86,8 +108,10 @@ def logits(x: Tensor, head: str, classes: int) -> Tensor:
 
 def dense_logits(x: Tensor, units: int, head: str, classes: int) -> Tensor:
     """Return the head's output after one hidden `OrthogonalDense` on the flattened maps."""
-    x = layers.OrthogonalDense(units, name="dense")(keras.layers.Flatten(name="flatten")(x))
-    return logits(layers.MaxMin(name="dense_max_min")(x), head, classes)
+    x = keras.layers.Flatten(name="flatten")(x)
+    x = layers.OrthogonalDense(units, name="dense")(x)
+    x = layers.MaxMin(name="dense_max_min")(x)
+    return logits(x, head, classes)
 
 
 def least_k(x: Tensor, strides: Pair, side: int, padding: str) -> int | None:
@@ -95,5 +119,5 @@ def least_k(x: Tensor, strides: Pair, side: int, padding: str) -> int | None:
     kernel_size = arguments.pair("kernel_size", side)
     if not all(size % 2 for size in kernel_size):
         return None  # The layer explains an even size.
-    folded = (-(-x.shape[1] // strides[0]), -(-x.shape[2] // strides[1]))
+    folded = (math.ceil(x.shape[1] / strides[0]), math.ceil(x.shape[2] / strides[1]))
     return smallest_equivalent_k(torus_size(folded, kernel_size, padding), kernel_size)

@@ -1,11 +1,12 @@
 """A 1-Lipschitz network that spends few weights well."""
 
 from collections.abc import Sequence
-from typing import Any
+
+import keras
 
 from keras_lipconv.models import catalogue, options
-from keras_lipconv.models.common import per_layer
-from keras_lipconv.models.lazy import keras, parts
+from keras_lipconv.models.common import PerChannel, per_layer
+from keras_lipconv.models.families import orthogonal_parts as parts
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape
 
@@ -26,11 +27,11 @@ def WideLipNet(
     mode: str = "orthogonal",
     head: str = "unit_row",
     pooling: str = "flatten",
-    mean: Any = 0.5,
-    std: Any = 1.0,
+    mean: PerChannel = 0.5,
+    std: PerChannel = 1.0,
     include_top: bool = True,
     name: str | None = None,
-) -> "keras.Model":
+) -> keras.Model:
     """Build a WideLipNet that maps pixels in [0, 1] to logits.
 
     Its three stages have `width`, `2 * width` and `2 * width` channels. Each halves the sides in
@@ -56,27 +57,36 @@ def WideLipNet(
     if depth not in DEPTHS:
         raise arguments.invalid("depth", "one of 3, 6, ..., 30", depth)
     parts.check_width(width)
-    convolutions = parts.Convolutions(arguments.choice("conv", conv, CONVS), k, t, mode, None)
-    ks, ts = per_layer("k", k, depth), per_layer("t", t, depth)
+    convolutions = parts.Convolutions(arguments.choice("conv", conv, CONVS), k, t, mode)
+    k_values = per_layer("k", k, depth)
+    t_values = per_layer("t", t, depth)
     inputs, x = parts.sized_input(input_shape, mean, std, "WideLipNet")
     for index in range(depth):
         stage, position = divmod(index, depth // STAGES)
-        filters = 2 * width if stage else width
-        x = convolutions.apply(x, filters, 3, position == 0, ks[index], ts[index], index + 1)
+        x = convolutions.apply(
+            x,
+            width if stage == 0 else 2 * width,
+            side=3,
+            halve=position == 0,
+            k=k_values[index],
+            t=t_values[index],
+            number=index + 1,
+        )
     if include_top:
-        x = parts.dense_logits(parts.pooled(x, pooling), 8 * width, head, classes)
+        x = parts.pooled(x, pooling)
+        x = parts.dense_logits(x, 8 * width, head, classes)
     return keras.Model(inputs, x, name=name or f"widelipnet_{depth}")
 
 
 catalogue.register(
     catalogue.Family(
-        "widelipnet",
-        WideLipNet,
-        "three wide orthogonal stages and a dense layer; quick to train",
-        DEPTHS,
-        {**options.ORTHOGONAL, "conv": options.Option(options.CONV.help, CONVS)},
-        "certified_muon",
-        {"k": (5, 2, 3, 9), "t": options.T_VALUES, "learning_rate": (0.15, 0.07, 0.3)},
+        name="widelipnet",
+        builder=WideLipNet,
+        summary="three wide orthogonal stages and a dense layer; quick to train",
+        depths=DEPTHS,
+        options={**options.ORTHOGONAL, "conv": options.Option(options.CONV.help, CONVS)},
+        recipe="certified_muon",
+        space={"k": (5, 2, 3, 9), "t": options.T_VALUES, "learning_rate": (0.15, 0.07, 0.3)},
         stages=lambda depth: [layer * STAGES // depth for layer in range(depth)],
     )
 )

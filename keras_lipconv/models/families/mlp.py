@@ -1,16 +1,20 @@
 """The PSD paper's deep multi-layer perceptron."""
 
+import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
-from keras_lipconv.models import variants
-from keras_lipconv.models.common import image_input
-from keras_lipconv.models.lazy import keras, layers
-from keras_lipconv.models.variants import Variant
+import keras
+
+from keras_lipconv import layers
+from keras_lipconv.models import catalogue
+from keras_lipconv.models.common import PerChannel, image_input
+from keras_lipconv.models.families import variants
+from keras_lipconv.models.families.variants import Variant
 from keras_lipconv.utils import arguments
-from keras_lipconv.utils.aliases import Shape
+from keras_lipconv.utils.aliases import Config, Shape
 
 _VARIANTS = ("psd", "symmetric", "baseline")
+_VARIANT_OPTION = dataclasses.replace(variants.OPTIONS["variant"], values=_VARIANTS)
 
 
 def MLP(
@@ -21,12 +25,12 @@ def MLP(
     input_shape: Shape = (32, 32, 3),
     classes: int = 10,
     width: int = 512,
-    mean: Any = 0.5,
-    std: Any = 0.25,
+    mean: PerChannel = 0.5,
+    std: PerChannel = 0.25,
     l2: float = 0.0,
     include_top: bool = True,
     name: str | None = None,
-) -> "keras.Model":
+) -> keras.Model:
     """Build a ReLU network of sizes (pixels, 2 * width, width, width, ..., classes).
 
     Args:
@@ -46,11 +50,11 @@ def MLP(
     """
     arguments.integer("depth", depth, 3)
     arguments.integer("width", width)
-    make = Variant(variant, rank_ratio, l2, allowed=_VARIANTS, count=depth - 3)
+    make = Variant(variant, rank_ratio, l2, count=depth - 3, allowed=_VARIANTS)
     inputs, x = image_input(input_shape, mean, std)
     x = keras.layers.Flatten(name="flatten")(x)
     for index in range(1, depth):
-        shared: Any = {
+        shared: Config = {
             "activation": "relu",
             "use_bias": True,
             "kernel_regularizer": make.penalty,
@@ -63,19 +67,21 @@ def MLP(
             x = layers.SymmetricDense(**shared)(x)
         else:
             x = layers.PSDDense(rank_ratio=next(make.ratios), **shared)(x)
-    x = make.classifier(x, classes) if include_top else x
+    if include_top:
+        x = make.classifier(x, classes)
     return keras.Model(inputs, x, name=name or f"mlp{depth}_{variant}")
 
 
-_SUMMARY = "dense ReLU layers, the square ones PSD"
-_SPACE = {"variant": ("psd",), "learning_rate": (1e-4, 3e-4, 1e-3)}
-variants.register(
-    "mlp",
-    MLP,
-    _SUMMARY,
-    range(3, 1001),
-    _VARIANTS,
-    "psd_paper_mlp",
-    ranks=lambda n: n - 3,
-    **_SPACE,
+catalogue.register(
+    catalogue.Family(
+        name="mlp",
+        builder=MLP,
+        summary="dense ReLU layers, the square ones PSD",
+        depths=range(3, 1001),
+        options={**variants.OPTIONS, "variant": _VARIANT_OPTION},
+        recipe="psd_paper_mlp",
+        space={**variants.SPACE, "variant": ("psd",), "learning_rate": (1e-4, 3e-4, 1e-3)},
+        lipschitz=False,
+        ranks=lambda depth: depth - 3,
+    )
 )

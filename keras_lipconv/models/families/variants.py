@@ -1,37 +1,27 @@
 """The PSD paper's variants, as the layers that its networks are built from."""
 
 import itertools
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
 
-from keras_lipconv.models import catalogue, options
+import keras
+
+from keras_lipconv import layers
+from keras_lipconv.models import options
 from keras_lipconv.models.common import per_layer
-from keras_lipconv.models.lazy import keras, layers
 from keras_lipconv.utils import arguments
-from keras_lipconv.utils.aliases import Tensor
+from keras_lipconv.utils.aliases import Config, Tensor
 
 VARIANTS = ("psd", "linear_psd", "symmetric", "uv", "baseline")
-
-
-def register(
-    name: str,
-    builder: Any,
-    summary: str,
-    depths: Any,
-    variants: Any = VARIANTS,
-    recipe: str = "psd_paper",
-    *,
-    ranks: Callable[[Any], int] | None = None,
-    **space: Any,
-) -> None:
-    """Put one of the paper's networks in the catalogue, with the options that they all take."""
-    variant = options.Option("the structure of the square layers", variants)
-    takes = {"width": options.WIDTH, "variant": variant, "rank_ratio": options.RANK_RATIO}
-    space = {"variant": VARIANTS[:2], "learning_rate": (0.1, 0.03, 0.01), **space}
-    space["rank_ratio"] = options.RANK_RATIOS
-    catalogue.register(
-        catalogue.Family(name, builder, summary, depths, takes, recipe, space, False, ranks=ranks)
-    )
+OPTIONS = {
+    "width": options.WIDTH,
+    "variant": options.Option("the structure of the square layers", VARIANTS),
+    "rank_ratio": options.RANK_RATIO,
+}
+SPACE: dict[str, Sequence[options.OptionValue]] = {
+    "variant": ("psd", "linear_psd"),
+    "learning_rate": (0.1, 0.03, 0.01),
+    "rank_ratio": options.RANK_RATIOS,
+}
 
 
 class Variant:
@@ -42,24 +32,36 @@ class Variant:
     """
 
     def __init__(
-        self, name: str, rank_ratio: Any, l2: float, allowed: Any = VARIANTS, count: int = 0
+        self,
+        name: str,
+        rank_ratio: float | Sequence[float | None] | None,
+        l2: float,
+        count: int,
+        allowed: Sequence[str] = VARIANTS,
     ):
         self.name = arguments.choice("variant", name, allowed)
         if rank_ratio is not None and name in ("symmetric", "baseline"):
             raise arguments.invalid("rank_ratio", f"left out for the {name} variant", rank_ratio)
-        self.rank_ratio = rank_ratio
-        self.ratios = (
-            iter(per_layer("rank_ratio", rank_ratio, count))
-            if isinstance(rank_ratio, Collection)
-            else itertools.repeat(rank_ratio)
-        )
-        self.penalty = keras.regularizers.L2(l2) if arguments.number("l2", l2) else None
+        self.ratios: Iterator[float | None]
+        if isinstance(rank_ratio, Collection):
+            self.ratios = iter(per_layer("rank_ratio", rank_ratio, count))
+        else:
+            self.ratios = itertools.repeat(rank_ratio)
+        self.penalty = None
+        if arguments.number("l2", l2) > 0:
+            self.penalty = keras.regularizers.L2(l2)
 
     def conv(self, x: Tensor, filters: int, size: int, name: str, strides: int = 1) -> Tensor:
         """Apply an ordinary convolution and batch normalisation."""
-        shared = {"kernel_initializer": "he_normal", "kernel_regularizer": self.penalty}
         x = keras.layers.Conv2D(
-            filters, size, strides, "same", use_bias=False, name=name, **shared
+            filters,
+            size,
+            strides,
+            "same",
+            use_bias=False,
+            kernel_initializer="he_normal",
+            kernel_regularizer=self.penalty,
+            name=name,
         )(x)
         return batch_norm(x, name)
 
@@ -67,17 +69,22 @@ class Variant:
         """Apply the variant's own convolution, and batch normalisation unless it is linear."""
         if self.name == "baseline":
             return self.conv(x, x.shape[-1], size, name)
-        shared: Any = {"kernel_size": size, "kernel_regularizer": self.penalty, "name": name}
+        shared: Config = {"kernel_size": size, "kernel_regularizer": self.penalty, "name": name}
         if self.name == "symmetric":
             x = layers.SymmetricConv2D(**shared)(x)
+        elif self.name == "uv":
+            x = layers.LowRankConv2D(rank_ratio=next(self.ratios), **shared)(x)
         else:
-            factored = layers.LowRankConv2D if self.name == "uv" else layers.PSDConv2D
-            x = factored(rank_ratio=next(self.ratios), **shared)(x)
-        return x if self.name == "linear_psd" else batch_norm(x, name)
+            x = layers.PSDConv2D(rank_ratio=next(self.ratios), **shared)(x)
+        if self.name == "linear_psd":
+            return x
+        return batch_norm(x, name)
 
     def after_square(self, x: Tensor, name: str) -> Tensor:
         """Apply the ReLU that follows the variant's own convolution, unless it is linear."""
-        return x if self.name == "linear_psd" else relu(x, name)
+        if self.name == "linear_psd":
+            return x
+        return relu(x, name)
 
     def unit(self, x: Tensor, filters: int, size: int, name: str) -> Tensor:
         """Apply a convolution, the variant's own if it is square, with what follows it."""

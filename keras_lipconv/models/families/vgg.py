@@ -1,12 +1,13 @@
 """VGG with structured square convolutions."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from keras_lipconv.models import variants
-from keras_lipconv.models.common import image_input
-from keras_lipconv.models.lazy import keras
-from keras_lipconv.models.variants import Variant
+import keras
+
+from keras_lipconv.models import catalogue
+from keras_lipconv.models.common import PerChannel, image_input
+from keras_lipconv.models.families import variants
+from keras_lipconv.models.families.variants import Variant
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape
 
@@ -26,12 +27,12 @@ def VGG(
     input_shape: Shape = (32, 32, 3),
     classes: int = 10,
     width: int = 64,
-    mean: Any = 0.5,
-    std: Any = 0.25,
+    mean: PerChannel = 0.5,
+    std: PerChannel = 0.25,
     l2: float = 1e-5,
     include_top: bool = True,
     name: str | None = None,
-) -> "keras.Model":
+) -> keras.Model:
     """Build VGG-11, 13, 16 or 19 with batch normalisation and a one-layer head.
 
     Every convolution with as many outputs as inputs is of the `variant`. The other arguments
@@ -50,14 +51,17 @@ def VGG(
     if depth not in _LAYERS_PER_STAGE:
         raise arguments.invalid("depth", "11, 13, 16 or 19", depth)
     arguments.integer("width", width)
-    is_stem_square = isinstance(input_shape, Sequence) and width in input_shape[-1:]
-    make = Variant(variant, rank_ratio, l2, count=_squares(depth) + is_stem_square)
+    squares = _squares(depth)
+    if isinstance(input_shape, Sequence) and width in input_shape[-1:]:
+        squares += 1  # The very first convolution is square too.
+    make = Variant(variant, rank_ratio, l2, count=squares)
     inputs, x = image_input(input_shape, mean, std)
     for stage, count in enumerate(_LAYERS_PER_STAGE[depth]):
         for index in range(count):
             x = make.unit(x, width * min(2**stage, 8), 3, f"conv_{stage + 1}_{index + 1}")
         x = keras.layers.MaxPooling2D(2, padding="same", name=f"pool_{stage + 1}")(x)
-    x = make.classifier(x, classes) if include_top else x
+    if include_top:
+        x = make.classifier(x, classes)
     return keras.Model(inputs, x, name=name or f"vgg{depth}_{variant}")
 
 
@@ -65,5 +69,16 @@ def _squares(depth: int) -> int:
     return sum(_LAYERS_PER_STAGE[depth]) - 4  # The first of each of four stages changes the width.
 
 
-_SUMMARY = "PSD layers for every square convolution"
-variants.register("vgg", VGG, _SUMMARY, tuple(_LAYERS_PER_STAGE), ranks=_squares)
+catalogue.register(
+    catalogue.Family(
+        name="vgg",
+        builder=VGG,
+        summary="PSD layers for every square convolution",
+        depths=tuple(_LAYERS_PER_STAGE),
+        options=variants.OPTIONS,
+        recipe="psd_paper",
+        space=variants.SPACE,
+        lipschitz=False,
+        ranks=_squares,
+    )
+)

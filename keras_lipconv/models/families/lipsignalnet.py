@@ -2,19 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
+import keras
 import numpy as np
 
+from keras_lipconv import layers
 from keras_lipconv.models import catalogue, options
-from keras_lipconv.models.common import input_name, per_layer
-from keras_lipconv.models.lazy import keras, layers, parts
+from keras_lipconv.models.common import PerChannel, input_name, per_layer
+from keras_lipconv.models.families import orthogonal_parts as parts
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape
 
 DEPTHS = range(2, 9)
 # Samples are scaled to about the norm of a centred 32x32 photograph, which the recipes suit.
 _NORM = 14.0
+_CONVOLUTIONS = {1: layers.COCKConv1D, 2: layers.COCKConv2D, 3: layers.COCKConv3D}
+_POOLINGS = {1: layers.L2NormPooling1D, 2: layers.L2NormPooling2D, 3: layers.L2NormPooling3D}
 
 
 def LipSignalNet(
@@ -27,11 +30,11 @@ def LipSignalNet(
     t: int | Sequence[int | None] | None = None,
     mode: str = "orthogonal",
     head: str = "unit_row",
-    mean: Any = 0.0,
-    std: Any = None,
+    mean: PerChannel = 0.0,
+    std: PerChannel | None = None,
     include_top: bool = True,
     name: str | None = None,
-) -> "keras.Model":
+) -> keras.Model:
     """Build a LipSignalNet that maps sequences or volumes to logits.
 
     Each COCK layer halves the sides, or quarters a sequence of over 512 steps, and `MaxMin`
@@ -58,33 +61,55 @@ def LipSignalNet(
     """
     arguments.integer("depth", depth, DEPTHS[0], DEPTHS[-1])
     parts.check_width(width)
-    ks, ts = per_layer("k", k, depth), per_layer("t", t, depth)
-    if (dims := len(input_shape) - 1) not in (1, 2, 3) or None in input_shape:
+    k_values = per_layer("k", k, depth)
+    t_values = per_layer("t", t, depth)
+    dims = len(input_shape) - 1
+    if dims not in _CONVOLUTIONS or None in input_shape:
         raise arguments.invalid("input_shape", "1 to 3 known sizes and the channels", input_shape)
+    kernel_size = 9 if dims == 1 else 3
+    cells_per_side = 8 if dims == 1 else 2
+
     inputs = keras.Input(input_shape, name=input_name(input_shape))
-    scale = 1.0 if std is None else _NORM / (np.max(std) * math.sqrt(math.prod(input_shape)))
-    offset = (-scale * np.asarray(mean)).tolist()
-    x = keras.layers.Rescaling(float(scale), offset, name="normalize", dtype="float32")(inputs)
+    x = _normalization(input_shape, mean, std)(inputs)
     for index in range(depth):
-        strides = [4 if dims == 1 and size > 512 else min(size, 2) for size in x.shape[1:-1]]
-        own = {"k": ks[index], "t": ts[index], "mode": mode, "name": f"conv_{index + 1}"}
-        convolution = getattr(layers, f"COCKConv{dims}D")
-        x = convolution(width * min(index + 1, 2), 9 if dims == 1 else 3, strides, **own)(x)
+        x = _CONVOLUTIONS[dims](
+            width if index == 0 else 2 * width,
+            kernel_size,
+            _strides(x.shape[1:-1]),
+            k=k_values[index],
+            t=t_values[index],
+            mode=mode,
+            name=f"conv_{index + 1}",
+        )(x)
         x = layers.MaxMin(name=f"max_min_{index + 1}")(x)
     if include_top:
-        window = [-(-size // (8 if dims == 1 else 2)) for size in x.shape[1:-1]]
-        x = getattr(layers, f"L2NormPooling{dims}D")(window, name="pool")(x)
+        window = [math.ceil(size / cells_per_side) for size in x.shape[1:-1]]
+        x = _POOLINGS[dims](window, name="pool")(x)
         x = parts.dense_logits(x, 4 * width, head, classes)
     return keras.Model(inputs, x, name=name or f"lipsignalnet_{depth}")
 
 
+def _normalization(input_shape: Shape, mean: PerChannel, std: PerChannel | None) -> keras.Layer:
+    scale = 1.0
+    if std is not None:
+        scale = _NORM / (np.max(std) * math.sqrt(math.prod(input_shape)))
+    offset = -scale * np.asarray(mean)
+    return keras.layers.Rescaling(float(scale), offset.tolist(), name="normalize", dtype="float32")
+
+
+def _strides(sizes: Shape) -> list[int]:
+    if len(sizes) == 1 and sizes[0] > 512:
+        return [4]
+    return [min(size, 2) for size in sizes]
+
+
 catalogue.register(
     catalogue.Family(
-        "lipsignalnet",
-        LipSignalNet,
-        "strided orthogonal layers for sequences and volumes, in their own units",
-        DEPTHS,
-        {name: option for name, option in options.ORTHOGONAL.items() if name != "pooling"},
+        name="lipsignalnet",
+        builder=LipSignalNet,
+        summary="strided orthogonal layers for sequences and volumes, in their own units",
+        depths=DEPTHS,
+        options={name: option for name, option in options.ORTHOGONAL.items() if name != "pooling"},
         space={"k": (5, 2, 9), "t": options.T_VALUES, "learning_rate": (3e-3, 1e-3, 1e-2)},
         signals=True,
     )

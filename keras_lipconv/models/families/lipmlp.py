@@ -1,12 +1,12 @@
 """An orthogonal network for rows of numbers in their own units."""
 
-from typing import Any
-
+import keras
 import numpy as np
 
+from keras_lipconv import layers
 from keras_lipconv.models import catalogue, options
-from keras_lipconv.models.common import input_name
-from keras_lipconv.models.lazy import keras, layers, parts
+from keras_lipconv.models.common import PerChannel, check_statistic, input_name
+from keras_lipconv.models.families import orthogonal_parts as parts
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape
 
@@ -21,12 +21,12 @@ def LipMLP(
     input_shape: Shape,
     classes: int = 1,
     head: str = "unit_row",
-    mean: Any = 0.0,
-    std: Any = 1.0,
+    mean: PerChannel = 0.0,
+    std: PerChannel = 1.0,
     scaling: str = "each",
     include_top: bool = True,
     name: str | None = None,
-) -> "keras.Model":
+) -> keras.Model:
     """Build a network of `OrthogonalDense` and `MaxMin` layers, from rows of numbers to outputs.
 
     It scales its inputs itself. That counts in its bound, so radii are in the units of the rows.
@@ -60,31 +60,41 @@ def LipMLP(
     SCALING.check("scaling", scaling)
     if not np.ndim(input_shape) or not len(input_shape) or None in input_shape:
         raise arguments.invalid("input_shape", "fully known, as in (30,)", input_shape)
-    for label, value in (("mean", mean), ("std", std)):
-        if np.shape(value) not in ((), (input_shape[-1],)) or not np.isfinite(value).all():
-            raise arguments.invalid(label, "one finite number, or one per feature", value)
+    check_statistic("mean", mean, input_shape[-1], "feature")
+    check_statistic("std", std, input_shape[-1], "feature")
     if np.min(std) < 0 or np.max(std) == 0:
         raise arguments.invalid("std", "at least 0, and above 0 for some feature", std)
-    spread = np.asarray(std, float) if scaling == "each" else np.sqrt(np.mean(np.square(std)))
-    scale = 1 / np.where(spread > 0, spread, np.inf)
-    offset = -scale * np.asarray(mean)
+
     inputs = keras.Input(input_shape, name=input_name(input_shape))
-    x = keras.layers.Rescaling(scale.tolist(), offset.tolist(), name="normalize", dtype="float32")
-    x = x(inputs) if len(input_shape) == 1 else keras.layers.Flatten(name="flatten")(x(inputs))
+    x = _normalization(mean, std, scaling)(inputs)
+    if len(input_shape) > 1:
+        x = keras.layers.Flatten(name="flatten")(x)
     for number in range(1, depth + 1):
         x = layers.OrthogonalDense(width, name=f"dense_{number}")(x)
         x = layers.MaxMin(name=f"max_min_{number}")(x)
-    x = parts.logits(x, head, classes) if include_top else x
+    if include_top:
+        x = parts.logits(x, head, classes)
     return keras.Model(inputs, x, name=name or f"lipmlp_{depth}")
+
+
+def _normalization(mean: PerChannel, std: PerChannel, scaling: str) -> keras.Layer:
+    spread = np.asarray(std, float)
+    if scaling != "each":
+        spread = np.sqrt(np.mean(np.square(std)))
+    scale = 1 / np.where(spread > 0, spread, np.inf)
+    offset = -scale * np.asarray(mean)
+    return keras.layers.Rescaling(
+        scale.tolist(), offset.tolist(), name="normalize", dtype="float32"
+    )
 
 
 catalogue.register(
     catalogue.Family(
-        "lipmlp",
-        LipMLP,
-        "orthogonal dense layers for tables of numbers, in their own units",
-        DEPTHS,
-        {
+        name="lipmlp",
+        builder=LipMLP,
+        summary="orthogonal dense layers for tables of numbers, in their own units",
+        depths=DEPTHS,
+        options={
             "width": options.ORTHOGONAL["width"],
             "head": options.ORTHOGONAL["head"],
             "scaling": SCALING,

@@ -1,12 +1,13 @@
 """MobileNet with structured pointwise convolutions."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from keras_lipconv.models import variants
-from keras_lipconv.models.common import image_input
-from keras_lipconv.models.lazy import keras
-from keras_lipconv.models.variants import Variant, batch_norm, is_small, relu
+import keras
+
+from keras_lipconv.models import catalogue
+from keras_lipconv.models.common import PerChannel, image_input
+from keras_lipconv.models.families import variants
+from keras_lipconv.models.families.variants import Variant, batch_norm, is_small, relu
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape
 
@@ -22,12 +23,12 @@ def MobileNet(
     input_shape: Shape = (32, 32, 3),
     classes: int = 10,
     width: int = 32,
-    mean: Any = 0.5,
-    std: Any = 0.25,
+    mean: PerChannel = 0.5,
+    std: PerChannel = 0.25,
     l2: float = 1e-5,
     include_top: bool = True,
     name: str | None = None,
-) -> "keras.Model":
+) -> keras.Model:
     """Build MobileNet (version 1), whose eight square 1x1 convolutions are of the `variant`.
 
     The stem has stride 1 on images of up to 64 pixels a side. The arguments are those of
@@ -46,20 +47,29 @@ def MobileNet(
     arguments.integer("width", width)
     make = Variant(variant, rank_ratio, l2, count=_SQUARES)
     inputs, x = image_input(input_shape, mean, std)
-    x = relu(make.conv(x, width, 3, "stem", strides=1 if is_small(x) else 2), "stem")
+    x = make.conv(x, width, 3, "stem", strides=1 if is_small(x) else 2)
+    x = relu(x, "stem")
     for index, (multiple, strides) in enumerate(_BLOCKS, 1):
         label = f"depthwise_{index}"
-        shared = {"use_bias": False, "depthwise_initializer": "he_normal", "name": label}
-        x = keras.layers.DepthwiseConv2D(3, strides, "same", **shared)(x)
-        x = make.unit(relu(batch_norm(x, label), label), width * multiple, 1, f"pointwise_{index}")
-    x = make.classifier(x, classes) if include_top else x
+        x = keras.layers.DepthwiseConv2D(
+            3, strides, "same", use_bias=False, depthwise_initializer="he_normal", name=label
+        )(x)
+        x = relu(batch_norm(x, label), label)
+        x = make.unit(x, width * multiple, 1, f"pointwise_{index}")
+    if include_top:
+        x = make.classifier(x, classes)
     return keras.Model(inputs, x, name=name or f"mobilenet_{variant}")
 
 
-variants.register(
-    "mobilenet",
-    MobileNet,
-    "PSD layers for every square 1x1 convolution",
-    (),
-    ranks=lambda _: _SQUARES,
+catalogue.register(
+    catalogue.Family(
+        name="mobilenet",
+        builder=MobileNet,
+        summary="PSD layers for every square 1x1 convolution",
+        options=variants.OPTIONS,
+        recipe="psd_paper",
+        space=variants.SPACE,
+        lipschitz=False,
+        ranks=lambda _: _SQUARES,
+    )
 )

@@ -1,18 +1,22 @@
 """The zoo's most accurate certified network, which also ships trained."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
+import keras
+
+from keras_lipconv import layers
 from keras_lipconv.models import catalogue, options
-from keras_lipconv.models.common import per_layer
-from keras_lipconv.models.lazy import keras, layers, parts
+from keras_lipconv.models.common import PerChannel, per_layer
+from keras_lipconv.models.families import orthogonal_parts as parts
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape
 
 DEPTHS = (3, 4, 5, 6)
 _GRID = 4
+_TRAINED = Path(__file__).parent.parent / "cifar10.keras"
 
 
 def SmoothLipNet(
@@ -23,11 +27,11 @@ def SmoothLipNet(
     classes: int = 10,
     k: int | None = None,
     t: int | Sequence[int | None] | None = None,
-    mean: Any = 0.5,
-    std: Any = 1.0,
+    mean: PerChannel = 0.5,
+    std: PerChannel = 1.0,
     include_top: bool = True,
     name: str | None = None,
-) -> "keras.Model":
+) -> keras.Model:
     """Build a SmoothLipNet that maps pixels in [0, 1] to logits.
 
     Each COCK layer halves the sides, and `PairNorm` follows it. The last three have `width`,
@@ -54,24 +58,31 @@ def SmoothLipNet(
     """
     arguments.integer("depth", depth, DEPTHS[0], DEPTHS[-1])
     parts.check_width(width)
-    most, ts = arguments.optional_integer("k", k, 1, 9) or 9, per_layer("t", t, depth)
+    most_matrices = arguments.optional_integer("k", k, 1, 9) or 9
+    t_values = per_layer("t", t, depth)
     # Each layer's channels, and the eighths of them that `PairNorm` passes on unchanged.
-    stages = [*[(max(width // 2, 2), 4)] * (depth - 3), (width, 2), (2 * width, 3), (2 * width, 4)]
+    stages = [(max(width // 2, 2), 4)] * (depth - 3)
+    stages += [(width, 2), (2 * width, 3), (2 * width, 4)]
     inputs, x = parts.sized_input(input_shape, mean, std, "SmoothLipNet")
+
     for number, (filters, eighths) in enumerate(stages, 1):
-        strides = (min(x.shape[1], 2), min(x.shape[2], 2))
-        shortest = min(-(-size // 2) for size in x.shape[1:3])
-        side = 7 if number == 1 and shortest >= 7 else 3
-        # On small maps, further matrices would go unused.
-        least = parts.least_k(x, strides, side, "circular") or 1
-        matrices = side**2 if number < depth and shortest > 2 else least
-        matrices = matrices if number == 1 else min(matrices, most)
-        own: Any = {"k": matrices, "t": ts[number - 1], "name": f"conv_{number}"}
-        x = layers.COCKConv2D(filters, side, strides, **own)(x)
+        strides = parts.halving_strides(x)
+        shortest_side = math.ceil(min(x.shape[1:3]) / 2)
+        side = 7 if number == 1 and shortest_side >= 7 else 3
+        if number < depth and shortest_side > 2:
+            matrices = side**2
+        else:  # On small maps, further matrices would go unused.
+            matrices = parts.least_k(x, strides, side, "circular") or 1
+        if number > 1:
+            matrices = min(matrices, most_matrices)
+        x = layers.COCKConv2D(
+            filters, side, strides, k=matrices, t=t_values[number - 1], name=f"conv_{number}"
+        )(x)
         pairs = max(filters * (8 - eighths) // 16, 1)
         x = layers.PairNorm(filters - 2 * pairs, name=f"pair_norm_{number}")(x)
     if include_top:
-        x = keras.layers.Flatten(name="flatten")(parts.pooled(x, "grid", _GRID))
+        x = parts.pooled(x, "grid", _GRID)
+        x = keras.layers.Flatten(name="flatten")(x)
         x = layers.SmoothHead(arguments.integer("classes", classes, 2), 10 * width, name="head")(x)
     return keras.Model(inputs, x, name=name or f"smoothlipnet_{depth}")
 
@@ -79,25 +90,28 @@ def SmoothLipNet(
 def preset_for(shape: Shape) -> str:
     """Return the name of the least deep model that halves such images down to the head's grid."""
     side = max(size or 1 for size in shape[:2])
-    depth = next((depth for depth in DEPTHS if side <= _GRID * 2**depth), DEPTHS[-1])
-    return f"smoothlipnet{'_photo' * (depth > 3)}-{depth}"
+    deep_enough = [depth for depth in DEPTHS if side <= _GRID * 2**depth]
+    depth = min(deep_enough, default=DEPTHS[-1])
+    if depth == DEPTHS[0]:
+        return f"smoothlipnet-{depth}"
+    return f"smoothlipnet_photo-{depth}"
 
 
 _FAMILY = catalogue.register(
     catalogue.Family(
-        "smoothlipnet",
-        SmoothLipNet,
-        "strided orthogonal layers and a smooth head; certifies the most",
-        DEPTHS,
-        {
+        name="smoothlipnet",
+        builder=SmoothLipNet,
+        summary="strided orthogonal layers and a smooth head; certifies the most",
+        depths=DEPTHS,
+        options={
             "width": options.ORTHOGONAL["width"],
             "k": dataclasses.replace(options.ORTHOGONAL["k"], per_layer=False),
             "t": options.ORTHOGONAL["t"],
         },
-        "certified_smooth",
-        {"k": (9, 3, 5), "t": options.T_VALUES, "learning_rate": (0.1, 0.05, 0.2)},
+        recipe="certified_smooth",
+        space={"k": (9, 3, 5), "t": options.T_VALUES, "learning_rate": (0.1, 0.05, 0.2)},
         recommended=True,
-        weights={"cifar10": Path(__file__).with_name("cifar10.keras")},
+        weights={"cifar10": _TRAINED},
     )
 )
 _PRESET = dataclasses.replace(_FAMILY, recommended=False, weights={})

@@ -1,13 +1,15 @@
 """LipConvNet, the standard network for certified L2 robustness."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
+import keras
+
+from keras_lipconv import layers
 from keras_lipconv.models import catalogue, options
-from keras_lipconv.models.common import per_layer
-from keras_lipconv.models.lazy import keras, layers, parts
+from keras_lipconv.models.common import PerChannel, per_layer
+from keras_lipconv.models.families import orthogonal_parts as parts
 from keras_lipconv.utils import arguments
-from keras_lipconv.utils.aliases import Shape
+from keras_lipconv.utils.aliases import Config, Shape
 
 STAGES = 5
 DEPTHS = range(5, 41, STAGES)
@@ -28,11 +30,11 @@ def LipConvNet(
     padding: str | None = None,
     head: str = "orthogonal",
     pooling: str = "flatten",
-    mean: Any = 0.5,
-    std: Any = 1.0,
+    mean: PerChannel = 0.5,
+    std: PerChannel = 1.0,
     include_top: bool = True,
     name: str | None = None,
-) -> "keras.Model":
+) -> keras.Model:
     """Build a LipConvNet that maps pixels in [0, 1] to logits.
 
     It has five stages of `depth / 5` convolutions, each followed by `MaxMin`. A stage's last
@@ -78,45 +80,63 @@ def LipConvNet(
     convolutions = parts.Convolutions(conv, k, t, mode, padding)
     if conv != "cock_psd" and rank_ratio is not None:
         raise arguments.invalid("rank_ratio", "left out unless conv='cock_psd'", rank_ratio)
-    ks, ts = per_layer("k", k, depth), per_layer("t", t, depth)
+    k_values = per_layer("k", k, depth)
+    t_values = per_layer("t", t, depth)
     if not isinstance(k, Collection):
-        ks[-1] = 1
+        k_values[-1] = 1  # The last kernel is 1x1.
     inputs, x = parts.sized_input(input_shape, mean, std, "LipConvNet")
 
+    stage_length = depth // STAGES
     for index in range(depth):
-        stage, position = divmod(index, depth // STAGES)
-        reduces = position == depth // STAGES - 1
-        filters, side = width * 2 ** (stage + reduces), 1 if index == depth - 1 else kernel_size
-        x = convolutions.apply(x, filters, side, reduces, ks[index], ts[index], index + 1)
-        if conv == "cock_psd" and reduces and stage < STAGES - 1 and max(x.shape[1:3]) > 1:
-            shape: Any = {"kernel_size": kernel_size, "padding": convolutions.padding}
-            shape.update(rank_ratio=rank_ratio, t=ts[index], name=f"psd_{stage + 1}")
-            x = layers.PSDConv2D(lipschitz=True, use_bias=True, **shape)(x)
+        stage, position = divmod(index, stage_length)
+        ends_stage = position == stage_length - 1
+        is_last = index == depth - 1
+        filters = width * 2**stage
+        if ends_stage:
+            filters *= 2
+        x = convolutions.apply(
+            x,
+            filters,
+            side=1 if is_last else kernel_size,
+            halve=ends_stage,
+            k=k_values[index],
+            t=t_values[index],
+            number=index + 1,
+        )
+        if conv == "cock_psd" and ends_stage and not is_last and max(x.shape[1:3]) > 1:
+            x = layers.PSDConv2D(
+                kernel_size=kernel_size,
+                padding=convolutions.padding,
+                rank_ratio=rank_ratio,
+                lipschitz=True,
+                t=t_values[index],
+                use_bias=True,
+                name=f"psd_{stage + 1}",
+            )(x)
             x = layers.MaxMin(name=f"psd_max_min_{stage + 1}")(x)
     if include_top:
-        x = parts.logits(
-            keras.layers.Flatten(name="flatten")(parts.pooled(x, pooling)), head, classes
-        )
+        x = parts.pooled(x, pooling)
+        x = keras.layers.Flatten(name="flatten")(x)
+        x = parts.logits(x, head, classes)
     return keras.Model(inputs, x, name=name or f"lipconvnet_{depth}")
 
 
-def __getattr__(name: str) -> Any:
-    return getattr(parts, name)  # `CONVS` and `HEADS` were released here.
-
-
-def _complete(values: dict[str, Any]) -> dict[str, Any]:
+def _complete(drawn: Config) -> Config:
     """A rank stands for the PSD layers. The last layer is 1x1, which leaves no choice of k."""
-    last = {"k": [*values["k"], 1]} if "k" in values else {}
-    return {"conv": "cock_psd" if values.get("rank_ratio") else "cock", **values, **last}
+    conv = "cock_psd" if drawn.get("rank_ratio") else "cock"
+    completed = {"conv": conv, **drawn}
+    if "k" in drawn:
+        completed["k"] = [*drawn["k"], 1]
+    return completed
 
 
 catalogue.register(
     catalogue.Family(
-        "lipconvnet",
-        LipConvNet,
-        "five stages of orthogonal convolutions; the standard certified network",
-        DEPTHS,
-        {
+        name="lipconvnet",
+        builder=LipConvNet,
+        summary="five stages of orthogonal convolutions; the standard certified network",
+        depths=DEPTHS,
+        options={
             **options.ORTHOGONAL,
             "conv": options.CONV,
             "head": options.Option("the last layer", ("orthogonal", "unit_row")),

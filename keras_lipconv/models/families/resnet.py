@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from keras_lipconv.models import variants
-from keras_lipconv.models.common import image_input
-from keras_lipconv.models.lazy import keras
-from keras_lipconv.models.variants import Variant, is_small, relu
+import keras
+
+from keras_lipconv.models import catalogue
+from keras_lipconv.models.common import PerChannel, image_input
+from keras_lipconv.models.families import variants
+from keras_lipconv.models.families.variants import Variant, is_small, relu
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape, Tensor
 
@@ -20,13 +22,13 @@ def ResNet18(
     input_shape: Shape = (32, 32, 3),
     classes: int = 10,
     width: int = 64,
-    mean: Any = 0.5,
-    std: Any = 0.25,
+    mean: PerChannel = 0.5,
+    std: PerChannel = 0.25,
     l2: float = 1e-5,
     include_top: bool = True,
     name: str | None = None,
     depth: int = 18,
-) -> "keras.Model":
+) -> keras.Model:
     """Build the PSD paper's ResNet-18, from pixels in [0, 1] to logits.
 
     Images of up to 64 pixels a side get a 3x3 stem. Larger ones, like the paper's 160x160, and
@@ -62,11 +64,12 @@ def ResNet18(
     make = Variant(variant, rank_ratio, l2, count=sum(_BLOCKS[depth]))
     inputs, x = image_input(input_shape, mean, std)
     x = _body(x, _BLOCKS[depth], make, width)
-    x = make.classifier(x, classes) if include_top else x
+    if include_top:
+        x = make.classifier(x, classes)
     return keras.Model(inputs, x, name=name or f"resnet{depth}_{variant}")
 
 
-def ResNet34(**options: Any) -> "keras.Model":
+def ResNet34(**options: Any) -> keras.Model:
     """Build the PSD paper's ResNet-34. The arguments are those of `ResNet18`.
 
     Returns:
@@ -82,7 +85,7 @@ def ResNet34(**options: Any) -> "keras.Model":
     return ResNet18(depth=34, **options)
 
 
-def _body(x: Tensor, blocks: Shape, variant: Variant, width: int) -> Tensor:
+def _body(x: Tensor, blocks: Sequence[int], variant: Variant, width: int) -> Tensor:
     arguments.integer("width", width)
     if is_small(x):
         x = relu(variant.conv(x, width, 3, "stem"), "stem")
@@ -91,22 +94,32 @@ def _body(x: Tensor, blocks: Shape, variant: Variant, width: int) -> Tensor:
         x = keras.layers.MaxPooling2D(3, 2, "same", name="stem_pool")(x)
     for stage, count in enumerate(blocks):
         for block in range(count):
-            name, filters = f"block_{stage + 1}_{block + 1}", width * 2**stage
             strides = 2 if stage > 0 and block == 0 else 1
-            shortcut = (
-                variant.conv(x, filters, 1, f"{name}_shortcut", strides) if strides > 1 else x
-            )
-            x = relu(variant.conv(x, filters, 3, f"{name}_conv_1", strides), f"{name}_conv_1")
-            x = variant.square_conv(x, 3, f"{name}_conv_2")
-            x = variant.after_square(keras.layers.Add(name=f"{name}_add")([shortcut, x]), name)
+            x = _block(x, variant, width * 2**stage, strides, f"block_{stage + 1}_{block + 1}")
     return x
 
 
-_SUMMARY = "a PSD layer as the second convolution of every block"
-variants.register(
-    "resnet",
-    lambda n, **given: ResNet18(depth=n, **given),
-    _SUMMARY,
-    (18, 34),
-    ranks=lambda n: sum(_BLOCKS[n]),
+def _block(x: Tensor, variant: Variant, filters: int, strides: int, name: str) -> Tensor:
+    shortcut = x
+    if strides > 1:
+        shortcut = variant.conv(x, filters, 1, f"{name}_shortcut", strides)
+    x = variant.conv(x, filters, 3, f"{name}_conv_1", strides)
+    x = relu(x, f"{name}_conv_1")
+    x = variant.square_conv(x, 3, f"{name}_conv_2")
+    x = keras.layers.Add(name=f"{name}_add")([shortcut, x])
+    return variant.after_square(x, name)
+
+
+catalogue.register(
+    catalogue.Family(
+        name="resnet",
+        builder=lambda depth, **given: ResNet18(depth=depth, **given),
+        summary="a PSD layer as the second convolution of every block",
+        depths=tuple(_BLOCKS),
+        options=variants.OPTIONS,
+        recipe="psd_paper",
+        space=variants.SPACE,
+        lipschitz=False,
+        ranks=lambda depth: sum(_BLOCKS[depth]),
+    )
 )

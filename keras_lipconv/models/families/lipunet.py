@@ -1,9 +1,10 @@
 """A U-Net that is 1-Lipschitz at every image size."""
 
-from typing import Any
+import keras
 
-from keras_lipconv.models.common import image_input
-from keras_lipconv.models.lazy import keras, layers, parts
+from keras_lipconv import layers
+from keras_lipconv.models.common import PerChannel, image_input
+from keras_lipconv.models.families import orthogonal_parts as parts
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape, Tensor
 
@@ -14,9 +15,9 @@ def LipUNet(
     width: int = 16,
     input_shape: Shape = (None, None, 3),
     classes: int = 2,
-    mean: Any = 0.5,
+    mean: PerChannel = 0.5,
     name: str | None = None,
-) -> "keras.Model":
+) -> keras.Model:
     """Build a U-Net from pixels in [0, 1] to `classes` outputs per pixel, with a bound of 1.
 
     On the way down, each level sets half its channels aside, and convolves the rest to half the
@@ -49,7 +50,8 @@ def LipUNet(
         return layers.MaxMin(name=f"{name}_max_min")(x)
 
     inputs, x = image_input(input_shape, mean, 1.0)
-    x, skips = block(x, width, 1, "stem"), []
+    x = block(x, width, 1, "stem")
+    skips = []
     for level in range(1, depth + 1):
         skip, x = layers.ChannelSplit(name=f"split_{level}")(x)
         skips.append(skip)
