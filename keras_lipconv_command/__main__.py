@@ -9,8 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
+from absl.flags import argparse_flags
 
-class _Parser(argparse.ArgumentParser):
+
+class _Parser(argparse_flags.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message}\nSee `{self.prog} --help`.\n")
 
@@ -27,6 +29,7 @@ def make_parser() -> argparse.ArgumentParser:
             help=command["about"],
             description=command["about"],
             allow_abbrev=False,
+            inherited_absl_flags=None,
         )
         for flag in command["flags"]:
             subparser.add_argument(*flag["names"], **_options(flag))

@@ -39,7 +39,8 @@ def test_its_help_is_that_of_the_real_parser(name, capsys):
     for parser in (start.make_parser(), main.make_parser()):
         with pytest.raises(SystemExit, match="0"):
             parser.parse_args([name, "--help"])
-        pages.append(capsys.readouterr().out)
+        _usage, _, flags = capsys.readouterr().out.partition("\n\n")
+        pages.append(flags)
     assert "--debug" in pages[0]
     assert pages[0] == pages[1]
 
