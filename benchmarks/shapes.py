@@ -106,21 +106,11 @@ def _around_the_step() -> dict[str, float]:
 
 
 def networks() -> dict[str, float]:
-    """Return the ratios of whole networks."""
-    names = ("orthogonal", "compact", "stock")
-    ms = harness.in_turns({n: harness.training_step(speed.network(n)) for n in names}, 7, 1)
-    first, memory = (
-        [harness.in_fresh_process(*where, name, *rest) for name in names[::2]]
-        for where, rest in (
-            (("speed", "first_step_and_memory"), [{}]),
-            (("shapes", "large_memory"), []),
-        )
-    )
+    """Return the ratios of whole networks that `benchmarks.speed` does not measure."""
+    ours = harness.in_fresh_process("shapes", "large_memory", "orthogonal")
+    stock = harness.in_fresh_process("shapes", "large_memory", "stock")
     return {
-        "LipConvNet-15: a step": ms["orthogonal"] / ms["stock"],
-        "LipConvNet-15: a step in compact mode": ms["compact"] / ms["stock"],
-        "LipConvNet-15: the first step": first[0]["first_step"] / first[1]["first_step"],
-        "LipConvNet-15: peak memory at 224x224, batch 8": memory[0] / memory[1],
+        "LipConvNet-15: peak memory at 224x224, batch 8": ours / stock,
         **_around_the_step(),
     }
 
