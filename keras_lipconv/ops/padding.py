@@ -1,24 +1,28 @@
 """Padding and cropping, in any number of dimensions."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 from keras import ops
 
 from keras_lipconv.ops.tensors import split_by_sizes
-from keras_lipconv.utils.aliases import Shape, Tensor
+from keras_lipconv.utils.aliases import Pair, Shape, Tensor
+
+# How much to add or drop (before, after) along each spatial axis.
+Amounts: TypeAlias = tuple[Pair, ...]
 
 PADDINGS = ("circular", "same", "valid")
 
 
-def pad_sides(x: Tensor, amounts: Shape) -> Tensor:
+def pad_sides(x: Tensor, amounts: Amounts) -> Tensor:
     """Pad each spatial axis with (before, after) zeros."""
     if all(isinstance(amount, int) and amount == 0 for pair in amounts for amount in pair):
         return x
     return ops.pad(x, [[0, 0], *map(list, amounts), [0, 0]])
 
 
-def crop_sides(x: Tensor, amounts: Shape) -> Tensor:
+def crop_sides(x: Tensor, amounts: Amounts) -> Tensor:
     """Take (before, after) places off each spatial axis."""
     if not np.any(amounts):
         return x

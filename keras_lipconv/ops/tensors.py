@@ -20,6 +20,20 @@ def dtype_of(x: Tensor) -> str:
     return keras.backend.standardize_dtype(x.dtype)
 
 
+def is_traced(x: Tensor) -> bool:
+    """Whether `x` is part of a graph, which will not see later changes to Python attributes."""
+    backend = keras.backend.backend()
+    if backend == "tensorflow":
+        import tensorflow as tf
+
+        return bool(tf.is_symbolic_tensor(x))
+    if backend == "jax":
+        import jax
+
+        return isinstance(x, jax.core.Tracer)
+    return False  # PyTorch compiles again when an attribute changes.
+
+
 def constant_like(value: Tensor, x: Tensor) -> Tensor:
     """Return an array as a tensor of `x`'s dtype."""
     return ops.convert_to_tensor(value, dtype_of(x))

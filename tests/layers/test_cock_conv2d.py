@@ -127,12 +127,20 @@ def test_paper_mode_warns_once():
 
 @pytest.mark.parametrize(("padding", "crop"), [("same", 1), ("valid", 2)])
 def test_zero_padding_pads_applies_and_crops(padding, crop):
-    layer = randomized(klc.COCKConv2D(2, padding=padding, k=9, t=4, use_bias=False), (5, 6, 2))
+    options = {"zero_border": padding == "valid", "k": 9, "t": 4, "use_bias": False}
+    layer = randomized(klc.COCKConv2D(2, padding=padding, **options), (5, 6, 2))
     x = normal(1, 5, 6, 2)
     full = oracles.band_conv_by_fft(
         np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)]), array(layer.proxy), 4
     )
     np.testing.assert_allclose(array(layer(x)), full[:, crop:-crop, crop:-crop], atol=1e-5)
+
+
+def test_valid_padding_crops_the_circular_layer():
+    layer = randomized(klc.COCKConv2D(2, padding="valid", k=9, t=4, use_bias=False), (5, 6, 2))
+    x = normal(1, 5, 6, 2)
+    circular = oracles.band_conv_by_fft(x, array(layer.proxy), 4)
+    np.testing.assert_allclose(array(layer(x)), circular[:, 1:-1, 1:-1], atol=1e-5)
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+import warnings
 
 import keras
 import numpy as np
@@ -168,6 +169,31 @@ def test_a_stride_with_a_dilation_equals_the_loop(compute, padding):
     x, kernel = normal(2, 9, 8, 2), array(randomized(layer, (9, 8, 2)).kernel)
     expected = oracles.conv_by_loop(x, kernel, (2, 3), padding, (3, 2))
     np.testing.assert_allclose(array(layer(x)), expected, atol=1e-4)
+
+
+def mask_after(layer):
+    """Return the mask that a layer hands on, and whether Keras warned that it is lost."""
+    seen = []
+
+    class Probe(keras.layers.Identity):
+        def call(self, inputs, mask=None):
+            seen.append(None if mask is None else array(mask).tolist())
+            return inputs
+
+    x = normal(1, 4, 2)
+    x[:, 2:] = 0
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        Probe()(layer(keras.layers.Masking()(x)))
+    return seen[-1], any("mask" in str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize(
+    "kind", [layers.COCKConv1D, layers.COCKConv1DTranspose, layers.PSDConv1D, layers.CircularConv1D]
+)
+def test_a_kernel_of_size_one_treats_a_mask_as_conv1d_does(kind):
+    assert mask_after(keras.layers.Dense(2)) == ([[1, 1, 0, 0]], False)  # The probe sees masks.
+    assert mask_after(kind(2, 1)) == mask_after(keras.layers.Conv1D(2, 1))
 
 
 def open_model(dims):

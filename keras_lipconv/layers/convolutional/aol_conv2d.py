@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from keras_lipconv.layers.base import register
+from keras_lipconv.layers.base import Step, register
 from keras_lipconv.layers.convolutional.base_conv import BaseConv
 from keras_lipconv.layers.frozen.circular_conv2d import frozen_conv
 from keras_lipconv.layers.rescaled import AOL
@@ -45,5 +45,5 @@ class AOLConv2D(AOL, BaseConv):
     def _build_weights(self, channels: int) -> None:
         self._build_proxy((*self.kernel_size, channels, self.filters))
 
-    def freeze(self, input_shape: Shape, **options: Any) -> list[Any]:
+    def freeze(self, input_shape: Shape, **options: Any) -> list[Step]:
         return [frozen_conv(self, self.kernel, **options)]

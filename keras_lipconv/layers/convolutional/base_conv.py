@@ -1,5 +1,6 @@
 """The geometry that all convolution layers share with Keras's, in one, two or three dimensions."""
 
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -29,15 +30,23 @@ def to_channels_last(shape: Shape, data_format: str, dims: int = 2) -> Shape:
             f"The input must be a batch of {_SAMPLES[dims]} with {dims + 2} axes. "
             f"Received: input_shape={tuple(shape)}"
         )
-    return tuple(shape) if data_format == "channels_last" else (shape[0], *shape[2:], shape[1])
+    if data_format == "channels_last":
+        return tuple(shape)
+    batch, channels, *sizes = shape
+    return (batch, *sizes, channels)
 
 
 def from_channels_last(shape: Shape, data_format: str) -> Shape:
     """Undo `to_channels_last`."""
-    return tuple(shape) if data_format == "channels_last" else (shape[0], shape[-1], *shape[1:-1])
+    if data_format == "channels_last":
+        return tuple(shape)
+    batch, *sizes, channels = shape
+    return (batch, channels, *sizes)
 
 
-def in_data_format(function: Any, images: Tensor, data_format: str) -> Tensor:
+def in_data_format(
+    function: Callable[[Tensor], Tensor], images: Tensor, data_format: str
+) -> Tensor:
     """Apply a function of channels-last images to images in `data_format`."""
     if data_format == "channels_last":
         return function(images)
@@ -46,10 +55,10 @@ def in_data_format(function: Any, images: Tensor, data_format: str) -> Tensor:
     return ops.transpose(outputs, (0, last, *range(1, last)))
 
 
-def of_dims(base: type, dims: int) -> Any:
+def of_dims(base: type[keras.Layer], dims: int) -> type[keras.Layer]:
     """Return this library's class that has `dims` spatial axes and comes right from `base`."""
-    kinds: list[Any] = base.__subclasses__()
-    return next(kind for kind in kinds if (kind.__module__, kind.dims) == (base.__module__, dims))
+    own = [kind for kind in base.__subclasses__() if kind.__module__ == base.__module__]
+    return next(kind for kind in own if kind.dims == dims)
 
 
 class BaseConv(AffineLayer):
@@ -69,6 +78,7 @@ class BaseConv(AffineLayer):
         "dilation_rate",
         "groups",
     )
+    # The names of the per-axis arguments that a subclass takes only as 1.
     _must_be_one: tuple[str, ...] = ()
     # For a layer without groups, the nearest one that has them.
     _for_groups: str | None = None
@@ -97,10 +107,12 @@ class BaseConv(AffineLayer):
         if groups > 1 and self._for_groups:
             rule = f"1 in {type(self).__name__} ({self._for_groups} has groups)"
             raise arguments.invalid("groups", rule, groups)
-        self._require_groups_divide(self.filters or groups, "filters")
+        if self.filters is not None:
+            self._require_groups_divide(self.filters, "filters")
         for name in self._must_be_one:
-            if max(getattr(self, name)) > 1:
-                raise arguments.invalid(name, f"1 in {type(self).__name__}", getattr(self, name))
+            value = getattr(self, name)
+            if max(value) > 1:
+                raise arguments.invalid(name, f"1 in {type(self).__name__}", value)
 
     def _require_groups_divide(self, count: int, what: str) -> None:
         if count % self.groups:
@@ -108,6 +120,7 @@ class BaseConv(AffineLayer):
 
     @property
     def _spans(self) -> Shape:
+        """The sides that the kernel covers, with its dilation."""
         return kernel_spans(self.kernel_size, self.dilation_rate)
 
     @property
@@ -116,19 +129,21 @@ class BaseConv(AffineLayer):
         return self.padding
 
     def _sizes(self, input_shape: Shape) -> Shape:
+        """Return the sizes of the spatial axes."""
         return to_channels_last(input_shape, self.data_format, self.dims)[1:-1]
 
     def _build_weights(self, channels: int) -> None:
         raise NotImplementedError
 
-    def _add_grouped(self, name: str, shape: Shape, axis: int, **options: Any) -> keras.Variable:
+    def _add_grouped(
+        self, name: str, shape: Shape, axis: int, initializer: Callable[..., Tensor], **options: Any
+    ) -> keras.Variable:
         """Create a weight of this shape for each group. Several are stacked along `axis`."""
-        start = options.pop("initializer", getattr(self, f"{name}_initializer"))
         if self.groups == 1:
-            return self._add_declared(name, shape, initializer=start, **options)
+            return self._add_declared(name, shape, initializer=initializer, **options)
 
         def each_group(_: Shape, dtype: str | None = None) -> Tensor:
-            return ops.stack([start(shape, dtype) for _ in range(self.groups)], axis)
+            return ops.stack([initializer(shape, dtype) for _ in range(self.groups)], axis)
 
         stacked = (*shape[:axis], self.groups, *shape[axis:])
         return self._add_declared(name, stacked, initializer=each_group, **options)
@@ -138,7 +153,7 @@ class BaseConv(AffineLayer):
         return conv(images, kernel, self.strides, self.padding, self.dilation_rate)
 
     def build(self, input_shape: Shape) -> None:
-        self.compute_output_shape(input_shape)
+        self.compute_output_shape(input_shape)  # Refuses an input that is too small.
         axis = -1 if self.data_format == "channels_last" else 1
         channels = self._input_channels(input_shape, axis)
         self._require_groups_divide(channels, "input channels")
@@ -151,18 +166,22 @@ class BaseConv(AffineLayer):
 
     def _finish(self, convolve: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
         """Apply a convolution of channels-last images, the bias and the activation."""
-        outputs = in_data_format(
-            lambda images: self._add_bias(convolve(images)), inputs, self.data_format
-        )
-        return self.activation(outputs)
+
+        def affine(images: Tensor) -> Tensor:
+            return self._add_bias(convolve(images))
+
+        return self.activation(in_data_format(affine, inputs, self.data_format))
 
     def _output_size(self, size: int, axis: int) -> int:
-        size -= self._spans[axis] - 1 if self.padding == "valid" else 0
-        return -(-size // self.strides[axis])
+        if self.padding == "valid":
+            size -= self._spans[axis] - 1
+        return math.ceil(size / self.strides[axis])
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         batch, *sizes, channels = to_channels_last(input_shape, self.data_format, self.dims)
-        sizes = [n if n is None else self._output_size(n, axis) for axis, n in enumerate(sizes)]
+        for axis, size in enumerate(sizes):
+            if size is not None:
+                sizes[axis] = self._output_size(size, axis)
         if any(size is not None and size < 1 for size in sizes):
             raise ValueError(
                 f"With padding={self.padding!r}, layer {self.name!r} needs {_SAMPLES[self.dims]} "
@@ -172,4 +191,5 @@ class BaseConv(AffineLayer):
         return from_channels_last((batch, *sizes, self.filters or channels), self.data_format)
 
     def _geometry(self) -> Config:
+        """Return the arguments that all convolutions have."""
         return {name: getattr(self, name) for name in BaseConv._saved}

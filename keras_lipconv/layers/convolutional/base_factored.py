@@ -6,7 +6,14 @@ import keras
 from keras import ops
 
 from keras_lipconv.initializers import OrthonormalFactors
+from keras_lipconv.layers.base import Step
 from keras_lipconv.layers.convolutional.base_conv import BaseConv
+from keras_lipconv.layers.convolutional.options import (
+    Activation,
+    Constraint,
+    Initializer,
+    Regularizer,
+)
 from keras_lipconv.layers.frozen.circular_conv2d import frozen_conv
 from keras_lipconv.layers.structure import check_rank
 from keras_lipconv.ops.psd.factored import factored_conv, factoring_pays
@@ -36,23 +43,31 @@ class BaseFactoredConv(BaseConv):
         rank: int | None = None,
         rank_ratio: float | None = None,
         compute: str = "auto",
-        activation: Any = None,
+        activation: Activation = None,
         use_bias: bool = False,
-        factors_initializer: Any = None,
-        factors_regularizer: Any = None,
-        factors_constraint: Any = None,
-        kernel_regularizer: Any = None,
+        factors_initializer: Initializer = None,
+        factors_regularizer: Regularizer = None,
+        factors_constraint: Constraint = None,
+        kernel_regularizer: Regularizer = None,
         **kwargs: Any,
     ):
-        kwargs.update(activation=activation, use_bias=use_bias)
-        super().__init__(filters, kernel_size, strides, padding, **kwargs)
+        super().__init__(
+            filters,
+            kernel_size,
+            strides,
+            padding,
+            activation=activation,
+            use_bias=use_bias,
+            **kwargs,
+        )
         self.rank, self.rank_ratio = check_rank(rank, rank_ratio)
         self.compute = arguments.choice("compute", compute, ("auto", "direct", "factored"))
         if compute == "factored" and self.groups > 1:
             raise arguments.invalid("compute", "'auto' or 'direct' with groups", compute)
         self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
-        initializer = OrthonormalFactors() if factors_initializer is None else factors_initializer
-        self._declare("factors", initializer, factors_regularizer, factors_constraint)
+        if factors_initializer is None:
+            factors_initializer = OrthonormalFactors()
+        self._declare("factors", factors_initializer, factors_regularizer, factors_constraint)
 
     def _to_kernel(self, factors: Tensor) -> Tensor:
         raise NotImplementedError
@@ -70,37 +85,51 @@ class BaseFactoredConv(BaseConv):
     def is_factored(self) -> bool:
         """Whether the built layer applies the factors, and not the kernel."""
         self._require_built()
-        if self.compute == "auto":
-            (inputs, outputs), rank = self.widths, self.factors.shape[-1]
-            is_plain = self.dims == 2 and self.groups == 1
-            return is_plain and factoring_pays(
-                inputs, rank, self.kernel_size, self.strides, outputs
-            )
-        return self.compute == "factored"
+        if self.compute != "auto":
+            return self.compute == "factored"
+        if self.dims != 2 or self.groups > 1:
+            return False
+        inputs, outputs = self.widths
+        rank = self.factors.shape[-1]
+        return factoring_pays(inputs, rank, self.kernel_size, self.strides, outputs)
 
     def _convolve(self, images: Tensor) -> Tensor:
         if not self.is_factored:
             return super()._convolve(images)
-        left, right = (ops.cast(factor, self.compute_dtype) for factor in self._left_and_right())
+        left, right = self._left_and_right()
+        left = ops.cast(left, self.compute_dtype)
+        right = ops.cast(right, self.compute_dtype)
         return factored_conv(images, left, right, self.strides, self.padding, self.dilation_rate)
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
-        # Only in training: it rounds otherwise than the frozen layer, of which certificates speak.
-        return self._finish(self._in_training if training else self._convolve, inputs)
+        if training:
+            return self._finish(self._convolve_in_training, inputs)
+        return self._finish(self._convolve, inputs)
 
-    def _in_training(self, images: Tensor) -> Tensor:
-        steps = (*self.strides, *self.dilation_rate, self.groups)
-        is_plain = max(steps) == 1 and self.padding == "same" and not self.is_factored
-        if is_plain and winograd_pays(images, (*self.kernel_size, *self.widths)):
+    def _convolve_in_training(self, images: Tensor) -> Tensor:
+        """Use Winograd's method where it is faster.
+
+        It rounds differently from the frozen layer that is certified, so inference never uses it.
+        """
+        is_plain = self.padding == "same" and max(*self.strides, *self.dilation_rate) == 1
+        forms_one_kernel = self.groups == 1 and not self.is_factored
+        kernel_shape = (*self.kernel_size, *self.widths)
+        if is_plain and forms_one_kernel and winograd_pays(images, kernel_shape):
             return winograd_conv(images, ops.cast(self.kernel, self.compute_dtype))
         return self._convolve(images)
 
     def _applied_factors(self) -> Tensor:
         return ops.convert_to_tensor(self.factors)
 
-    def freeze(self, input_shape: Shape, **options: Any) -> list[Any]:
+    def freeze(self, input_shape: Shape, **options: Any) -> list[Step]:
         if not self.is_factored:
             return [frozen_conv(self, self.kernel, **options)]
-        options = {**options, **self._geometry(), "filters": self.widths[1]}
-        options.update(rank=self.factors.shape[-1], compute="factored", factors_initializer="zeros")
+        options = {
+            **options,
+            **self._geometry(),
+            "filters": self.widths[1],
+            "rank": self.factors.shape[-1],
+            "compute": "factored",
+            "factors_initializer": "zeros",
+        }
         return [self._frozen(type(self), [self._applied_factors()], **options)]

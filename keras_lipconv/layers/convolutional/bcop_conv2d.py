@@ -5,8 +5,11 @@ from typing import Any
 from keras import ops
 
 from keras_lipconv.initializers import OrthonormalFactors
-from keras_lipconv.layers.base import register
+from keras_lipconv.layers.base import Step, register
 from keras_lipconv.layers.convolutional.base_orthogonal import BaseOrthogonalConv
+from keras_lipconv.layers.convolutional.options import (
+    Initializer,
+)
 from keras_lipconv.ops.convolution import conv
 from keras_lipconv.ops.orthogonal.kernels import block_kernel
 from keras_lipconv.ops.orthogonal.newton import check_steps, orthogonalize
@@ -48,32 +51,41 @@ class BCOPConv2D(BaseOrthogonalConv):
         super().__init__(filters, kernel_size, strides, padding, **kwargs)
         self.t = check_steps(t)
 
-    def _default_initializer(self) -> Any:
+    def _default_initializer(self) -> Initializer:
         return "orthogonal"
 
     def _build_proxy(self, channels: int) -> None:
         self.proxy = self._add_declared("proxy", (channels, self.filters))
-        side, count = max(self.proxy.shape), sum(self.kernel_size) - 2
         self.subspaces = None
-        if count:
-            shape = (count, side, max(side // 2, 1))
+        # Each projector makes the kernel one tap longer along one axis.
+        projectors = sum(side - 1 for side in self.kernel_size)
+        if projectors:
+            width = max(self.proxy.shape)
+            shape = (projectors, width, max(width // 2, 1))
             self.subspaces = self._add_declared(
                 "proxy", shape, name="subspaces", initializer=OrthonormalFactors()
             )
+
+    @property
+    def _has_two_valid_forms(self) -> bool:
+        # Without strides, a "valid" convolution with this kernel is the orthogonal form already.
+        return super()._has_two_valid_forms and max(self.strides) > 1
 
     @property
     def kernel(self) -> Tensor:
         """The kernel, applied after any space-to-depth."""
         self._require_built()
         matrix = orthogonalize(self.proxy, self.t)
-        bases = [] if self.subspaces is None else ops.unstack(orthogonalize(self.subspaces, self.t))
+        bases = []
+        if self.subspaces is not None:
+            bases = ops.unstack(orthogonalize(self.subspaces, self.t))
         if matrix.shape[0] > matrix.shape[1]:
             return transposed(block_kernel(transposed(matrix), bases, self.kernel_size))
         return block_kernel(matrix, bases, self.kernel_size)
 
     def _convolve_folded(self, images: Tensor) -> Tensor:
         kernel = ops.cast(self.kernel, self.compute_dtype)
-        return conv(images, kernel, (1, 1), self.padding, self.dilation_rate)
+        return conv(images, kernel, (1, 1), self._inner_padding, self.dilation_rate)
 
-    def _freeze_folded(self, input_shape: Shape, **options: Any) -> Any:
+    def _freeze_folded(self, input_shape: Shape, **options: Any) -> Step:
         return self._frozen_kernel(input_shape, **options)

@@ -8,9 +8,12 @@ from typing import Any
 from keras import ops
 
 from keras_lipconv.initializers import SharedOrthogonal
-from keras_lipconv.layers.base import register
+from keras_lipconv.layers.base import Step, register
 from keras_lipconv.layers.convolutional.base_conv import of_dims
 from keras_lipconv.layers.convolutional.base_orthogonal import BaseOrthogonalConv
+from keras_lipconv.layers.convolutional.options import (
+    Initializer,
+)
 from keras_lipconv.layers.frozen.band_conv2d import BandConv, convolve_bands, plan_of
 from keras_lipconv.ops.bands import frequencies
 from keras_lipconv.ops.bands.convolution import matrices_of, training_band_conv
@@ -55,8 +58,13 @@ class BaseCOCKConv(BaseOrthogonalConv):
         if mode == "paper":
             _warn_about_paper_mode()
 
-    def _default_initializer(self) -> Any:
+    def _default_initializer(self) -> Initializer:
         return SharedOrthogonal()
+
+    @property
+    def _has_two_valid_forms(self) -> bool:
+        # The other modes are not orthogonal with any padding.
+        return super()._has_two_valid_forms and self.mode == "orthogonal"
 
     @property
     def kernel(self) -> Tensor:
@@ -64,36 +72,46 @@ class BaseCOCKConv(BaseOrthogonalConv):
         self._require_built()
         if self.mode == "orthogonal":
             raise AttributeError("An orthogonal-mode filter spans the image and has no `kernel`.")
-        make = compact_kernel if self.mode == "compact" else paper_kernel
-        return make(ops.convert_to_tensor(self.proxy), self.kernel_size, self.t)
+        proxy = ops.convert_to_tensor(self.proxy)
+        if self.mode == "compact":
+            return compact_kernel(proxy, self.kernel_size, self.t)
+        return paper_kernel(proxy, self.kernel_size, self.t)
 
-    def _build_proxy(self, channels: int, spread: int = 1) -> None:
+    @property
+    def _inner_filters(self) -> int:
+        """The output channels of the stride-1 layer."""
+        assert self.filters is not None
+        return self.filters
+
+    def _build_proxy(self, channels: int) -> None:
         initializer = self.proxy_initializer
         has_imaginary_parts = self.mode != "paper"
         if type(initializer) is SharedOrthogonal and not initializer.shared and has_imaginary_parts:
-            real = len(frequencies.classes(self.kernel_size))
-            initializer = SharedOrthogonal(**{**initializer.get_config(), "shared": real})
-        shape = (self.k, channels // self.groups, spread * (self.filters or 0) // self.groups)
-        self.proxy = self._add_grouped("proxy", shape, 1, initializer=initializer)
+            real_parts = len(frequencies.classes(self.kernel_size))
+            initializer = SharedOrthogonal(**{**initializer.get_config(), "shared": real_parts})
+        shape = (self.k, channels // self.groups, self._inner_filters // self.groups)
+        self.proxy = self._add_grouped("proxy", shape, axis=1, initializer=initializer)
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
-        return self._finish(lambda x: self._convolve_folded(self._folded(x), training), inputs)
+        convolve = functools.partial(self._convolve_folded, training=training)
+        return self._finish(functools.partial(self._with_strides, convolve), inputs)
 
     def _convolve_folded(self, images: Tensor, training: bool = False) -> Tensor:
         if self.mode != "orthogonal":
             kernel = ops.cast(self.kernel, self.compute_dtype)
             return conv(images, kernel, (1,) * self.dims, self._inner_padding, self.dilation_rate)
-        proxy, plan = ops.convert_to_tensor(self.proxy), plan_of(self, tuple(images.shape[1:-1]))
-        if not (training and plan):
-            return convolve_bands(self, images, lambda bands: matrices_of(proxy, bands, self.t))
-        fast = functools.partial(training_band_conv, proxy=proxy, plan=plan, t=self.t)
-        return on_torus(fast, images, self._spans, self._inner_padding)
+        proxy = ops.convert_to_tensor(self.proxy)
+        plan = plan_of(self, tuple(images.shape[1:-1]))
+        if training and plan is not None:
+            circular = functools.partial(training_band_conv, proxy=proxy, plan=plan, t=self.t)
+            return on_torus(circular, images, self._spans, self._inner_padding)
+        return convolve_bands(self, images, lambda bands: matrices_of(proxy, bands, self.t))
 
-    def _freeze_folded(self, input_shape: Shape, **options: Any) -> Any:
+    def _freeze_folded(self, input_shape: Shape, **options: Any) -> Step:
         if self.mode != "orthogonal":
             return self._frozen_kernel(input_shape, **options)
-        plan = plan_of(self, self._open_folded_size(input_shape))
-        bands = plan.bands if plan else all_bands(self.kernel_size, self.k)
+        plan = plan_of(self, self._folded_size(input_shape))
+        bands = all_bands(self.kernel_size, self.k) if plan is None else plan.bands
         matrices = matrices_of(ops.convert_to_tensor(self.proxy), bands, self.t)
         return self._frozen(of_dims(BandConv, self.dims), matrices, k=self.k, **options)
 
@@ -110,8 +128,9 @@ class COCKConv2D(BaseCOCKConv):
         filters: Number of output channels.
         kernel_size: Integer or pair: the frequency samples along each axis.
         strides: Integer or pair. A stride is space-to-depth, then the stride-1 layer.
-        padding: `"circular"`, `"same"` (zeros) or `"valid"`. Only the first keeps orthogonality;
-            the others keep the norm at most 1.
+        padding: `"circular"` is orthogonal, and `"same"` (zeros) has a norm of at most 1.
+            `"valid"` is orthogonal if the patches do not overlap and the strides divide the size,
+            and in some other cases; its norm is always at most 1.
         k: Number of distinct matrices, from 1 to the number of samples (9 for 3x3). `None`
             gives each conjugate class one real matrix (5 for 3x3).
         t: Newton steps. Every t is sound; `None` is enough to converge from the default start.
@@ -120,7 +139,8 @@ class COCKConv2D(BaseCOCKConv):
             norm at most 1. `"paper"` is the paper's Algorithm 1 and is **not** 1-Lipschitz.
         **kwargs: `proxy_initializer` (by default `SharedOrthogonal`), `proxy_regularizer`,
             `proxy_constraint`, and `Conv2D`'s `activation`, `use_bias`, `data_format`,
-            `dilation_rate`, `groups`, `bias_*` and `activity_regularizer`.
+            `dilation_rate`, `groups`, `bias_*` and `activity_regularizer`. `zero_border=True`
+            makes `"valid"` add a border of zeros even where it could be orthogonal.
 
     Example:
         >>> import keras

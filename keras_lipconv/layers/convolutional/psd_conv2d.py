@@ -9,6 +9,12 @@ from keras import ops
 from keras_lipconv.initializers import CenteredFactors, OrthonormalFactors
 from keras_lipconv.layers.base import register
 from keras_lipconv.layers.convolutional.base_factored import BaseFactoredConv
+from keras_lipconv.layers.convolutional.options import (
+    Activation,
+    Constraint,
+    Initializer,
+    Regularizer,
+)
 from keras_lipconv.layers.structure import named_start, resolve_rank, with_kernel_penalty
 from keras_lipconv.ops.orthogonal.newton import check_steps, orthogonalize
 from keras_lipconv.ops.psd.factored import gram_taps
@@ -31,22 +37,22 @@ class BasePSDConv(BaseFactoredConv):
         data_format: str | None = None,
         dilation_rate: int | Shape = 1,
         groups: int = 1,
-        activation: Any = None,
+        activation: Activation = None,
         use_bias: bool = False,
-        kernel_initializer: Any = None,
-        bias_initializer: Any = "zeros",
-        kernel_regularizer: Any = None,
-        bias_regularizer: Any = None,
-        activity_regularizer: Any = None,
-        kernel_constraint: Any = None,
-        bias_constraint: Any = None,
+        kernel_initializer: Initializer = None,
+        bias_initializer: Initializer = "zeros",
+        kernel_regularizer: Regularizer = None,
+        bias_regularizer: Regularizer = None,
+        activity_regularizer: Regularizer = None,
+        kernel_constraint: Constraint = None,
+        bias_constraint: Constraint = None,
         *,
         rank: int | None = None,
         rank_ratio: float | None = None,
         lipschitz: bool = False,
         t: int | None = None,
         compute: str = "auto",
-        factors_initializer: Any = None,
+        factors_initializer: Initializer = None,
         **kwargs: Any,
     ):
         # These two hold their places in `Conv2D`'s order. The base class refuses a real choice.
@@ -75,12 +81,13 @@ class BasePSDConv(BaseFactoredConv):
             factors_initializer=named_start(factors_initializer),
             **kwargs,
         )
-        self.lipschitz, self.t = bool(lipschitz), check_steps(t)
+        self.lipschitz = bool(lipschitz)
+        self.t = check_steps(t)
         if t is not None and not lipschitz:
             raise arguments.invalid("t", "left out unless `lipschitz=True`", t)
         self._chooses_start = factors_initializer is None
         if self._chooses_start and lipschitz:
-            self.factors_initializer: Any = OrthonormalFactors(off_center=0.1)
+            self.factors_initializer: keras.Initializer = OrthonormalFactors(off_center=0.1)
         elif self._chooses_start and self.activation is not keras.activations.linear:
             self.factors_initializer = CenteredFactors()
 
@@ -93,33 +100,35 @@ class BasePSDConv(BaseFactoredConv):
         if isinstance(start, CenteredFactors):
             start = functools.partial(start, square=square)
         shape = (*self.kernel_size, rows, resolve_rank(self.rank, self.rank_ratio, rows))
-        own = with_kernel_penalty(
+        regularizer = with_kernel_penalty(
             self.factors_regularizer, self.kernel_regularizer, self._to_kernel
         )
         self.factors = self._add_grouped(
-            "factors", shape, self.dims, initializer=start, regularizer=own
+            "factors", shape, axis=self.dims, initializer=start, regularizer=regularizer
         )
 
     def _constrained(self, factors: Tensor) -> Tensor:
+        """With `lipschitz`, orthogonalise each group's matrix [U_1 ... U_taps]."""
         if not self.lipschitz:
             return factors
-        *sides, rank = factors.shape
-        taps, rest = sides[: self.dims], sides[self.dims :]
-        # Each group's [U_1 ... U_taps], and back.
-        moved = ops.moveaxis(ops.reshape(factors, (-1, *rest, rank)), 0, -2)
-        stacked = orthogonalize(ops.reshape(moved, (*rest, -1)), self.t)
-        return ops.reshape(
-            ops.moveaxis(ops.reshape(stacked, moved.shape), -2, 0), (*taps, *rest, rank)
-        )
+        *groups_and_rows, rank = factors.shape[self.dims :]
+        by_tap = ops.reshape(factors, (-1, *groups_and_rows, rank))
+        by_row = ops.moveaxis(by_tap, 0, -2)
+        orthogonal = orthogonalize(ops.reshape(by_row, (*groups_and_rows, -1)), self.t)
+        by_tap = ops.moveaxis(ops.reshape(orthogonal, by_row.shape), -2, 0)
+        return ops.reshape(by_tap, tuple(factors.shape))
 
     def _applied_factors(self) -> Tensor:
         return self._constrained(super()._applied_factors())
 
     def _corner(self, factors: Tensor) -> tuple[Tensor, Tensor]:
-        left, right = (
-            factors[..., :n, :] if n < factors.shape[-2] else factors for n in self.widths
-        )
-        return left, right
+        """Return the rows of the factors for the inputs, and those for the outputs."""
+        inputs, outputs = self.widths
+        if inputs < outputs:
+            return factors[..., :inputs, :], factors
+        if outputs < inputs:
+            return factors, factors[..., :outputs, :]
+        return factors, factors
 
     def _left_and_right(self) -> tuple[Tensor, Tensor]:
         return self._corner(self._applied_factors())
@@ -127,11 +136,15 @@ class BasePSDConv(BaseFactoredConv):
     def _to_kernel(self, factors: Tensor) -> Tensor:
         left, right = self._corner(self._constrained(factors))
         taps = gram_taps(left) if left is right else left @ transposed(right)
-        return side_by_side_groups(taps) if self.groups > 1 else taps
+        if self.groups > 1:
+            return side_by_side_groups(taps)
+        return taps
 
     def get_config(self) -> Config:
-        # The default depends on the input's width, which a copy may not share.
-        return super().get_config() | ({"factors_initializer": None} if self._chooses_start else {})
+        config = super().get_config()
+        if self._chooses_start:  # That depends on the input's width, which a copy may not share.
+            config["factors_initializer"] = None
+        return config
 
 
 @register

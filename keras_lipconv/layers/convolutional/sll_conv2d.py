@@ -47,7 +47,7 @@ class SLLConv2D(SLL, BaseConv):
         super().__init__(filters, kernel_size, strides, padding, **kwargs)
         if max(self.strides) > 1:
             raise arguments.invalid("strides", "1 in a residual block (add SpaceToDepth)", strides)
-        if not all(side % 2 for side in self.kernel_size):
+        if any(side % 2 == 0 for side in self.kernel_size):
             raise arguments.invalid("kernel_size", "odd (AOLConv2D takes any)", kernel_size)
 
     def _build_weights(self, channels: int) -> None:
@@ -57,12 +57,13 @@ class SLLConv2D(SLL, BaseConv):
         return conv(x, kernel, self.strides, self.padding, self.dilation_rate)
 
     def kernel_norm(self, input_shape: Shape) -> float:
-        geometry = self._sizes(input_shape), self.padding, self.strides, self.dilation_rate
-        return conv_norm(to_float64(self.kernel), *geometry)
+        sizes = self._sizes(input_shape)
+        kernel = to_float64(self.kernel)
+        return conv_norm(kernel, sizes, self.padding, self.strides, self.dilation_rate)
 
     def call(self, inputs: Tensor) -> Tensor:
         return in_data_format(self._block, inputs, self.data_format)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
-        self._sizes(input_shape)
+        self._sizes(input_shape)  # Checks the number of axes.
         return tuple(input_shape)

@@ -1,15 +1,18 @@
 """The skew orthogonal convolution, a baseline of the COCK paper."""
 
+import functools
 from typing import Any
 
 from keras import ops
 
-from keras_lipconv.layers.base import register
-from keras_lipconv.layers.convolutional.base_conv import to_channels_last
+from keras_lipconv.layers.base import Step, register
 from keras_lipconv.layers.convolutional.base_orthogonal import BaseOrthogonalConv
+from keras_lipconv.layers.convolutional.options import (
+    Initializer,
+)
 from keras_lipconv.ops.norms import ROUNDED, conv_norm
 from keras_lipconv.ops.orthogonal import skew
-from keras_lipconv.ops.padding import kernel_spans
+from keras_lipconv.ops.padding import crop_sides, halves
 from keras_lipconv.ops.tensors import to_float64
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Pair, Shape, Tensor
@@ -54,7 +57,7 @@ class SOCConv2D(BaseOrthogonalConv):
         self.training_terms = arguments.integer("training_terms", training_terms, 1, 100)
         self.normalize = bool(normalize)
 
-    def _default_initializer(self) -> Any:
+    def _default_initializer(self) -> Initializer:
         return "lecun_normal"
 
     def _build_proxy(self, channels: int) -> None:
@@ -66,7 +69,23 @@ class SOCConv2D(BaseOrthogonalConv):
         """The kernel of the convolution whose exponential the layer applies."""
         self._require_built()
         kernel = skew.skew_part(ops.convert_to_tensor(self.proxy))
-        return skew.scaled_to_converge(kernel) if self.normalize else kernel
+        if self.normalize:
+            return skew.scaled_to_converge(kernel)
+        return kernel
+
+    @property
+    def _has_two_valid_forms(self) -> bool:
+        # Without strides, "valid" adds no zeros to the input, so the two forms are one.
+        return super()._has_two_valid_forms and max(self.strides) > 1
+
+    @property
+    def _inner_padding(self) -> str:
+        return "same" if self._is_orthogonal_valid else self.padding
+
+    @property
+    def _series_padding(self) -> str:
+        """The padding of each convolution in the series, which must keep the size."""
+        return "circular" if self.padding == "circular" else "same"
 
     def bound(self, input_shape: Shape) -> float:
         error = skew.truncation_error(self.skew_norm(input_shape), self.terms)
@@ -74,27 +93,27 @@ class SOCConv2D(BaseOrthogonalConv):
 
     def skew_norm(self, input_shape: Shape) -> float:
         """Bound the convolution whose exponential the layer applies, at stride 1."""
-        sizes = to_channels_last(input_shape, self.data_format)[1:3]
-        padding = "circular" if self.padding == "circular" else "same"
-        return conv_norm(to_float64(self.skew_kernel), sizes, padding, (1, 1), self.dilation_rate)
+        kernel = to_float64(self.skew_kernel)
+        sizes = self._sizes(input_shape)
+        return conv_norm(kernel, sizes, self._series_padding, (1, 1), self.dilation_rate)
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         terms = self.training_terms if training else self.terms
-        return self._finish(lambda images: self._series(self._folded(images), terms), inputs)
+        series = functools.partial(self._series, terms=terms)
+        return self._finish(functools.partial(self._with_strides, series), inputs)
 
     def _series(self, images: Tensor, terms: int) -> Tensor:
-        if missing := self.proxy.shape[-1] - images.shape[-1]:
-            images = ops.pad(images, [[0, 0], [0, 0], [0, 0], [0, missing]])
+        missing_channels = self.proxy.shape[-1] - images.shape[-1]
+        if missing_channels:
+            images = ops.pad(images, [[0, 0], [0, 0], [0, 0], [0, missing_channels]])
         kernel = ops.cast(self.skew_kernel, self.compute_dtype)
-        padding = "circular" if self.padding == "circular" else "same"
-        images = skew.exponential_conv(images, kernel, terms, padding, self.dilation_rate)
-        if self.padding == "valid":
-            rows, columns = (
-                span // 2 for span in kernel_spans(self.kernel_size, self.dilation_rate)
-            )
-            images = images[:, rows : -rows or None, columns : -columns or None]
+        images = skew.exponential_conv(
+            images, kernel, terms, self._series_padding, self.dilation_rate
+        )
+        if self._inner_padding == "valid":
+            images = crop_sides(images, tuple(halves(span - 1) for span in self._spans))
         return images[..., : self.filters]
 
-    def _freeze_folded(self, input_shape: Shape, **options: Any) -> Any:
+    def _freeze_folded(self, input_shape: Shape, **options: Any) -> Step:
         options.update(terms=self.terms, training_terms=self.terms, normalize=False)
         return self._frozen(SOCConv2D, [self.skew_kernel], proxy_initializer="zeros", **options)
