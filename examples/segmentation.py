@@ -14,6 +14,9 @@ from keras import layers
 
 import keras_lipconv as klc
 
+# What `load_masks` gives the pixels that belong to no class.
+VOID = 255
+
 
 def made_up(count: int) -> klc.data.MaskedImages:
     random = np.random.default_rng(0)
@@ -36,7 +39,9 @@ def unet(x: keras.KerasTensor, depth: int, width: int = 16) -> keras.KerasTensor
 paths = sys.argv[1:] if __name__ == "__main__" else []
 data = klc.data.load_masks(*paths, image_size=64) if paths else made_up(100)
 train, test = data.hold_out(0.2)
-depth, epochs, classes = 3 if paths else 1, 30 if paths else 5, len(data.values)
+depth = 3 if paths else 1
+epochs = 30 if paths else 5
+classes = len(data.values)
 
 keras.utils.set_random_seed(0)
 inputs = keras.Input(data.images.shape[1:])
@@ -45,9 +50,12 @@ ours = klc.models.LipUNet(depth, input_shape=data.images.shape[1:], classes=clas
 
 for name, model, rate, temperature in (("U-Net", stock, 0.002, 1), ("LipUNet", ours, 0.01, 0.02)):
     schedule = keras.optimizers.schedules.CosineDecay(rate, epochs * len(train.files) // 8)
-    model.compile(keras.optimizers.Adam(schedule), klc.losses.TemperatureCrossEntropy(temperature))
+    loss = klc.losses.TemperatureCrossEntropy(temperature, ignore_class=VOID)
+    model.compile(keras.optimizers.Adam(schedule), loss)
     model.fit(train.images, train.masks, batch_size=8, epochs=epochs, verbose=0)
-    found = klc.certification.certify_segmentation(model, test.images, test.masks, epsilon=0.5)
+    found = klc.certification.certify_segmentation(
+        model, test.images, test.masks, epsilon=0.5, ignore_class=VOID
+    )
     print(
         f"{name}: {found.accuracy:.1%} of pixels right, {found.certified_accuracy:.1%} certified; "
         f"mean IoU {np.nanmean(found.iou):.1%}, {np.nanmean(found.certified_iou):.1%} certified; "

@@ -6,8 +6,6 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from keras_lipconv.data.tables.sheets import ask_encoding
-
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 
 
@@ -25,7 +23,7 @@ def unpack(path: Path, folder: Path, encoding: str | None) -> None:
                 _require_room(path, sum(member.size for member in tarred), folder)
                 tarred.extractall(folder, filter="data")
     except UnicodeError:
-        raise ValueError(f"The names in {path} are not UTF-8. {ask_encoding()}") from None
+        raise ValueError(f"The names in {path} are not UTF-8. Give --encoding.") from None
     except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError) as error:
         raise ValueError(f"Cannot unpack {path}, which is damaged or locked: {error}") from None
 

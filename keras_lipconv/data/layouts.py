@@ -27,7 +27,7 @@ def of_table(path: Path, reading: Reading, size: Pair | None) -> Listing:
         listing, _ = tables.find(path, images, reading, size=size)
     except tables.RowsError:
         listing, _ = tables.find(path, images, dataclasses.replace(reading, dims=0))
-    listing.rows["label"] = columns.usual_spellings(listing.rows.label, listing.notes)
+    listing.rows["label"] = columns.usual_spellings(listing.rows.label, reading)
     if set(listing.rows.split) == {UNSPLIT} and naming.split_in(path.stem)[0] == "train":
         tests = [p for p in _tables_in(path.parent) if naming.split_in(p.stem)[0] == "test"]
         listing.notes += [f"To read {p.name} too, give its folder as the data." for p in tests[:1]]
@@ -139,7 +139,7 @@ def _of_tables(
     if len(found) > 1:
         rows["split"] = rows.split.replace(UNSPLIT, "train")
     notes = list(dict.fromkeys([*(n for each in found.values() for n in each.notes), *notes]))
-    rows["label"] = columns.usual_spellings(rows.label, notes)
+    rows["label"] = columns.usual_spellings(rows.label, reading)
     stores = {name: store for each in found.values() for name, store in each.stores.items()}
     stem = Path(rows.table.iloc[0]).stem.lower()
     is_meant = title in columns.LABEL_TITLES or UNSPLIT not in found

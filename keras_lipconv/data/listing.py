@@ -58,7 +58,12 @@ class Listing:
         names, labels = rows.file.tolist(), classes.to_numpy(object)[codes].tolist()
         if "image" not in rows or rows.image.isna().any():
             return file_part(self.root, names, labels)
-        store = self.stores[rows.table.iloc[0]]
+        first, *others = rows.table.unique()
+        if others:
+            raise ValueError(
+                f"Both {first} and {others[0]} have {rows.split.iloc[0]} samples. Keep them in one."
+            )
+        store = self.stores[first]
         return Part(labels, store.reordered(rows.image.to_numpy(int)), names)
 
 

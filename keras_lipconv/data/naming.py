@@ -12,6 +12,15 @@ _HOLDERS = (
     "|part|photo|pic|picture|png|sample|set|shard|split)s?"
 )
 _ANY_SPLIT = "|".join(sorted(_SPLIT_WORDS, key=len, reverse=True))
+# Names that only a table's cells and titles use. The first two are those of FER-2013.
+_SPLITS_IN_TABLES = {
+    "publictest": "validation",
+    "privatetest": "test",
+    "eval": "validation",
+    "holdout": "test",
+    "heldout": "test",
+}
+_FLAG = re.compile(r"(?!invalid)(isin|isfor|is|in|for|used?for|used?in)(.+)|(.+)(flag|mask)")
 _CAMERAS = "dsc[fn]?|dji|gopr|pxl|frame|scan|screenshot"
 
 
@@ -33,6 +42,19 @@ def split_of(name: str) -> str | None:
     """Return the split that a name stands for: `training_set` does, and `test_tube` does not."""
     split, rest = split_in(name)
     return split if all(word.isdecimal() or re.fullmatch(_HOLDERS, word) for word in rest) else None
+
+
+def split_in_cell(cell: str) -> str | None:
+    """Return the split that a table's cell names."""
+    return _SPLITS_IN_TABLES.get("".join(words(cell))) or split_of(cell)
+
+
+def split_flagged_by(title: str) -> str | None:
+    """Return the split that a column like `is_valid`, `inTest` or `test_flag` marks."""
+    match = _FLAG.fullmatch("".join(words(title)))
+    if not match:
+        return None
+    return split_in_cell(match[2] or match[3])
 
 
 def splits_among(names: Iterable[str]) -> dict[str, str]:

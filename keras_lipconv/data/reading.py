@@ -3,12 +3,13 @@
 import dataclasses
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeVar
 
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape
 
 ORDERS = ("number", "text")
+_Value = TypeVar("_Value")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,8 +29,8 @@ class Reading:
         skip_corrupt: Whether to leave out the images that cannot be read.
         dims: The spatial axes of a sample in arrays: 1 for sequences, 2 for images, 3 for volumes.
             With 0, arrays and tables hold rows of numbers.
-        feature_columns: The columns that make a row, by title or number. The default is every
-            column of numbers but the labels and the ids.
+        feature_columns: The columns that make a row, by title, by number or as a span of numbers
+            like `"2-30"`. The default is every column but the labels, the splits and the ids.
 
     Example:
         >>> Reading(class_order="cat, dog").listed_classes
@@ -42,7 +43,7 @@ class Reading:
     split_column: str | int | None = None
     image_dir: str | os.PathLike | None = None
     encoding: str | None = None
-    class_order: str | Sequence[Any] | None = None
+    class_order: str | Sequence[str | int] | None = None
     data_format: str | None = None
     skip_corrupt: bool = False
     dims: int | None = None
@@ -51,6 +52,7 @@ class Reading:
     _white: float | None = None
     _shape: Shape | None = None
     _columns: Sequence[str] = ()
+    _classes: Sequence[str] = ()
     _signals: bool = False
     _rows: bool = False
 
@@ -71,8 +73,20 @@ class Reading:
     @property
     def expects_signals(self) -> bool:
         """Whether the user or the model says that arrays are not images."""
-        is_said = self.dims is not None or self._signals or len(self._shape or "hwc") != 3
-        return self.dims != 2 and (is_said or self._rows or self.expects_rows)
+        if self.dims is not None:
+            return self.dims != 2
+        if self._shape and len(self._shape) != 3:
+            return True
+        return self._signals or self._rows or self.expects_rows
+
+    @property
+    def expects_sequences(self) -> bool:
+        """Whether the user or the model says that a table's row is a sequence."""
+        if self.dims is not None:
+            return self.dims == 1
+        if self._shape:
+            return len(self._shape) == 2
+        return self._signals and not self._rows
 
     @property
     def expects_images(self) -> bool:
@@ -88,26 +102,33 @@ class Reading:
     @property
     def listed_features(self) -> list[str]:
         """The titles or numbers in `feature_columns`."""
-        given = self.feature_columns
-        given = given.split(",") if isinstance(given, str) else given
-        return [] if given is None else [str(name).strip() for name in given]
+        return _listed(self.feature_columns)
 
     @property
     def listed_classes(self) -> list[str]:
         """The names in `class_order`, if it gives any."""
-        order = self.class_order
-        if isinstance(order, str):
-            order = None if order in ORDERS else order.split(",")
-        return [] if order is None else [str(name).strip() for name in order]
+        if isinstance(self.class_order, str) and self.class_order in ORDERS:
+            return []
+        return _listed(self.class_order)
+
+
+def _listed(given: str | Sequence[str | int] | None) -> list[str]:
+    if given is None:
+        return []
+    if isinstance(given, str):
+        given = given.split(",")
+    return [str(name).strip() for name in given]
 
 
 OPTIONS = tuple(field.name for field in dataclasses.fields(Reading) if field.name[0] != "_")
 AS_FOUND = Reading()
 
 
-def take(options: dict[str, Any]) -> dict[str, Any]:
+def take(options: dict[str, _Value]) -> dict[str, _Value]:
     """Remove the options of `Reading` from a job's, and return those that are set."""
-    taken = {name: options.pop(name, None) for name in OPTIONS}
-    return {
-        name: value for name, value in taken.items() if value is not None and value is not False
-    }
+    taken = {}
+    for name in OPTIONS:
+        value = options.pop(name, None)
+        if value is not None and value is not False:
+            taken[name] = value
+    return taken

@@ -311,7 +311,7 @@ def in_two_folders(root):
 
 def with_a_flag_column(root):
     rows = frame().assign(split=[sample.split == "test" for sample in SET])
-    rows.rename(columns={"split": "is_test"}).to_csv(images(root, FLAT) / "a.csv", index=False)
+    rows.rename(columns={"split": "test"}).to_csv(images(root, FLAT) / "a.csv", index=False)
     return root / "a.csv"
 
 
@@ -335,7 +335,7 @@ def two_columns_of_ids(root):
         ),
         (in_two_folders, "line 2: '0010' could be.*--image-dir", {"image_dir": "images"}),
         (two_columns_of_ids, "--file-column", {"file_column": "b"}),
-        (with_a_flag_column, "'is_test'.*--split-column", {"split_column": "is_test"}),
+        (with_a_flag_column, "'test'.*--split-column", {"split_column": "test"}),
         (
             written("file,label,set,use", "{id}.png,{label},A,{split}"),
             "line 2: the split must be.*--split-column",
@@ -391,10 +391,9 @@ def damaged(name):
         (lambda root: images(root, "IMG_{id}.png"), "no images in class folders"),
         (in_both_tables, r"test\.csv, line 2: .* is already listed in .*train\.csv, line 14"),
         (several_marks, "line 2: several classes are marked"),
-        (bad_pixel, "line 5: the pixel '[?]' is not a number"),
+        (bad_pixel, "line 5: 'pixel4' has '[?]'"),
         (damaged("a.zip"), "Cannot unpack"),
         (damaged("a.xlsx"), "damaged"),
-        (damaged("a.csv"), "--encoding"),
     ],
 )
 def test_what_cannot_be_read_is_refused_with_its_cause(tmp_path, build, message):

@@ -89,3 +89,59 @@ def test_what_does_not_pair_is_named(tmp_path, monkeypatch):
         klc.data.load_masks(images, masks)
     with pytest.raises(ValueError, match="no images in"):
         klc.data.load_masks(images, tmp_path / "missing")
+
+
+def rewrite(folder, masks, palettes=(None,)):
+    for number, mask in enumerate(masks):
+        image = Image.fromarray(mask.astype("uint8"))
+        palette = palettes[number % len(palettes)]
+        if palette is not None:
+            image.putpalette(palette.tobytes().ljust(768, b"\xe0"))
+        image.save(folder / f"{number}.png")
+
+
+@pytest.mark.parametrize("other", [COLOURS // 2 + 9, GREYS.repeat(3), COLOURS[::-1]])
+def test_a_palette_masks_labels_are_its_indices(other, tmp_path):
+    images, masks = write(tmp_path)
+    rewrite(masks, TRUE, (COLOURS, other))
+    assert klc.data.load_masks(images, masks, values=[0, 1, 2]).masks.tolist() == TRUE.tolist()
+
+
+def test_palettes_that_swap_colours_are_asked_about(tmp_path):
+    images, masks = write(tmp_path)
+    rewrite(masks, TRUE, (COLOURS, COLOURS // 2 + 9))
+    assert klc.data.load_masks(images, masks).masks.tolist() == TRUE.tolist()
+    rewrite(masks, TRUE, (COLOURS, COLOURS[::-1]))
+    with pytest.raises(ValueError, match="palettes differ"):
+        klc.data.load_masks(images, masks)
+
+
+@pytest.mark.parametrize("palette", [None, COLOURS])
+@pytest.mark.parametrize("values", [None, [0, 1, 2]])
+def test_a_border_of_255_is_void(values, palette, tmp_path):
+    images, masks = write(tmp_path)
+    bordered = TRUE.copy()
+    bordered[:, 7:9] = 255
+    rewrite(masks, bordered, (palette,))
+    data = klc.data.load_masks(images, masks, values=values)
+    assert data.masks.tolist() == bordered.tolist() and data.values == (0, 1, 2)
+    listed = klc.data.load_masks(images, masks, values=[0, 1, 2, 255])
+    assert listed.masks.tolist() == np.minimum(bordered, 3).tolist()
+
+
+def test_class_numbers_are_not_guessed(tmp_path):
+    images, masks = write(tmp_path, "indices")
+    with pytest.raises(ValueError, match="holds the value 2, which `values` lacks"):
+        klc.data.load_masks(images, masks, values=[0, 1])
+    rewrite(masks, 255 * (TRUE == 2))
+    assert klc.data.load_masks(images, masks).masks.tolist() == (TRUE // 2).tolist()
+    with pytest.raises(ValueError, match="If 255 is a class"):
+        klc.data.load_masks(images, masks, values=[0, 1])
+
+
+def test_the_images_of_a_test_folder_are_the_ones_held_out():
+    files = tuple(f"test/{split}/{n}.png" for split in ("train", "val", "test") for n in range(3))
+    data = klc.data.MaskedImages(np.ones((9, 2, 2, 1)), np.ones((9, 2, 2)), files, (0, 1))
+    rest, test = data.hold_out(0.2)
+    train, validation = rest.hold_out(0.2)
+    assert (train.files, validation.files, test.files) == (files[:3], files[3:6], files[6:])

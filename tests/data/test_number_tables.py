@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 import keras_lipconv as klc
+from keras_lipconv.data import tables
+from tests.image_files import pixels, save
 
 X = (np.random.default_rng(0).normal(size=(30, 3)) * [1, 2000, 0.05]).round(2)
 FRAME = pd.DataFrame(X, columns=["mass", "price (€)", "pH"]).assign(kind=["a", "b", "c"] * 10)
@@ -36,7 +38,7 @@ def written(tmp_path, text, name="table.csv"):
         FRAME.to_csv(sep="\t", float_format="%.6E", **CSV).replace("\t-", "\t\u2212"),
         "\ufeffSamples of May\n\n" + FRAME.to_csv(**CSV).replace("\n", ",\n") + ",,,,\n\x1a",
         FRAME[:9].to_csv(**CSV) + FRAME[9:].to_csv(**CSV),
-        FRAME.assign(sample_id=X[:, 0], remark=list(map(hex, range(30)))).to_csv(**CSV),
+        FRAME.assign(sample_id=list(map(hex, range(30))), No=range(1, 31)).to_csv(**CSV),
         FRAME.iloc[:, [3, 0, 1, 2]].to_csv(**CSV),
     ],
     ids=range(11),
@@ -61,7 +63,7 @@ def test_a_folder_with_the_tables_of_a_competition(tmp_path):
 def test_columns_are_chosen_by_title_or_number(tmp_path):
     frame = FRAME.assign(ill=[-1, 1] * 15, flag=[True, False, False] * 10)
     path = written(tmp_path, frame.to_csv(**CSV))
-    with pytest.raises(ValueError, match=r"holds the labels: 'ill', 'flag', 'kind'"):
+    with pytest.raises(ValueError, match=r"holds the labels: 'kind', 'ill', 'flag'"):
         klc.data.load(path)
     data = klc.data.load(path, label_column="ill", feature_columns="PH,6")
     assert data.columns == ("pH", "flag") and data.class_names == ("-1", "1")
@@ -69,7 +71,7 @@ def test_columns_are_chosen_by_title_or_number(tmp_path):
     with pytest.raises(ValueError, match="cannot be a feature"):
         klc.data.load(path, label_column="ill", feature_columns=["ill"])
     with pytest.raises(ValueError, match="'mass' holds no classes"):
-        klc.data.load(path, label_column="mass")
+        klc.data.load(path, label_column="mass", feature_columns="pH")
 
 
 def test_sixteen_measurements_are_no_image(tmp_path):
@@ -94,3 +96,180 @@ def test_what_could_be_misread_is_refused(tmp_path):
         klc.data.load(written(tmp_path, FRAME.to_csv(**CSV) + "1,250,3,4,5\n"))
     with pytest.raises(ValueError, match="--image-dir"):
         klc.data.load(written(tmp_path, "image_id,w,h,label\n" + "7,30,40,x\n8,50,60,y\n" * 5))
+
+
+LABELLED = FRAME.rename(columns={"kind": "label", "price (€)": "price"})
+HELD = np.arange(30) >= 18
+
+
+def load(tmp_path, frame, **options):
+    return klc.data.load(written(tmp_path, frame.to_csv(**CSV)), **options)
+
+
+def rows_of(split):
+    return split.arrays()[0].tolist()
+
+
+@pytest.mark.parametrize(
+    ("columns", "asked"),
+    [
+        ({"class": [1, 2, 3] * 10, "survived": [0, 1] * 15}, "'class', 'survived'"),
+        ({"quality": [3, 4, 5, 6, 7] * 6, "color": ["red", "white"] * 15}, "'quality', 'color'"),
+        ({"label": [1, 2, 3] * 10, "target": [0, 1] * 15}, "'label', 'target'"),
+    ],
+)
+def test_it_asks_where_several_columns_could_be_the_labels(columns, asked, tmp_path):
+    with pytest.raises(ValueError, match=f"holds the labels: {asked}. Pick one with --label-col"):
+        load(tmp_path, FRAME.drop(columns="kind").assign(**columns))
+
+
+def test_labels_that_differ_in_case_are_as_the_user_lists_them(tmp_path):
+    frame = LABELLED.assign(label=["CO", "Co", "Fe"] * 10)
+    with pytest.raises(ValueError, match=r"'CO' and 'Co' differ only in letter case"):
+        load(tmp_path, frame)
+    assert whole(load(tmp_path, frame, class_order="CO,Co,Fe"))[1] == frame.label.tolist()
+    assert whole(load(tmp_path, frame, class_order="Co,Fe"))[1] == ["Co", "Co", "Fe"] * 10
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"is_valid": HELD},
+        {"is_test": HELD * 1},
+        {"is_train": ~HELD},
+        {"train": ~HELD * 1, "test": HELD * 1},
+        {"usage": np.where(HELD, "holdout", "training")},
+    ],
+)
+def test_a_column_of_splits_is_used_and_is_no_feature(columns, tmp_path):
+    data = load(tmp_path, LABELLED.assign(**columns))
+    assert rows_of(data.train) == X[:18].astype("float32").tolist()
+    assert rows_of(data.test) == X[18:].astype("float32").tolist()
+    unused = load(tmp_path, LABELLED.assign(**columns), split_column="none")
+    assert unused.columns == ("mass", "price", "pH")
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"test": HELD * 1}, "'test' .* may say which rows are for testing"),
+        ({"partition": HELD * 2}, "'partition' .* may say which rows are for testing"),
+        ({"use": ["train", "test", "spare"] * 10}, "'use' .* may say which rows are for testing"),
+        ({"is_test": HELD, "is_train": True}, "line 20: the row is marked as both test and train"),
+        ({"is_test": ["maybe", 0] * 15}, "line 2: 'is_test' must be 1 or 0"),
+    ],
+)
+def test_unclear_splits_name_their_flag(columns, message, tmp_path):
+    with pytest.raises(ValueError, match=f"{message}.*--split-column"):
+        load(tmp_path, LABELLED.assign(**columns))
+
+
+def test_a_flag_in_the_test_table_does_not_make_its_rows_training_rows(tmp_path):
+    LABELLED[:18].assign(is_valid=[0, 0, 0, 1, 1, 1] * 3).to_csv(tmp_path / "train.csv", **CSV)
+    LABELLED[18:].assign(is_valid=0).to_csv(tmp_path / "test.csv", **CSV)
+    data = klc.data.load(tmp_path)
+    assert rows_of(data.test) == X[18:].astype("float32").tolist()
+    assert (len(data.train), len(data.splits["validation"])) == (9, 9)
+
+
+def test_a_frame_does_not_take_a_split_for_a_feature():
+    with pytest.raises(ValueError, match=r"'is_test' .* marks a split"):
+        klc.data.load((LABELLED.drop(columns="label").assign(is_test=HELD), LABELLED.label))
+
+
+def workbook(tmp_path, **frames):
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as writer:
+        for name, frame in frames.items():
+            frame.to_excel(writer, sheet_name=name, **CSV)
+    return tmp_path / "book.xlsx"
+
+
+@pytest.mark.parametrize("name", ["train", "measurements"])
+def test_a_workbooks_sheets_are_its_splits(name, tmp_path):
+    cover = pd.DataFrame({"About": ["Samples of May"]})
+    sheets = {"cover": cover, "Test": FRAME.iloc[9:, ::-1], name: FRAME[:9]}
+    data = klc.data.load(workbook(tmp_path, **sheets))
+    assert rows_of(data.train) == X[:9].astype("float32").tolist()
+    assert rows_of(data.test) == X[9:].astype("float32").tolist()
+
+
+def test_a_second_sheet_of_samples_is_not_dropped(tmp_path):
+    with pytest.raises(ValueError, match=r"'June' and 'May' .* have the same columns"):
+        klc.data.load(workbook(tmp_path, May=FRAME[:9], June=FRAME[9:]))
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        ({"plan": ["free", "paid"] * 15}, "line 2: 'plan' has 'free'"),
+        ({"weight": [f"{n} kg" for n in range(12, 42)]}, "line 2: 'weight' has '12 kg'"),
+        ({"store_id": [4, 7] * 15}, "'store_id' could be ids or features"),
+        ({"year": range(1990, 2020)}, "'year' could be ids or features"),
+    ],
+)
+def test_no_column_is_dropped_unasked(column, message, tmp_path):
+    with pytest.raises(ValueError, match=f"{message}.*--feature-columns mass,price,pH$"):
+        load(tmp_path, LABELLED.assign(**column))
+    data = load(tmp_path, LABELLED.assign(**column), feature_columns="1-3")
+    assert whole(data)[0].tolist() == X.astype("float32").tolist()
+
+
+@pytest.mark.parametrize("separator", [";", ",", "\t"])
+def test_a_point_that_may_mark_thousands_is_asked_about(separator, tmp_path):
+    text = "price;km;label\n" + "900;10;a\n2.507;20;b\n950;30;a\n3.514;40;b\n" * 3
+    with pytest.raises(ValueError, match=r"'price'.*'2.507' could mark decimals or thousands"):
+        klc.data.load(written(tmp_path, text.replace(";", separator)))
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [("2.507;10,5;", [2507, 10.5]), ("2.507;0.5;", [2.507, 0.5]), ("2.507,3.514,", [2.507, 3.514])],
+)
+def test_other_cells_settle_the_decimal_mark(row, expected, tmp_path):
+    text = row[-1].join(["price", "km", "label\n"]) + f"{row}a\n{row}b\n" * 5
+    x, _ = tables.unlabelled(written(tmp_path, text), ("price", "km"), 2)
+    assert x.tolist() == [np.float32(expected).tolist()] * 10
+
+
+def test_values_that_float32_merges_are_refused_by_name(tmp_path):
+    frame = LABELLED.assign(time=1_700_000_000 + 2 * np.arange(30))
+    with pytest.raises(ValueError, match=r"column 'time' .* Subtract 1700000000 from each"):
+        load(tmp_path, frame)
+    with pytest.raises(ValueError, match="column 'time'"):
+        klc.data.load((frame.drop(columns="label"), frame.label))
+    assert (
+        load(tmp_path, frame.assign(time=frame.time + 86_400 * np.arange(30))).columns[3] == "time"
+    )
+
+
+def test_a_wide_table_is_read(tmp_path):
+    x = np.random.default_rng(0).normal(size=(14, 5000)).round(3)
+    data = load(tmp_path, pd.DataFrame(x).add_prefix("gene").assign(label=["a", "b"] * 7))
+    assert whole(data)[0].tolist() == x.astype("float32").tolist()
+
+
+def test_images_nearby_do_not_change_what_a_table_means(tmp_path):
+    frame = LABELLED.assign(mass=np.random.default_rng(0).permutation(30) + 20)
+    alone = load(tmp_path, frame)
+    for age in frame.mass:
+        save(tmp_path / f"seg/images/{age}.png", pixels(age))
+    assert load(tmp_path, frame).fingerprint == alone.fingerprint
+    with pytest.raises(ValueError, match=r"could name images.*--file-column.*--dims 0"):
+        load(tmp_path, frame.rename(columns={"mass": "id"}))
+
+
+def test_predict_is_told_of_no_flag(tmp_path):
+    path = written(tmp_path, "mass,pH\n1.5,NA\n")
+    for names, message in ((("mass", "pH"), "line 2: 'pH' has 'NA'"), (("mass", "2"), "no one")):
+        with pytest.raises(ValueError, match=message) as raised:
+            tables.unlabelled(path, names, 2)
+        assert "--" not in str(raised.value)
+
+
+@pytest.mark.parametrize(("name", "form"), [("a.tsv", ("%g", "\t")), ("a.txt", ("%15.7e", " "))])
+def test_the_rows_of_the_ucr_archive_are_sequences(name, form, tmp_path):
+    x = np.random.default_rng(0).normal(size=(20, 30)).round(3)
+    np.savetxt(tmp_path / name, np.c_[[-1, 1] * 10, x], *form)
+    found, labels = whole(klc.data.load(tmp_path / name, dims=1))
+    assert found.tolist() == x[..., None].astype("float32").tolist()
+    assert labels == ["-1", "1"] * 10

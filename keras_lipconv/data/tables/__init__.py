@@ -2,7 +2,16 @@
 
 from keras_lipconv.data.tables.columns import NoLabelsError
 from keras_lipconv.data.tables.locating import Images
+from keras_lipconv.data.tables.number_tables import unlabelled
+from keras_lipconv.data.tables.reader import NoImagesError, RowsError, find
 from keras_lipconv.data.tables.sheets import SUFFIXES
-from keras_lipconv.data.tables.table import NoImagesError, RowsError, find, read
 
-__all__ = ["SUFFIXES", "Images", "NoImagesError", "NoLabelsError", "RowsError", "find", "read"]
+__all__ = [
+    "SUFFIXES",
+    "Images",
+    "NoImagesError",
+    "NoLabelsError",
+    "RowsError",
+    "find",
+    "unlabelled",
+]

@@ -19,28 +19,43 @@ class Images:
 
     def __init__(self, root: Path, chosen: bool = False):
         """`chosen` says that the user named the folder, so a table's own folders may differ."""
-        self.root, self._chosen = root, chosen
+        self.root = root
+        self._chosen = chosen
 
     def find(self, cell: str, table: Path, split: str = UNSPLIT) -> list[str]:
         """Return the files that a cell could mean, named from the root."""
         cell = cell.replace("\\", "/")
+        if is_image_name(cell):
+            file = self._as_it_stands(cell, table)
+            if file:
+                return [file]
+        found = self._anywhere(cell)
+        # Kaggle numbers its training and its test images from 0.
+        if split == UNSPLIT:
+            split = "train"
+        return [name for name in found if split_above(name) == split] or found
+
+    def _as_it_stands(self, cell: str, table: Path) -> str | None:
         home = self.root if self._chosen else table.parent
-        for folder in ("", "images", table.stem) if is_image_name(cell) else ():
+        for folder in ("", "images", table.stem):
             for form in ("NFC", "NFD"):
                 file = Path(folder, unicodedata.normalize(form, cell))
                 if os.path.isfile(home / file):
-                    return [(home.relative_to(self.root) / file).as_posix()]
+                    return (home.relative_to(self.root) / file).as_posix()
+        return None
+
+    def _anywhere(self, cell: str) -> list[str]:
         wanted = _key(cell).removeprefix("./")
         elsewhere = self._chosen or re.match(r"/|\.\./|\w:/|https?://", wanted)
         found = []
         for name in self._by_stem.get(_stem(wanted), ()):
-            own = _key(name) if is_image_name(cell) else os.path.splitext(_key(name))[0]
+            own = _key(name)
+            if not is_image_name(cell):
+                own = os.path.splitext(own)[0]
             is_end = f"/{own}".endswith(f"/{wanted}") or wanted == _stem(wanted)
             if is_end or wanted.isdecimal() or (elsewhere and wanted.endswith(f"/{own}")):
                 found.append(name)
-        # Kaggle numbers its training and its test images from 0.
-        split = "train" if split == UNSPLIT else split
-        return [name for name in found if split_above(name) == split] or found
+        return found
 
     @functools.cached_property
     def _by_stem(self) -> dict[str, list[str]]:
@@ -65,6 +80,9 @@ def _key(name: str) -> str:
 
 
 def _stem(key: str) -> str:
-    name = key.rpartition("/")[2]
-    stem = os.path.splitext(name)[0] if is_image_name(name) else name
-    return stem.lstrip("0") or "0" if stem.isdecimal() else stem  # Spreadsheets drop the zeros.
+    stem = key.rpartition("/")[2]
+    if is_image_name(stem):
+        stem = os.path.splitext(stem)[0]
+    if stem.isdecimal():
+        return stem.lstrip("0") or "0"  # Spreadsheets drop the zeros.
+    return stem

@@ -1,200 +1,205 @@
 """A table with one sample in each row, as in `age,height,weight,label`."""
 
-import collections
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from keras_lipconv.data.reading import Reading
-from keras_lipconv.data.source import clean_name
+from keras_lipconv.data.signals import require_precision
 from keras_lipconv.data.store import ImageStore
-from keras_lipconv.data.tables import columns, sheets
-from keras_lipconv.data.tables.columns import Columns
+from keras_lipconv.data.tables import cells, columns, split_columns, workbooks
+from keras_lipconv.data.tables.decimals import Numbers
+from keras_lipconv.data.tables.samples import Samples
+from keras_lipconv.data.tables.table import Table, text_of
 
-_TRUTH = {"true": "1", "false": "0"}
-_NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,' \xa0\u202f]*(e[-+]?\d+)?|true|false", re.I)
-_ID = re.compile(r"(?i:(.*[\W_])?id)|.*[a-z]I[dD]")
-_IMAGE = re.compile(r"(image|img|file|photo)[\W_]*(id|name|path)?", re.I)
-# The mark can only be a decimal one: it does not stand where one of thousands would.
-_DECIMAL = r"(?![1-9]\d{{0,2}}{0}\d{{3}}$)[^{0}]*{0}\d+(e.*)?"
+_ROW_NUMBER_TITLES = ("", "no", "nr", "num", "number", "row", "rownames", "rownumber", "idx")
 
 
-def fits(head: pd.DataFrame) -> bool:
-    """Whether a table's first rows have several columns of numbers, and do not speak of images."""
-    names_images = any(map(_IMAGE.fullmatch, head.to_numpy()[:8].ravel()))
-    numeric = sum(_is_numeric(head[column]) for column in head.columns)
-    return numeric > 1 and head.shape[1] > 2 and not names_images
+def matches(table: Table) -> bool:
+    """Whether a table has several columns of numbers."""
+    return len(table.numeric) > 1 and len(table.titles) > 2
 
 
-def read(
-    sheet: sheets.Sheet, reading: Reading, label_title: str | None = None
-) -> tuple[Columns, ImageStore]:
-    """Store the rows' numbers, and return the columns of the labels and the splits."""
-    head = _head(sheet)
-    numeric = [column for column in head.free if _is_numeric(head.rows[column])]
-    head.splits(reading)
-    taken = {*head.rows.columns} - {*head.free}
-    wanted = reading._columns or reading.listed_features
-    chosen = [head.named("--feature-columns", name) for name in wanted]
-    head.free = [column for column in head.free if column not in chosen]
-    label = _label(head, numeric, reading, label_title)
-    if label in chosen:
-        raise ValueError(f"The labels of {sheet.path}, {head.shown(label)}, cannot be a feature.")
-    if not chosen:
-        others = [column for column in head.free if column != label]
-        chosen = [c for c in others if c in numeric and not _is_id(head, c)]
-        if unused := ", ".join(head.shown(c) for c in others if c not in chosen):
-            head.notes.append(f"Left out as ids or text: {unused}. --feature-columns chooses.")
-    if not chosen:
-        raise ValueError(f"{sheet.path} has no column of numbers beside its labels.")
-    store, rows = _store(sheet, head, chosen, [label, *taken])
+def read(table: Table, reading: Reading, label_title: str | None) -> Samples:
+    """Store each row's numbers, as a row or as a sequence."""
+    labels = columns.given(table, reading, label_title)
+    splits = split_columns.find(table, table.columns, reading)
+    features = _given_features(table, reading)
+    taken = set(features)
+    free = [column for column in splits.others(table.columns) if column not in taken]
+    if labels is None and reading.expects_sequences and not table.header and len(free) > 1:
+        labels = columns.at_an_end(table, free)
+    labels = labels or columns.among_numbers(table, free)
+    (label,) = labels.used
+    if label in taken:
+        raise ValueError(f"The labels of {table}, {table.shown(label)}, cannot be a feature.")
+    if reading.listed_features and taken & set(splits.used):
+        raise ValueError(
+            f"The splits of {table}, {table.listed(splits.used)}, cannot be a feature. "
+            "If they are no splits, give --split-column none."
+        )
+    notes = [f"The labels are the column {table.shown(label)}; --label-column picks another."]
+    if not features:
+        others = [column for column in free if column != label]
+        ids = [column for column in others if _is_id(table, column)]
+        features = sorted(set(others) - set(ids))
+        _require_numbers(table, features)
+        if ids:
+            notes.append(f"These columns only tell the rows apart: {table.listed(ids)}.")
+    store, rows = _store(table, features, [label, *splits.used], reading)
     if rows[label].nunique() > max(len(rows) / 2, 20):
         raise ValueError(
-            f"Most rows of {sheet.path} have a label of their own, so {head.shown(label)} holds no "
+            f"Most rows of {table} have a label of their own, so {table.shown(label)} holds no "
             "classes. --label-column picks another column."
         )
-    return Columns(sheet.path, rows, head.header, [label, *taken], head.notes), store
+    return Samples(rows, labels, splits, store, notes)
 
 
-def unlabelled(path: Path, names: tuple[str, ...], count: int) -> tuple[np.ndarray, list[str]]:
+def unlabelled(path: Path, names: Sequence[str], count: int) -> tuple[np.ndarray, list[str]]:
     """Return the columns that a model takes, by name if it has any, and each row's place."""
-    head = _head(sheet := sheets.read(path, None))
-    if names and head.header:
-        chosen = [head.named("the model", name) for name in names]
-    else:
-        chosen = [c for c in head.free if _is_numeric(head.rows[c]) and not _is_id(head, c)]
-    if len(chosen) != count:
-        raise ValueError(f"{path} has {len(chosen)} columns of numbers. The model takes {count}.")
-    store, rows = _store(sheet, head, chosen, [])
-    return store.read(np.arange(store.count)), [f"{path}:{line}" for line in rows.index]
+    batches = []
+    places = []
+    tables, _ = workbooks.tables_in(path, None)
+    for table, _ in tables:
+        if names and table.header:
+            features = _by_title(table, names)
+        else:
+            features = [column for column in sorted(table.numeric) if _is_input(table, column)]
+        if len(features) != count:
+            raise ValueError(
+                f"{table} has {len(features)} columns of numbers. The model takes {count}."
+            )
+        numbers = Numbers(table, features)
+        for rows in table.chunks():
+            batches.append(numbers.read(rows).astype("float32"))
+            places += [f"{table}:{line}" for line in rows.index]
+    return np.concatenate(batches), places
 
 
-def _head(sheet: sheets.Sheet) -> Columns:
-    """Return the titles and the first rows of data, without any lines above them."""
-    rows = _clean(next((r for r in sheet.chunks() if len(r)), pd.DataFrame()).head(1000))
-    filled = (rows != "").sum(axis=1)
-    rows = rows[(filled > filled.max() / 2).cummax()]
-    header: list[str] = []
-    if len(rows):
-        first, below = rows.iloc[0].tolist(), rows.iloc[1:]
-        texts = [c for c in rows if not (_NUMBER.fullmatch(first[c]) or _is_missing(first[c]))]
-        counted = [int(cell) for cell in first if cell.isdecimal()]  # pandas: 0, 1, 2, ...
-        counts_up = len(counted) > 2 and counted == list(range(len(counted)))
-        if counts_up or len(texts) == len(first) or any(_is_numeric(below[c]) for c in texts):
-            header, rows = first, below
-    if not len(rows):
-        raise ValueError(f"There are no rows of data in {sheet.path}.")
-    used = [column for column in rows.columns if (rows[column] != "").any()]
-    width = max(c for c in rows.columns if (header or rows.iloc[0].tolist())[c]) + 1
-    used = [column for column in used if column < width]
-    return Columns(sheet.path, rows[used], header, used)
+def _is_input(table: Table, column: int) -> bool:
+    return table.titles[column] not in cells.SURE_LABEL_TITLES and not _is_id(table, column)
 
 
-def _clean(rows: pd.DataFrame) -> pd.DataFrame:
-    rows = rows.map(lambda cell: clean_name(cell.strip("\x1a\0\ufeff"))).astype(object)
-    return rows[(rows != "").any(axis=1)]
+def _by_title(table: Table, titles: Sequence[str]) -> list[int]:
+    found = []
+    for title in titles:
+        column = table.titled(title)
+        if column is None:
+            raise ValueError(
+                f"{table} has no one column {title!r}, which the model takes. "
+                f"Its columns are {table.listed(table.columns)}."
+            )
+        found.append(column)
+    return found
 
 
-def _is_missing(cell: str) -> bool:
-    return cell in ("", "?", "-") or bool(columns.MISSING.fullmatch(cell))
+def _given_features(table: Table, reading: Reading) -> list[int]:
+    """Return the columns that the model or the user asks for, if either does."""
+    if reading._columns and table.header:
+        return _by_title(table, reading._columns)
+    features: list[int] = []
+    for name in reading.listed_features:
+        span = re.fullmatch(r"(\d+)-(\d+)", name)
+        if (
+            span
+            and table.titled(name) is None
+            and int(span[1]) <= int(span[2]) <= len(table.titles)
+        ):
+            features += range(max(int(span[1]) - 1, 0), int(span[2]))
+        else:
+            features.append(table.named("--feature-columns", name))
+    return features
 
 
-def _is_numeric(cells: pd.Series) -> bool:
-    """Mostly, so that a mistyped cell is refused by its line."""
-    known = [cell for cell in cells if not _is_missing(cell)]
-    return sum(bool(_NUMBER.fullmatch(cell)) for cell in known) > len(known) / 2
+def _counts_rows(table: Table, column: int) -> bool:
+    own = table.head[:, column]
+    if len(own) <= 20 or not all(map(str.isdecimal, own)):
+        return False
+    return set(np.diff([int(cell) for cell in own])) == {1}
 
 
-def _is_id(head: Columns, column: int) -> bool:
+def _is_id(table: Table, column: int) -> bool:
     """An id would let the model learn the order of the rows."""
-    cells = head.rows[column]
-    if head.header and (head.is_index(column) or _ID.fullmatch(head.header[column])):
+    if table.is_id(column):
         return True
-    counts = len(cells) > 20 and all(map(str.isdecimal, cells))
-    return counts and set(np.diff([int(cell) for cell in cells])) == {1}
+    return table.titles[column] in _ROW_NUMBER_TITLES and _counts_rows(table, column)
 
 
-def _label(head: Columns, numeric: list[int], reading: Reading, title: str | None) -> int:
-    titles = {head.title(column): column for column in head.free}
-    if title and head.header and title not in titles:
-        raise columns.NoLabelsError(f"{head.path} has no column {title!r}.")
-    if reading.label_column is not None:
-        return head.named("--label-column", reading.label_column)
-    every = {head.title(column) for column in head.rows.columns}
-    # Beside x, the column y is a coordinate.
-    known = [t for t in (title, *columns.LABEL_TITLES) if t != "y" or "x" not in every]
-    if titled := [titles[each] for each in known if each in titles]:
-        return titled[0]
-    free = [column for column in head.free if not _is_id(head, column)]
-    texts = [c for c in free if c not in numeric and head.rows[c].nunique() <= len(head.rows) / 2]
-    has_flag = any(head.rows[column].nunique() == 2 for column in free if column in numeric)
-    if len(free) == 1:
-        return free[0]
-    if len(texts) == 1 and (texts[0] == free[-1] or not has_flag):
-        head.notes.append(f"The labels are {head.shown(texts[0])}; --label-column picks others.")
-        return texts[0]
-    likely = sorted(free, key=lambda column: head.rows[column].nunique())[:12]
-    raise ValueError(
-        f"Cannot tell which column of {head.path} holds the labels: "
-        f"{', '.join(map(head.shown, likely))}. Pick one with --label-column."
-    )
+def _require_numbers(table: Table, features: list[int]) -> None:
+    """Refuse the columns that can neither be used as they are nor be left out unasked."""
+    texts = [column for column in features if column not in table.numeric]
+    ids = [column for column in features if column in table.numeric and _may_be_id(table, column)]
+    usable = sorted(set(features) - {*texts, *ids})
+    if not usable and not ids:
+        raise ValueError(f"{table} has no column of numbers beside its labels.")
+    if texts:
+        advice = (
+            f"Write each category of {table.listed(texts)} as a column of 0 and 1, or do without "
+            f"them: --feature-columns {_as_flag(table, usable or ids)}"
+        )
+        numbers = Numbers(table, texts, advice)
+        for rows in table.chunks():
+            numbers.read(rows)
+    if ids:
+        raise ValueError(
+            f"In {table}, {table.listed(ids)} could be ids or features. List the features, as in "
+            f"--feature-columns {_as_flag(table, usable or ids)}"
+        )
+
+
+def _may_be_id(table: Table, column: int) -> bool:
+    is_titled = bool(table.header) and cells.is_id_title(table.header[column])
+    return is_titled or _counts_rows(table, column)
+
+
+def _as_flag(table: Table, features: list[int]) -> str:
+    """Return the value of --feature-columns that picks these columns."""
+    if table.header and len(features) <= 8:
+        titles = [table.header[column] for column in features]
+        if all(map(str.isidentifier, titles)):
+            return ",".join(titles)
+    numbers = np.array(features) + 1
+    spans = []
+    for run in np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1):
+        if len(run) == 1 and table.titled(str(run[0])) is None:
+            spans.append(str(run[0]))
+        else:
+            spans.append(f"{run[0]}-{run[-1]}")
+    return ",".join(spans)
 
 
 def _store(
-    sheet: sheets.Sheet, head: Columns, chosen: list[int], kept: list[int]
+    table: Table, features: list[int], kept: list[int], reading: Reading
 ) -> tuple[ImageStore, pd.DataFrame]:
-    """Return the chosen columns as numbers, and the kept ones as text."""
-    store, others, mark = ImageStore((len(chosen),), "float32"), [], _decimal_mark(head, chosen)
-    names = [head.header[column] for column in chosen] if head.header else []
-    are_names = len(set(map(columns.plain, names))) == len(names) and all(names)
-    store.scale, store.columns = 1.0, tuple(names) if are_names else ()
-    for rows in sheet.chunks():
-        rows = rows[rows.index >= head.rows.index[0]]
-        rows = rows[~rows.iloc[:, 1:].eq("").all(axis=1) | (rows[0].str.strip("\x1a\0 \t") != "")]
-        if head.header:  # Files that were joined repeat their titles.
-            rows = rows[rows[chosen[0]].str.strip("\ufeff ") != head.header[chosen[0]]]
-        width = max(sheet.widths.get(head.rows.index[0], rows.shape[1]), max(chosen + kept) + 1)
-        width = min(width, max(i for i, t in enumerate(head.header or "x" * width) if t) + 1)
-        for line in rows.index[(rows.iloc[:, width:] != "").any(axis=1)][:1]:
-            raise ValueError(f"{sheet.path}, line {line}: there are more cells than columns.")
-        with np.errstate(over="ignore"):
-            values = np.stack([_numbers(rows[c], mark) for c in chosen], 1).astype("float32")
-        for row, column in np.argwhere(~np.isfinite(values))[:1]:
-            raise ValueError(
-                f"{sheet.path}, line {rows.index[row]}: {head.shown(chosen[column])} has "
-                f"{rows[chosen[column]].iloc[row]!r}, which is no finite number. Fill it in, or "
-                "leave the column out with --feature-columns."
-            )
+    """Return the features as numbers, and the kept columns as text."""
+    if reading.expects_sequences:
+        store = ImageStore((len(features), 1), "float32")
+    else:
+        store = ImageStore((len(features),), "float32")
+        store.columns = _names(table, features)
+    store.scale = 1.0
+    advice = ""
+    if reading._shape is None and not reading.expects_sequences:
+        advice = "--feature-columns can leave the column out."
+    numbers = Numbers(table, features, advice)
+    texts = []
+    for rows in table.chunks():
+        values = numbers.read(rows)
+        if not reading._classes:  # A trained model takes float32 in any case.
+            require_precision(values, list(map(table.shown, features)), str(table))
         store.append(values)
-        others.append(rows[kept].map(lambda cell: clean_name(cell.strip("\x1a\0"))).astype(object))
-    return store, pd.concat(others)
+        texts.append(text_of(rows, kept))
+    return store, pd.concat(texts)
 
 
-def _decimal_mark(head: Columns, chosen: list[int]) -> str:
-    cells = [cell.lstrip("-+\u2212") for cell in head.rows[chosen].to_numpy().ravel()[:50_000]]
-    cells = list(filter(_NUMBER.fullmatch, cells))
-    patterns = {mark: re.compile(_DECIMAL.format(re.escape(mark)), re.I) for mark in ".,"}
-    votes = collections.Counter(m for cell in cells for m in ".," if patterns[m].fullmatch(cell))
-    for cell in [] if votes else [cell for cell in cells if cell.count(",") == 1][:1]:
-        raise ValueError(
-            f"In {head.path}, the comma of {cell!r} could mark decimals or thousands. Save the "
-            "numbers with a decimal point, and without marks for thousands."
-        )
-    return max(".,", key=votes.__getitem__)
-
-
-def _numbers(cells: pd.Series, mark: str) -> np.ndarray:
-    """Return NaN for what is not a number with this decimal mark."""
-    if mark == "." and not (values := pd.to_numeric(cells, errors="coerce")).isna().any():
-        return values.to_numpy("float64")
-    groups = "' \xa0\u202f" + ".,".replace(mark, "")
-    pattern = re.compile(rf"[-+]?([1-9]\d{{0,2}}([{groups}]\d{{3}})+|\d*)(\{mark}\d*)?(e[-+]?\d+)?")
-    marks = str.maketrans(mark, ".", groups)
-
-    def plain(cell: str) -> str:
-        cell = cell.strip(" \t\xa0\x1a\0\ufeff").lower().replace("\u2212", "-")
-        return cell.translate(marks) if pattern.fullmatch(cell) else _TRUTH.get(cell, "")
-
-    return pd.to_numeric(cells.map(plain), errors="coerce").to_numpy("float64")
+def _names(table: Table, features: list[int]) -> tuple[str, ...]:
+    """Return the features' titles, if those tell them apart."""
+    if not table.header:
+        return ()
+    names = tuple(table.header[column] for column in features)
+    if all(names) and len(set(names)) == len(names):
+        return names
+    return ()

@@ -1,4 +1,4 @@
-"""A table with one image in each row, as in `label,pixel0,pixel1,...`."""
+"""A table with one image in each row: `label,pixel0,pixel1,...`, or all its pixels in one cell."""
 
 import math
 import re
@@ -9,115 +9,148 @@ import pandas as pd
 
 from keras_lipconv.data import arrays
 from keras_lipconv.data.reading import Reading
-from keras_lipconv.data.source import clean_name
 from keras_lipconv.data.store import ImageStore
-from keras_lipconv.data.tables import columns
-from keras_lipconv.data.tables.columns import Columns
-from keras_lipconv.data.tables.sheets import Sheet
+from keras_lipconv.data.tables import cells, columns, split_columns
+from keras_lipconv.data.tables.decimals import Numbers
+from keras_lipconv.data.tables.samples import Samples
+from keras_lipconv.data.tables.table import Table, text_of
 from keras_lipconv.utils.aliases import Pair, Shape
 
 _LEAST_PIXELS = 16
 _TITLE = re.compile(r"(pixel|pix|px)[\W_]*\d+([\W_]\d+)?|\d+x\d+", re.I)
+_BETWEEN_PIXELS = str.maketrans("[],;", "    ")
 
 
-def has_titles(head: pd.DataFrame) -> bool:
+def has_titles(table: Table) -> bool:
     """Whether the titles call the columns pixels."""
-    return any(sum(map(bool, map(_TITLE.fullmatch, cells))) > 3 for cells in head.to_numpy()[:8])
+    return len(_titled(table)) > 3
 
 
-def holds_pixels(head: pd.DataFrame) -> bool:
-    """Whether a table's first rows could be images."""
-    return has_titles(head) or any(_numbers(cells) >= _LEAST_PIXELS for cells in head.to_numpy())
+def matches(table: Table, expects_images: bool) -> bool:
+    """Whether a table's rows are images. Numbers with names of their own are measurements."""
+    if has_titles(table) or _packed_column(table) is not None:
+        return True
+    if len(table.numeric) < _LEAST_PIXELS:
+        return False
+    if expects_images:
+        return True
+    stems = {re.sub(r"[\d\W_]", "", title) for title in table.header}
+    # A label and an id may be among the numbers.
+    counts = [len(table.numeric) - others for others in (0, 1, 2)]
+    return len(stems) <= 5 and any(map(_is_square, counts))
 
 
-def are_measurements(head: pd.DataFrame) -> bool:
-    """Whether columns that no title calls pixels have names of their own, or make no square."""
-    filled = (head != "").sum(axis=1)
-    full = head[filled > filled.max() / 2]
-    stems = {re.sub(r"[\d\W_]|e[-+]", "", cell) for cell in full.iloc[0]}
-    count = _numbers(full.iloc[-1].tolist())  # A label and an id may be among them.
-    sides = [
-        math.sqrt((count - more) / channels)
-        for more in (0, 1, 2)
-        for channels in (1, 3)
-        if count > more
-    ]
-    return not has_titles(head) and (len(stems) > 5 or not any(map(float.is_integer, sides)))
-
-
-def read(
-    sheet: Sheet, head: pd.DataFrame, reading: Reading, size: Pair | None
-) -> tuple[Columns, dict[str, ImageStore]]:
-    """Store the images, and return the other columns."""
-    filled = (head != "").sum(axis=1)
-    line = head.index[filled > filled.max() / 2][0]
-    first = head.loc[line].tolist()
-    used = [column for column in head.columns if (head.loc[line:, column] != "").any()]
-    # pandas gives columns the titles 0, 1, 2, ...
-    counted = [column for column in used if first[column].isdecimal()]
-    counts_up = len(counted) > 3 and set(np.diff([int(first[c]) for c in counted])) == {1}
-    header = first if counts_up or _numbers(first) < len(used) / 2 else []
-    if header:
-        titled = [c for c in used if _TITLE.fullmatch(first[c])] or counted * counts_up
-        titled.sort(key=lambda column: list(map(int, re.findall(r"\d+", first[column]))))
-        known = {*columns.LABEL_TITLES, *columns.INDEX, "id", "split"}
-        known |= {columns.plain(str(name)) for name in (reading.label_column, reading.split_column)}
-        values = titled or [c for c in used if columns.plain(first[c]) not in known]
+def read(table: Table, reading: Reading, label_title: str | None, size: Pair | None) -> Samples:
+    """Store the images."""
+    labels = columns.given(table, reading, label_title)
+    packed = _packed_column(table)
+    pixels = _titled_pixels(table) if packed is None else [packed]
+    taken = set(pixels)
+    free = [column for column in table.columns if column not in taken]
+    splits = split_columns.find(table, free, reading)
+    free = splits.others(free)
+    if pixels:
+        labels = labels or columns.beside_images(table, _without_ids(table, free))
     else:
-        label = reading.label_column or 1
-        label = columns.column_named(sheet.path, [], used, "--label-column", label)
-        values = [column for column in used if column != label]
-    shape, others = _shape(sheet, len(values), size, reading), []
+        labels = labels or _labels_among_pixels(table, free)
+        pixels = [column for column in _without_ids(table, free) if column not in labels.used]
+    count = len(pixels) if packed is None else len(_unpacked(table.head[0, packed]))
+    shape = _shape(table, count, size, reading)
+    numbers = Numbers(table, pixels)
+    texts = []
 
-    def chunks() -> Iterator[np.ndarray]:
-        for rows in sheet.chunks():
-            rows = rows[rows.index >= line + bool(header)]
-            others.append(rows.drop(columns=values).map(clean_name).astype(object))
-            if len(rows):
-                yield _pixels(sheet, rows[values]).reshape(-1, *shape)
-        if not sum(map(len, others)):
-            raise ValueError(f"There are no rows of pixels in {sheet.path}.")
+    def images() -> Iterator[np.ndarray]:
+        for rows in table.chunks():
+            texts.append(text_of(rows, [*labels.used, *splits.used]))
+            if packed is None:
+                yield numbers.read(rows).astype("float32").reshape(-1, *shape)
+            else:
+                for line, cell in rows[packed].items():
+                    yield _packed_image(f"{table}, line {line}", cell, count).reshape(1, *shape)
 
     layout = reading.data_format or "channels_last"
-    part = arrays.part(chunks(), [], str(sheet.path), reading.pixel_max, reading._white, layout)
+    part = arrays.part(images(), [], str(table), reading.pixel_max, reading._white, layout)
     assert isinstance(part.images, ImageStore)
-    table = Columns(
-        sheet.path, pd.concat(others), header, [c for c in used if c not in set(values)]
-    )
-    table.notes.append("Tables of pixels often hold digits, so only --augment makes training flip.")
-    if not header and reading.label_column is None:
-        table.notes.append("The first column is taken as the labels; --label-column picks another.")
-    return table, {str(sheet.path): part.images}
+    notes = ["Tables of pixels often hold digits, so only --augment makes training flip."]
+    return Samples(pd.concat(texts), labels, splits, part.images, notes)
 
 
-def _numbers(cells: list[str]) -> int:
-    return sum(bool(re.fullmatch(r"-?\d[\d.,eE+-]*", cell)) for cell in cells)
+def _is_square(count: int) -> bool:
+    return any(math.isqrt(count // channels) ** 2 * channels == count for channels in (1, 3))
 
 
-def _shape(sheet: Sheet, count: int, size: Pair | None, reading: Reading) -> Shape:
+def _titled(table: Table) -> list[int]:
+    return [column for column, title in enumerate(table.header) if _TITLE.fullmatch(title)]
+
+
+def _titled_pixels(table: Table) -> list[int]:
+    """Return the columns called `pixel0, pixel1` or `0, 1`, in the order of those numbers."""
+    found = _titled(table)
+    if not found:
+        found = [column for column, title in enumerate(table.header) if title.isdecimal()]
+    if len(found) <= 3:
+        return []
+
+    def position(column: int) -> list[int]:
+        return [int(number) for number in re.findall(r"\d+", table.header[column])]
+
+    return sorted(found, key=position)
+
+
+def _without_ids(table: Table, free: list[int]) -> list[int]:
+    return [column for column in free if not table.is_id(column)]
+
+
+def _labels_among_pixels(table: Table, free: list[int]) -> columns.LabelColumns:
+    if not table.header:
+        return columns.at_an_end(table, free)
+    titled = [column for column in free if table.titles[column] in columns.LABEL_TITLES]
+    texts = [column for column in free if column not in table.numeric]
+    return columns.among_numbers(table, titled or texts or free)
+
+
+def _packed_column(table: Table) -> int | None:
+    """Return the column whose first cell holds a whole image."""
+    for column, cell in enumerate(table.head[0]):
+        if len(cell) >= 2 * _LEAST_PIXELS - 1:
+            parts = _unpacked(cell)
+            if len(parts) >= _LEAST_PIXELS and all(map(cells.is_number, parts)):
+                return column
+    return None
+
+
+def _unpacked(cell: str) -> list[str]:
+    return cell.translate(_BETWEEN_PIXELS).split()
+
+
+def _packed_image(place: str, cell: str, count: int) -> np.ndarray:
+    parts = _unpacked(cell)
+    if len(parts) != count:
+        raise ValueError(
+            f"{place}: there are {len(parts):,} pixels, and {count:,} in the first row."
+        )
+    try:
+        return np.array(parts, "float32")
+    except ValueError as error:
+        raise ValueError(f"{place}: a pixel is not a number ({error}).") from None
+
+
+def _shape(table: Table, count: int, size: Pair | None, reading: Reading) -> Shape:
     for channels in (1, 3):
-        height, width = size or (math.isqrt(count // channels),) * 2
+        side = math.isqrt(count // channels)
+        height, width = size or (side, side)
         if height * width * channels != count:
             continue
         if channels == 3 and reading.data_format is None:
             raise ValueError(
-                f"The rows of {sheet.path} are colour images. Give --data-format channels_last if "
+                f"The rows of {table} are colour images. Give --data-format channels_last if "
                 "they run R, G, B, R, G, B, or channels_first if all the red comes first."
             )
-        first = reading.data_format == "channels_first"
-        return (channels, height, width) if first else (height, width, channels)
-    raise ValueError(
-        f"The rows of {sheet.path} have {count:,} pixels beside the label, which make no "
-        f"{f'{size[0]}x{size[1]}' if size else 'square'} image. Give their size with --image-size."
-    )
-
-
-def _pixels(sheet: Sheet, rows: pd.DataFrame) -> np.ndarray:
-    try:
-        return rows.to_numpy().astype("float32")
-    except ValueError:
-        values = rows.map(lambda cell: cell.replace(",", ".")).apply(pd.to_numeric, errors="coerce")
-    for line in values.index[values.isna().any(axis=1)][:1]:
-        cell = rows.loc[line][values.loc[line].isna()].iloc[0]
-        raise ValueError(f"{sheet.path}, line {line}: the pixel {cell!r} is not a number.")
-    return values.to_numpy("float32")
+        if reading.data_format == "channels_first":
+            return (channels, height, width)
+        return (height, width, channels)
+    wanted = f"{size[0]}x{size[1]}" if size else "square"
+    message = f"The rows of {table} have {count:,} pixels, which make no {wanted} image."
+    if reading._shape is None:
+        message += " Give their size with --image-size, or --dims 0 if they are no images."
+    raise ValueError(message)

@@ -1,9 +1,12 @@
 """The cells of a CSV, JSON Lines or Excel file, as text."""
 
+import csv
 import dataclasses
+import functools
 import itertools
+import json
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -13,107 +16,142 @@ from keras_lipconv.data.decoding import is_image_name
 from keras_lipconv.data.limits import MAX_COLUMNS
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".xlsx")
-HEAD_ROWS = 200
-WESTERN = "cp1252"
-_ENCODINGS = {"utf-8": "utf-8-sig", "utf-16le": "utf-16", "utf-16be": "utf-16", WESTERN: WESTERN}
-_CHUNK_CELLS = 2**20
+_SEPARATORS = ("\t", ";", "|", ",", " ")
+_PADDING = " \t\r\n\xa0\u3000\u200b\ufeff\x1a\0"
+
+# A line's number, and its cells.
+Line = tuple[int, list[str]]
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(frozen=True)
 class Sheet:
-    """A table's rows that are not empty. Their index is the line, and their columns count from 0.
+    """A file's cells, or those of one sheet of a workbook.
 
     Attributes:
-        chunks: Yields them, many at a time.
-        widths: How many cells the first lines have, empty ones included.
-        assumed: Whether the text was taken for Windows-1252 only because it is not Unicode.
+        lines: Yields the lines that are not empty, each time from the start.
+        name: The sheet's name, in a workbook that has several.
+        separator: What parts the cells, if the file is plain text.
+        has_header: Whether the format itself says that the first line holds the titles.
     """
 
     path: Path
-    chunks: Callable[[], Iterator[pd.DataFrame]]
-    widths: dict[int, int] = dataclasses.field(default_factory=dict)
-    assumed: bool = False
-    notes: list[str] = dataclasses.field(default_factory=list)
+    lines: Callable[[], Iterator[Line]]
+    name: str = ""
+    separator: str | None = None
+    has_header: bool = False
+    notes: tuple[str, ...] = ()
 
 
-def read(path: Path, encoding: str | None) -> Sheet:
-    """Open a table."""
+def read(path: Path, encoding: str | None) -> list[Sheet]:
+    """Open a file. Only a workbook has more than one sheet."""
     if path.suffix.lower() == ".xlsx":
         return _workbook(path)
+    notes: tuple[str, ...] = ()
+    if encoding is None:
+        encoding = _encoding_of(path)
+        if not encoding.startswith("utf"):
+            notes = (f"{path.name} is read as {encoding} text; --encoding names another.",)
+    if path.suffix.lower() == ".jsonl":
+        records = functools.partial(_records, path, encoding)
+        return [Sheet(path, records, has_header=True, notes=notes)]
+    separator = _separator(list(itertools.islice(_text(path, encoding), 200)))
+    lines = functools.partial(_separated, path, encoding, separator)
+    return [Sheet(path, lines, separator=separator, notes=notes)]
+
+
+def _encoding_of(path: Path) -> str:
     with open(path, "rb") as file:
         start = file.read(2**24) + file.readline(2**24)
-    found = start and UnicodeDammit(start, user_encodings=["utf-8", WESTERN]).original_encoding
-    codec = encoding or _ENCODINGS.get(found or "utf-8", "utf-8")
+    return UnicodeDammit(start, user_encodings=["utf-8", "cp1252"]).original_encoding or "utf-8"
+
+
+def _text(path: Path, encoding: str) -> Iterator[str]:
     try:
-        sheet = (_records if path.suffix.lower() == ".jsonl" else _separated)(path, codec)
+        with open(path, encoding=encoding) as file:
+            for line in file:
+                yield line.removeprefix("\ufeff")
     except UnicodeError:
-        raise ValueError(f"{path} is not {encoding or 'UTF-8'} text. {ask_encoding()}") from None
-    sheet.assumed = not encoding and codec == WESTERN
-    return sheet
+        raise ValueError(f"{path} is not {encoding} text. Save it as UTF-8.") from None
 
 
-def ask_encoding() -> str:
-    """Name the flag."""
-    return "Give its encoding with --encoding, such as cp1251, cp1250, shift_jis or gbk."
+def _separator(lines: list[str]) -> str:
+    """Return the separator that gives the most lines several cells, best with a file's name."""
+    scores = dict.fromkeys(_SEPARATORS, 0)
+    for separator, line in itertools.product(_SEPARATORS, lines):
+        parts = [part.strip().strip('"') for part in line.split(separator, 64)[:64]]
+        cells = [part for part in parts if part]
+        if len(cells) > 1:
+            scores[separator] += 1
+            if any(map(is_image_name, cells)):
+                scores[separator] += 1
+    return max(_SEPARATORS, key=scores.__getitem__)
 
 
-def _separated(path: Path, encoding: str) -> Sheet:
-    with open(path, encoding=encoding) as file:
-        head = list(itertools.islice(file, HEAD_ROWS))
-        separator = max("\t;|, ", key=lambda each: sum(_fit(line, each) for line in head))
-        width = max((line.count(separator) + 1 for line in itertools.chain(head, file)), default=1)
-    if width > MAX_COLUMNS:
-        raise ValueError(f"{path} has {width:,} columns, past the limit of {MAX_COLUMNS:,}.")
+def _separated(path: Path, encoding: str, separator: str) -> Iterator[Line]:
+    # The empty line at the end comes back as an empty row, unless an open quote swallows it.
+    text = itertools.chain(_text(path, encoding), ["\n"])
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
+    number = 1
+    last_number = 1
+    row: list[str] = []
+    try:
+        for row in reader:
+            yield from _tidy(path, [(number, row)])
+            last_number = number
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"{path}, line {number}: {error}. Is a quote left open?") from None
+    if row:
+        raise ValueError(f"{path}, line {last_number}: there is a quote left open.")
 
-    def chunks() -> Iterator[pd.DataFrame]:
-        as_typed = {"dtype": object, "na_filter": False, "skip_blank_lines": False}
-        shape = {"names": range(width), "chunksize": max(_CHUNK_CELLS // width, 8)}
+
+def _records(path: Path, encoding: str) -> Iterator[Line]:
+    titles: dict[str, None] = {}
+    for _, record in _objects(path, encoding):
+        titles.update(dict.fromkeys(record))
+    yield from _tidy(path, [(0, list(titles))])
+    for number, record in _objects(path, encoding):
+        row = [_as_text(record.get(title)) for title in titles]
+        yield from _tidy(path, [(number, row)])
+
+
+def _objects(path: Path, encoding: str) -> Iterator[tuple[int, dict[str, object]]]:
+    for number, line in enumerate(_text(path, encoding), 1):
+        text = line.strip(_PADDING)
+        if not text:
+            continue
         try:
-            with open(path, encoding=encoding) as file:
-                for rows in pd.read_csv(
-                    file, sep=separator, header=None, skipinitialspace=True, **shape, **as_typed
-                ):
-                    yield _tidy(rows)
-        except pd.errors.ParserError as error:
-            raise ValueError(f"Cannot read {path}. Is a quote left open? {error}".strip()) from None
-
-    widths = {number: line.count(separator) + 1 for number, line in enumerate(head, 1)}
-    return Sheet(path, chunks, {} if separator == " " else widths)
+            record = json.loads(text)
+        except json.JSONDecodeError:
+            record = None
+        if not isinstance(record, dict):
+            raise ValueError(f"{path}, line {number}: each line must be one JSON object.")
+        yield number, record
 
 
-def _fit(line: str, separator: str) -> int:
-    """Score a separator on a line: it should give several cells, one of them a file's name."""
-    cells = [cell for part in line.split(separator, 64) if (cell := part.strip().strip('"'))]
-    return 1 + any(map(is_image_name, cells)) if len(cells) > 1 else 0
+def _as_text(value: object) -> str:
+    return "" if value is None else str(value)
 
 
-def _records(path: Path, encoding: str) -> Sheet:
-    with open(path, encoding=encoding) as file:
-        try:
-            rows = pd.read_json(file, lines=True, dtype=False)
-        except UnicodeError:
-            raise
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"Each line of {path} must be one JSON object: {error}.") from None
-    cells = pd.DataFrame([rows.columns, *rows.astype(object).fillna("").to_numpy()], dtype=object)
-    return Sheet(path, lambda: iter([_tidy(cells.map(str), first_line=0)]))
-
-
-def _workbook(path: Path) -> Sheet:
+def _workbook(path: Path) -> list[Sheet]:
     try:
         pages = pd.read_excel(
             path, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
         )
     except (zipfile.BadZipFile, KeyError, ValueError):
         raise ValueError(f"{path} is damaged, or is no Excel workbook.") from None
-    # Its longest sheet, since the first is often a cover.
-    name = max(pages, key=lambda name: len(pages[name]))
-    sheet = Sheet(path, lambda: iter([_tidy(pages[name].fillna("").map(str))]))
-    if sum(not page.empty for page in pages.values()) > 1:
-        sheet.notes.append(f"Of the sheets in {path.name}, only {name!r} is read.")
-    return sheet
+    sheets = []
+    for name, page in pages.items():
+        rows = [list(map(str, row)) for row in page.to_numpy(object, na_value="")]
+        lines = list(_tidy(path, enumerate(rows, 1)))
+        sheets.append(Sheet(path, lines.__iter__, name if len(pages) > 1 else ""))
+    return sheets
 
 
-def _tidy(rows: pd.DataFrame, first_line: int = 1) -> pd.DataFrame:
-    rows.index = rows.index + first_line
-    return rows[(rows.to_numpy() != "").any(axis=1)].astype(object)
+def _tidy(path: Path, lines: Iterable[Line]) -> Iterator[Line]:
+    for number, row in lines:
+        if len(row) > MAX_COLUMNS:
+            raise ValueError(f"{path} has {len(row):,} columns, past the limit of {MAX_COLUMNS:,}.")
+        cells = [cell.strip(_PADDING) for cell in row]
+        if any(cells):
+            yield number, cells
