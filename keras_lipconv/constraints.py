@@ -24,7 +24,7 @@ __all__ = ["MaxOperatorNorm", "NewtonOrthogonal", "PositiveSemidefinite", "Symme
 _register = keras.saving.register_keras_serializable("keras_lipconv")
 
 
-def _matrices(constraint: object, w: Tensor, square: bool = False) -> Tensor:
+def _matrices(constraint: keras.constraints.Constraint, w: Tensor, square: bool = False) -> Tensor:
     w = ops.convert_to_tensor(w)
     if len(w.shape) < 2 or (square and w.shape[-1] != w.shape[-2]):
         needs = "as many outputs as inputs" if square else "at least two axes"
@@ -134,26 +134,22 @@ class MaxOperatorNorm(keras.constraints.Constraint):
     ):
         self.max_value = arguments.number("max_value", max_value, positive=True)
         self.tolerance = arguments.number("tolerance", tolerance, positive=True)
-        self.strides = tuple(arguments.integer("strides", n) for n in np.ravel(strides).tolist())
+        per_axis = np.ravel(strides).tolist()
+        self.strides = tuple(arguments.integer("strides", stride) for stride in per_axis)
 
     def __call__(self, w: Tensor) -> Tensor:
         w = _matrices(self, w)
-        response, excess = self._folded(at_least_float32(w)), 1.0
-        *taps, rows, columns = response.shape
-        if taps := [count for count in taps if count > 1]:
-            sides = [self._side(count, len(taps)) for count in taps]
-            excess = math.prod(map(grid_excess, taps, sides))
-            flat = ops.reshape(response, (-1, rows * columns))
-            phases = grid_phases(taps, sides)
-            real, imag = (
-                ops.reshape(constant_like(wave(phases), flat) @ flat, (-1, rows, columns))
-                for wave in (np.cos, np.sin)
-            )
-            halves = ops.concatenate([real, imag], -1), ops.concatenate([-imag, real], -1)
-            response = ops.concatenate(halves, -2)
-        response = response if rows <= columns else transposed(response)
-        norm = excess * ops.sqrt(ops.max(ops.abs(ops.eigh(response @ transposed(response))[0])))
+        norm = self._norm(self._folded(at_least_float32(w)))
         return w * ops.cast(self.max_value / ops.maximum(norm, self.max_value), dtype_of(w))
+
+    def _norm(self, kernel: Tensor) -> Tensor:
+        """Bound the norm of a stride-1 convolution with this kernel."""
+        taps = [count for count in kernel.shape[:-2] if count > 1]
+        if not taps:
+            return _largest_singular_value(kernel)
+        sides = [self._side(count, len(taps)) for count in taps]
+        excess = math.prod(map(grid_excess, taps, sides))
+        return excess * _largest_singular_value(_responses(kernel, grid_phases(taps, sides)))
 
     def _folded(self, kernel: Tensor) -> Tensor:
         """Return the stride-1 kernel that does the same to the space-to-depth of the input."""
@@ -163,10 +159,7 @@ class MaxOperatorNorm(keras.constraints.Constraint):
             raise arguments.invalid("strides", rule, self.strides)
         for axis, stride in enumerate(np.broadcast_to(self.strides, rank).tolist()):
             if stride > 1:
-                widths = [[0, -n % stride * (a == axis)] for a, n in enumerate(kernel.shape)]
-                padded, before = ops.pad(kernel, widths), [slice(None)] * axis
-                phases = [padded[(*before, slice(i, None, stride))] for i in range(stride)]
-                kernel = ops.concatenate(phases, -2)
+                kernel = _fold_axis(kernel, axis, stride)
         return kernel
 
     def _side(self, taps: int, axes: int) -> int:
@@ -175,5 +168,36 @@ class MaxOperatorNorm(keras.constraints.Constraint):
         return next(side for side in itertools.count(taps) if grid_excess(taps, side) <= allowed)
 
     def get_config(self) -> Config:
-        strides = {"strides": list(self.strides)} if max(self.strides) > 1 else {}
-        return {"max_value": self.max_value, "tolerance": self.tolerance, **strides}
+        config: Config = {"max_value": self.max_value, "tolerance": self.tolerance}
+        if max(self.strides) > 1:
+            config["strides"] = list(self.strides)
+        return config
+
+
+def _fold_axis(kernel: Tensor, axis: int, stride: int) -> Tensor:
+    """Move each run of `stride` taps along one axis into the input channels."""
+    widths = [[0, 0] for _ in kernel.shape]
+    widths[axis][1] = -kernel.shape[axis] % stride
+    padded = ops.pad(kernel, widths)
+    earlier_axes = [slice(None)] * axis
+    phases = [padded[*earlier_axes, start::stride] for start in range(stride)]
+    return ops.concatenate(phases, -2)
+
+
+def _responses(kernel: Tensor, phases: np.ndarray) -> Tensor:
+    """Return the kernel's complex matrix at each frequency, as a real one of twice the size."""
+    rows, columns = kernel.shape[-2:]
+    flat = ops.reshape(kernel, (-1, rows * columns))
+    real = ops.reshape(constant_like(np.cos(phases), flat) @ flat, (-1, rows, columns))
+    imaginary = ops.reshape(constant_like(np.sin(phases), flat) @ flat, (-1, rows, columns))
+    top = ops.concatenate([real, imaginary], -1)
+    bottom = ops.concatenate([-imaginary, real], -1)
+    return ops.concatenate([top, bottom], -2)
+
+
+def _largest_singular_value(matrices: Tensor) -> Tensor:
+    """Return the largest over a whole stack of matrices."""
+    if matrices.shape[-2] > matrices.shape[-1]:  # Of the two Gram matrices, take the smaller.
+        matrices = transposed(matrices)
+    eigenvalues, _ = ops.eigh(matrices @ transposed(matrices))
+    return ops.sqrt(ops.max(ops.abs(eigenvalues)))

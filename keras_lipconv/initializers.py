@@ -1,5 +1,8 @@
 """Starting points for proxies and factors."""
 
+import math
+from collections.abc import Sequence
+
 import keras
 import numpy as np
 from keras import ops
@@ -8,6 +11,10 @@ from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config, Shape, Tensor
 
 __all__ = ["CenteredFactors", "OrthonormalFactors", "SharedOrthogonal"]
+
+
+def _central_tap(taps: Sequence[int]) -> tuple[int, ...]:
+    return tuple((side - 1) // 2 for side in taps)
 
 
 @keras.saving.register_keras_serializable("keras_lipconv")
@@ -56,9 +63,12 @@ class SharedOrthogonal(keras.initializers.Initializer):
         return ops.cast(matrix + noise, dtype or keras.config.floatx())
 
     def get_config(self) -> Config:
-        config = {"noise": self.noise, "shared": self.shared, "seed": self.seed}
-        # Left out when off, for subclasses that take only the other three.
-        return {**config, "identity": True} if self.identity else config
+        return {
+            "noise": self.noise,
+            "shared": self.shared,
+            "seed": self.seed,
+            "identity": self.identity,
+        }
 
 
 @keras.saving.register_keras_serializable("keras_lipconv")
@@ -86,11 +96,13 @@ class OrthonormalFactors(keras.initializers.Initializer):
         if len(shape) < 2 or shape[-1] > shape[-2]:
             raise arguments.invalid("shape", "(..., N, rank) with rank at most N", shape)
         gaussian = keras.initializers.RandomNormal(0.0, 1.0, self.seed)(shape, "float32")
-        q, r = np.linalg.qr(ops.convert_to_numpy(gaussian))
-        scale = np.full((*shape[:-2], 1, 1), self.off_center)
-        scale[tuple((size - 1) // 2 for size in shape[:-2])] = 1
-        signs = np.where(np.diagonal(r, axis1=-2, axis2=-1) < 0, -1, 1)[..., None, :]
-        return ops.convert_to_tensor(q * signs * scale, dtype or keras.config.floatx())
+        columns, triangle = np.linalg.qr(ops.convert_to_numpy(gaussian))
+        # Without these signs, QR would favour some directions.
+        signs = np.where(np.diagonal(triangle, axis1=-2, axis2=-1) < 0, -1, 1)[..., None, :]
+        taps = shape[:-2]
+        scale = np.full((*taps, 1, 1), self.off_center)
+        scale[_central_tap(taps)] = 1
+        return ops.convert_to_tensor(columns * signs * scale, dtype or keras.config.floatx())
 
     def get_config(self) -> Config:
         return {"off_center": self.off_center, "seed": self.seed}
@@ -118,31 +130,49 @@ class CenteredFactors(keras.initializers.Initializer):
 
     def __call__(self, shape: Shape, dtype: str | None = None, square: int | None = None) -> Tensor:
         """Return factors of shape (*taps, N, rank). `square` is the layer's smaller width."""
-        *taps, rows, rank = shape
-        if square is None or square == rows:
-            return ops.convert_to_tensor(self._square(*shape), dtype or keras.config.floatx())
-        # The square part and the rest share the columns as they share the rows.
-        factors, own = np.zeros(shape), rank * square // rows
-        if own:
-            factors[..., :square, :own] = self._square(*taps, square, own)
-        rest = keras.initializers.RandomNormal(0.0, 1.0, self.seed)((*taps, rows, rank - own))
-        inner, outer = np.split(ops.convert_to_numpy(rest), [square], -2)
-        outer = np.eye(rank - own) if rank == rows else outer
-        # Only their product is the kernel. Small inner rows keep a blur out of the square part.
-        factors[..., :square, own:] = inner * np.sqrt(2 / (np.prod(taps) * (rows + square))) / 2
-        factors[..., square:, own:] = outer / np.linalg.norm(outer, axis=-1, keepdims=True) * 2
+        if square is None or square == shape[-2]:
+            factors = self._square(shape)
+        else:
+            factors = self._oblong(shape, square)
         return ops.convert_to_tensor(factors, dtype or keras.config.floatx())
 
-    def _square(self, *shape: int) -> np.ndarray:
+    def _square(self, shape: Shape) -> np.ndarray:
         *taps, rows, rank = shape
-        draw, middle = OrthonormalFactors(seed=self.seed), (np.array(taps) - 1) // 2
+        draw = OrthonormalFactors(seed=self.seed)
         factors = 0.1 * ops.convert_to_numpy(draw(shape, "float32"))  # At 0 they would not learn.
-        nearest = sorted(np.ndindex(*taps), key=lambda tap: np.sum((tap - middle) ** 2))
-        basis, reach = np.eye(rows), len(nearest) * rank
+
+        basis = np.eye(rows)
+        reach = math.prod(taps) * rank
         if reach < rows:  # A channel that no tap passed on would start dead under a ReLU.
             basis = ops.convert_to_numpy(draw((rows, reach), "float32")) * (rows / reach) ** 0.25
-        for tap, block in zip(nearest, np.split(basis, range(rank, rows, rank), 1), strict=False):
+        blocks = np.split(basis, range(rank, rows, rank), 1)
+
+        center = _central_tap(taps)
+        from_center_out = sorted(
+            np.ndindex(*taps), key=lambda tap: np.sum(np.subtract(tap, center) ** 2)
+        )
+        for tap, block in zip(from_center_out, blocks, strict=False):
             factors[tap][:, : block.shape[1]] = block
+        return factors
+
+    def _oblong(self, shape: Shape, square: int) -> np.ndarray:
+        *taps, rows, rank = shape
+        factors = np.zeros(shape)
+        # The square part and the rest share the columns as they share the rows.
+        square_rank = rank * square // rows
+        if square_rank:
+            factors[..., :square, :square_rank] = self._square((*taps, square, square_rank))
+
+        draw = keras.initializers.RandomNormal(0.0, 1.0, self.seed)
+        rest = ops.convert_to_numpy(draw((*taps, rows, rank - square_rank)))
+        inner, outer = np.split(rest, [square], -2)
+        if rank == rows:
+            outer = np.eye(rank - square_rank)
+        outer = outer / np.linalg.norm(outer, axis=-1, keepdims=True)
+        glorot = np.sqrt(2 / (math.prod(taps) * (rows + square)))
+        # Only their product is the kernel. Small inner rows keep a blur out of the square part.
+        factors[..., :square, square_rank:] = inner * glorot / 2
+        factors[..., square:, square_rank:] = outer * 2
         return factors
 
     def get_config(self) -> Config:

@@ -1,10 +1,11 @@
 """An optimiser for weights that are stacks of matrices."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 from keras import ops
+from keras.optimizers.schedules import LearningRateSchedule
 
 from keras_lipconv.ops.tensors import dense, dtype_of, transposed
 from keras_lipconv.utils import arguments
@@ -45,7 +46,7 @@ class StackedMuon(keras.optimizers.Optimizer):
 
     def __init__(
         self,
-        learning_rate: Any = 0.1,
+        learning_rate: float | LearningRateSchedule | Callable[[], float] = 0.1,
         momentum: float = 0.9,
         adam_ratio: float = 0.05,
         matrix_decay: float = 0.0,
@@ -70,47 +71,74 @@ class StackedMuon(keras.optimizers.Optimizer):
         if self.built:
             return
         super().build(variables)
-        self._means = [self.add_variable_from_reference(v, "momentum") for v in variables]
-        self._squares = [
-            None if self._is_matrix(v) else self.add_variable_from_reference(v, "velocity")
-            for v in variables
+        self._means = [
+            self.add_variable_from_reference(variable, "momentum") for variable in variables
         ]
+        # Only the variables that get Adam have one.
+        self._squares: list[keras.Variable | None] = []
+        for variable in variables:
+            if self._is_matrix(variable):
+                self._squares.append(None)
+            else:
+                self._squares.append(self.add_variable_from_reference(variable, "velocity"))
 
     def _is_matrix(self, variable: keras.Variable) -> bool:
         layers = getattr(variable, "path", variable.name).split("/")[:-1]
-        return len(variable.shape) > 1 and not set(layers) & set(self.exclude_layers)
+        is_excluded = any(layer in self.exclude_layers for layer in layers)
+        return len(variable.shape) > 1 and not is_excluded
 
-    def update_step(self, gradient: Tensor, variable: keras.Variable, learning_rate: Any) -> None:
-        index, dtype = self._get_variable_index(variable), dtype_of(variable)
-        gradient, rate = ops.cast(dense(gradient), dtype), ops.cast(learning_rate, dtype)
+    def update_step(
+        self, gradient: Tensor, variable: keras.Variable, learning_rate: Tensor
+    ) -> None:
+        index = self._get_variable_index(variable)
+        gradient = ops.cast(dense(gradient), dtype_of(variable))
         mean = self.momentum * self._means[index] + (1 - self.momentum) * gradient
         self.assign(self._means[index], mean)
         if self._squares[index] is None:
-            ahead = self.momentum * mean + (1 - self.momentum) * gradient
-            step = _level_singular_values(ahead, self.direction_dtype)
-            step = step + self.matrix_decay * variable if self.matrix_decay else step
+            step = self._muon_step(gradient, mean, variable)
         else:
-            decay, count = _SECOND_MOMENT_DECAY, ops.cast(self.iterations + 1, dtype)
-            square = decay * self._squares[index] + (1 - decay) * gradient * gradient
-            self.assign(self._squares[index], square)
-            deviation = ops.sqrt(square / (1 - decay**count)) + 1e-7
-            step = self.adam_ratio / (1 - self.momentum**count) * mean / deviation
-        self.assign_sub(variable, rate * step)
+            step = self._adam_step(gradient, mean, self._squares[index])
+        self.assign_sub(variable, ops.cast(learning_rate, dtype_of(variable)) * step)
+
+    def _muon_step(self, gradient: Tensor, mean: Tensor, variable: keras.Variable) -> Tensor:
+        ahead = self.momentum * mean + (1 - self.momentum) * gradient
+        step = _level_singular_values(ahead, self.direction_dtype)
+        if self.matrix_decay:
+            step = step + self.matrix_decay * variable
+        return step
+
+    def _adam_step(self, gradient: Tensor, mean: Tensor, squares: keras.Variable) -> Tensor:
+        decay = _SECOND_MOMENT_DECAY
+        square = decay * squares + (1 - decay) * gradient * gradient
+        self.assign(squares, square)
+        count = ops.cast(self.iterations + 1, dtype_of(gradient))
+        deviation = ops.sqrt(square / (1 - decay**count)) + 1e-7
+        return self.adam_ratio / (1 - self.momentum**count) * mean / deviation
 
     def get_config(self) -> Config:
-        names = ("momentum", "adam_ratio", "matrix_decay", "direction_dtype")
-        own = {name: getattr(self, name) for name in names}
-        return {**super().get_config(), **own, "exclude_layers": list(self.exclude_layers)}
+        return {
+            **super().get_config(),
+            "momentum": self.momentum,
+            "adam_ratio": self.adam_ratio,
+            "matrix_decay": self.matrix_decay,
+            "direction_dtype": self.direction_dtype,
+            "exclude_layers": list(self.exclude_layers),
+        }
 
 
 def _level_singular_values(matrices: Tensor, dtype: str) -> Tensor:
     """Take each singular value above 0.5% of the Frobenius norm to between 0.6 and 1.25."""
-    tall = matrices.shape[-2] > matrices.shape[-1]
+    is_tall = matrices.shape[-2] > matrices.shape[-1]
     norm = ops.sqrt(ops.sum(matrices * matrices, (-2, -1), keepdims=True))
     x = ops.cast(matrices / (norm + 1e-12), dtype)
+    # Muon's quintic is steep at 0 and does not converge, so it is no use for a layer.
     for _ in range(4):
-        # Muon's quintic is steep at 0 and does not converge, so it is no use for a layer.
-        gram = transposed(x) @ x if tall else x @ transposed(x)
-        mix = -4.775 * gram + 2.0315 * (gram @ gram)
-        x = 3.4445 * x + (x @ mix if tall else mix @ x)
+        if is_tall:  # Of the two Gram matrices, take the smaller.
+            x = 3.4445 * x + x @ _higher_terms(transposed(x) @ x)
+        else:
+            x = 3.4445 * x + _higher_terms(x @ transposed(x)) @ x
     return ops.cast(x, dtype_of(matrices))
+
+
+def _higher_terms(gram: Tensor) -> Tensor:
+    return -4.775 * gram + 2.0315 * (gram @ gram)
