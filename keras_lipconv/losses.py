@@ -84,8 +84,9 @@ class ClassLoss(keras.losses.Loss):
             labels = read_labels(y_true, y_pred, ones, self.ignore_class, self.multi_label)
         targets = ops.cast(labels.targets, dtype_of(y_pred))
         weights = ops.cast(labels.weights, dtype_of(y_pred))
-        # The logits of a sample that is left out may be anything, even NaN.
-        logits = ops.where(labels.left_out[..., None], ops.zeros_like(y_pred), y_pred)
+        logits = y_pred
+        if self.ignore_class is not None:  # The logits of such a sample may be anything, even NaN.
+            logits = ops.where(labels.left_out[..., None], ops.zeros_like(y_pred), y_pred)
 
         def of_classes() -> Tensor:
             return self._losses(targets, logits, weights)
