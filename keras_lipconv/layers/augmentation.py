@@ -33,7 +33,8 @@ class Augmentation(VersionedLayer):
 
     def __init__(self, kind: str = "shift_flip", seed: int | None = None, **kwargs: Any):
         super().__init__(**kwargs)
-        self.kind, self.seed = arguments.choice("kind", kind, arguments.AUGMENTATIONS), seed
+        self.kind = arguments.choice("kind", kind, arguments.AUGMENTATIONS)
+        self.seed = seed
         self.generator = keras.random.SeedGenerator(seed)
 
     def build(self, input_shape: Shape) -> None:
@@ -47,10 +48,14 @@ class Augmentation(VersionedLayer):
         if not training or self.kind == "none":
             return inputs
         rows, columns = reach(self.kind, inputs.shape[1:])
-        spans = (-rows, rows), (-columns, columns), (0, int("flip" in self.kind))
         count = ops.shape(inputs)[0]
-        moves = [keras.random.randint((count,), a, b + 1, seed=self.generator) for a, b in spans]
-        return augment(inputs, ops.stack(moves, 1), self.kind)
+        down = self._draw(count, -rows, rows)
+        across = self._draw(count, -columns, columns)
+        flips = self._draw(count, 0, 1 if "flip" in self.kind else 0)
+        return augment(inputs, ops.stack([down, across, flips], 1), self.kind)
+
+    def _draw(self, count: int | Tensor, lowest: int, highest: int) -> Tensor:
+        return keras.random.randint((count,), lowest, highest + 1, seed=self.generator)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return tuple(input_shape)

@@ -1,7 +1,7 @@
 """What the layers share: a format version, a bias and an activation."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar, Literal, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import keras
 from keras import ops
@@ -15,6 +15,12 @@ from keras_lipconv.utils.formats import FORMAT, check_format
 # A layer, its weights and, unless it reads the step before, its inputs: 0 is the frozen layer's own
 # input, and n the output of the n-th step.
 Step: TypeAlias = tuple[keras.Layer, list[Tensor]] | tuple[keras.Layer, list[Tensor], Sequence[int]]
+
+# What Keras takes for these: a name, a config or the thing itself.
+ActivationLike: TypeAlias = str | Config | Callable[[Tensor], Tensor] | None
+InitializerLike: TypeAlias = str | Config | Callable[..., Tensor] | None
+RegularizerLike: TypeAlias = str | Config | Callable[[Tensor], Tensor] | None
+ConstraintLike: TypeAlias = str | Config | Callable[[Tensor], Tensor] | None
 
 register = keras.saving.register_keras_serializable("keras_lipconv")
 
@@ -46,12 +52,15 @@ class VersionedLayer(keras.layers.Layer):
         """
         return None
 
-    def frozen_outputs(self, outputs: list[Tensor]) -> Any:
+    def frozen_outputs(self, outputs: list[Tensor]) -> Tensor | list[Tensor]:
         """Return the layer's output from those of the steps: the last one's."""
         return outputs[-1]
 
     def bound(self, input_shape: Any) -> float | list[float]:
-        """Bound the L2 Lipschitz constant before any activation; for a list of inputs, each's."""
+        """Bound the L2 Lipschitz constant of the layer without its activation.
+
+        A layer with several inputs gets a list of shapes, and may return a bound for each.
+        """
         raise refuse(self, "it declares no bound.")
 
     def get_config(self) -> Config:
@@ -63,7 +72,7 @@ class VersionedLayer(keras.layers.Layer):
         return config
 
     @classmethod
-    def from_config(cls, config: Config) -> Any:
+    def from_config(cls, config: Config) -> Self:
         config = dict(config)
         check_format(config.pop("format", FORMAT), f"Layer {config.get('name')!r}")
         return cls(**config)
@@ -78,11 +87,11 @@ class AffineLayer(VersionedLayer):
     def __init__(
         self,
         *,
-        activation: Any = None,
+        activation: ActivationLike = None,
         use_bias: bool = True,
-        bias_initializer: Any = "zeros",
-        bias_regularizer: Any = None,
-        bias_constraint: Any = None,
+        bias_initializer: InitializerLike = "zeros",
+        bias_regularizer: RegularizerLike = None,
+        bias_constraint: ConstraintLike = None,
         **kwargs: Any,
     ):
         for option in _WEIGHT_OPTIONS:
@@ -98,19 +107,26 @@ class AffineLayer(VersionedLayer):
         self._weight_names: tuple[str, ...] = ()
         self._declare("bias", bias_initializer, bias_regularizer, bias_constraint)
 
-    def _declare(self, name: str, initializer: Any, regularizer: Any, constraint: Any) -> None:
+    def _declare(
+        self,
+        name: str,
+        initializer: InitializerLike,
+        regularizer: RegularizerLike,
+        constraint: ConstraintLike,
+    ) -> None:
         """Keep a weight's options as `<name>_initializer` and so on, and in the config."""
-        values = (initializer, regularizer, constraint)
-        for (option, module), value in zip(_WEIGHT_OPTIONS.items(), values, strict=True):
-            setattr(self, f"{name}_{option}", module.get(value))
+        setattr(self, f"{name}_initializer", keras.initializers.get(initializer))
+        setattr(self, f"{name}_regularizer", keras.regularizers.get(regularizer))
+        setattr(self, f"{name}_constraint", keras.constraints.get(constraint))
         self._weight_names = (*self._weight_names, name)
 
     def _add_declared(self, name: str, shape: Shape, /, **overrides: Any) -> keras.Variable:
         """Create a declared weight. Mixed precision leaves it alone unless `autocast` is set."""
-        options = {option: getattr(self, f"{name}_{option}") for option in _WEIGHT_OPTIONS}
-        return self.add_weight(
-            shape=shape, **{"name": name, "autocast": False, **options, **overrides}
-        )
+        options = {"name": name, "autocast": False}
+        for option in _WEIGHT_OPTIONS:
+            options[option] = getattr(self, f"{name}_{option}")
+        options.update(overrides)
+        return self.add_weight(shape=shape, **options)
 
     def _add_kernel_source(self, name: str, shape: Shape) -> keras.Variable:
         """Create the weight that `_to_kernel` reads, with `kernel_regularizer` on the result."""
@@ -123,7 +139,9 @@ class AffineLayer(VersionedLayer):
             self.bias = self._add_declared("bias", (size,))
 
     def _add_bias(self, outputs: Tensor) -> Tensor:
-        return outputs + ops.cast(self.bias, self.compute_dtype) if self.use_bias else outputs
+        if not self.use_bias:
+            return outputs
+        return outputs + ops.cast(self.bias, self.compute_dtype)
 
     def _input_channels(self, input_shape: Shape, axis: int) -> int:
         if input_shape[axis] is None:
@@ -146,10 +164,14 @@ class AffineLayer(VersionedLayer):
         if not self.built:
             raise AttributeError(f"Layer {self.name!r} has no kernel until it is built.")
 
-    def _frozen(self, layer_class: type, weights: list[Tensor], **options: Any) -> Any:
+    def _frozen(
+        self, layer_class: type, weights: list[Tensor], **options: Any
+    ) -> tuple[keras.Layer, list[Tensor]]:
         """Return an unbuilt fixed twin of this layer, and the weights to give it."""
-        layer = layer_class(**{"activation": self.activation, "use_bias": self.use_bias, **options})
-        return layer, [*weights, *([self.bias] if self.use_bias else [])]
+        options = {"activation": self.activation, "use_bias": self.use_bias, **options}
+        if self.use_bias:
+            weights = [*weights, self.bias]
+        return layer_class(**options), list(weights)
 
     def get_config(self) -> Config:
         config = super().get_config()

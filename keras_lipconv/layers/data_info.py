@@ -40,6 +40,7 @@ class DataInfo(VersionedLayer):
         **kwargs: Any,
     ):
         super().__init__(**kwargs)
+        self.supports_masking = True
         self.class_names = tuple(map(str, class_names))
         self.resize = arguments.choice("resize", resize, ["center_crop"])
         self.fingerprint, self.pixel_max = fingerprint, pixel_max

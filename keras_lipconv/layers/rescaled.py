@@ -1,12 +1,18 @@
 """What the dense and the convolutional forms of AOL and of SLL share."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 import numpy as np
 from keras import ops
 
-from keras_lipconv.layers.base import AffineLayer
+from keras_lipconv.layers.base import (
+    AffineLayer,
+    ConstraintLike,
+    InitializerLike,
+    RegularizerLike,
+    Step,
+)
 from keras_lipconv.ops.norms import SLACK
 from keras_lipconv.ops.rescaling import gram_sizes, inverse_root
 from keras_lipconv.ops.tensors import at_least_float32, to_float64, transposed
@@ -18,8 +24,9 @@ def _one_tap(shape: Shape, dtype: str | None = None) -> Tensor:
     """Start with the identity, or else an orthogonal matrix, as the central tap."""
     *taps, rows, columns = shape
     start = keras.initializers.Identity() if rows == columns else keras.initializers.Orthogonal()
+    center = tuple((side - 1) // 2 for side in taps)
     kernel = np.zeros(shape)
-    kernel[tuple((side - 1) // 2 for side in taps)] = to_float64(start((rows, columns), "float32"))
+    kernel[center] = to_float64(start((rows, columns), "float32"))
     return ops.convert_to_tensor(kernel, dtype)
 
 
@@ -29,9 +36,9 @@ class AOL(AffineLayer):
     def __init__(
         self,
         *args: Any,
-        proxy_initializer: Any = None,
-        proxy_regularizer: Any = None,
-        proxy_constraint: Any = None,
+        proxy_initializer: InitializerLike = None,
+        proxy_regularizer: RegularizerLike = None,
+        proxy_constraint: ConstraintLike = None,
         **kwargs: Any,
     ):
         super().__init__(*args, **kwargs)
@@ -53,14 +60,16 @@ class SLL(AffineLayer):
     """x - 2 V' relu(V x + b), with V scaled until its norm is at most 1."""
 
     _saved = ("normalize",)
+    # The arguments that give the frozen copy the same shapes.
+    _shape_arguments: ClassVar[tuple[str, ...]]
 
     def __init__(
         self,
         *args: Any,
         normalize: bool = True,
-        proxy_initializer: Any = "glorot_normal",
-        proxy_regularizer: Any = None,
-        proxy_constraint: Any = None,
+        proxy_initializer: InitializerLike = "glorot_normal",
+        proxy_regularizer: RegularizerLike = None,
+        proxy_constraint: ConstraintLike = None,
         **kwargs: Any,
     ):
         super().__init__(*args, **kwargs)
@@ -85,12 +94,15 @@ class SLL(AffineLayer):
     def _scaled(self) -> tuple[Tensor, Tensor | None]:
         """Return V and b."""
         self._require_built()
-        proxy, scale = at_least_float32(self.proxy), 1.0
+        proxy = at_least_float32(self.proxy)
+        scale = 1.0
         if self.normalize:
             log_q = at_least_float32(self.log_q)
             ratios = ops.exp(log_q[None] - log_q[:, None])
             scale = inverse_root(ops.sum(gram_sizes(transposed(proxy)) * ratios, 1))
-        return proxy * scale, at_least_float32(self.bias) * scale if self.use_bias else None
+        if not self.use_bias:
+            return proxy * scale, None
+        return proxy * scale, at_least_float32(self.bias) * scale
 
     @property
     def kernel(self) -> Tensor:
@@ -101,17 +113,20 @@ class SLL(AffineLayer):
         kernel, bias = self._scaled()
         kernel = ops.cast(kernel, self.compute_dtype)
         hidden = self._apply(x, kernel)
-        hidden = hidden if bias is None else hidden + ops.cast(bias, self.compute_dtype)
-        adjoint = transposed(kernel)[(slice(None, None, -1),) * (len(kernel.shape) - 2)]
+        if bias is not None:
+            hidden = hidden + ops.cast(bias, self.compute_dtype)
+        reversed_taps = tuple(slice(None, None, -1) for _ in kernel.shape[:-2])
+        adjoint = transposed(kernel)[reversed_taps]
         return x - 2.0 * self._apply(ops.relu(hidden), adjoint)
 
     def bound(self, input_shape: Shape) -> float:
         # The Jacobian I - 2 V'SV, with S diagonal in [0, 1], is symmetric.
         return max(1.0, 2 * self.kernel_norm(input_shape) ** 2 - 1) * SLACK
 
-    def freeze(self, input_shape: Shape, **options: Any) -> list[Any] | None:
+    def freeze(self, input_shape: Shape, **options: Any) -> list[Step] | None:
         if not self.normalize:
             return None
         config = {name: getattr(self, name) for name in self._shape_arguments}
         config.update(options, use_bias=self.use_bias, normalize=False, proxy_initializer="zeros")
-        return [(type(self)(**config), [part for part in self._scaled() if part is not None])]
+        weights = [weight for weight in self._scaled() if weight is not None]
+        return [(type(self)(**config), weights)]

@@ -32,7 +32,8 @@ class GroupSort(ChannelwiseLayer):
         self.group_size = arguments.optional_integer("group_size", group_size)
 
     def build(self, input_shape: Shape) -> None:
-        self._groups(input_shape, self.group_size or 1)
+        super().build(input_shape)
+        self._channels(input_shape, self.group_size or 1)
 
     def bound(self, input_shape: Shape) -> float:
         return 1.0
@@ -40,6 +41,5 @@ class GroupSort(ChannelwiseLayer):
     def call(self, inputs: Tensor) -> Tensor:
         moved = ops.moveaxis(inputs, self.axis, -1)
         groups = ops.reshape(moved, (-1, self.group_size or moved.shape[-1]))
-        return ops.moveaxis(
-            ops.reshape(ops.sort(groups), (-1, *ops.shape(moved)[1:])), -1, self.axis
-        )
+        ordered = ops.reshape(ops.sort(groups), (-1, *ops.shape(moved)[1:]))
+        return ops.moveaxis(ordered, -1, self.axis)

@@ -28,8 +28,9 @@ class Householder(ChannelwiseLayer):
     rounding = "local"
 
     def build(self, input_shape: Shape) -> None:
+        super().build(input_shape)
         start = keras.initializers.Constant(math.pi / 2)
-        shape = (self._groups(input_shape, 2),)
+        shape = (self._channels(input_shape, 2) // 2,)
         self.angles = self.add_weight(shape=shape, initializer=start, name="angles", autocast=False)
 
     def bound(self, input_shape: Shape) -> float:
@@ -37,7 +38,8 @@ class Householder(ChannelwiseLayer):
 
     def call(self, inputs: Tensor) -> Tensor:
         half = 0.5 * ops.convert_to_tensor(self.angles)
-        sin, cos = (self._along_channels(part(half), inputs) for part in (ops.sin, ops.cos))
+        sin = self._along_channels(ops.sin(half), inputs)
+        cos = self._along_channels(ops.cos(half), inputs)
         first, second = ops.split(inputs, 2, self.axis)
         side = first * sin - second * cos
         fold = ops.where(side < 0, 2.0 * side, ops.zeros_like(side))

@@ -24,7 +24,8 @@ class MaxMin(ChannelwiseLayer):
     rounding = "exact"
 
     def build(self, input_shape: Shape) -> None:
-        self._groups(input_shape, 2)
+        super().build(input_shape)
+        self._channels(input_shape, 2)
 
     def bound(self, input_shape: Shape) -> float:
         return 1.0

@@ -40,13 +40,14 @@ class PairNorm(ChannelwiseLayer):
         self.keep = arguments.integer("keep", keep, 0)
 
     def _pairs(self, input_shape: Shape) -> int:
-        channels = self._groups(input_shape, 1)
+        channels = self._channels(input_shape)
         if channels <= self.keep or (channels - self.keep) % 2:
             rule = f"below the {channels} channels, and leave an even number of them"
             raise arguments.invalid("keep", rule, self.keep)
         return (channels - self.keep) // 2
 
     def build(self, input_shape: Shape) -> None:
+        super().build(input_shape)
         self._pairs(input_shape)
 
     def bound(self, input_shape: Shape) -> float:
@@ -54,11 +55,15 @@ class PairNorm(ChannelwiseLayer):
 
     def call(self, inputs: Tensor) -> Tensor:
         pairs = self._pairs(tuple(inputs.shape))
-        sizes = [self.keep] * bool(self.keep) + [pairs, pairs]
-        *kept, first, second = split_by_sizes(inputs, sizes, self.axis)
-        first, second = at_least_float32(first), at_least_float32(second)
-        lengths = ops.cast(ops.sqrt(first * first + second * second + _FLOOR), self.compute_dtype)
-        return ops.concatenate([*kept, lengths], self.axis) if kept else lengths
+        if not self.keep:
+            return self._lengths(*split_by_sizes(inputs, [pairs, pairs], self.axis))
+        kept, first, second = split_by_sizes(inputs, [self.keep, pairs, pairs], self.axis)
+        return ops.concatenate([kept, self._lengths(first, second)], self.axis)
+
+    def _lengths(self, first: Tensor, second: Tensor) -> Tensor:
+        first = at_least_float32(first)
+        second = at_least_float32(second)
+        return ops.cast(ops.sqrt(first * first + second * second + _FLOOR), self.compute_dtype)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         shape = list(input_shape)

@@ -32,13 +32,15 @@ class RadialReLU(ChannelwiseLayer):
         self.radius = arguments.number("radius", radius)
 
     def build(self, input_shape: Shape) -> None:
-        self._groups(input_shape, 1)
+        super().build(input_shape)
+        self._channels(input_shape)
 
     def bound(self, input_shape: Shape) -> float:
         return 1.0
 
     def call(self, inputs: Tensor) -> Tensor:
-        norms = safe_sqrt(ops.sum(ops.square(at_least_float32(inputs)), self.axis, keepdims=True))
+        squares = ops.square(at_least_float32(inputs))
+        norms = safe_sqrt(ops.sum(squares, self.axis, keepdims=True))
         return ops.cast(ops.relu(norms - self.radius), self.compute_dtype)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

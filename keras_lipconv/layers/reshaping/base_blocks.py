@@ -1,5 +1,7 @@
 """What space-to-depth and depth-to-space share."""
 
+import math
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import keras
@@ -8,6 +10,14 @@ from keras_lipconv.layers.base import VersionedLayer
 from keras_lipconv.layers.convolutional import base_conv
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape, Tensor
+
+
+def block_counts(sizes: Sequence[int | None], block_size: Sequence[int]) -> list[int | None]:
+    """Return how many blocks cover each side. An unknown side stays unknown."""
+    return [
+        None if size is None else math.ceil(size / block)
+        for size, block in zip(sizes, block_size, strict=True)
+    ]
 
 
 class BaseBlocks(VersionedLayer):
@@ -34,7 +44,7 @@ class BaseBlocks(VersionedLayer):
     def _move(self, x: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def _moved_shape(self, sizes: list[Any], channels: Any) -> Shape:
+    def _moved_shape(self, sizes: list[int | None], channels: int | None) -> Shape:
         raise NotImplementedError
 
     def _require_multiple(self, channels: int | None, count: int) -> None:
@@ -47,7 +57,7 @@ class BaseBlocks(VersionedLayer):
         return 1.0
 
     def call(self, inputs: Tensor) -> Tensor:
-        self.compute_output_shape(inputs.shape)
+        self.compute_output_shape(inputs.shape)  # It checks the number of channels.
         return base_conv.in_data_format(self._move, inputs, self.data_format)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

@@ -8,6 +8,7 @@ from keras import ops
 
 from keras_lipconv.layers.base import VersionedLayer
 from keras_lipconv.layers.convolutional import base_conv
+from keras_lipconv.layers.reshaping.base_blocks import block_counts
 from keras_lipconv.ops.pixel_blocks import space_to_depth
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape, Tensor
@@ -24,10 +25,9 @@ class BasePooling(VersionedLayer):
         self, pool_size: int | Shape | None = 2, data_format: str | None = None, **kwargs: Any
     ):
         super().__init__(**kwargs)
-        is_global = pool_size is None
-        self.pool_size = (
-            None if is_global else arguments.per_axis("pool_size", pool_size, self.dims)
-        )
+        self.pool_size = None
+        if pool_size is not None:
+            self.pool_size = arguments.per_axis("pool_size", pool_size, self.dims)
         self.data_format = base_conv.check_data_format(data_format)
         self.input_spec = keras.InputSpec(ndim=self.dims + 2)
 
@@ -43,7 +43,8 @@ class BasePooling(VersionedLayer):
 
     def _window_sums(self, x: Tensor) -> Tensor:
         assert self.pool_size
-        folded, channels = space_to_depth(x, self.pool_size), x.shape[-1]
+        channels = x.shape[-1]
+        folded = space_to_depth(x, self.pool_size)
         sums = ops.sum(ops.reshape(folded, (-1, math.prod(self.pool_size), channels)), 1)
         return ops.reshape(sums, (-1, *ops.shape(folded)[1:-1], channels))
 
@@ -51,5 +52,5 @@ class BasePooling(VersionedLayer):
         shape = base_conv.to_channels_last(input_shape, self.data_format, self.dims)
         if self.pool_size is None:
             return shape[0], shape[-1]
-        sizes = [n and -(-n // pool) for n, pool in zip(shape[1:-1], self.pool_size, strict=True)]
+        sizes = block_counts(shape[1:-1], self.pool_size)
         return base_conv.from_channels_last((shape[0], *sizes, shape[-1]), self.data_format)

@@ -46,12 +46,19 @@ class ConvexResidual(VersionedLayer):
 
     def call(self, inputs: list[Tensor]) -> Tensor:
         weight = ops.sigmoid(self.logit)
-        return weight * inputs[0] + (1.0 - weight) * inputs[1]
+        skip, block = inputs
+        return weight * skip + (1.0 - weight) * block
+
+    def compute_mask(
+        self, inputs: list[Tensor], previous_mask: list[Tensor | None] | None = None
+    ) -> Tensor | None:
+        # As in Keras's `Add`, a step is hidden only if both inputs hide it.
+        if previous_mask is None or any(mask is None for mask in previous_mask):
+            return None
+        return ops.logical_or(*previous_mask)
 
     def compute_output_shape(self, input_shape: list[Shape]) -> Shape:
-        two = len(input_shape) == 2 and all(
-            isinstance(shape, tuple | list) for shape in input_shape
-        )
-        if not two or tuple(input_shape[0][1:]) != tuple(input_shape[1][1:]):
+        shapes = [tuple(shape) for shape in input_shape if isinstance(shape, tuple | list)]
+        if len(shapes) != 2 or shapes[0][1:] != shapes[1][1:]:
             raise arguments.invalid("input_shape", "that of two tensors of one shape", input_shape)
-        return tuple(input_shape[0])
+        return shapes[0]

@@ -1,7 +1,5 @@
 """The end of a U-Net's skip connection."""
 
-from typing import Any
-
 from keras import ops
 
 from keras_lipconv.layers.base import VersionedLayer, register
@@ -29,14 +27,15 @@ class CropConcatenate(VersionedLayer):
 
     def call(self, inputs: list[Tensor]) -> Tensor:
         skip, upsampled = inputs
-        sizes: Any = ops.shape(skip)[1:-1]
-        return ops.concatenate([skip, upsampled[:, *(slice(size) for size in sizes)]], -1)
+        window = [slice(size) for size in ops.shape(skip)[1:-1]]
+        return ops.concatenate([skip, upsampled[:, *window]], -1)
 
     def compute_output_shape(self, input_shape: list[Shape]) -> Shape:
         shapes = [tuple(shape) for shape in input_shape if isinstance(shape, tuple | list)]
         if len(shapes) != 2 or len(shapes[0]) != len(shapes[1]):
             raise arguments.invalid("input_shape", "that of two tensors of one rank", input_shape)
-        (*sizes, own), (*larger, other) = shapes
-        if any(a and b and a > b for a, b in zip(sizes, larger, strict=True)):
-            raise arguments.invalid("input_shape", "no larger in the first tensor", input_shape)
-        return *sizes, own + other
+        skip, upsampled = shapes
+        for size, available in zip(skip[:-1], upsampled[:-1], strict=True):
+            if size and available and size > available:
+                raise arguments.invalid("input_shape", "no larger in the first tensor", input_shape)
+        return *skip[:-1], skip[-1] + upsampled[-1]

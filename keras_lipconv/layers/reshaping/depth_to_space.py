@@ -1,7 +1,6 @@
 """Upsampling that adds nothing."""
 
 import math
-from typing import Any
 
 from keras_lipconv.layers.base import register
 from keras_lipconv.layers.reshaping.base_blocks import BaseBlocks
@@ -15,10 +14,15 @@ class BaseDepthToSpace(BaseBlocks):
     def _move(self, x: Tensor) -> Tensor:
         return depth_to_space(x, self.block_size, self.groups)
 
-    def _moved_shape(self, sizes: list[Any], channels: Any) -> Shape:
-        self._require_multiple(channels, self.groups * math.prod(self.block_size))
-        sizes = [n and n * block for n, block in zip(sizes, self.block_size, strict=True)]
-        return *sizes, channels and channels // math.prod(self.block_size)
+    def _moved_shape(self, sizes: list[int | None], channels: int | None) -> Shape:
+        places = math.prod(self.block_size)
+        self._require_multiple(channels, self.groups * places)
+        for axis, size in enumerate(sizes):
+            if size is not None:
+                sizes[axis] = size * self.block_size[axis]
+        if channels is not None:
+            channels //= places
+        return *sizes, channels
 
 
 @register

@@ -20,7 +20,9 @@ class BaseScaledAveragePooling(BasePooling):
     def call(self, inputs: Tensor) -> Tensor:
         x = at_least_float32(inputs)
         count = math.prod(self.pool_size or [ops.shape(x)[axis] for axis in self._axes])
-        scale = count**-0.5 if isinstance(count, int) else ops.rsqrt(ops.cast(count, dtype_of(x)))
+        if isinstance(count, int):
+            return ops.cast(self._sums(x) * count**-0.5, self.compute_dtype)
+        scale = ops.rsqrt(ops.cast(count, dtype_of(x)))  # The size is known only at run time.
         return ops.cast(self._sums(x) * scale, self.compute_dtype)
 
 

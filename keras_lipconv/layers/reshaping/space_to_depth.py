@@ -1,10 +1,9 @@
 """Downsampling that loses nothing."""
 
 import math
-from typing import Any
 
 from keras_lipconv.layers.base import register
-from keras_lipconv.layers.reshaping.base_blocks import BaseBlocks
+from keras_lipconv.layers.reshaping.base_blocks import BaseBlocks, block_counts
 from keras_lipconv.ops.pixel_blocks import space_to_depth
 from keras_lipconv.utils.aliases import Shape, Tensor
 
@@ -15,10 +14,11 @@ class BaseSpaceToDepth(BaseBlocks):
     def _move(self, x: Tensor) -> Tensor:
         return space_to_depth(x, self.block_size, self.groups)
 
-    def _moved_shape(self, sizes: list[Any], channels: Any) -> Shape:
+    def _moved_shape(self, sizes: list[int | None], channels: int | None) -> Shape:
         self._require_multiple(channels, self.groups)
-        sizes = [n and -(-n // block) for n, block in zip(sizes, self.block_size, strict=True)]
-        return *sizes, channels and channels * math.prod(self.block_size)
+        if channels is not None:
+            channels *= math.prod(self.block_size)
+        return *block_counts(sizes, self.block_size), channels
 
 
 @register
