@@ -119,6 +119,8 @@ class Certify(_Shareable):
             )
         with self._final_weights():
             certificate = certify(self.model, x, y, threshold=self.threshold, task=self.task)
+        if hasattr(x, "in_source_units"):  # A split from `keras_lipconv.data`.
+            certificate = x.in_source_units(certificate)
         if logs is None:
             return
         logs.setdefault(f"{self.prefix}accuracy", certificate.accuracy)

@@ -96,7 +96,7 @@ def add_validation(group: Group, default: float | None) -> None:
 
 def add_input_max(group: Group) -> None:
     """Add the flag for a model that does not take pixels in [0, 1]."""
-    meaning = "the value that your own model takes for white (default: 1); radii stay in units of 1"
+    meaning = "the value that your own model takes for white (default: 1, or 255 if it rescales)"
     add(group, "--input-max X", values.positive, meaning)
 
 

@@ -33,17 +33,18 @@ def run(flags: argparse.Namespace) -> None:
     startup.start_backend(flags)
 
     from keras_lipconv.models.pixels import takes_signals
-    from keras_lipconv.workflows.units import warn_of_range
 
     model = startup.load_model(flags.model)
-    is_image = not takes_signals(model)
-    warn_of_range(model, is_image, flags.input_max, True)
     result = keras_lipconv.predict(model, **startup.options(flags, "model", "out", "overwrite"))
     if flags.out:
         result.to_csv(flags.out)
     lines = str(result).split("\n")
-    print(*lines[: _SHOWN_WITH_CSV + 1 if flags.out else None], sep="\n")
-    unit = "Pixels are in [0, 1]." if is_image else "It is in the input's own units."
+    if flags.out:
+        lines = lines[: _SHOWN_WITH_CSV + 1]
+    print(*lines, sep="\n")
+    unit = "It is for the file's own pixels, with white as 1."
+    if takes_signals(model):
+        unit = "It is in the input's own units."
     print(f"\nNo change of a smaller L2 norm than the radius alters the class. {unit}")
     if flags.out:
         print(f"Wrote all {len(result.radii):,} to {flags.out}.")

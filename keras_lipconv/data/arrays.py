@@ -6,15 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from keras_lipconv.data import signals
+from keras_lipconv.data import signals, units
 from keras_lipconv.data.limits import check_input_size
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.source import Part, Source, clean_name
 from keras_lipconv.data.store import ImageStore
 from keras_lipconv.utils.aliases import Shape
-
-# Below this peak, values could as well be on a scale of their own, like 0-1 or 0-16.
-_LEAST_BYTE_PEAK = 32
 
 
 def digits() -> Source:
@@ -30,11 +27,8 @@ def channel_axis(shape: Shape, what: str, data_format: str | None = None) -> int
     """Return the channel axis of a batch of images, or `None` if it has none."""
     axis = None
     if len(shape) == 4:
-        _, first, middle, last = shape
-        is_first = first in (1, 3) and last not in (1, 3)
-        # Else only if it is the shortest axis, and the last could hardly count channels.
-        is_first |= last > 4 and first < min(middle, last) and (first <= 4 or middle == last)
-        axis = 1 if (data_format == "channels_first" if data_format else is_first) else 3
+        data_format = data_format or _likely_format(shape)
+        axis = 1 if data_format == "channels_first" else 3
     if len(shape) not in (3, 4) or 0 in shape or (axis and shape[axis] > 64):
         raise ValueError(
             f"The images of {what} must have shape (count, height, width), with or without "
@@ -45,19 +39,36 @@ def channel_axis(shape: Shape, what: str, data_format: str | None = None) -> int
     return axis
 
 
+def _likely_format(shape: Shape) -> str:
+    _, first, middle, last = shape
+    if first in (1, 3) and last not in (1, 3):
+        return "channels_first"
+    # Else only if it is the shortest axis, and the last could hardly count channels.
+    if last > 4 and first < min(middle, last) and (first <= 4 or middle == last):
+        return "channels_first"
+    return "channels_last"
+
+
 def layout(shape: Shape, reading: Reading) -> str | None:
     """Return the data format of a batch, if the user or the model's input settles it."""
-    fits = reading._shape and tuple(shape[1:]) == tuple(reading._shape)
-    return reading.data_format or ("channels_last" if fits else None)
+    if reading.data_format:
+        return reading.data_format
+    if reading._shape and tuple(shape[1:]) == tuple(reading._shape):
+        return "channels_last"
+    return None
 
 
 def read(chunks: Iterator[np.ndarray], labels: list[str], what: str, reading: Reading) -> Part:
     """Store a stream of images as these options say."""
     first = next(chunks)
-    if (dims := signals.dims_of(first, reading)) != 2:
-        return signals.part(itertools.chain([first], chunks), labels, what, dims, reading)
-    options = reading.pixel_max, reading._white, layout(first.shape, reading)
-    return part(itertools.chain([first], chunks), labels, what, *options)
+    chunks = itertools.chain([first], chunks)
+    dims = signals.dims_of(first, reading)
+    if dims != 2:
+        return signals.part(chunks, labels, what, dims, reading)
+    white = reading.pixel_max
+    if reading._takes_pixels:
+        white = units.array_white(first.dtype, reading.pixel_max, reading._white or 255.0)
+    return part(chunks, labels, what, white, reading._white, layout(first.shape, reading))
 
 
 def label_names(labels: np.ndarray, what: str) -> list[str]:
@@ -94,57 +105,43 @@ def part(
     usual: float | None = None,
     data_format: str | None = None,
 ) -> Part:
-    """Store a stream of images, and work out which value is white: `usual`, if that fits."""
-    first = next(chunks)
-    axis = channel_axis(first.shape, what, data_format)
-    if first.dtype.kind not in "biuf":
-        raise ValueError(f"The images of {what} must hold numbers. Received: dtype={first.dtype}")
-
-    def channels_last(chunk: np.ndarray) -> np.ndarray:
-        return chunk[..., None] if axis is None else np.moveaxis(chunk, axis, -1)
-
-    store = ImageStore(
-        channels_last(first).shape[1:], "uint8" if first.dtype == "uint8" else "float32"
-    )
-    low, high = np.inf, -np.inf
-    for chunk in itertools.chain([first], chunks):
-        finite = np.isfinite(chunk).reshape(len(chunk), -1).all(1)
-        if not finite.all():
-            raise ValueError(
-                f"Image {store.count + finite.argmin()} of {what} holds NaN or infinite values."
-            )
-        low, high = min(low, float(chunk.min())), max(high, float(chunk.max()))
-        store.append(channels_last(chunk))
-    store.scale = _white(low, high, first.dtype, what, pixel_max, usual)
+    """Store a stream of images whose white is `pixel_max`, or else one that all of them show."""
+    store = None
+    low = np.inf
+    peaks = []
+    for chunk in channels_last(chunks, what, data_format):
+        if store is None:
+            store = ImageStore(chunk.shape[1:], "uint8" if chunk.dtype == "uint8" else "float32")
+        low = min(low, float(chunk.min()))
+        peaks.append(chunk.max((1, 2, 3)))
+        store.append(chunk)
+    assert store is not None
+    all_peaks = np.concatenate(peaks)
+    if pixel_max is None:
+        store.scale = units.data_set_white(low, all_peaks, all_peaks.dtype, what, usual)
+    else:
+        units.require_range(low, float(all_peaks.max()), all_peaks.dtype, pixel_max, what)
+        store.scale = float(pixel_max)
     return Part(labels, store)
 
 
-def _white(
-    low: float,
-    high: float,
-    dtype: np.dtype,
-    what: str,
-    pixel_max: float | None,
-    usual: float | None,
-) -> float:
-    found = f"The pixels of {what} run from {low:g} to {high:g}"
-    if low < 0:
-        raise ValueError(
-            f"{found}. Save them from 0 up, without normalising: the model does that. For "
-            "sequences or volumes, give --dims 1 or 3."
-        )
-    peak = high * (1 - 1e-5)  # Resizing in float32 can overshoot a little.
-    if pixel_max is not None:
-        if peak > pixel_max:
-            raise ValueError(f"{found}, which is past the given pixel maximum of {pixel_max:g}.")
-        return float(pixel_max)
-    if peak <= 1 and dtype.kind in "bf":
-        return 1.0
-    if usual and high <= usual and (usual != 255 or dtype == "uint8"):
-        return float(usual)
-    if high >= _LEAST_BYTE_PEAK and peak <= 255:
-        return 255.0
-    raise ValueError(
-        f"{found}, which is not clearly 0-1 or 0-255, and every radius depends on it. "
-        "Give the value of white with --pixel-max (`pixel_max`)."
-    )
+def channels_last(
+    chunks: Iterator[np.ndarray], what: str, data_format: str | None
+) -> Iterator[np.ndarray]:
+    """Yield batches of finite images with their channels last."""
+    count = 0
+    for chunk in chunks:
+        axis = channel_axis(chunk.shape, what, data_format)
+        if chunk.dtype.kind not in "biuf":
+            raise ValueError(
+                f"The images of {what} must hold numbers. Received: dtype={chunk.dtype}"
+            )
+        finite = np.isfinite(chunk).reshape(len(chunk), -1).all(1)
+        if not finite.all():
+            number = count + finite.argmin()
+            raise ValueError(f"Image {number} of {what} holds NaN or infinite values.")
+        count += len(chunk)
+        if axis is None:
+            yield chunk[..., None]
+        else:
+            yield np.moveaxis(chunk, axis, -1)

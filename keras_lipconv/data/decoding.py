@@ -12,20 +12,42 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, PngImagePlugin
+from PIL import ExifTags, Image, ImageOps
 
-from keras_lipconv.data.limits import MAX_FILE_PIXELS, MAX_METADATA_BYTES
+from keras_lipconv.data import png_metadata
+from keras_lipconv.data.limits import MAX_FILE_PIXELS, MAX_FILE_SIDE
+from keras_lipconv.data.pictures import Picture
 from keras_lipconv.data.source import Encoded
 from keras_lipconv.utils.aliases import Pair
 
-_ENDINGS = "avif bmp gif jfif jpe jpeg jpg pbm pgm png ppm tif tiff webp"
-SUFFIXES = tuple(f".{name}" for name in _ENDINGS.split())
+SUFFIXES = (
+    ".avif",
+    ".bmp",
+    ".gif",
+    ".jfif",
+    ".jpe",
+    ".jpeg",
+    ".jpg",
+    ".pbm",
+    ".pgm",
+    ".png",
+    ".ppm",
+    ".tif",
+    ".tiff",
+    ".webp",
+)
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
-_TURNS = "FLIP_LEFT_RIGHT ROTATE_180 FLIP_TOP_BOTTOM TRANSPOSE ROTATE_270 TRANSVERSE ROTATE_90"
-# By EXIF orientation, from 2 to 8.
-_UPRIGHT = {str(tag): Image.Transpose[name] for tag, name in enumerate(_TURNS.split(), 2)}
-# Photo editors write more than the megabyte of XMP that Pillow allows.
-PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, MAX_METADATA_BYTES)
+# By EXIF orientation.
+_UPRIGHT = {
+    "2": Image.Transpose.FLIP_LEFT_RIGHT,
+    "3": Image.Transpose.ROTATE_180,
+    "4": Image.Transpose.FLIP_TOP_BOTTOM,
+    "5": Image.Transpose.TRANSPOSE,
+    "6": Image.Transpose.ROTATE_270,
+    "7": Image.Transpose.TRANSVERSE,
+    "8": Image.Transpose.ROTATE_90,
+}
+_WHITE_OF_16_BITS = 65535
 
 
 class UnreadableError(ValueError):
@@ -37,64 +59,74 @@ def is_image_name(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
-def decode(encoded: Encoded, size: Pair, grey: bool = False) -> np.ndarray:
-    """Return an upright 8-bit image of this (height, width), with 3 channels or, if `grey`, 1."""
-    return Decoder(size, grey)(encoded)
+def decode(encoded: Encoded, size: Pair) -> np.ndarray:
+    """Return an upright 8-bit RGB copy of this (height, width), by which to know an image."""
+    return read(encoded).stamp(size, is_grey=False, white=None)
 
 
-@dataclasses.dataclass
-class Decoder:
-    """Decodes files to one size.
-
-    Attributes:
-        white: Of images of more than 8 bits. With it, pixels are floats up to that value. Without
-            it they are bytes, and 16 bits are taken to be all in use.
-        deep_peak: The brightest byte that such an image has given.
-    """
-
-    size: Pair
-    grey: bool = False
-    white: float | None = None
-    deep_peak: int | None = None
-
-    def __call__(self, encoded: Encoded) -> np.ndarray:
-        with _opened(encoded) as image:
-            is_deep = _is_deep(image)
-            if is_deep and self.white:
-                return self._deep(image, encoded, self.white)
-            image.load()
-            planes = _eight_bit(_upright(image, image)).convert("L" if self.grey else "RGB")
-            pixels = np.asarray(self._fitted(planes)).reshape(*self.size, -1)
-        if is_deep:
-            self.deep_peak = max(self.deep_peak or 0, int(pixels.max()))
-        return pixels * np.float32(self.white / 255) if self.white else pixels
-
-    def _fitted(self, image: Image.Image) -> Image.Image:
-        if image.size == self.size[::-1]:
-            return image
-        return ImageOps.fit(image, self.size[::-1], Image.Resampling.BICUBIC)
-
-    def _deep(self, image: Image.Image, encoded: Encoded, white: float) -> np.ndarray:
+def read(encoded: Encoded, white: float | None = None) -> Picture:
+    """Decode a file. `white` is for files of more than 8 bits, where it is 65,535 by default."""
+    with _opened(encoded) as image:
+        is_deep = _is_deep(image)
+        image.load()
+        upright = _upright(image, image)
+        if not is_deep:
+            return _of_bytes(upright)
         if len(image.getbands()) == 1:
-            values = np.asarray(image, "float32")[..., None]
-        elif image.format == "PNG":  # Pillow keeps only the high byte of colours.
-            import tensorflow as tf
-
-            content = Path(encoded).read_bytes() if isinstance(encoded, str) else encoded
-            image.load()
-            values = tf.io.decode_png(content, 3, tf.uint16).numpy().astype("float32")
-        else:
+            return _of_deep_values(np.asarray(upright)[..., None], upright, white)
+        if image.format == "PNG":
+            return _of_deep_values(_png_colours(encoded, image), upright, white)
+        if white is not None:
             raise ValueError("of colour images, only PNG keeps more than 8 bits here")
-        if not 0 <= values.min() <= values.max() <= white:
-            raise ValueError(
-                f"its pixels run from {values.min():g} to {values.max():g}, and --pixel-max is "
-                f"{white:g}"
-            )
-        if self.grey and values.shape[-1] == 3:
-            values = values @ np.array([[0.299], [0.587], [0.114]], "float32")
-        planes = (Image.fromarray(plane.copy()) for plane in np.moveaxis(values, -1, 0))
-        pixels = np.dstack([np.asarray(self._fitted(_upright(plane, image))) for plane in planes])
-        return np.broadcast_to(pixels.clip(0, white), (*self.size, 1 if self.grey else 3))
+        # Pillow has kept the high byte of each colour.
+        return dataclasses.replace(_of_bytes(upright), is_deep=True, error=1 / 257)
+
+
+def _of_bytes(image: Image.Image) -> Picture:
+    in_bytes = _on(image, "white")
+    is_grey = image.mode in ("1", "L", "LA")
+    if image.mode == "CMYK":
+        left = 255 - np.asarray(image, "uint16")
+        return Picture(left[..., :3] * left[..., 3:], 255**2, in_bytes, is_blended=True)
+    if image.has_transparency_data:
+        values = np.asarray(image.convert("RGBA"), "uint16")
+        colours = values[..., :1] if is_grey else values[..., :3]
+        opacity = values[..., 3:]
+        blended = colours * opacity + 255 * (255 - opacity)
+        return Picture(blended, 255**2, in_bytes, is_blended=True)
+    values = np.asarray(image.convert("L" if is_grey else "RGB"))
+    return Picture(np.atleast_3d(values), 255, in_bytes)
+
+
+def _of_deep_values(values: np.ndarray, image: Image.Image, white: float | None) -> Picture:
+    in_bytes = None
+    if white is None:
+        in_bytes = _eight_bit(image)
+        white = _WHITE_OF_16_BITS
+    colours = values[..., :3]
+    if not 0 <= colours.min() <= colours.max() <= white:
+        raise ValueError(
+            f"its pixels run from {colours.min():g} to {colours.max():g}, and --pixel-max is "
+            f"{white:g}"
+        )
+    is_blended = values.shape[-1] == 4
+    if is_blended:
+        opacity = values[..., 3:].astype("float64") / _WHITE_OF_16_BITS
+        colours = colours * opacity + white * (1 - opacity)
+    return Picture(colours, white, in_bytes, is_deep=True, is_blended=is_blended)
+
+
+def _png_colours(encoded: Encoded, loaded: Image.Image) -> np.ndarray:
+    """Return all 16 bits of a colour PNG, upright. Pillow keeps only the high bytes."""
+    import tensorflow as tf
+
+    content = Path(encoded).read_bytes() if isinstance(encoded, str) else encoded
+    try:
+        values = tf.io.decode_png(content, len(loaded.getbands()), tf.uint16).numpy()
+    except tf.errors.InvalidArgumentError as error:
+        raise ValueError("its 16 bits are corrupt, or too many to decode") from error
+    planes = [Image.fromarray(plane.copy()) for plane in np.moveaxis(values, -1, 0)]
+    return np.dstack([np.asarray(_upright(plane, loaded)) for plane in planes])
 
 
 def mask(file: str, size: Pair) -> tuple[np.ndarray, bytes]:
@@ -133,11 +165,6 @@ def sizes(images: Iterable[Encoded], count: int) -> collections.Counter[Pair]:
     return found or collections.Counter([(1, 1)])  # Decoding will name them.
 
 
-def commonest_size(images: Iterable[Encoded], count: int) -> Pair:
-    """Return the commonest of `sizes`."""
-    return commonest(sizes(images, count))
-
-
 def commonest(found: collections.Counter[Pair]) -> Pair:
     """Return the commonest size, or the middle one of several."""
     most = max(found.values())
@@ -152,13 +179,16 @@ def _opened(encoded: Encoded) -> Iterator[Image.Image]:
             warnings.simplefilter("ignore")  # Odd metadata, and a size that we check ourselves.
             Image.init()
             formats = [name for name in _FORMATS if name in Image.OPEN]
-            file = encoded if isinstance(encoded, str) else io.BytesIO(encoded)
-            with Image.open(file, formats=formats) as image:
+            with Image.open(_for_pillow(encoded), formats=formats) as image:
                 if image.width * image.height > MAX_FILE_PIXELS:
                     raise Image.DecompressionBombError
+                if max(image.size) > MAX_FILE_SIDE:
+                    raise ValueError(f"a side is past the limit of {MAX_FILE_SIDE:,} pixels")
                 yield image
     except Image.DecompressionBombError:
         reason = f"it is past the limit of {MAX_FILE_PIXELS:,} pixels"
+    except MemoryError:
+        reason = "it does not fit in memory"
     except Image.UnidentifiedImageError:
         reason = "it is empty, corrupt or of an unknown format"
     except (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error) as error:
@@ -167,6 +197,17 @@ def _opened(encoded: Encoded) -> Iterator[Image.Image]:
         return
     name = encoded if isinstance(encoded, str) else "in the data set"
     raise UnreadableError(f"Cannot read the image {name}: {reason}.")
+
+
+def _for_pillow(encoded: Encoded) -> str | io.BytesIO:
+    if isinstance(encoded, str):
+        with open(encoded, "rb") as file:
+            if file.read(len(png_metadata.SIGNATURE)) != png_metadata.SIGNATURE:
+                return encoded
+            encoded = png_metadata.SIGNATURE + file.read()
+    if encoded.startswith(png_metadata.SIGNATURE):
+        encoded = png_metadata.without_long_texts(encoded)
+    return io.BytesIO(encoded)
 
 
 def _orientation(image: Image.Image) -> str:
@@ -190,7 +231,7 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I"):
         # Pillow's own conversion would clip 16-bit values at 255.
         values = np.asarray(image).astype("int64")
-        if values.min() < 0 or values.max() > 65535:
+        if values.min() < 0 or values.max() > _WHITE_OF_16_BITS:
             raise ValueError("its pixels have more than 16 bits. Give their white as --pixel-max")
         return Image.fromarray(((values + 128) // 257).astype("uint8"))
     return _on(image, "white")

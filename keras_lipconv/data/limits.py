@@ -3,13 +3,13 @@
 from keras_lipconv.utils.aliases import Shape
 
 MAX_FILE_PIXELS = 175_000_000
+MAX_FILE_SIDE = 1_000_000
 MAX_INPUT_PIXELS = 1024 * 1024
 MAX_SIGNAL_VALUES = 2**25
 MAX_CLASSES = 25_000
 MAX_MASKED_PIXELS = 2**28
 MAX_MASK_CLASSES = 200
 MAX_COLUMNS = 200_000
-MAX_METADATA_BYTES = 2**26
 
 
 def check_input_size(size: Shape) -> None:

@@ -107,7 +107,9 @@ def load_for_model(
     """
     info, shape = pixels.data_info(model), pixels.image_shape(model)
     own: Any = {"_white": pixels.usual_white(model), "_columns": info.columns if info else ()}
-    options = Reading(pixel_max, **reading, **own, _shape=shape)
+    options = Reading(
+        pixel_max, **reading, **own, _shape=shape, _takes_pixels=pixels.takes_pixels(model)
+    )
     with finding.opened(
         source, options, None if None in shape[:2] or len(shape) != 3 else shape[:2]
     ) as listing:

@@ -105,6 +105,8 @@ def _part(source: Any, split: str, reading: Reading) -> Part:
             raise ValueError(f"There are no images in {what}.")
 
     part = arrays.read(images(), labels, what, reading)
+    if isinstance(source, Split) and isinstance(part.images, ImageStore):
+        part.images.inherited = source.stretches
     return _sorted(part, keys) if streams else part
 
 

@@ -1,8 +1,6 @@
 """Unlabelled images, prepared for a model exactly as training prepares them."""
 
-import collections
 import itertools
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,30 +8,35 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_lipconv.data import arrays, decoding, image_sets, memory, walking
+from keras_lipconv.data import arrays, image_sets, memory, units, walking
 from keras_lipconv.data.finding import is_path
+from keras_lipconv.data.limits import check_input_size
+from keras_lipconv.data.pictures import Picture
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.signals import of_frame
 from keras_lipconv.data.splits import Split
-from keras_lipconv.data.store import ImageStore
+from keras_lipconv.data.store import require_shape
 from keras_lipconv.data.tables import number_tables, sheets
 from keras_lipconv.models import pixels
+from keras_lipconv.utils import progress
+from keras_lipconv.utils.aliases import Nested, Pair, Shape
 
 _BATCH = 128
+_BAR_FROM = 1000
 
 
-def prepare(model: keras.Model, inputs: Any, *, pixel_max: float | None = None) -> np.ndarray:
+def prepare(model: keras.Model, inputs: Nested, *, pixel_max: float | None = None) -> np.ndarray:
     """Return images as the batch of pixels in [0, 1] that training would have made of them.
 
-    A radius is about this tensor. Another decoder or resize, such as `keras.utils.load_img`, can
-    land further from it than the radius.
+    A radius from `predict` holds for this tensor too. Another decoder or resize, such as
+    `keras.utils.load_img`, can land further from it than the radius.
 
     Args:
         model: Gives the size and the channels.
         inputs: An image file, a folder or a list of those; or an array or a data set of images,
             which are not resized.
-        pixel_max: The value of white in arrays and 16-bit files. Floats up to 1 are taken as they
-            are, and other arrays have the white of the training data.
+        pixel_max: The value of white in arrays and 16-bit files. By default it is 1 in floats, and
+            in integers that of the training data.
 
     Raises:
         ValueError: An image cannot be read, or an array does not fit the model.
@@ -44,7 +47,14 @@ def prepare(model: keras.Model, inputs: Any, *, pixel_max: float | None = None) 
         >>> x.shape, round(float(x.max()), 3)
         ((1, 8, 8, 1), 0.2)
     """
-    return np.concatenate(list(batches(model, inputs, pixel_max)))
+    if not paths_in(inputs):
+        return np.concatenate(list(image_arrays(model, inputs, pixel_max)), dtype="float32")
+    images = [image.astype("float32") for _, image, _ in ImageFiles(model, inputs, pixel_max)]
+    if len({image.shape for image in images}) > 1:
+        raise ValueError(
+            "The model takes images of any size, and these differ in size. Prepare each alone."
+        )
+    return np.stack(images)
 
 
 def signals(model: keras.Model, inputs: Any) -> tuple[Any, list[str] | None]:
@@ -69,56 +79,120 @@ def signals(model: keras.Model, inputs: Any) -> tuple[Any, list[str] | None]:
     return inputs.reshape(-1, *shape) if fits else inputs, None
 
 
-def image_files(inputs: Any) -> list[str] | None:
-    """Return the files that paths stand for, or `None` if `inputs` are not paths."""
-    paths = [inputs] if is_path(inputs) else inputs
-    if not isinstance(paths, list | tuple) or not paths or not all(map(is_path, paths)):
-        return None
-    files = []
-    for path in (Path(path).expanduser() for path in paths):
-        if not path.exists():
-            raise ValueError(f"There is no file or folder {path}.")
-        found = walking.image_files(path) if path.is_dir() else [str(path)]
-        if not found:
-            raise ValueError(f"There are no images in {path}.")
-        files += found
+def paths_in(inputs: Nested) -> list[Path]:
+    """Return the inputs as paths, or nothing if they are anything else."""
+    given = [inputs] if is_path(inputs) else inputs
+    if not isinstance(given, list | tuple) or not all(map(is_path, given)):
+        return []
+    return [Path(path).expanduser() for path in given]
+
+
+class ImageFiles:
+    """Yields each file's name, its pixels for a model in float64, and their `Stretch`.
+
+    Attributes:
+        left_out: After the last file, a message that names any that were skipped.
+    """
+
+    def __init__(
+        self,
+        model: keras.Model,
+        inputs: Nested,
+        pixel_max: float | None,
+        skip_corrupt: bool = False,
+    ):
+        self._shape = _image_shape(model)
+        self._channels = self._shape[2] or 3
+        if self._channels not in (1, 3):
+            raise ValueError(
+                f"Image files have 1 or 3 channels, but the model takes {self._channels}."
+            )
+        self._files = [file for path in paths_in(inputs) for file in _files_at(path)]
+        self._usual = pixels.usual_white(model)
+        reading = Reading(pixel_max, skip_corrupt=skip_corrupt, _white=self._usual)
+        self._reader = image_sets.FileReader(reading)
+        self.left_out: str | None = None
+
+    def __iter__(self) -> Iterator[tuple[str, np.ndarray, units.Stretch]]:
+        is_shown = len(self._files) > _BAR_FROM and progress.is_watched()
+        with progress.bar("Reading", len(self._files), is_shown) as bar:
+            for file in self._files:
+                picture = self._reader.read(file)
+                bar.update(1)
+                if picture is None:
+                    continue
+                self._require_clear_white(file, picture)
+                size = self._size_for(picture)
+                image = picture.fitted(size, self._channels)
+                yield file, image, picture.stretch(size, self._channels)
+        self.left_out = self._reader.left_out()
+
+    def _size_for(self, picture: Picture) -> Pair:
+        """Return the model's size. Where that is open, a file keeps its own."""
+        size = self._shape[0] or picture.size[0], self._shape[1] or picture.size[1]
+        check_input_size(size)
+        return size
+
+    def _require_clear_white(self, file: str, picture: Picture) -> None:
+        if self._reader.white is not None or picture.white != 65535:
+            return
+        peak = picture.values.max()
+        if 0 < peak <= self._usual:
+            raise ValueError(
+                f"{file} has 16 bits, but its pixels reach only {peak:g}. Give its white with "
+                f"--pixel-max (`pixel_max`): {self._usual:g}, or 65535 if it is really that dark."
+            )
+
+
+def image_arrays(
+    model: keras.Model, inputs: Nested, pixel_max: float | None
+) -> Iterator[np.ndarray]:
+    """Yield an array or a data set of images in batches, in float64 with white as 1."""
+    shape = _image_shape(model)
+    reading = Reading(pixel_max, _shape=shape)
+    if isinstance(inputs, Split) and pixel_max is not None:
+        raise ValueError("A split's pixels are in [0, 1] already, so leave out `pixel_max`.")
+    chunks = _chunks(inputs, shape)
+    first = next(chunks, None)
+    if first is None:
+        raise ValueError("`inputs` holds no images.")
+    data_format = arrays.layout(first.shape, reading)
+    for chunk in arrays.channels_last(itertools.chain([first], chunks), "`inputs`", data_format):
+        require_shape(chunk.shape[1:], shape)
+        white = units.array_white(chunk.dtype, pixel_max, pixels.usual_white(model))
+        units.require_range(float(chunk.min()), float(chunk.max()), chunk.dtype, white, "`inputs`")
+        for start in range(0, len(chunk), _BATCH):
+            yield chunk[start : start + _BATCH].astype("float64") / white
+
+
+def _image_shape(model: keras.Model) -> Shape:
+    shape = pixels.image_shape(model)
+    if len(shape) != 3:
+        raise ValueError(
+            f"The model takes samples of shape {shape}, not images. Give it arrays, without "
+            "--pixel-max and --input-max."
+        )
+    return shape
+
+
+def _files_at(path: Path) -> list[str]:
+    if not path.exists():
+        raise ValueError(f"There is no file or folder {path}.")
+    if not path.is_dir():
+        return [str(path)]
+    files = walking.image_files(path)
+    if not files:
+        raise ValueError(f"There are no images in {path}.")
     return files
 
 
-def batches(model: keras.Model, inputs: Any, pixel_max: float | None) -> Iterator[np.ndarray]:
-    """Yield what `prepare` returns, a batch at a time."""
-    shape = pixels.image_shape(model)
-    reading = Reading(pixel_max, _white=pixels.usual_white(model), _shape=shape)
-    if files := image_files(inputs):
-        if shape[2] not in (None, 1, 3):
-            raise ValueError(f"Image files have 1 or 3 channels, but the model takes {shape[2]}.")
-        size = shape[:2]
-        size = image_sets.usual_size(decoding.sizes(files, len(files))) if None in size else size
-        found = image_sets.ImageSet(size, reading, files)
-        images = found.decode(files, shape[2] == 1)
-        while part := list(itertools.islice(images, _BATCH)):
-            yield np.stack(part).astype("float32") / np.float32(found.scale)
-        found.finish()
-        return
-    store = arrays.read(_arrays(inputs, shape), [], "`inputs`", reading).images
-    assert isinstance(store, ImageStore)
-    store.require_shape(shape)
-    for start in range(0, store.count, _BATCH):
-        yield store.read(np.arange(start, min(start + _BATCH, store.count)))
-
-
-def readable(model: keras.Model, files: list[str], pixel_max: float | None) -> list[str]:
-    """Return the files that can be decoded, and warn of the others."""
-    reading = Reading(pixel_max, skip_corrupt=True, _white=pixels.usual_white(model))
-    found = image_sets.ImageSet((1, 1), reading, files)
-    collections.deque(found.decode(files, grey=True), 0)
-    if not found.kept.all():
-        warnings.warn(found.corrupt(), stacklevel=3)
-    return list(itertools.compress(files, found.kept))
-
-
-def _arrays(inputs: Any, shape: Any) -> Iterator[np.ndarray]:
+def _chunks(inputs: Nested, shape: Shape) -> Iterator[np.ndarray]:
     if isinstance(inputs, Split) or hasattr(inputs, "element_spec"):
         return (keras.tree.flatten(batch)[0] for batch in memory.chunks(inputs))
+    if isinstance(inputs, list | tuple) and len({np.asarray(x).dtype for x in inputs}) > 1:
+        # NumPy would give all of them one dtype, and so change the white of some.
+        raise ValueError("The images of `inputs` differ in dtype. Give them all the same one.")
     images = np.asarray(inputs)
-    return iter([images[None] if images.ndim == 2 or images.shape == shape else images])
+    if images.ndim == 2 or images.shape == shape:
+        images = images[None]
+    return iter([images])

@@ -50,6 +50,7 @@ class Reading:
     feature_columns: str | Sequence[str | int] | None = None
     # What the model says: its white, its input's shape and columns, and what it is made for.
     _white: float | None = None
+    _takes_pixels: bool = False
     _shape: Shape | None = None
     _columns: Sequence[str] = ()
     _classes: Sequence[str] = ()

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from keras_lipconv.certification import Certificate
+from keras_lipconv.data import units
 from keras_lipconv.data.prefetching import as_dataset
 from keras_lipconv.data.store import ImageStore
 from keras_lipconv.utils import arguments
@@ -46,8 +48,8 @@ class Split:
         return self._store.shape
 
     @property
-    def stretches(self) -> np.ndarray:
-        """For each sample, the most by which reading it enlarged a distance in its source."""
+    def stretches(self) -> list[units.Stretch]:
+        """For each sample, how much reading it can enlarge a change in its file."""
         return self._store.stretches(self._rows)
 
     def name(self, position: int) -> str:
@@ -78,6 +80,10 @@ class Split:
 
         return as_dataset(batch, range(-(-len(self) // batch_size)), (None, *self.image_shape))
 
+    def in_source_units(self, certificate: Certificate) -> Certificate:
+        """Turn a certificate of these images into one that also holds for their files."""
+        return units.in_source_units(certificate, self.stretches)
+
     def subset(self, positions: Any) -> "Split":
         """Return the images at these positions as a split of their own."""
         return Split(self._store, self._rows[positions], self.labels[positions], self._names)
@@ -88,7 +94,8 @@ class Split:
 
     def hashes(self) -> Iterator[str]:
         """Yield a hash of each image's pixels."""
-        for images, _ in self.batches():
+        for start in range(0, len(self), 128):
+            images = self._store.stamps(self._rows[start : start + 128])
             for image in (255 * images).round().astype("uint8") if images.ndim == 4 else images:
                 yield hashlib.sha256(image.tobytes()).hexdigest()[:12]
 

@@ -8,7 +8,11 @@ import weakref
 
 import numpy as np
 
-from keras_lipconv.utils.aliases import Shape
+from keras_lipconv.data.pictures import Picture, with_channels
+from keras_lipconv.data.units import Stretch
+from keras_lipconv.utils.aliases import Pair, Shape
+
+_ROWS_AT_ONCE = 256
 
 
 class ImageStore:
@@ -18,18 +22,23 @@ class ImageStore:
         scale: The stored value of a white pixel.
         channels: How many of the stored channels `read` returns.
         columns: The titles of a row's numbers, if it has any.
+        inherited: The stretch of each image, if they were copied from a store of files.
     """
 
     columns: tuple[str, ...] = ()
 
     def __init__(self, shape: Shape, dtype: str):
-        self._shape, self._dtype = tuple(shape), np.dtype(dtype)
+        self._shape = tuple(shape)
+        self._dtype = np.dtype(dtype)
         self._bytes = math.prod(shape) * self._dtype.itemsize
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (it lives with the store)
         weakref.finalize(self, self._file.close)
         self._lock = threading.Lock()
         self._digest = hashlib.sha256(str(self._shape).encode())
-        self.count, self.scale, self.channels = 0, 255.0, shape[-1]
+        self.count = 0
+        self.scale = 255.0
+        self.channels = shape[-1]
+        self.inherited: list[Stretch] = []
 
     @property
     def shape(self) -> Shape:
@@ -38,18 +47,13 @@ class ImageStore:
 
     def require_shape(self, shape: Shape) -> None:
         """Raise unless the images have this shape, in which `None` is any size."""
-        pairs = zip(shape, self.shape, strict=False)
-        if len(shape) == len(self.shape) == 1 and shape[0] not in (None, self.channels):
-            raise ValueError(f"The rows have {self.channels} numbers where {shape[0]} are needed.")
-        if len(shape) != len(self.shape) or any(size not in (None, own) for size, own in pairs):
-            raise ValueError(
-                f"The images have shape {self.shape} where {shape} is needed. "
-                "Image files are resized, but arrays are not."
-            )
+        require_shape(self.shape, shape)
 
-    def stretches(self, rows: np.ndarray) -> np.ndarray:
-        """Return the most by which reading each of these samples enlarged a distance."""
-        return np.ones(len(rows))
+    def stretches(self, rows: np.ndarray) -> list[Stretch]:
+        """Return what reading each of these samples did to distances in its source."""
+        if self.inherited:
+            return [self.inherited[row] for row in rows]
+        return [Stretch()] * len(rows)
 
     def digest(self) -> bytes:
         """Return a hash of the pixels."""
@@ -71,14 +75,20 @@ class ImageStore:
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         """Return these images as float32 in [0, 1]."""
+        return self.stamps(rows)
+
+    def stamps(self, rows: np.ndarray) -> np.ndarray:
+        """Return these images in the form by which stored models know them again."""
         return self._stored(rows)[..., : self.channels].astype("float32") / np.float32(self.scale)
 
     def reordered(self, rows: np.ndarray) -> "ImageStore":
         """Return a store of these images, in this order."""
         store = ImageStore(self._shape, self._dtype.name)
-        store.scale, store.channels, store.columns = self.scale, self.channels, self.columns
-        for start in range(0, len(rows), 256):
-            store.append(self._stored(rows[start : start + 256]))
+        store.scale = self.scale
+        store.channels = self.channels
+        store.columns = self.columns
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            store.append(self._stored(rows[start : start + _ROWS_AT_ONCE]))
         return store
 
     def _stored(self, rows: np.ndarray) -> np.ndarray:
@@ -88,3 +98,56 @@ class ImageStore:
                 self._file.seek(row * self._bytes)
                 self._file.readinto(image.data.cast("B"))
         return images
+
+
+class FileStore(ImageStore):
+    """Image files at one size: their stamps, and their unrounded pixels if those differ."""
+
+    def __init__(self, size: Pair, white: float | None):
+        # Grey is kept three times too, so that the fingerprint is the same however it was chosen.
+        super().__init__((*size, 3), "float32" if white else "uint8")
+        self.scale = float(white or 255)
+        self._size = size
+        self._unrounded = ImageStore((*size, 3), "float32")
+        self._unrounded_rows: dict[int, int] = {}
+        self._stretches: dict[int, list[Stretch]] = {1: [], 3: []}
+        self._distinct: dict[Stretch, Stretch] = {}
+
+    def add(self, picture: Picture, stamp: np.ndarray) -> None:
+        """Add one file."""
+        pixels = picture.fitted(self._size, 3).astype("float32")
+        stamp = with_channels(stamp, 3)
+        if not np.array_equal(pixels, stamp.astype("float32") / np.float32(self.scale)):
+            self._unrounded_rows[self.count] = self._unrounded.count
+            self._unrounded.append(pixels[None])
+        self.append(stamp[None])
+        # The channels are known only after the last file.
+        for channels, stretches in self._stretches.items():
+            stretch = picture.stretch(self._size, channels)
+            stretches.append(self._distinct.setdefault(stretch, stretch))
+
+    def stretches(self, rows: np.ndarray) -> list[Stretch]:
+        return [self._stretches[self.channels][row] for row in rows]
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        places = np.array([self._unrounded_rows.get(row, -1) for row in rows.tolist()], "int64")
+        are_exact = places < 0
+        if are_exact.all():
+            return self.stamps(rows)
+        images = np.empty((len(rows), *self.shape), "float32")
+        images[are_exact] = self.stamps(rows[are_exact])
+        unrounded = self._unrounded._stored(places[~are_exact])
+        images[~are_exact] = with_channels(unrounded, self.channels)
+        return images
+
+
+def require_shape(found: Shape, needed: Shape) -> None:
+    """Raise unless samples have the needed shape, in which `None` is any size."""
+    if len(needed) == len(found) == 1 and needed[0] not in (None, found[0]):
+        raise ValueError(f"The rows have {found[0]} numbers where {needed[0]} are needed.")
+    pairs = zip(needed, found, strict=False)
+    if len(needed) != len(found) or any(size not in (None, own) for size, own in pairs):
+        raise ValueError(
+            f"The images have shape {found} where {needed} is needed. "
+            "Image files are resized, but arrays are not."
+        )

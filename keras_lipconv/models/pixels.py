@@ -8,11 +8,19 @@ import keras
 import numpy as np
 
 from keras_lipconv import graph
-from keras_lipconv.graph.inference import has_graph
-from keras_lipconv.layers import DataInfo
+from keras_lipconv.graph.inference import freeze, has_graph, is_own
+from keras_lipconv.layers import DataInfo, TracedOp
 from keras_lipconv.models.common import input_name
 from keras_lipconv.ops.devices import float32_policy
-from keras_lipconv.utils.aliases import Shape
+from keras_lipconv.ops.tensors import to_float64
+from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Shape, Tensor
+
+# Their weights are statistics or constants, with which a model may scale its input.
+_SCALING = (keras.layers.Normalization, keras.layers.BatchNormalization, TracedOp)
+# First steps that leave less of [0, 1], or move it further, are made for another range.
+_LEAST_SPAN = 1 / 8
+_MOST_SPANS_AWAY = 20
 
 
 def data_info(model: keras.Model) -> DataInfo | None:
@@ -22,7 +30,8 @@ def data_info(model: keras.Model) -> DataInfo | None:
 
 def takes_pixels(model: keras.Model) -> bool:
     """Whether a model comes from the zoo or from `train`, and so takes pixels in [0, 1]."""
-    if not has_graph(model) or not (calls := graph.calls(model)):
+    calls = graph.calls(model) if has_graph(model) else []
+    if not calls:
         return False
     first = calls[0].operation
     if model.inputs[0].name == "pixels" and (first.name == "normalize" or data_info(model)):
@@ -31,8 +40,78 @@ def takes_pixels(model: keras.Model) -> bool:
 
 
 def usual_white(model: keras.Model) -> float:
-    """Return the value of white in arrays for this model, unless they are floats up to 1."""
+    """Return the value of white in arrays of integers for this model."""
     return getattr(data_info(model), "pixel_max", None) or 255.0
+
+
+def input_white(model: keras.Model, shape: Shape, input_max: float | None = None) -> float:
+    """Return the value that a model takes for white in images of this shape.
+
+    Without `input_max` it is 1, or 255 if the model's first steps turn 0-255 into [0, 1] or
+    [-1, 1].
+
+    Raises:
+        ValueError: Its first steps are made for some other range than [0, 1].
+    """
+    if input_max is not None:
+        return arguments.number("input_max", input_max, positive=True)
+    if takes_pixels(model):
+        return 1.0
+    if has_graph(model) and model.inputs[0].dtype == "uint8":
+        return 255.0
+    if len(declared_shape(model) or shape) == len(shape) - 1:
+        shape = shape[:-1]
+    offset, span = _first_scaling(model, shape)
+    if np.isclose(255 * span, (1, 2), rtol=1e-3).any():
+        return 255.0
+    if span < _LEAST_SPAN or offset > _MOST_SPANS_AWAY * span:
+        raise ValueError(
+            f"Model {model.name!r} scales its input itself, and not as if pixels were in [0, 1]. "
+            "Give the value that it takes for white with --input-max (`input_max`), such as 255."
+        )
+    return 1.0
+
+
+def _first_scaling(model: keras.Model, shape: Shape) -> tuple[float, float]:
+    """Return what 0 has become before the first learnt layer, and how far 1 is from that."""
+    tensors = _before_learning(model) if has_graph(model) else None
+    if tensors is None:
+        model = freeze(model, shape)
+        tensors = _before_learning(model)
+    if not tensors:
+        return 0.0, 1.0
+    images = np.stack([np.zeros(shape, "float32"), np.ones(shape, "float32")])
+    steps = keras.Model(model.inputs[0], tensors)(images, training=False)
+    for step in reversed(keras.tree.flatten(steps)):
+        zeros, ones = to_float64(step)
+        span = float(np.abs(ones - zeros).max())
+        if span > 1e-6:  # A filter for edges makes the same of both.
+            return float(np.abs(zeros).max()), span
+    return 0.0, 1.0
+
+
+def _before_learning(model: keras.Model) -> list[Tensor] | None:
+    """Return the images on the way to the first learnt layer, or `None` if it hides more."""
+    tensors = []
+    for call in graph.calls(model):
+        layer = call.operation
+        is_known = graph.is_stock(type(layer)) or is_own(type(layer))
+        if isinstance(layer, keras.Model) or not is_known:
+            return None
+        if getattr(layer, "weights", None) and not isinstance(layer, _SCALING):
+            return tensors
+        tensors += [tensor for tensor in call.outputs if tensor.shape[:1] == (None,)]
+    return tensors
+
+
+def input_count(model: keras.Model) -> int:
+    """Return how many inputs a model has: for a subclass, as in its first call."""
+    if has_graph(model):
+        return len(model.inputs)
+    first = (model.get_build_config() or {}).get("input_shape")
+    if isinstance(first, dict) or (first and keras.tree.is_nested(first[0])):
+        return len(first)
+    return 1
 
 
 def declared_shape(model: keras.Model) -> Shape | None:
@@ -51,9 +130,11 @@ def image_shape(model: keras.Model) -> Shape:
             f"The model must take rows, sequences, images or volumes. It takes {shape}."
         )
     # Two axes are those of a grey image, unless the model is known to be for sequences.
-    is_whole = len(shape) != 2 or takes_signals(model)
-    is_whole |= any(getattr(layer, "dims", None) == 1 for layer in graph.all_layers(model))
-    return shape if is_whole else (*shape, 1)
+    if len(shape) != 2 or takes_signals(model):
+        return shape
+    if any(getattr(layer, "dims", None) == 1 for layer in graph.all_layers(model)):
+        return shape
+    return (*shape, 1)
 
 
 def takes_signals(model: keras.Model) -> bool:

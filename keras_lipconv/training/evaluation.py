@@ -3,9 +3,9 @@
 import dataclasses
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import keras
+import numpy as np
 
 from keras_lipconv.certification import Certificate, Certifier
 from keras_lipconv.certification.lower_bound import lipschitz_lower_bound
@@ -13,6 +13,7 @@ from keras_lipconv.certification.spectra import layer_spectra
 from keras_lipconv.data import ImageData, Split
 from keras_lipconv.data.batching import channel_statistics
 from keras_lipconv.utils import progress
+from keras_lipconv.utils.aliases import Config
 
 EPSILONS = {f"{numerator}/255": numerator / 255 for numerator in (36, 72, 108)}
 
@@ -31,7 +32,8 @@ def default_epsilons(data: ImageData) -> dict[str, float]:
         x = split.sample(64).arrays()[0].astype("float64")
         step = 0.01 * math.sqrt(((x - x.mean(tuple(range(x.ndim - 1)))) ** 2).sum() / len(x))
     step = float(f"{step or 1:.0e}")
-    return {name: float(name) for name in (f"{times * step:g}" for times in (1, 2, 3))}
+    names = [f"{times * step:g}" for times in (1, 2, 3)]
+    return {name: float(name) for name in names}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Evaluation:
 
     Attributes:
         data: The data set.
-        certificates: One per split.
+        certificates: One per split. Their radii hold for the pixels of the files too.
         epsilons: The radii to report, by their names.
         lower_bound: A slope that the logits really reach.
         spectra: Singular values by layer name.
@@ -50,16 +52,16 @@ class Evaluation:
     certificates: dict[str, Certificate]
     epsilons: dict[str, float]
     lower_bound: float
-    spectra: dict[str, Any]
+    spectra: dict[str, np.ndarray]
 
     @property
     def test(self) -> Certificate:
         """The test split's certificate."""
         return self.certificates[self.data.test_name]
 
-    def metrics(self) -> dict[str, Any]:
+    def metrics(self) -> Config:
         """Return the content of `metrics.json`."""
-        content: dict[str, Any] = {
+        content: Config = {
             "lipschitz_bound": self.test.lipschitz_bound,
             "lipschitz_lower_bound": self.lower_bound,
             "class_names": list(self.data.class_names),
@@ -96,13 +98,15 @@ def evaluate(
     certifier = Certifier(model, threshold=threshold)
     total = sum(map(len, data.splits.values()))
 
-    def counted(split: Split) -> Iterator[Any]:
+    def counted(split: Split) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for images, labels in split.batches():
             yield images, labels
             bar.update(len(labels))
 
+    certificates = {}
     with progress.bar("Certifying", total, show_progress) as bar:
-        certificates = {name: certifier(counted(split)) for name, split in data.splits.items()}
+        for name, split in data.splits.items():
+            certificates[name] = split.in_source_units(certifier(counted(split)))
     logits = certifier.logits_model(data.image_shape)
     lower = lipschitz_lower_bound(logits, data.test.sample(8).arrays()[0])
     radii = epsilons or default_epsilons(data)

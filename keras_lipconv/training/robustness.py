@@ -2,15 +2,15 @@
 
 import dataclasses
 import math
-from typing import Any
 
 import keras
 import numpy as np
 
 from keras_lipconv.attacks import Attacker
 from keras_lipconv.certification import NoBoundError, certify, radius_from_margin
-from keras_lipconv.data import Split
+from keras_lipconv.data import Split, units
 from keras_lipconv.utils import arguments, progress
+from keras_lipconv.utils.aliases import Config
 
 _CHUNK = 256
 
@@ -43,7 +43,7 @@ class Robustness:
     audited: int
     broken: list[str]
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> Config:
         """Return the content of `attack.json`."""
         return dataclasses.asdict(self)
 
@@ -57,56 +57,69 @@ def measure_robustness(
     claimed_bound: float | None = None,
     show_progress: bool = False,
     threshold: float | None = None,
-    **pgd_options: Any,
+    **pgd_options: int,
 ) -> Robustness:
-    """Attack every image at each radius, and again inside its own certified radius."""
+    """Attack every image at each radius, and again inside its own certified radius.
+
+    The attacks change the model's input. The certified figures hold for the files as well.
+    """
     is_pgd = arguments.choice("attack", attack, ("pgd", "fgsm")) == "pgd"
     attacker = Attacker(model, split.image_shape, threshold=threshold)
     radii, bound, refusal = _radii(attacker, split, claimed_bound)
-    radii = radii if is_pgd else radii / math.sqrt(math.prod(split.image_shape))
+    file_radii = units.source_radii(radii, split.stretches)
+    if not is_pgd:
+        size = math.prod(split.image_shape)
+        radii = radii / math.sqrt(size)
+        file_radii = file_radii / math.sqrt(units.source_size(size, split.stretches))
     epsilons = dict(sorted(epsilons.items(), key=lambda item: item[1]))
 
-    correct, broken = np.zeros(len(split), bool), np.zeros(len(split), bool)
+    correct = np.zeros(len(split), bool)
+    broken = np.zeros(len(split), bool)
 
-    def flips(positions: np.ndarray, radius: Any, **options: Any) -> np.ndarray:
+    def flips(
+        positions: np.ndarray, radius: float | np.ndarray, stays_in_range: bool
+    ) -> np.ndarray:
         """Attack these images' predictions, and note any change inside a radius."""
         x = split.images(positions)
         before = attacker.predict(x)
-        options = options if x.ndim == 4 else {"clip": None}  # Only pixels have a range.
+        clip = None
+        if stays_in_range and x.ndim == 4:  # Only pixels have a range, which floats may overshoot.
+            clip = min(float(x.min()), 0.0), max(float(x.max()), 1.0)
         if is_pgd:
-            found = attacker.pgd_l2(x, before, radius, **pgd_options, **options)
+            found = attacker.pgd_l2(x, before, radius, clip=clip, **pgd_options)
         else:
-            found = attacker.fgsm(x, before, radius, **options)
-        flipped, inside = attacker.judge(
-            x, found, before, radii[positions], 2 if is_pgd else np.inf
-        )
+            found = attacker.fgsm(x, before, radius, clip=clip)
+        order = 2 if is_pgd else np.inf
+        flipped, inside = attacker.judge(x, found, before, radii[positions], order)
         broken[positions] |= inside
         return flipped
 
     survivors = dict.fromkeys(epsilons, 0)
-    bar = progress.bar("Attacking", len(split), show_progress)
-    for start in range(0, len(split), _CHUNK):
-        chunk = np.arange(start, min(start + _CHUNK, len(split)))
-        correct[chunk] = attacker.predict(split.images(chunk)) == split.labels[chunk]
-        standing = chunk[correct[chunk]]
+    with progress.bar("Attacking", len(split), show_progress) as bar:
+        for start in range(0, len(split), _CHUNK):
+            chunk = np.arange(start, min(start + _CHUNK, len(split)))
+            correct[chunk] = attacker.predict(split.images(chunk)) == split.labels[chunk]
+            standing = chunk[correct[chunk]]
+            for name, epsilon in epsilons.items():
+                if len(standing):
+                    standing = standing[~flips(standing, epsilon, stays_in_range=True)]
+                survivors[name] += len(standing)
+            audited = chunk[radii[chunk] > 0]
+            if len(audited):
+                # A radius holds outside the pixel range too.
+                flips(audited, np.minimum(radii[audited], 1e6) * (1 - 1e-5), stays_in_range=False)
+            bar.update(len(chunk))
+    certified = {}
+    if refusal is None:
         for name, epsilon in epsilons.items():
-            if len(standing):
-                standing = standing[~flips(standing, epsilon)]
-            survivors[name] += len(standing)
-        if len(audited := chunk[radii[chunk] > 0]):
-            # A radius holds outside the pixel range too, so this attack does not clip.
-            flips(audited, np.minimum(radii[audited], 1e6) * (1 - 1e-5), clip=None)
-        bar.update(len(chunk))
-    bar.close()
+            certified[name] = float(np.mean(correct & (file_radii > epsilon)))
     return Robustness(
         attack=attack,
         count=len(split),
         accuracy=float(correct.mean()),
         epsilons=epsilons,
         attacked={name: count / len(split) for name, count in survivors.items()},
-        certified={}
-        if refusal
-        else {name: float(np.mean(correct & (radii > e))) for name, e in epsilons.items()},
+        certified=certified,
         lipschitz_bound=bound,
         refusal=refusal,
         audited=int(np.sum(radii > 0)),
@@ -122,11 +135,8 @@ def _radii(
     one_logit = attacker.model.output_shape[-1] == 1
     if claimed is not None:
         top = np.concatenate([np.sort(attacker.logits(x), 1)[:, -2:] for x in images])
-        return (
-            radius_from_margin(top[:, 1] - top[:, 0], claimed, 1 if one_logit else 2),
-            claimed,
-            None,
-        )
+        order = 1 if one_logit else 2
+        return radius_from_margin(top[:, 1] - top[:, 0], claimed, order), claimed, None
     try:
         certificate = certify(attacker.model, images, threshold=0.0 if one_logit else None)
     except NoBoundError as error:

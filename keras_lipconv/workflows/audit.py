@@ -1,6 +1,9 @@
 """From a trained model and labelled images to an attack on its certificates."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import keras
 
 from keras_lipconv.data.reading import take
 from keras_lipconv.reports import plots
@@ -14,14 +17,14 @@ _EPSILONS = {"pgd": EPSILONS, "fgsm": {f"{n}/255": n / 255 for n in (1, 2, 4, 8,
 
 
 def audit(
-    model: Any,
-    data: Any,
+    model: keras.Model | inputs.PathLike,
+    data: object,
     *,
     out: inputs.PathLike | None = None,
     overwrite: bool = False,
     attack: str = "pgd",
     count: int = 1000,
-    epsilons: Any = None,
+    epsilons: float | Sequence[float] | Mapping[str, float] | None = None,
     pixel_max: float | None = None,
     input_max: float | None = None,
     verbose: bool = True,
@@ -30,14 +33,14 @@ def audit(
     """Do what `keras-lipconv attack` does. `options` go to `measure_robustness`."""
     folder = inputs.refuse_to_replace(out, overwrite, "attack.json", "attack.png")
     norm = NORMS[arguments.choice("attack", attack, NORMS)]
-    model, images = units.model_and_data(
-        model, data, pixel_max, input_max, verbose, **take(options)
-    )
+    reading = take(options)
+    network, images = units.model_and_data(model, data, pixel_max, input_max, verbose, **reading)
     split = images.test.sample(count, options.get("seed", 0))
     progress.say(f"Attacking {len(split):,} {images.noun}s with {norm} {attack.upper()}.", verbose)
     default = default_epsilons(images) if images.are_signals else _EPSILONS[attack]
-    radii, watched = inputs.named_radii(epsilons, default), verbose and progress.is_watched()
-    result = measure_robustness(model, split, attack, radii, show_progress=watched, **options)
+    radii = inputs.named_radii(epsilons, default)
+    watched = verbose and progress.is_watched()
+    result = measure_robustness(network, split, attack, radii, show_progress=watched, **options)
     if folder:
         kind = "claimed" if options.get("claimed_bound") else "certified"
         files.write_bytes(

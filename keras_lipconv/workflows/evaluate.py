@@ -1,6 +1,9 @@
 """From a trained model and labelled images to certified accuracy and a report."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import keras
 
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.models import stored
@@ -12,12 +15,12 @@ from keras_lipconv.workflows.run import Run
 
 
 def evaluate(
-    model: Any,
-    data: Any,
+    model: keras.Model | inputs.PathLike,
+    data: object,
     *,
     out: inputs.PathLike | None = None,
     overwrite: bool = False,
-    epsilons: Any = None,
+    epsilons: float | Sequence[float] | Mapping[str, float] | None = None,
     threshold: float | None = None,
     pixel_max: float | None = None,
     input_max: float | None = None,
@@ -34,7 +37,8 @@ def evaluate(
         threshold: As in `certify`. The other arguments are those of `train`.
 
     Returns:
-        A run without training. Its radii are for pixels in [0, 1], whatever range the model takes.
+        A run without training. Its radii are for pixels in [0, 1], whatever range the model takes,
+        and hold for the pixels of image files before any resizing.
 
     Raises:
         NoBoundError: A layer or an op has no known bound. The message names it.
@@ -55,4 +59,5 @@ def evaluate(
     radii = inputs.named_radii(epsilons, evaluation.default_epsilons(images))
     found = evaluation.evaluate(network, images, radii, watched, threshold)
     history = history_beside(stored.locate(model)) if is_path(model) else []
-    return Run(network, found, folder, history).write(f"{network.name} on {inputs.data_name(data)}")
+    run = Run(network, found, folder, history)
+    return run.write(f"{network.name} on {inputs.data_name(data)}")

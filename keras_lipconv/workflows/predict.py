@@ -3,22 +3,19 @@
 import dataclasses
 import functools
 import hashlib
+import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
 
+from keras_lipconv.certification import Certificate
 from keras_lipconv.certification.reuse import kept_certifier
-from keras_lipconv.data import preparing
-from keras_lipconv.data.loading import is_path
+from keras_lipconv.data import unlabelled
 from keras_lipconv.models import pixels, stored
 from keras_lipconv.reports import csv_files, tables
-from keras_lipconv.utils import arguments, progress
 from keras_lipconv.workflows.inputs import PathLike, model_of
-
-_BAR_FROM = 1000
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -67,8 +64,8 @@ class Prediction:
 
 
 def predict(
-    model: Any,
-    inputs: Any,
+    model: keras.Model | PathLike,
+    inputs: unlabelled.Inputs,
     *,
     threshold: float | None = None,
     pixel_max: float | None = None,
@@ -77,8 +74,9 @@ def predict(
 ) -> Prediction:
     """Say what each image is, and how far it would have to change for that to change.
 
-    Files, and all input for a model from `train` or the zoo, go through `data.prepare`, and their
-    radii are for pixels in [0, 1]. Any other model gets arrays as they are, as in `certify`.
+    Files, and all images for a model from `train` or the zoo, go through `data.prepare`. Their
+    radii are for pixels in [0, 1], and hold for a file's own pixels, before any resizing. Any other
+    model gets arrays as they are, as in `certify`. No answer depends on another input.
 
     The bound is kept until a weight or a layer's setting changes, so a second call costs a forward
     pass. A model that holds your own code is bounded at each call: keep a `Certifier` for it.
@@ -89,7 +87,8 @@ def predict(
             Sequences and volumes may be in `.npy` files, and rows in tables or a DataFrame.
         threshold: As in `certify`.
         pixel_max: As in `data.prepare`.
-        input_max: The value that your own model takes for white, if it is not 1.
+        input_max: The value that your own model takes for white. The default is 1, or 255 for a
+            model that starts by scaling 0-255 down.
         skip_corrupt: Whether to leave out the files that cannot be read, with a warning.
 
     Returns:
@@ -105,45 +104,32 @@ def predict(
         >>> result.names, result.radii.round(2).tolist()
         (['1'], [0.71])
     """
-    if is_path(model):
-        path = stored.locate(model)
-        model = _loaded(path, hashlib.sha256(path.read_bytes()).digest())
-    model = model_of(model)
-    places = None
-    if pixels.takes_signals(model):
-        inputs, places = preparing.signals(model, inputs)
-    files = preparing.image_files(inputs)
-    files = preparing.readable(model, files, pixel_max) if files and skip_corrupt else files
-    white = 1.0 if input_max is None else arguments.number("input_max", input_max, positive=True)
-    many = len(files or ()) > _BAR_FROM and progress.is_watched()
-    with progress.bar("Predicting", len(files or ()), many) as bar:
-
-        def prepared() -> Iterator[np.ndarray]:
-            flat = len(pixels.declared_shape(model) or ()) == 2
-            for batch in preparing.batches(model, files or inputs, pixel_max):
-                yield (batch[..., 0] if flat else batch) * np.float32(white)
-                bar.update(len(batch))
-
-        if files or pixel_max or input_max or pixels.takes_pixels(model):
-            batches: Any = prepared()
-        elif hasattr(inputs, "element_spec"):  # Labels would take the radii of wrong predictions.
-            batches = inputs.map(lambda x, *_: x)
-        elif hasattr(inputs, "batches"):
-            batches = (x for x, _ in inputs.batches())
-        else:
-            batches = inputs
-        certificate = kept_certifier(model, threshold)(batches)
+    network = _model(model)
+    samples = unlabelled.find(network, inputs, pixel_max, input_max, skip_corrupt)
+    certifier = kept_certifier(network, threshold)
+    certificate = certifier(samples.batches())
     if certificate.labels is not None or certificate.runners_up is None:
         raise ValueError("`inputs` must hold no labels. To score a model, call `evaluate`.")
-    info, last = (
-        pixels.data_info(model),
-        max(certificate.predictions.max(), certificate.runners_up.max()),
-    )
-    names = info.class_names if info else tuple(map(str, range(last + 1)))
-    radii = certificate.radii / white
-    return Prediction(
-        certificate.predictions, radii, certificate.runners_up, names, files or places
-    )
+    radii = samples.in_users_units(certificate.radii)
+    names = _class_names(network, certificate)
+    return Prediction(certificate.predictions, radii, certificate.runners_up, names, samples.names)
+
+
+def _model(model: keras.Model | PathLike) -> keras.Model:
+    """Return the model. A file is loaded again only if it has changed, so its bound is kept."""
+    if isinstance(model, str | os.PathLike):
+        path = stored.locate(model)
+        return _loaded(path, hashlib.sha256(path.read_bytes()).digest())
+    return model_of(model)
+
+
+def _class_names(model: keras.Model, certificate: Certificate) -> tuple[str, ...]:
+    info = pixels.data_info(model)
+    if info:
+        return info.class_names
+    assert certificate.runners_up is not None
+    count = max(certificate.predictions.max(), certificate.runners_up.max()) + 1
+    return tuple(map(str, range(count)))
 
 
 @functools.lru_cache(maxsize=1)

@@ -63,7 +63,7 @@ def train(
         image_size: As in `data.load`, but a small set of photographs gets a longer side of 64.
         pixel_max: As in `data.load`.
         input_max: The value that your own model takes for white. By default it gets arrays as they
-            are, and files in [0, 1].
+            are, and files in [0, 1], or in 0-255 if it starts by scaling those down.
         device: `"auto"`, `"cpu"` or `"gpu"`.
         strategy: `"auto"`, `"none"`, `"mirrored"` or `"multi_worker"`.
         xla: Whether to compile the training step. By default, on one GPU only.
@@ -122,8 +122,6 @@ def train(
         name = f"{inputs.data_name(data)}-{label}"
     own = None
     if start:
-        is_scaled = (is_path(data) or isinstance(data, ImageData)) and not images.are_signals
-        units.warn_of_range(start, is_scaled, input_max, verbose)
         white, info = units.white_of(start, data, images, input_max), pixels.data_info(start)
         if new_head or freeze_body or (info and info.class_names != images.class_names):
             keras.utils.set_random_seed(config.seed)

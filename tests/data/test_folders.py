@@ -124,7 +124,10 @@ def test_every_kind_of_image_decodes_to_the_same_pixels(tmp_path, name, make, ex
     np.testing.assert_array_equal(
         decoding.decode(path, (8, 6)), np.broadcast_to(expected, (8, 6, 3))
     )
-    assert name == "wide.bmp" or decoding.commonest_size([path], 1) == (8, 6)
+    np.testing.assert_allclose(
+        255 * decoding.read(path).fitted((8, 6), 3), np.broadcast_to(expected, (8, 6, 3)), atol=1e-9
+    )
+    assert name == "wide.bmp" or decoding.sizes([path], 1) == {(8, 6): 1}
 
 
 def test_cmyk_jpeg_is_not_inverted():

@@ -1,12 +1,13 @@
 """Image files and arrays whose pixels are easy to misread."""
 
 import struct
+import zlib
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from PIL import Image, ImageOps, PngImagePlugin
+from PIL import Image, ImageFile, ImageOps, PngImagePlugin
 
 import keras_lipconv as klc
 from keras_lipconv.data import decoding, load, load_for_model
@@ -69,6 +70,20 @@ def test_a_png_with_much_xmp(tmp_path):
     text.add_itxt("XML:com.adobe.xmp", "<x/>" * 2**19, zip=True)
     path = save(tmp_path / "a.png", pixels(0), pnginfo=text)
     np.testing.assert_array_equal(decoding.decode(str(path), (8, 6)), pixels(0))
+    assert PngImagePlugin.MAX_TEXT_CHUNK == ImageFile.SAFEBLOCK  # As Pillow sets it.
+
+
+def test_a_png_that_claims_one_endless_row_is_named_or_skipped(tmp_path):
+    content = bytearray((class_folders(tmp_path) / "dog/0.png").read_bytes())
+    content[16:24] = struct.pack(">II", 170_000_000, 1)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    (tmp_path / "dog/row.png").write_bytes(content)
+    with pytest.raises(ValueError, match=r"(?s)row\.png: a side is past.*--skip-corrupt"):
+        load(tmp_path)
+    assert "row.png" in "".join(load(tmp_path, skip_corrupt=True).notes)
+    model = oracles.model_of((8, 6, 3), keras.layers.Flatten(), keras.layers.Dense(2))
+    with pytest.raises(ValueError, match=r"row\.png"):
+        klc.data.prepare(model, tmp_path)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -80,7 +95,7 @@ def test_every_rotation_survives_a_mistyped_tag(tmp_path, orientation):
     resolution_as_text = struct.pack("<HHI4s", 0x11A, 2, 3, b"72")
     right = ImageOps.exif_transpose(Image.open(save(tmp_path / "a.jpg", pixels(0), exif=exif())))
     path = save(tmp_path / "b.jpg", pixels(0), exif=exif(resolution_as_text))
-    size = decoding.commonest_size([str(path)], 1)
+    (size,) = decoding.sizes([str(path)], 1)
     np.testing.assert_array_equal(decoding.decode(str(path), size), right)
 
 

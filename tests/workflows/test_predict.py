@@ -69,7 +69,7 @@ def test_every_form_of_input_gives_the_same_answer(trained, digits):
     expected = klc.predict(trained.model, unit)
     np.testing.assert_equal([expected.predictions, expected.runners_up], order[:, :2].T)
     wrongly_labelled = tf.data.Dataset.from_tensor_slices((x, (y + 1) % 10))
-    for inputs in (x, x.astype("float64"), wrongly_labelled, wrongly_labelled.batch(4)):
+    for inputs in (x, x.astype("int64"), x / 255, wrongly_labelled, wrongly_labelled.batch(4)):
         np.testing.assert_allclose(klc.predict(trained.model, inputs).radii, expected.radii, 1e-5)
     assert klc.predict(trained.folder / "model.keras", x[0]).names == expected.names[:1]
     dark = klc.data.prepare(trained.model, np.full((1, 8, 8), 3, "uint8"))
@@ -78,7 +78,7 @@ def test_every_form_of_input_gives_the_same_answer(trained, digits):
 
 def test_arrays_keep_the_white_of_training():
     run = klc.train("mlp-3", "digits", width=2, epochs=1, verbose=False)
-    assert klc.data.prepare(run.model, np.full((1, 8, 8), 4.0)).max() == 0.25
+    assert klc.data.prepare(run.model, np.full((1, 8, 8), 4)).max() == 0.25
 
 
 def test_a_second_call_computes_no_bound_unless_the_model_changed(monkeypatch):

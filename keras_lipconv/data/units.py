@@ -1,0 +1,131 @@
+"""The units of a radius: those of the user's own input, whatever else is in its batch.
+
+Two things follow. The value of white comes from an argument, the model or the dtype. And each
+step from a file to the model's input counts in the radius, as a `Stretch`.
+"""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from keras_lipconv.certification import Certificate
+
+# Noise, a resize or an attack may take floats this share of white outside their range.
+_OVERSHOOT = 0.5
+# Below this peak, values could as well be on a scale of their own, like 0-16.
+_LEAST_BYTE_PEAK = 32
+_ASK = "Give the value of white with --pixel-max (`pixel_max`)."
+
+
+@dataclasses.dataclass(frozen=True)
+class Stretch:
+    """How far the model's input can move when the pixels of a file move by d in the L2 norm.
+
+    It moves by at most `factor * d + rounding`.
+
+    Attributes:
+        factor: At least 1, so that a file's radius also holds for the tensor made from it.
+        rounding: What bits that were dropped can add.
+        input_size: With each of the file's values moved by e, `d` may be taken as e times the root
+            of this. It is 0 where the size of the model's input serves.
+    """
+
+    factor: float = 1.0
+    rounding: float = 0.0
+    input_size: float = 0.0
+
+    @classmethod
+    def of(cls, norm: float, values: int, error: float) -> "Stretch":
+        """Describe a step of this Lipschitz bound on `values` numbers, each off by `error`."""
+        factor = max(norm, 1.0)
+        rounding = 2 * norm * error * math.sqrt(values)
+        return cls(factor, rounding, values * (norm / factor) ** 2)
+
+
+def source_radii(radii: np.ndarray, stretches: Sequence[Stretch]) -> np.ndarray:
+    """Turn radii around the model's inputs into radii around the files that they came from."""
+    factors = np.array([stretch.factor for stretch in stretches])
+    roundings = np.array([stretch.rounding for stretch in stretches])
+    return np.maximum(radii - roundings, 0) / factors
+
+
+def source_size(input_size: int, stretches: Sequence[Stretch]) -> int:
+    """Return the number of values by which those radii convert to other norms."""
+    return max(input_size, *(math.ceil(stretch.input_size) for stretch in stretches))
+
+
+def in_source_units(certificate: Certificate, stretches: Sequence[Stretch]) -> Certificate:
+    """Return a certificate whose radii hold for the files that its samples came from."""
+    return dataclasses.replace(
+        certificate,
+        radii=source_radii(certificate.radii, stretches),
+        input_size=source_size(certificate.input_size, stretches),
+    )
+
+
+def array_white(dtype: np.dtype, pixel_max: float | None, models_white: float) -> float:
+    """Return the value of white in an array for a model of pixels. No value has a say."""
+    if pixel_max is not None:
+        return float(pixel_max)
+    if dtype.kind in "bf":
+        return 1.0
+    if dtype == np.uint8:
+        return min(models_white, 255.0)
+    return models_white
+
+
+def require_range(low: float, high: float, dtype: np.dtype, white: float, what: str) -> None:
+    """Refuse pixels that are plainly on another scale than 0 to `white`."""
+    slack = 0.0
+    if dtype.kind == "f":
+        slack = _OVERSHOOT * white
+    if low < -slack:
+        raise _negative(low, high, what)
+    if high > white + slack:
+        raise ValueError(f"{_found(low, high, what)}, but white is taken to be {white:g}. {_ASK}")
+
+
+def data_set_white(
+    low: float, peaks: np.ndarray, dtype: np.dtype, what: str, usual: float | None
+) -> float:
+    """Return the value of white in a data set for which no model or argument has fixed one.
+
+    Every image that is not black must point to the same range, so none decides for another.
+
+    Args:
+        low: The least value of all.
+        peaks: The greatest value of each image.
+        dtype: That of the images.
+        what: Their name in an error.
+        usual: The white of integers, if a model has one.
+    """
+    high = float(peaks.max())
+    if low < 0:
+        raise _negative(low, high, what)
+    if dtype.kind in "bf":
+        are_bright = peaks[peaks > 0] > 1 + _OVERSHOOT
+        if not are_bright.any():
+            return 1.0
+        if not are_bright.all():
+            raise ValueError(f"{_found(low, high, what)}, but some images only to about 1. {_ASK}")
+    if usual and high <= usual and (usual != 255 or dtype == np.uint8):
+        return float(usual)
+    if _LEAST_BYTE_PEAK <= high <= 255.01:  # Resizing in float32 can overshoot a little.
+        return 255.0
+    raise ValueError(
+        f"{_found(low, high, what)}, which is not clearly 0-1 or 0-255, and every radius depends "
+        f"on it. {_ASK}"
+    )
+
+
+def _found(low: float, high: float, what: str) -> str:
+    return f"The pixels of {what} run from {low:g} to {high:g}"
+
+
+def _negative(low: float, high: float, what: str) -> ValueError:
+    return ValueError(
+        f"{_found(low, high, what)}. Save them from 0 up, without normalising: the model does "
+        "that. Sequences and volumes need a model that was trained on them, with --dims 1 or 3."
+    )

@@ -1,0 +1,187 @@
+"""The kinds of input that `predict` takes. Each says whether it `matches`, and yields batches."""
+
+import abc
+import dataclasses
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeAlias
+
+import keras
+import numpy as np
+
+from keras_lipconv.data import preparing, units
+from keras_lipconv.data.splits import Split
+from keras_lipconv.data.units import Stretch
+from keras_lipconv.models import pixels
+from keras_lipconv.utils.aliases import Nested
+
+# Data sets and DataFrames are among the iterables.
+Inputs: TypeAlias = str | os.PathLike | np.ndarray | Split | Mapping | Sequence | Iterable
+
+_BATCH = 128
+
+
+@dataclasses.dataclass
+class Unlabelled(abc.ABC):
+    """Inputs of one kind, on their way to a model.
+
+    Attributes:
+        names: The files or the tables' lines, once `batches` has been used up.
+    """
+
+    model: keras.Model
+    inputs: Nested
+    pixel_max: float | None
+    input_max: float | None
+    skip_corrupt: bool
+    names: list[str] | None = dataclasses.field(default=None, init=False)
+
+    @abc.abstractmethod
+    def matches(self) -> bool:
+        """Whether the inputs are of this kind, given that they are of no earlier one in `KINDS`."""
+
+    @abc.abstractmethod
+    def batches(self) -> Nested:
+        """Return what a `Certifier` is to be called on."""
+
+    def in_users_units(self, radii: np.ndarray) -> np.ndarray:
+        """Turn radii around the model's inputs into radii around what the user gave."""
+        return radii
+
+    def _refuse_ranges(self, what: str) -> None:
+        if self.pixel_max is not None or self.input_max is not None:
+            raise ValueError(f"{what} keep their own units: leave out --pixel-max and --input-max.")
+
+
+class SeveralInputs(Unlabelled):
+    """A list or dict with an array for each input of the model, or a data set of those."""
+
+    def matches(self) -> bool:
+        return isinstance(self.inputs, Mapping) or pixels.input_count(self.model) > 1
+
+    def batches(self) -> Nested:
+        self._refuse_ranges("Several inputs")
+        if preparing.paths_in(self.inputs):
+            raise ValueError("This model has several inputs. Give a list or dict of arrays.")
+        if not hasattr(self.inputs, "element_spec"):
+            return self.inputs
+        spec = self.inputs.element_spec
+        if isinstance(spec, tuple) and keras.tree.is_nested(spec[0]):
+            return self.inputs.map(lambda x, *_: (x,))
+        return self.inputs
+
+
+class Signals(Unlabelled):
+    """Rows, sequences or volumes for a model from `train` or the zoo."""
+
+    def matches(self) -> bool:
+        return pixels.takes_signals(self.model)
+
+    def batches(self) -> Nested:
+        self._refuse_ranges("Rows and signals")
+        samples, self.names = preparing.signals(self.model, self.inputs)
+        return _without_labels(samples)
+
+
+@dataclasses.dataclass
+class _Images(Unlabelled):
+    """Images, whose radii are for pixels in [0, 1] whatever range the model takes."""
+
+    _white: float = dataclasses.field(default=1.0, init=False)
+    _stretches: list[Stretch] = dataclasses.field(default_factory=list, init=False)
+
+    def in_users_units(self, radii: np.ndarray) -> np.ndarray:
+        if not self._stretches:
+            return radii / self._white
+        return units.source_radii(radii / self._white, self._stretches)
+
+    def _for_model(self, batches: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        has_no_channels = len(pixels.declared_shape(self.model) or ()) == 2
+        for index, batch in enumerate(batches):
+            if index == 0:
+                self._white = pixels.input_white(self.model, batch.shape[1:], self.input_max)
+            if has_no_channels:
+                batch = batch[..., 0]
+            yield batch * self._white
+
+
+class ImageFiles(_Images):
+    """Image files, and folders of them."""
+
+    def matches(self) -> bool:
+        return bool(preparing.paths_in(self.inputs))
+
+    def batches(self) -> Iterator[np.ndarray]:
+        return self._for_model(_stacked(self._images()))
+
+    def _images(self) -> Iterator[np.ndarray]:
+        self.names = []
+        files = preparing.ImageFiles(self.model, self.inputs, self.pixel_max, self.skip_corrupt)
+        for name, image, stretch in files:
+            self.names.append(name)
+            self._stretches.append(stretch)
+            yield image
+        if files.left_out:
+            warnings.warn(files.left_out, stacklevel=1)
+
+
+class ImageArrays(_Images):
+    """Arrays and data sets that the model, an argument or their own type shows to be images."""
+
+    def matches(self) -> bool:
+        if isinstance(self.inputs, Split):
+            return len(self.inputs.image_shape) == 3
+        is_said = self.pixel_max is not None or self.input_max is not None
+        return is_said or pixels.takes_pixels(self.model)
+
+    def batches(self) -> Iterator[np.ndarray]:
+        if isinstance(self.inputs, Split):
+            self._stretches = self.inputs.stretches
+        return self._for_model(preparing.image_arrays(self.model, self.inputs, self.pixel_max))
+
+
+class AsGiven(Unlabelled):
+    """Arrays and data sets for your own model, which gets them as they are."""
+
+    def matches(self) -> bool:
+        return True
+
+    def batches(self) -> Nested:
+        return _without_labels(self.inputs)
+
+
+KINDS = (SeveralInputs, Signals, ImageFiles, ImageArrays, AsGiven)
+
+
+def find(
+    model: keras.Model,
+    inputs: Inputs,
+    pixel_max: float | None,
+    input_max: float | None,
+    skip_corrupt: bool,
+) -> Unlabelled:
+    """Return the inputs as the first kind that matches."""
+    kinds = (kind(model, inputs, pixel_max, input_max, skip_corrupt) for kind in KINDS)
+    return next(kind for kind in kinds if kind.matches())
+
+
+def _without_labels(inputs: Nested) -> Nested:
+    """Drop a data set's labels, which would take the radii of wrong predictions."""
+    if hasattr(inputs, "element_spec"):
+        return inputs.map(lambda x, *_: x)
+    if isinstance(inputs, Split):
+        return (x for x, _ in inputs.batches())
+    return inputs
+
+
+def _stacked(images: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    """Yield batches of images of one size."""
+    batch: list[np.ndarray] = []
+    for image in images:
+        if batch and (len(batch) == _BATCH or image.shape != batch[0].shape):
+            yield np.stack(batch)
+            batch = []
+        batch.append(image)
+    if batch:
+        yield np.stack(batch)
