@@ -20,6 +20,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_decoding(parser)
     shared.add_input_max(parser)
     shared.add_threshold(parser)
+    meaning = "whether the largest output is the class, or each output is a label of its own"
+    shared.add(parser, "--task", ("classification", "multilabel"), meaning)
     shared.add_device(parser)
 
 

@@ -95,7 +95,7 @@ def evaluate(
         >>> evaluate(model, data.load("digits")).metrics()["test"]["count"]
         359
     """
-    certifier = Certifier(model, threshold=threshold)
+    certifier = Certifier(model, threshold=threshold, task="classification")
     total = sum(map(len, data.splits.values()))
 
     def counted(split: Split) -> Iterator[tuple[np.ndarray, np.ndarray]]:

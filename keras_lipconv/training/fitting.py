@@ -82,7 +82,8 @@ def rehearse(model: keras.Model, config: TrainConfig, data: ImageData) -> float:
 def _validation(data: ImageData) -> list[keras.callbacks.Callback]:
     if not data.validation:
         return []
-    return [Certify(data.validation, epsilon=min(default_epsilons(data).values()))]
+    epsilon = min(default_epsilons(data).values())
+    return [Certify(data.validation, epsilon=epsilon, task="classification")]
 
 
 def model_line(model: keras.Model) -> str:

@@ -64,8 +64,11 @@ def measure_robustness(
     The attacks change the model's input. The certified figures hold for the files as well.
     """
     is_pgd = arguments.choice("attack", attack, ("pgd", "fgsm")) == "pgd"
-    attacker = Attacker(model, split.image_shape, threshold=threshold)
-    radii, bound, refusal = _radii(attacker, split, claimed_bound)
+    attacker = Attacker(model, split.image_shape, threshold=threshold, task="classification")
+    if claimed_bound is None:
+        radii, bound, refusal = _certified_radii(model, split, threshold)
+    else:
+        radii, bound, refusal = _claimed_radii(attacker, split, claimed_bound), claimed_bound, None
     file_radii = units.source_radii(radii, split.stretches)
     if not is_pgd:
         size = math.prod(split.image_shape)
@@ -127,18 +130,19 @@ def measure_robustness(
     )
 
 
-def _radii(
-    attacker: Attacker, split: Split, claimed: float | None
+def _certified_radii(
+    model: keras.Model, split: Split, threshold: float | None
 ) -> tuple[np.ndarray, float | None, str | None]:
     """Return the L2 radius of each prediction, right or wrong, the bound, and any refusal."""
     images = (x for x, _ in split.batches())
-    one_logit = attacker.model.output_shape[-1] == 1
-    if claimed is not None:
-        top = np.concatenate([np.sort(attacker.logits(x), 1)[:, -2:] for x in images])
-        order = 1 if one_logit else 2
-        return radius_from_margin(top[:, 1] - top[:, 0], claimed, order), claimed, None
     try:
-        certificate = certify(attacker.model, images, threshold=0.0 if one_logit else None)
+        certificate = certify(model, images, threshold=threshold, task="classification")
     except NoBoundError as error:
         return np.zeros(len(split)), None, str(error)
     return certificate.radii, certificate.lipschitz_bound, None
+
+
+def _claimed_radii(attacker: Attacker, split: Split, bound: float) -> np.ndarray:
+    top = np.concatenate([np.sort(attacker.logits(x), 1)[:, -2:] for x, _ in split.batches()])
+    order = 1 if attacker.model.output_shape[-1] == 1 else 2
+    return radius_from_margin(top[:, 1] - top[:, 0], bound, order)

@@ -106,7 +106,7 @@ class ZooHyperModel(keras_tuner.HyperModel):
         )
         own = [
             StopOnDivergence(),
-            Certify(*validation, epsilon=self.epsilon),
+            Certify(*validation, epsilon=self.epsilon, task="classification"),
             *([score] if by_default else []),
         ]
         history = model.fit(**options, callbacks=[*own, *callbacks])

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ import keras
 import numpy as np
 
 from keras_lipconv.certification import Certificate
+from keras_lipconv.certification.answers import TaskName
 from keras_lipconv.certification.reuse import kept_certifier
 from keras_lipconv.data import unlabelled
 from keras_lipconv.models import pixels, stored
@@ -23,9 +25,9 @@ class Prediction:
     """What `predict` returns, with one entry per input. Print it for a table.
 
     Attributes:
-        predictions: The classes, as indices.
+        predictions: The classes, as indices. For a multi-label model, a row of 0 and 1 per input.
         radii: No change of a smaller L2 norm alters the prediction. That does not make it right.
-        runners_up: The classes with the second highest logits.
+        runners_up: The classes with the second highest logits, or the labels nearest to turning.
         class_names: The name of each class: the model's own, or else its index.
         files: The image files or the tables' lines, or `None` for other inputs.
 
@@ -44,8 +46,10 @@ class Prediction:
 
     @property
     def names(self) -> list[str]:
-        """The names of the predicted classes."""
-        return [self.class_names[index] for index in self.predictions]
+        """The names of the predicted classes. Several labels are joined with `"; "`."""
+        if self.predictions.ndim == 1:
+            return [self.class_names[index] for index in self.predictions]
+        return ["; ".join(itertools.compress(self.class_names, row)) for row in self.predictions]
 
     def rows(self) -> Iterator[tuple[str, str, str, float]]:
         """Yield each input's file or index, class, runner-up and radius."""
@@ -71,6 +75,7 @@ def predict(
     pixel_max: float | None = None,
     input_max: float | None = None,
     skip_corrupt: bool = False,
+    task: TaskName | None = None,
 ) -> Prediction:
     """Say what each image is, and how far it would have to change for that to change.
 
@@ -84,12 +89,14 @@ def predict(
     Args:
         model: A `keras.Model`, or the path of a stored one.
         inputs: An image file, a folder or a list of those; an array; or a `tf.data.Dataset`.
-            Sequences and volumes may be in `.npy` files, and rows in tables or a DataFrame.
+            Sequences and volumes may be in `.npy` files, and rows in tables or a DataFrame. For a
+            model with several inputs, a dict or list of arrays; the radius is for all together.
         threshold: As in `certify`.
         pixel_max: As in `data.prepare`.
         input_max: The value that your own model takes for white. The default is 1, or 255 for a
             model that starts by scaling 0-255 down.
         skip_corrupt: Whether to leave out the files that cannot be read, with a warning.
+        task: As in `certify`.
 
     Returns:
         A `Prediction`, with a class, a runner-up and a radius for each input.
@@ -106,7 +113,7 @@ def predict(
     """
     network = _model(model)
     samples = unlabelled.find(network, inputs, pixel_max, input_max, skip_corrupt)
-    certifier = kept_certifier(network, threshold)
+    certifier = kept_certifier(network, threshold, task or _trained_task(network))
     certificate = certifier(samples.batches())
     if certificate.labels is not None or certificate.runners_up is None:
         raise ValueError("`inputs` must hold no labels. To score a model, call `evaluate`.")
@@ -123,10 +130,20 @@ def _model(model: keras.Model | PathLike) -> keras.Model:
     return model_of(model)
 
 
+def _trained_task(model: keras.Model) -> TaskName | None:
+    """Return the task of a model from `train`, which learnt one class for each sample."""
+    info = pixels.data_info(model)
+    if info and info.fingerprint:
+        return "classification"
+    return None
+
+
 def _class_names(model: keras.Model, certificate: Certificate) -> tuple[str, ...]:
     info = pixels.data_info(model)
     if info:
         return info.class_names
+    if certificate.predictions.ndim == 2:
+        return tuple(map(str, range(certificate.predictions.shape[1])))
     assert certificate.runners_up is not None
     count = max(certificate.predictions.max(), certificate.runners_up.max()) + 1
     return tuple(map(str, range(count)))

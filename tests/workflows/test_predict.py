@@ -126,3 +126,30 @@ def test_a_changed_constant_of_a_bare_op_is_bounded_anew(kind):
     klc.predict(model, x)
     shift.fill(0) if kind is np.array else shift.assign([0.0, 0.0])
     np.testing.assert_array_equal(klc.predict(model, x).radii, klc.certify(model, x).radii)
+
+
+def test_several_inputs_get_one_radius():
+    sources = {name: keras.Input((1,), name=name) for name in ("a", "b")}
+    joined = keras.layers.Concatenate()(list(sources.values()))
+    logit = keras.layers.Dense(1, kernel_initializer="ones")(joined)
+    x = {"a": np.float32([[3], [-1]]), "b": np.float32([[1], [-1]])}
+    labelled = tf.data.Dataset.from_tensor_slices((x, [0, 1])).batch(2)
+    by_name = keras.Model(sources, logit)
+    in_order = keras.Model(list(sources.values()), logit)
+    for model, inputs in [(by_name, x), (by_name, labelled), (in_order, list(x.values()))]:
+        result = klc.predict(model, inputs)
+        assert result.names == ["1", "0"]
+        np.testing.assert_allclose(result.radii, np.array([4, 2]) / np.sqrt(2), rtol=1e-3)
+
+
+def test_several_sigmoids_are_labels_or_classes_as_the_task_says():
+    model = model_of((2,), keras.layers.Dense(2, "sigmoid", kernel_initializer="identity"))
+    x = np.float32([[3, 0.1], [-1, 2]])
+    with pytest.raises(ValueError, match="task"):
+        klc.predict(model, x)
+    result = klc.predict(model, x, task="multilabel")
+    assert result.predictions.tolist() == [[1, 1], [0, 1]] and result.names == ["0; 1", "1"]
+    np.testing.assert_allclose(result.radii, [0.1, 1], rtol=1e-3)
+    assert "0; 1" in str(result)
+    assert klc.predict(model, x, task="classification").names == ["0", "1"]
+    assert klc.evaluate(model, (x, [0, 1]), verbose=False).metrics["test"]["accuracy"] == 1
