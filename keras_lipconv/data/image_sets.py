@@ -108,7 +108,7 @@ class ImageSet:
 
     def store(self, images: Iterable[Encoded], channels: int | None) -> FileStore:
         """Store files. With `channels` open, they have one channel if every pixel is grey."""
-        store = FileStore(self._size, self._white)
+        store = FileStore(self._size, self._white, is_grey=channels == 1)
         kept = []
         are_grey = True
         for encoded in images:

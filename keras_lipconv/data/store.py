@@ -103,21 +103,21 @@ class ImageStore:
 class FileStore(ImageStore):
     """Image files at one size: their stamps, and their unrounded pixels if those differ."""
 
-    def __init__(self, size: Pair, white: float | None):
+    def __init__(self, size: Pair, white: float | None, is_grey: bool):
         # Grey is kept three times too, so that the fingerprint is the same however it was chosen.
         super().__init__((*size, 3), "float32" if white else "uint8")
         self.scale = float(white or 255)
         self._size = size
-        self._unrounded = ImageStore((*size, 3), "float32")
+        self._unrounded = ImageStore((*size, 1 if is_grey else 3), "float32")
         self._unrounded_rows: dict[int, int] = {}
         self._stretches: dict[int, list[Stretch]] = {1: [], 3: []}
         self._distinct: dict[Stretch, Stretch] = {}
 
     def add(self, picture: Picture, stamp: np.ndarray) -> None:
         """Add one file."""
-        pixels = picture.fitted(self._size, 3).astype("float32")
+        pixels = picture.fitted(self._size, self._unrounded.channels).astype("float32")
         stamp = with_channels(stamp, 3)
-        if not np.array_equal(pixels, stamp.astype("float32") / np.float32(self.scale)):
+        if (pixels != stamp.astype("float32") / np.float32(self.scale)).any():
             self._unrounded_rows[self.count] = self._unrounded.count
             self._unrounded.append(pixels[None])
         self.append(stamp[None])
