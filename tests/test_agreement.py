@@ -41,7 +41,7 @@ def exported(model, x, options, path):
 
 
 @pytest.mark.parametrize("head", HEADS)
-@hypothesis.settings(max_examples=3)
+@hypothesis.settings(max_examples=3, phases=[hypothesis.Phase.generate])  # Shrinking takes minutes.
 @hypothesis.given(
     body=st.lists(st.sampled_from(list(BODY)), min_size=1, max_size=3), seed=st.integers(0, 999)
 )
