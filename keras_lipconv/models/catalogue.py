@@ -58,7 +58,7 @@ class Family:
     space: Mapping[str, Sequence[OptionValue]] = dataclasses.field(default_factory=dict)
     lipschitz: bool = True
     defaults: Mapping[str, OptionValue] = dataclasses.field(default_factory=dict)
-    stages: Callable[[int], Sequence[int]] | None = None
+    stages: Callable[..., Sequence[int]] | None = None
     complete: Callable[[Config], Config] = dict
     recommended: bool = False
     weights: Mapping[str, str | os.PathLike] = dataclasses.field(default_factory=dict)

@@ -1,11 +1,11 @@
 """Results as CSV files, in which names stay text."""
 
 import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from keras_lipconv.reports.tables import hyperparameter_names
+from keras_lipconv.reports.search_tables import hyperparameter_names
 from keras_lipconv.training.evaluation import Evaluation
 from keras_lipconv.utils import files
 
@@ -20,28 +20,44 @@ def write_leaderboard(
     names = hyperparameter_names(results)
     header = ["trial", "val_accuracy", "val_certified_accuracy", "lipschitz_bound", "pareto"]
     header += ["epochs", *names, "failure"]
-    costs = ["weights", "latency_ms"] * any(result.weights for result in results)
+    has_costs = any(result.weights for result in results)
+    if has_costs:
+        header += ["weights", "latency_ms"]
     rows = []
-    for r in results:
-        figures = r.accuracy, r.certified_accuracy, r.lipschitz_bound, r in front, r.epochs
-        cost = [r.weights, r.latency][: len(costs)]
-        rows.append([r.trial_id, *figures, *map(r.values.get, names), r.failure, *cost])
-    write_csv(path, header + costs, rows)
+    for result in results:
+        row = [
+            result.trial_id,
+            result.accuracy,
+            result.certified_accuracy,
+            result.lipschitz_bound,
+            result in front,
+            result.epochs,
+            *map(result.values.get, names),
+            result.failure,
+        ]
+        if has_costs:
+            row += [result.weights, result.latency]
+        rows.append(row)
+    write_csv(path, header, rows)
 
 
 def write_radii(path: Path, evaluation: Evaluation) -> None:
     """Write each image's label, prediction and radius as CSV."""
-    names = evaluation.data.class_names
-    rows = (
-        [split, images.name(i), names[images.labels[i]], names[c.predictions[i]], float(c.radii[i])]
-        for split, c in evaluation.certificates.items()
-        for images in [evaluation.data.splits[split]]
-        for i in range(len(images))
-    )
-    write_csv(path, ["split", "image", "label", "prediction", "radius"], rows)
+    write_csv(path, ["split", "image", "label", "prediction", "radius"], _radius_rows(evaluation))
 
 
-def write_csv(path: Path, header: list[str], rows: Iterable[list[Any]]) -> None:
+def _radius_rows(evaluation: Evaluation) -> Iterator[list[object]]:
+    classes = evaluation.data.class_names
+    for name, certificate in evaluation.certificates.items():
+        split = evaluation.data.splits[name]
+        for position in range(len(split)):
+            label = classes[split.labels[position]]
+            prediction = classes[certificate.predictions[position]]
+            radius = float(certificate.radii[position])
+            yield [name, split.name(position), label, prediction, radius]
+
+
+def write_csv(path: Path, header: list[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a table atomically."""
     with (
         files.atomic(path) as partial,
@@ -52,9 +68,10 @@ def write_csv(path: Path, header: list[str], rows: Iterable[list[Any]]) -> None:
         writer.writerows(map(_as_text, row) for row in rows)
 
 
-def _as_text(cell: Any) -> Any:
+def _as_text(cell: object) -> object:
     """Keep a spreadsheet from running a name as a formula."""
-    is_formula = isinstance(cell, str) and (
-        cell.lstrip().startswith(tuple("=+-@")) or cell.startswith(("\t", "\r"))
-    )
-    return f"'{cell}" if is_formula else cell
+    if not isinstance(cell, str):
+        return cell
+    if cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r")):
+        return f"'{cell}"
+    return cell

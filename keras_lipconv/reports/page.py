@@ -3,18 +3,20 @@
 import base64
 import importlib.resources
 import io
+import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import jinja2
 import numpy as np
 from PIL import Image
 
 import keras_lipconv
-from keras_lipconv.reports import csv_files, plots, summary, tables
+from keras_lipconv.reports import csv_files, plots, search_plots, search_tables, summary, tables
 from keras_lipconv.training.evaluation import Evaluation
 from keras_lipconv.utils import files
+from keras_lipconv.utils.aliases import Config
 from keras_lipconv.utils.formats import FORMAT
 
 if TYPE_CHECKING:
@@ -31,23 +33,20 @@ def write_results(
     evaluation: Evaluation,
     title: str,
     *,
-    history: Sequence[dict[str, Any]] = (),
-    settings: dict[str, Any] | None = None,
-    search: dict[str, Any] | None = None,
-    extra_metrics: dict[str, Any] | None = None,
+    history: Sequence[Config] = (),
+    settings: Config | None = None,
+    search: Config | None = None,
+    extra_metrics: Config | None = None,
 ) -> None:
     """Write the report and the radii, and last `metrics.json`, which marks the folder finished."""
-    template = (
-        importlib.resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8")
-    )
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters["png"] = lambda png: (
-        "data:image/png;base64," + base64.b64encode(png).decode()
-    )
-    correct = np.flatnonzero(evaluation.test.predictions == evaluation.data.test.labels)
-    wrong = np.flatnonzero(evaluation.test.predictions != evaluation.data.test.labels)
+    is_correct = evaluation.test.predictions == evaluation.data.test.labels
+    correct = np.flatnonzero(is_correct)
     by_radius = correct[np.argsort(evaluation.test.radii[correct], kind="stable")]
-    page = environment.from_string(template).render(
+    most_robust = by_radius[::-1][:_EXAMPLES]
+    least_robust = by_radius[:_EXAMPLES]
+    wrong = np.flatnonzero(~is_correct)
+    spacing = max(math.ceil(len(wrong) / _MISTAKES), 1)  # Those shown are spread over them all.
+    page = _template().render(
         title=title,
         version=keras_lipconv.__version__,
         format=FORMAT,
@@ -58,7 +57,7 @@ def write_results(
         split=evaluation.data.test_name,
         matrix=_matrix(evaluation),
         commonest=tables.mistake_table(evaluation, _MISTAKES),
-        mistakes=[_example(evaluation, i) for i in wrong[:: -(-len(wrong) // _MISTAKES) or 1]],
+        mistakes=_examples(evaluation, wrong[::spacing]),
         mistake_count=len(wrong),
         certified_curve=plots.certified_curve(evaluation),
         learning_curves=plots.learning_curves(history) if history else None,
@@ -66,16 +65,10 @@ def write_results(
         layers=tables.layer_table(evaluation),
         classes=tables.class_table(evaluation),
         galleries={
-            "Most robust": [_example(evaluation, i) for i in by_radius[::-1][:_EXAMPLES]],
-            "Least robust, of those classified correctly": [
-                _example(evaluation, i) for i in by_radius[:_EXAMPLES]
-            ],
+            "Most robust": _examples(evaluation, most_robust),
+            "Least robust, of those classified correctly": _examples(evaluation, least_robust),
         },
-        settings=tables.Table(
-            ["setting", "value"],
-            [[tables.label(k), str(v)] for k, v in (settings or {}).items() if v is not None],
-            2,
-        ),
+        settings=_settings_table(settings or {}),
         search=search,
     )
     files.write_text(folder / "report.html", page)
@@ -85,31 +78,59 @@ def write_results(
 
 def write_search(
     folder: Path, results: Sequence["TrialResult"], front: Sequence["TrialResult"]
-) -> dict[str, Any]:
+) -> Config:
     """Write a search's leaderboard and plots. Returns the `search` of `write_results`."""
     csv_files.write_leaderboard(folder / "leaderboard.csv", results, front)
     images = {
-        "hyperparameters": plots.hyperparameter_plots(results),
-        "pareto": plots.pareto_plot(results, front),
+        "hyperparameters": search_plots.hyperparameter_plots(results),
+        "pareto": search_plots.pareto_plot(results, front),
     }
     if any(result.weights for result in results):
-        images["rank_cost"] = plots.cost_plot(results)
+        images["rank_cost"] = search_plots.cost_plot(results)
     for name, png in images.items():
         files.write_bytes(folder / f"{name}.png", png)
-    return {"leaderboard": tables.leaderboard_table(results), **images}
+    return {"leaderboard": search_tables.leaderboard_table(results), **images}
 
 
-def _matrix(evaluation: Evaluation) -> dict[str, Any] | None:
+def _template() -> jinja2.Template:
+    source = importlib.resources.files(__package__) / "report.html.jinja"
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.filters["png"] = _data_url
+    return environment.from_string(source.read_text("utf-8"))
+
+
+def _data_url(png: bytes) -> str:
+    return "data:image/png;base64," + base64.b64encode(png).decode()
+
+
+def _settings_table(settings: Config) -> tables.Table:
+    rows = [
+        [search_tables.label(name), str(value)]
+        for name, value in settings.items()
+        if value is not None
+    ]
+    return tables.Table(["setting", "value"], rows, text_columns=2)
+
+
+def _matrix(evaluation: Evaluation) -> Config | None:
     """Return the classes and, for each, its images by prediction as (count, share)."""
     names = evaluation.data.class_names
     if len(names) > _MATRIX_CLASSES:
         return None
     found = tables.confusions(evaluation)
-    counts = [[found[own, other] for other in range(len(names))] for own in range(len(names))]
-    return {"names": names, "rows": [[(n, n / (sum(row) or 1)) for n in row] for row in counts]}
+    rows = []
+    for label in range(len(names)):
+        counts = [found[label, prediction] for prediction in range(len(names))]
+        total = max(sum(counts), 1)
+        rows.append([(count, count / total) for count in counts])
+    return {"names": names, "rows": rows}
 
 
-def _example(evaluation: Evaluation, position: int) -> dict[str, Any]:
+def _examples(evaluation: Evaluation, positions: np.ndarray) -> list[Config]:
+    return [_example(evaluation, position) for position in positions]
+
+
+def _example(evaluation: Evaluation, position: int) -> Config:
     split = evaluation.data.test
     buffer = io.BytesIO()
     if evaluation.data.noun != "row":

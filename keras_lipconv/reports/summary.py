@@ -12,6 +12,7 @@ from keras_lipconv.reports.tables import Table
 
 _SHOWN = 20
 _SAMPLES = 8
+_VALUES_READ = 2**22
 
 
 def text(data: ImageData, in_full: bool = False) -> str:
@@ -19,28 +20,47 @@ def text(data: ImageData, in_full: bool = False) -> str:
 
     The first classes share a line, unless `in_full` asks for a table of all.
     """
-    count = len(data.class_names)
-    counts = [np.bincount(split.labels, minlength=count) for split in data.splits.values()]
-    rows = [
-        [str(index), name, *(f"{each[index]:,}" for each in counts)]
-        for index, name in enumerate(data.class_names[: None if in_full else _SHOWN])
-    ]
-    listed = ", ".join(f"{name} ({'/'.join(figures)})" for _, name, *figures in rows)
-    more = f", and {count - len(rows):,} more that `keras-lipconv data` lists" * (len(rows) < count)
-    classes = f"Classes in order ({'/'.join(data.splits)}): {listed}{more}."
-    table = Table(["", "class", *data.splits], rows, 2)
-    lines = [f"Data: {data}.", str(table) if in_full else classes]
-    sample = next(iter(data.splits.values())).sample(max(2**22 // math.prod(data.image_shape), 8))
-    low, high = (data.pixel_max * extreme(sample.arrays()[0]) for extreme in (np.min, np.max))
-    scale = f"Pixels: white is {data.pixel_max:g}, which the model gets as 1."
-    scale = "Values: the model gets them as they are." if data.are_signals else scale
+    lines = [f"Data: {data}.", _classes(data, in_full)]
     if data.columns:
-        more = f", and {len(data.columns) - _SHOWN:,} more" * (
-            len(data.columns) > _SHOWN and not in_full
-        )
-        lines.append(f"Columns: {', '.join(data.columns[: None if in_full else _SHOWN])}{more}.")
-    lines.append(f"{scale} A sample runs from {low:.5g} to {high:.5g}.")
-    return "\n".join([*lines, *(f"note: {note}" for note in data.notes)])
+        lines.append(_columns(data, in_full))
+    lines.append(_value_range(data))
+    lines += [f"note: {note}" for note in data.notes]
+    return "\n".join(lines)
+
+
+def _classes(data: ImageData, in_full: bool) -> str:
+    total = len(data.class_names)
+    counts = [np.bincount(split.labels, minlength=total) for split in data.splits.values()]
+    names = data.class_names if in_full else data.class_names[:_SHOWN]
+    rows = []
+    for label, name in enumerate(names):
+        figures = [f"{by_label[label]:,}" for by_label in counts]
+        rows.append([str(label), name, *figures])
+    if in_full:
+        return str(Table(["", "class", *data.splits], rows, text_columns=2))
+    listed = ", ".join(f"{name} ({'/'.join(figures)})" for _, name, *figures in rows)
+    if total > _SHOWN:
+        listed += f", and {total - _SHOWN:,} more that `keras-lipconv data` lists"
+    return f"Classes in order ({'/'.join(data.splits)}): {listed}."
+
+
+def _columns(data: ImageData, in_full: bool) -> str:
+    if in_full or len(data.columns) <= _SHOWN:
+        return f"Columns: {', '.join(data.columns)}."
+    return f"Columns: {', '.join(data.columns[:_SHOWN])}, and {len(data.columns) - _SHOWN:,} more."
+
+
+def _value_range(data: ImageData) -> str:
+    split = next(iter(data.splits.values()))
+    count = max(_VALUES_READ // math.prod(data.image_shape), 8)
+    sample, _ = split.sample(count).arrays()
+    low = data.pixel_max * sample.min()
+    high = data.pixel_max * sample.max()
+    if data.are_signals:
+        scale = "Values: the model gets them as they are."
+    else:
+        scale = f"Pixels: white is {data.pixel_max:g}, which the model gets as 1."
+    return f"{scale} A sample runs from {low:.5g} to {high:.5g}."
 
 
 def as_bytes(pixels: np.ndarray) -> np.ndarray:
@@ -50,7 +70,10 @@ def as_bytes(pixels: np.ndarray) -> np.ndarray:
     """
     if pixels.ndim != 3:
         pixels = (pixels - pixels.min()) / (np.ptp(pixels) or 1)
-        pixels = pixels[len(pixels) // 2] if pixels.ndim == 4 else _as_lines(pixels)
+    if pixels.ndim == 4:
+        pixels = pixels[len(pixels) // 2]
+    elif pixels.ndim == 2:
+        pixels = _as_lines(pixels)
     shown = pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0]
     return (255 * shown).round().clip(0, 255).astype("uint8")
 
@@ -71,8 +94,8 @@ def sheet(data: ImageData) -> bytes:
         return _histograms(data, *split.sample(10_000).arrays())
     labels = np.unique(split.labels)[:_SHOWN]
     height, width = as_bytes(split.images([0])[0]).shape[:2]
-    shape = float(np.clip(height / width, 0.4, 2))
-    figure = Figure(figsize=(_SAMPLES + 1.6, shape * len(labels) + 0.5), layout="constrained")
+    aspect = float(np.clip(height / width, 0.4, 2))
+    figure = Figure(figsize=(_SAMPLES + 1.6, aspect * len(labels) + 0.5), layout="constrained")
     panels = figure.subplots(len(labels), _SAMPLES, squeeze=False)
     for panel in panels.ravel():
         panel.set_axis_off()
@@ -80,23 +103,40 @@ def sheet(data: ImageData) -> bytes:
         images = split.subset(split.labels == label).sample(_SAMPLES).arrays()[0]
         for image, panel in zip(images, row, strict=False):
             panel.imshow(as_bytes(image), "gray", vmin=0, vmax=255, interpolation="nearest")
-        beside = {"ha": "right", "va": "center", "transform": row[0].transAxes, "parse_math": False}
-        row[0].text(-0.08, 0.5, f"{label} {data.class_names[label][:18]}", **beside)
+        row[0].text(
+            -0.08,
+            0.5,
+            _short_name(data, label),
+            ha="right",
+            va="center",
+            transform=row[0].transAxes,
+            parse_math=False,
+        )
     figure.suptitle(f"{'x'.join(map(str, data.image_shape))}, from the {name} split", fontsize=10)
     return png(figure)
 
 
 def _histograms(data: ImageData, x: np.ndarray, labels: np.ndarray) -> bytes:
     """Return a PNG of the first columns' values, by class."""
-    count, classes = min(x.shape[1], _SHOWN), np.unique(labels)[:10]
-    figure = Figure(figsize=(10, 1.7 * math.ceil(count / 4) + 0.5), layout="constrained")
+    count = min(x.shape[1], _SHOWN)
+    rows = math.ceil(count / 4)
+    classes = np.unique(labels)[:10]
+    figure = Figure(figsize=(10, 1.7 * rows + 0.5), layout="constrained")
     for index, values in enumerate(x.T[:count].astype("float64")):
-        panel = figure.add_subplot(math.ceil(count / 4), 4, index + 1, yticks=[])
+        panel = figure.add_subplot(rows, 4, index + 1, yticks=[])
         edges = np.histogram_bin_edges(values, 20)
-        steps = [panel.stairs(np.histogram(values[labels == c], edges)[0], edges) for c in classes]
+        outlines = []
+        for label in classes:
+            heights, _ = np.histogram(values[labels == label], edges)
+            outlines.append(panel.stairs(heights, edges))
         title = data.columns[index][:30] if data.columns else f"number {index + 1}"
         panel.set_title(title, fontsize=9, parse_math=False)
-    names = [f"{label} {data.class_names[label][:18]}" for label in classes]
-    for entry in figure.legend(steps, names, loc="outside upper center", ncols=5).get_texts():
+    names = [_short_name(data, label) for label in classes]
+    legend = figure.legend(outlines, names, loc="outside upper center", ncols=5)
+    for entry in legend.get_texts():
         entry.set_parse_math(False)
     return png(figure)
+
+
+def _short_name(data: ImageData, label: int) -> str:
+    return f"{label} {data.class_names[label][:18]}"

@@ -1,6 +1,7 @@
 """How a trial of a zoo model trains and is scored."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -9,10 +10,11 @@ import keras_tuner
 from keras_lipconv.callbacks import Certify
 from keras_lipconv.data import Split
 from keras_lipconv.data.batching import TrainingBatches
+from keras_lipconv.models.options import OptionValue
 from keras_lipconv.training import recipes
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.fitting import StopOnDivergence
-from keras_lipconv.utils.aliases import Shape
+from keras_lipconv.utils.aliases import Config, Nested, Shape
 
 # What to give a tuner as its `objective`. The `Certify` callback logs both figures.
 CERTIFIED_ACCURACY = keras_tuner.Objective("val_certified_accuracy", "max")
@@ -45,19 +47,23 @@ class ZooHyperModel(keras_tuner.HyperModel):
         max_epochs: int | None = None,
         seed: int | None = None,
         xla: bool | str = "auto",
-        **fixed: Any,
+        **fixed: OptionValue,
     ):
         super().__init__()
         self.task = task or recipes.Task(input_shape, [str(index) for index in range(classes)])
-        self.epsilon, self.max_epochs, self.seed, self.xla = epsilon, max_epochs, seed, xla
-        self._fixed = fixed
+        self.epsilon = epsilon
+        self.max_epochs = max_epochs
+        self.seed = seed
+        self.xla = xla
+        self._fixed: Config = fixed
 
-    def _searched(self, hp: keras_tuner.HyperParameters) -> dict[str, Any]:
+    def _searched(self, hp: keras_tuner.HyperParameters) -> Config:
         raise NotImplementedError
 
     def config(self, hp: keras_tuner.HyperParameters) -> TrainConfig:
         """Return the training configuration that these hyperparameters stand for."""
-        return recipes.with_recipe(TrainConfig.of(**{**self._fixed, **self._searched(hp)}))
+        values = self._fixed | self._searched(hp)
+        return recipes.with_recipe(TrainConfig.of(**values))
 
     def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
         if self.seed is not None:
@@ -69,84 +75,95 @@ class ZooHyperModel(keras_tuner.HyperModel):
         self,
         hp: keras_tuner.HyperParameters,
         model: keras.Model,
-        x: Any,
-        y: Any = None,
+        x: Nested,
+        y: Nested = None,
         **options: Any,
-    ) -> Any:
-        config, callbacks = self.config(hp), options.pop("callbacks", [])
-        x, y, validation = _hold_out(x, y, options)
-        epochs = range(options.get("initial_epoch", 0), options.get("epochs", 1))
+    ) -> keras.callbacks.History | dict[str, float]:
+        config = self.config(hp)
+        callbacks = options.pop("callbacks", [])
         options.update(x=x, y=y)
-        if isinstance(x, Split):
-            size = min(
-                options.pop("batch_size", None) or config.batch_size or recipes.BATCH_SIZE, len(x)
-            )
-            options.update(
-                TrainingBatches(x, size, self.seed or 0, str(config.augment)).fit_arguments(epochs)
-            )
-        elif hasattr(x, "shape"):
-            options.setdefault("batch_size", config.batch_size or recipes.BATCH_SIZE)
+        validation = _take_validation_data(options)
+        epochs = range(options.get("initial_epoch", 0), options.get("epochs", 1))
+        self._arrange_batches(options, config, epochs)
         steps = _steps_per_epoch(options)
 
         # A trial that Hyperband promotes goes on along the same schedule, with its momentum.
         if not self.keeps_compile:
             before = model.optimizer
-            total = self._last_epoch(hp, callbacks) or epochs.stop
-            recipes.compile_model(model, config, total * steps, self.xla)
+            last_epoch = self._last_epoch(hp, callbacks) or epochs.stop
+            recipes.compile_model(model, config, last_epoch * steps, self.xla)
             model.optimizer.set_weights([variable.numpy() for variable in before.variables])
             model.optimizer.iterations.assign(epochs.start * steps)
 
-        name = self.objective.name
-        score = keras.callbacks.LambdaCallback(
-            on_epoch_end=lambda _, logs: logs.update({_DEFAULT_OBJECTIVE: 1 - logs[name]})
-        )
-        by_default = any(
-            getattr(getattr(c, "objective", None), "name", None) == _DEFAULT_OBJECTIVE
-            for c in callbacks
-        )
-        own = [
-            StopOnDivergence(),
-            Certify(*validation, epsilon=self.epsilon, task="classification"),
-            *([score] if by_default else []),
-        ]
-        history = model.fit(**options, callbacks=[*own, *callbacks])
-        if not by_default:
-            return history
-        best = history.history[name].index(max(history.history[name]))
-        return {key: values[best] for key, values in history.history.items()}
+        certify = Certify(*validation, epsilon=self.epsilon, task="classification")
+        own = [StopOnDivergence(), certify]
+        if not _tuner_lacks_objective(callbacks):
+            return model.fit(**options, callbacks=[*own, *callbacks])
+        own.append(keras.callbacks.LambdaCallback(on_epoch_end=self._log_default_objective))
+        logs = model.fit(**options, callbacks=[*own, *callbacks]).history
+        scores = logs[self.objective.name]
+        best_epoch = scores.index(max(scores))
+        return {name: values[best_epoch] for name, values in logs.items()}
 
-    def _last_epoch(self, hp: keras_tuner.HyperParameters, callbacks: list[Any]) -> int | None:
+    def _arrange_batches(self, options: Config, config: TrainConfig, epochs: range) -> None:
+        """Give `fit`'s options the recipe's batch size, and batches in place of a split."""
+        x = options["x"]
+        usual_size = config.batch_size or recipes.BATCH_SIZE
+        if isinstance(x, Split):
+            size = options.pop("batch_size", None) or usual_size
+            batches = TrainingBatches(x, min(size, len(x)), self.seed or 0, str(config.augment))
+            options.update(batches.fit_arguments(epochs))
+        elif hasattr(x, "shape"):
+            options.setdefault("batch_size", usual_size)
+
+    def _log_default_objective(self, epoch: int, logs: dict[str, float]) -> None:
+        logs[_DEFAULT_OBJECTIVE] = 1 - logs[self.objective.name]
+
+    def _last_epoch(
+        self, hp: keras_tuner.HyperParameters, callbacks: Sequence[keras.callbacks.Callback]
+    ) -> int | None:
         """Return the epoch at which Hyperband's last round ends, or `None` for other tuners."""
         if "tuner/epochs" not in hp.values:
             return None
-        oracles = [callback.tuner.oracle for callback in callbacks if hasattr(callback, "tuner")]
-        epochs = self.max_epochs or next((getattr(o, "max_epochs", None) for o in oracles), None)
-        if epochs is None:
-            raise keras_tuner.errors.FatalValueError(
-                "A Hyperband worker cannot see `max_epochs`. Pass it to the hypermodel too."
-            )
-        return int(epochs)
-
-
-def _hold_out(x: Any, y: Any, options: dict[str, Any]) -> tuple[Any, Any, tuple[Any, ...]]:
-    """Take the validation data out of `fit`'s options. Returns x, y and those data."""
-    validation, fraction = options.pop("validation_data", None), options.pop("validation_split", 0)
-    if validation is not None:
-        return (
-            x,
-            y,
-            tuple(validation[:2]) if isinstance(validation, tuple | list) else (validation,),
+        if self.max_epochs:
+            return self.max_epochs
+        for callback in callbacks:
+            if hasattr(callback, "tuner") and getattr(callback.tuner.oracle, "max_epochs", None):
+                return int(callback.tuner.oracle.max_epochs)
+        raise keras_tuner.errors.FatalValueError(
+            "A Hyperband worker cannot see `max_epochs`. Pass it to the hypermodel too."
         )
+
+
+def _tuner_lacks_objective(callbacks: Sequence[keras.callbacks.Callback]) -> bool:
+    """A tuner shows its objective only in the callback that saves a trial's best epoch."""
+    objectives = [getattr(callback, "objective", None) for callback in callbacks]
+    return any(getattr(objective, "name", None) == _DEFAULT_OBJECTIVE for objective in objectives)
+
+
+def _take_validation_data(options: Config) -> tuple[Nested, ...]:
+    """Take the validation data out of `fit`'s options, and return them as (x, y) or (data,)."""
+    validation = options.pop("validation_data", None)
+    fraction = options.pop("validation_split", 0)
+    if isinstance(validation, tuple | list):
+        return tuple(validation[:2])
+    if validation is not None:
+        return (validation,)
+    x = options["x"]
+    y = options["y"]
     if not 0 < fraction < 1 or y is None:
         raise keras_tuner.errors.FatalValueError(
             "Trials are scored on validation data. Pass `validation_data` to `search`, or with "
             "arrays a `validation_split`."
         )
     cut = int(len(x) * (1 - fraction))
-    return x[:cut], y[:cut], (x[cut:], y[cut:])
+    options.update(x=x[:cut], y=y[:cut])
+    if options.get("sample_weight") is not None:
+        options["sample_weight"] = options["sample_weight"][:cut]
+    return x[cut:], y[cut:]
 
 
-def _steps_per_epoch(options: dict[str, Any]) -> int:
+def _steps_per_epoch(options: Config) -> int:
     if options.get("steps_per_epoch"):
         return int(options["steps_per_epoch"])
     try:

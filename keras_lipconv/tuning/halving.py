@@ -3,7 +3,8 @@
 import dataclasses
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+
+from keras_tuner.engine.trial import Trial
 
 from keras_lipconv.tuning.points import Point
 
@@ -21,9 +22,11 @@ class Bracket:
     @classmethod
     def planned(cls, number: int, budget: int, epochs: int) -> "Bracket":
         """Return Hyperband's bracket of this number, cut down to at most `budget` trials."""
-        most = 1 + max(n for n in range(epochs) if FACTOR**n <= epochs)
-        rounds = most - number % most
-        first = math.ceil(most / rounds * FACTOR ** (rounds - 1))
+        most_rounds = 1
+        while FACTOR**most_rounds <= epochs:
+            most_rounds += 1
+        rounds = most_rounds - number % most_rounds
+        first = math.ceil(most_rounds / rounds * FACTOR ** (rounds - 1))
         while True:
             sizes = [math.ceil(first / FACTOR**index) for index in range(rounds)]
             if rounds > 1 and sizes[-2] == 1:  # A round with nothing to choose from.
@@ -31,7 +34,7 @@ class Bracket:
             elif sum(sizes) > budget:
                 first -= 1
             else:
-                ends = [math.ceil(epochs / FACTOR**left) for left in range(rounds)][::-1]
+                ends = [math.ceil(epochs / FACTOR**left) for left in reversed(range(rounds))]
                 return cls(sizes, ends, [[] for _ in sizes])
 
     @property
@@ -40,24 +43,38 @@ class Bracket:
         return sum(self.sizes) - sum(map(len, self.trials))
 
     def next(
-        self, trial_id: str, trials: Mapping[str, Any], draw: Callable[[], Point | None]
+        self, trial_id: str, trials: Mapping[str, Trial], draw: Callable[[], Point | None]
     ) -> Point | None:
         """Return the values of its next trial, or `None` if it is done or must wait for a round."""
         for index, started in enumerate(self.trials):
             if len(started) >= self.sizes[index]:
                 continue
-            before = [trials[name] for name in self.trials[index - 1]] if index else []
-            if any(trial.status == "RUNNING" for trial in before):
-                return None
-            ranked = sorted((t for t in before if t.status == "COMPLETED"), key=lambda t: -t.score)
-            best = next(iter(ranked[len(started) :]), None)
-            values = best and {**best.hyperparameters.values, "tuner/trial_id": best.trial_id}
-            values = values if index else draw()
+            if index == 0:
+                values = draw()
+                first_epoch = 0
+            else:
+                before = [trials[name] for name in self.trials[index - 1]]
+                if any(trial.status == "RUNNING" for trial in before):
+                    return None
+                values = _promotion(before, place=len(started))
+                first_epoch = self.epochs[index - 1]
             if values is None:  # The space is used up, or too many trials have failed.
                 self.sizes[index] = len(started)
                 continue
             started.append(trial_id)
-            first = self.epochs[index - 1] if index else 0
-            span = {"tuner/initial_epoch": first, "tuner/epochs": self.epochs[index]}
-            return {**values, **span, "tuner/round": index}
+            return {
+                **values,
+                "tuner/initial_epoch": first_epoch,
+                "tuner/epochs": self.epochs[index],
+                "tuner/round": index,
+            }
         return None
+
+
+def _promotion(round_before: list[Trial], place: int) -> Point | None:
+    """Return the values that go on from the trial in this place, where 0 is the best."""
+    completed = [trial for trial in round_before if trial.status == "COMPLETED"]
+    if place >= len(completed):
+        return None
+    trial = sorted(completed, key=lambda trial: -trial.score)[place]
+    return {**trial.hyperparameters.values, "tuner/trial_id": trial.trial_id}

@@ -8,12 +8,13 @@ import keras
 import keras_tuner
 
 from keras_lipconv.models import catalogue
+from keras_lipconv.models.options import OptionValue
 from keras_lipconv.training.config import TrainConfig, as_list, check_values
 from keras_lipconv.training.own_model import OwnModel
 from keras_lipconv.tuning.base import ACCURACY, CERTIFIED_ACCURACY, ZooHyperModel
 from keras_lipconv.tuning.spaces import choose
 from keras_lipconv.utils import arguments
-from keras_lipconv.utils.aliases import Shape
+from keras_lipconv.utils.aliases import Config, Shape
 
 
 class FamilyHyperModel(ZooHyperModel):
@@ -47,7 +48,7 @@ class FamilyHyperModel(ZooHyperModel):
         input_shape: Shape = (32, 32, 3),
         classes: int = 10,
         *,
-        space: dict[str, Any] | None = None,
+        space: Config | None = None,
         k_per: str = "stage",
         rank_per: str = "model",
         **options: Any,
@@ -59,21 +60,26 @@ class FamilyHyperModel(ZooHyperModel):
         self.rank_per = arguments.choice("rank_per", rank_per, ("model", "layer"))
         if rank_per == "layer" and not self.family.ranks:
             raise arguments.invalid("rank_per", f"left out for {model}", rank_per)
-        given = {name: value for name, value in options.items() if value is not None}
-        given = {n: [v] for n, v in given.items() if n in ("conv", *self.family.space)} | (
-            space or {}
-        )
-        self.space = {
-            {"train_radius": "offset"}.get(name, name): as_list(v)
-            for name, v in {**self.family.space, **given}.items()
-        }
+        given = {}
+        for name, value in options.items():
+            if value is not None and (name == "conv" or name in self.family.space):
+                given[name] = [value]
+        given.update(space or {})
+        self.space: dict[str, list[OptionValue]] = {}
+        for name, values in {**self.family.space, **given}.items():
+            field = "offset" if name == "train_radius" else name
+            self.space[field] = as_list(values)
         for name, values in self.space.items():  # Now, and not in some later trial.
             check_values(model, name, values)
-            for other, usable in self._conditions(name).items():
-                if name in given and not usable and name != "rank_ratio":
-                    raise arguments.invalid(
-                        name, f"left out for {other}={self.space[other]}", values
-                    )
+            if name in given and name != "rank_ratio":
+                self._require_a_use(name)
+
+    def _require_a_use(self, name: str) -> None:
+        """Raise if the other options leave no trial in which this one applies."""
+        for other, usable in self._conditions(name).items():
+            if not usable:
+                rule = f"left out for {other}={self.space[other]}"
+                raise arguments.invalid(name, rule, self.space[name])
 
     def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
         if self.guards_settings:
@@ -82,48 +88,65 @@ class FamilyHyperModel(ZooHyperModel):
 
     def _guard(self, hp: keras_tuner.HyperParameters) -> None:
         """Store with each trial what is fixed, since other values would load its weights too."""
-        fixed = self._fixed | {n: values[0] for n, values in self.space.items() if len(values) == 1}
-        names = sorted(fixed.keys() & self.family.options.keys() - {"width"})
-        now = " ".join(f"{name}={fixed[name]}" for name in names if fixed[name] is not None)
-        if (then := hp.Fixed("fixed", now or "nothing")) != (now or "nothing"):
+        fixed = dict(self._fixed)
+        for name, values in self.space.items():
+            if len(values) == 1:
+                fixed[name] = values[0]
+        names = sorted(name for name in self.family.options if name != "width")
+        settings = [f"{name}={fixed[name]}" for name in names if fixed.get(name) is not None]
+        now = " ".join(settings) or "nothing"
+        then = hp.Fixed("fixed", now)
+        if then != now:
             raise keras_tuner.errors.FatalValueError(
-                f"This trial was run with {then} fixed, and this hypermodel fixes "
-                f"{now or 'nothing'}. Give it the same arguments, or search in another directory."
+                f"This trial was run with {then} fixed, and this hypermodel fixes {now}. "
+                "Give it the same arguments, or search in another directory."
             )
 
-    def _conditions(self, name: str) -> dict[str, list[Any]]:
+    def _conditions(self, name: str) -> dict[str, list[OptionValue]]:
         """Return, for each searched option that this one depends on, the values that it needs."""
-        needs = self.family.options[name].only_with if name in self.family.options else {}
-        return {
-            key: [v for v in self.space[key] if v in needs[key]]
-            for key in needs
-            if key in self.space
-        }
+        if name not in self.family.options:
+            return {}
+        conditions = {}
+        for other, allowed in self.family.options[name].only_with.items():
+            if other in self.space:
+                conditions[other] = [value for value in self.space[other] if value in allowed]
+        return conditions
 
-    def _searched(self, hp: keras_tuner.HyperParameters) -> dict[str, Any]:
-        values: dict[str, Any] = {}
+    def _searched(self, hp: keras_tuner.HyperParameters) -> Config:
+        drawn: Config = {}
+        # An option is drawn after those that it depends on.
         for name in sorted(self.space, key=lambda name: bool(self._conditions(name))):
-            if all((conditions := self._conditions(name)).values()):
-                with contextlib.ExitStack() as scopes:
-                    for other, usable in conditions.items():
-                        if usable != self.space[other]:
-                            scopes.enter_context(hp.conditional_scope(other, usable))
-                    value = self._choose(hp, name)
-                if all(values[other] in usable for other, usable in conditions.items()):
-                    values[name] = value
-        return self.family.complete(values)
+            conditions = self._conditions(name)
+            if not all(conditions.values()):  # It applies in no trial.
+                continue
+            with contextlib.ExitStack() as scopes:
+                for other, usable in conditions.items():
+                    if usable != self.space[other]:
+                        scopes.enter_context(hp.conditional_scope(other, usable))
+                value = self._choose(hp, name)
+            if all(drawn[other] in usable for other, usable in conditions.items()):
+                drawn[name] = value
+        return self.family.complete(drawn)
 
-    def _choose(self, hp: keras_tuner.HyperParameters, name: str) -> Any:
+    def _choose(
+        self, hp: keras_tuner.HyperParameters, name: str
+    ) -> OptionValue | list[OptionValue]:
+        values = self.space[name]
         if name == "rank_ratio" and self.rank_per == "layer" and self.family.ranks:
-            layers = range(1, self.family.ranks(self.depth) + 1)
-            return [choose(hp, f"rank_layer_{layer}", self.space[name]) for layer in layers]
-        if name != "k" or not self.family.stages:
-            return choose(hp, name, self.space[name])
-        names = (
-            {"model": "k", "stage": f"k_stage_{stage + 1}", "layer": f"k_layer_{layer + 1}"}
-            for layer, stage in enumerate(self.family.stages(self.depth))
-        )
-        return [choose(hp, name[self.k_per], self.space["k"]) for name in names]
+            layers = range(self.family.ranks(self.depth))
+            return [choose(hp, f"rank_layer_{layer + 1}", values) for layer in layers]
+        if name == "k" and self.family.stages:
+            stages = enumerate(self.family.stages(self.depth))
+            return [choose(hp, self._name_of_k(layer, stage), values) for layer, stage in stages]
+        return choose(hp, name, values)
+
+    def _name_of_k(self, layer: int, stage: int) -> str:
+        """Return the hyperparameter that holds a layer's k. Layers of one name share a value."""
+        if self.k_per == "layer":
+            return f"k_layer_{layer + 1}"
+        if self.k_per == "stage":
+            return f"k_stage_{stage + 1}"
+        return "k"
 
 
 class OwnHyperModel(FamilyHyperModel):
@@ -131,17 +154,19 @@ class OwnHyperModel(FamilyHyperModel):
 
     def __init__(
         self,
-        build: Callable[[Any], keras.Model],
+        build: Callable[[keras_tuner.HyperParameters], keras.Model],
         input_max: Callable[[keras.Model], float],
         **options: Any,
     ):
         super().__init__(catalogue.OWN.name, **options)
-        self._users_build, self._input_max = build, input_max
+        self._users_build = build
+        self._input_max = input_max
 
     def own(self, hp: keras_tuner.HyperParameters) -> OwnModel:
         """Return the user's model for these hyperparameters, at its seeded start."""
         keras.utils.set_random_seed(self.seed or 0)
-        model, config = self._users_build(hp), TrainConfig.of(**self._fixed, **self._searched(hp))
+        model = self._users_build(hp)
+        config = TrainConfig.of(**self._fixed, **self._searched(hp))
         return OwnModel.of(model, config, self._input_max(model))
 
     def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
@@ -163,9 +188,8 @@ class LipConvNetHyperModel(FamilyHyperModel):
     def __init__(
         self, input_shape: Shape = (32, 32, 3), classes: int = 10, *, depth: int = 5, **options: Any
     ):
-        space = _taken(
-            options, ["k", "t", "rank_ratio", "mode", "train_radius", "offset", "learning_rate"]
-        )
+        names = ("k", "t", "rank_ratio", "mode", "train_radius", "offset", "learning_rate")
+        space = _taken(options, names)
         super().__init__(f"lipconvnet-{depth}", input_shape, classes, space=space, **options)
 
 
@@ -192,5 +216,5 @@ class PSDResNetHyperModel(FamilyHyperModel):
         super().__init__(f"resnet-{depth}", input_shape, classes, space=space, **options)
 
 
-def _taken(options: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+def _taken(options: Config, names: Sequence[str]) -> Config:
     return {name: options.pop(name) for name in names if name in options}

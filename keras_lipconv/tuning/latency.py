@@ -9,7 +9,9 @@ from keras_lipconv.graph.inference import freeze, predictor
 from keras_lipconv.utils.aliases import Shape
 
 BATCH = 32
-_ROUNDS, _SECONDS = 50, 0.5
+_FEWEST_ROUNDS = 3
+_MOST_ROUNDS = 50
+_SECONDS = 0.5
 
 
 def measure(model: keras.Model, input_shape: Shape) -> float:
@@ -21,7 +23,7 @@ def measure(model: keras.Model, input_shape: Shape) -> float:
     batch = np.random.default_rng(0).random((BATCH, *input_shape), "float32")
     times: list[float] = []
     predict(batch)
-    while len(times) < 3 or (len(times) < _ROUNDS and sum(times) < _SECONDS):
+    while len(times) < _FEWEST_ROUNDS or (len(times) < _MOST_ROUNDS and sum(times) < _SECONDS):
         start = time.perf_counter()
         predict(batch)
         times.append(time.perf_counter() - start)

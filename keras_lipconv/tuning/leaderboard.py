@@ -1,7 +1,11 @@
 """A search's trials as plain rows, best first."""
 
 import dataclasses
-from typing import Any
+
+import keras_tuner
+from keras_tuner.engine.trial import Trial
+
+from keras_lipconv.tuning.points import Point
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,7 +18,7 @@ class TrialResult:
     """
 
     trial_id: str
-    values: dict[str, Any]
+    values: Point
     epochs: int | None
     score: float | None
     accuracy: float | None
@@ -25,44 +29,55 @@ class TrialResult:
     latency: float | None = None
 
     @classmethod
-    def of(cls, trial: Any) -> "TrialResult":
+    def of(cls, trial: Trial) -> "TrialResult":
         """Read a KerasTuner trial."""
         given = trial.hyperparameters.values
         values = {hp.name: given[hp.name] for hp in trial.hyperparameters.space if hp.name in given}
-        about = trial.trial_id, values, given.get("tuner/epochs")
+        epochs = given.get("tuner/epochs")
         if trial.status != "COMPLETED":
-            failure = (trial.message or "It did not finish.").strip().splitlines()[-1]
-            return cls(*about, None, None, None, None, failure)
-        names = ("val_accuracy", "val_certified_accuracy", "lipschitz_bound")
-        accuracy, certified, bound = (float(trial.metrics.get_last_value(name)) for name in names)
-        return cls(*about, float(trial.score), accuracy, certified, bound, None)
+            message = trial.message or "It did not finish."
+            failure = message.strip().splitlines()[-1]
+            return cls(trial.trial_id, values, epochs, None, None, None, None, failure)
+        return cls(
+            trial.trial_id,
+            values,
+            epochs,
+            score=float(trial.score),
+            accuracy=float(trial.metrics.get_last_value("val_accuracy")),
+            certified_accuracy=float(trial.metrics.get_last_value("val_certified_accuracy")),
+            lipschitz_bound=float(trial.metrics.get_last_value("lipschitz_bound")),
+            failure=None,
+        )
 
 
-def leaderboard(oracle: Any) -> list[TrialResult]:
+def leaderboard(oracle: keras_tuner.Oracle) -> list[TrialResult]:
     """Return every trial, by falling score and then clean accuracy, with the failed ones last.
 
     Hyperband's longest trials come first, since a short one may lead by luck.
     """
     results = [TrialResult.of(trial) for trial in oracle.trials.values()]
-    return sorted(
-        results,
-        key=lambda r: (
-            bool(r.failure),
-            *(-(value or 0) for value in (r.epochs, r.score, r.accuracy)),
-        ),
-    )
+    return sorted(results, key=_merit, reverse=True)
+
+
+def _merit(result: TrialResult) -> tuple[bool, int, float, float]:
+    return not result.failure, result.epochs or 0, result.score or 0, result.accuracy or 0
 
 
 def pareto_front(results: list[TrialResult]) -> list[TrialResult]:
     """Return the trials that no other beats on both clean and certified accuracy."""
-    points = {
-        r.trial_id: (r.accuracy or 0, r.certified_accuracy or 0) for r in results if not r.failure
-    }
+    done = [result for result in results if not result.failure]
+    front = []
+    for result in done:
+        if not any(_beats(other, result) for other in done):
+            front.append(result)
+    return sorted(front, key=_accuracies)
 
-    def beaten(own: tuple[float, float]) -> bool:
-        return any(
-            other != own and other[0] >= own[0] and other[1] >= own[1] for other in points.values()
-        )
 
-    front = [r for r in results if r.trial_id in points and not beaten(points[r.trial_id])]
-    return sorted(front, key=lambda result: points[result.trial_id])
+def _accuracies(result: TrialResult) -> tuple[float, float]:
+    return result.accuracy or 0, result.certified_accuracy or 0
+
+
+def _beats(result: TrialResult, other: TrialResult) -> bool:
+    own = _accuracies(result)
+    theirs = _accuracies(other)
+    return own != theirs and own[0] >= theirs[0] and own[1] >= theirs[1]

@@ -8,13 +8,16 @@ import math
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import keras_tuner
 from keras_tuner.engine.trial import Trial
 
 from keras_lipconv.tuning import halving, points
 from keras_lipconv.utils import files
+from keras_lipconv.utils.aliases import Config
+
+Result = TypeVar("Result")
 
 # A worker shows that it is alive by asking for a trial under this prefix.
 HEARTBEAT = "alive:"
@@ -25,18 +28,21 @@ FAILURE = "failure.json"
 MAX_INTERRUPTIONS = 3
 
 
-def _guarded(method: Callable[..., Any]) -> Callable[..., Any]:
+def _guarded(method: Callable[..., Result]) -> Callable[..., Result]:
     """Like `keras_tuner.synchronized`, which alone would keep its lock after an error."""
 
     @keras_tuner.synchronized
-    def locked(oracle: "Durable", *args: Any, **kwargs: Any) -> Any:
+    def locked(oracle: "Durable", *args: object, **kwargs: object) -> Result | None:
+        if oracle.error:
+            return None
         try:
-            return None if oracle.error else method(oracle, *args, **kwargs)
+            return method(oracle, *args, **kwargs)
         except BaseException as error:
             oracle.error = error
+            return None
 
     @functools.wraps(method)
-    def call(oracle: "Durable", *args: Any, **kwargs: Any) -> Any:
+    def call(oracle: "Durable", *args: object, **kwargs: object) -> Result:
         result = locked(oracle, *args, **kwargs)
         if oracle.error and oracle.is_served:  # Workers wait until the chief has ended them.
             return Trial(oracle.get_space(), status="IDLE")
@@ -66,10 +72,12 @@ class Durable(keras_tuner.Oracle):
 
     def attach(self, path: Path, on_trial_end: Callable[[Trial], None] | None = None) -> None:
         """Store the search at `path`, and go on from what is there."""
-        self._path, self._on_trial_end = path, on_trial_end
+        self._path = path
+        self._on_trial_end = on_trial_end
         self._last_seen: dict[str, float] = {}
         self._interruptions: collections.Counter[str] = collections.Counter()
-        self.verbose, self.is_exhausted = 0, False
+        self.verbose = 0
+        self.is_exhausted = False
         self._waiting: list[str] = []  # Interrupted trials, to be run again.
         if not path.exists():
             return
@@ -102,11 +110,12 @@ class Durable(keras_tuner.Oracle):
             # Wait in reserve, in case one of the other workers dies.
             self.tuner_ids.add(tuner_id)
             trial.status = "IDLE"
-        self.is_exhausted |= trial.status == "STOPPED"
+        if trial.status == "STOPPED":
+            self.is_exhausted = True
         return trial
 
     @_guarded
-    def update_trial(self, trial_id: str, metrics: dict[str, Any], step: int = 0) -> Trial:
+    def update_trial(self, trial_id: str, metrics: dict[str, float], step: int = 0) -> Trial:
         return super().update_trial(trial_id, metrics, step)
 
     @_guarded
@@ -124,8 +133,8 @@ class Durable(keras_tuner.Oracle):
     def release(self, tuner_id: str) -> None:
         """Give up on a worker, and queue its trial again."""
         self.tuner_ids.discard(tuner_id)
-        if trial := self.ongoing_trials.pop(tuner_id, None):
-            self._interrupt(trial)
+        if tuner_id in self.ongoing_trials:
+            self._interrupt(self.ongoing_trials.pop(tuner_id))
             self.save()
 
     @_guarded
@@ -141,20 +150,16 @@ class Durable(keras_tuner.Oracle):
         if self._interruptions[trial.trial_id] <= MAX_INTERRUPTIONS:
             self._waiting.append(trial.trial_id)
         else:
-            trial.status, trial.message = (
-                "FAILED",
-                "Its process kept dying, perhaps for lack of memory.",
-            )
+            trial.status = "FAILED"
+            trial.message = "Its process kept dying, perhaps for lack of memory."
 
 
-def _finite(state: dict[str, Any]) -> dict[str, Any]:
+def _finite(state: Config) -> Config:
     """Drop a failed trial's NaN, which JSON cannot hold."""
-    values = [
-        v
-        for m in state["metrics"]["metrics"].values()
-        for o in m["observations"]
-        for v in o["value"]
-    ]
+    values = []
+    for metric in state["metrics"]["metrics"].values():
+        for observation in metric["observations"]:
+            values += observation["value"]
     if all(map(math.isfinite, values)):
         return state
     return {**state, "metrics": {"metrics": {}}, "score": None}
@@ -167,7 +172,7 @@ class RandomOracle(Durable, keras_tuner.oracles.RandomSearchOracle):
 class BayesianOracle(Durable, keras_tuner.oracles.BayesianOptimizationOracle):
     """Bayesian optimisation. Where its best guess has been tried, it takes a point near that."""
 
-    def populate_space(self, trial_id: str) -> dict[str, Any]:
+    def populate_space(self, trial_id: str) -> Config:
         guess = super().populate_space(trial_id)["values"]
         return _offer(points.untried(self, guess))
 
@@ -175,28 +180,30 @@ class BayesianOracle(Durable, keras_tuner.oracles.BayesianOptimizationOracle):
 class HyperbandOracle(Durable):
     """Hyperband, with brackets that are cut to fit `max_trials` and each end at `max_epochs`."""
 
-    def __init__(self, max_epochs: int, hyperband_iterations: int | None = None, **options: Any):
+    def __init__(self, max_epochs: int, **options: Any):
         super().__init__(**options)
         self.max_epochs = max_epochs
         self._brackets: list[halving.Bracket] = []
 
-    def get_state(self) -> dict[str, Any]:
+    def get_state(self) -> Config:
         return {**super().get_state(), "plan": list(map(dataclasses.asdict, self._brackets))}
 
-    def set_state(self, state: dict[str, Any]) -> None:
+    def set_state(self, state: Config) -> None:
         super().set_state(state)
         # A search with KerasTuner's own brackets keeps its trials, and goes on with ours.
         self._brackets = [halving.Bracket(**bracket) for bracket in state.get("plan", ())]
 
-    def populate_space(self, trial_id: str) -> dict[str, Any]:
+    def populate_space(self, trial_id: str) -> Config:
         for number in itertools.count():
             if number == len(self._brackets):
-                left = self.max_trials - len(self.trials) - sum(b.left for b in self._brackets)
+                promised = sum(bracket.left for bracket in self._brackets)
+                left = self.max_trials - len(self.trials) - promised
                 if left <= 0 or points.untried(self) is None:
                     break
                 self._brackets.append(halving.Bracket.planned(number, left, self.max_epochs))
             bracket = self._brackets[number]
-            if values := bracket.next(trial_id, self.trials, lambda: points.untried(self)):
+            values = bracket.next(trial_id, self.trials, lambda: points.untried(self))
+            if values:
                 return _offer({**values, "tuner/bracket": len(bracket.sizes) - 1})
         return _offer(None)
 
@@ -204,10 +211,12 @@ class HyperbandOracle(Durable):
 class GridOracle(Durable):
     """Grid search. Trial n is the n-th point, so unlike KerasTuner's own it can resume."""
 
-    def populate_space(self, trial_id: str) -> dict[str, Any]:
+    def populate_space(self, trial_id: str) -> Config:
         grid = points.grid(self.hyperparameters.space)
-        return _offer(next(itertools.islice(grid, len(self.trials), None), None))
+        untried = itertools.islice(grid, len(self.trials), None)
+        return _offer(next(untried, None))
 
 
-def _offer(values: dict[str, Any] | None) -> dict[str, Any]:
-    return {"status": "STOPPED" if values is None else "RUNNING", "values": values}
+def _offer(values: points.Point | None) -> Config:
+    status = "STOPPED" if values is None else "RUNNING"
+    return {"status": status, "values": values}

@@ -3,13 +3,19 @@
 import itertools
 import random
 from collections.abc import Iterator
-from typing import Any
+from typing import TypeAlias
 
-Point = dict[str, Any]
+import keras_tuner
+from keras_tuner.engine.hyperparameters import HyperParameter
+
+from keras_lipconv.utils.aliases import Config
+
+# The value of each active hyperparameter, by name.
+Point: TypeAlias = Config
 _DRAWS = 200
 
 
-def grid(space: list[Any], chosen: Point | None = None) -> Iterator[Point]:
+def grid(space: list[HyperParameter], chosen: Point | None = None) -> Iterator[Point]:
     """Yield every point, the last hyperparameter changing fastest."""
     chosen = chosen or {}
     if not space:
@@ -21,30 +27,42 @@ def grid(space: list[Any], chosen: Point | None = None) -> Iterator[Point]:
             yield from grid(space[1:], {**chosen, space[0].name: value})
 
 
-def untried(oracle: Any, near: Point | None = None) -> Point | None:
+def untried(oracle: keras_tuner.Oracle, near: Point | None = None) -> Point | None:
     """Return a point that no trial has had: `near` or one like it, or else a random one."""
     space = oracle.hyperparameters.space
-    tried = [_moved(space, trial.hyperparameters.values) for trial in oracle.trials.values()]
+    tried = [_active(space, trial.hyperparameters.values) for trial in oracle.trials.values()]
     dice = random.Random(f"{oracle.seed} {len(tried)}")
-    # Ever more of the values are drawn anew. The grid finds what chance has missed.
-    draws = (_moved(space, near or {}, dice, step / _DRAWS) for step in range(_DRAWS))
-    rest = itertools.islice(grid(space), len(tried) + 1)
-    return next((point for point in itertools.chain(draws, rest) if point not in tried), None)
+    for step in range(_DRAWS):  # Ever more of the values are drawn anew.
+        point = _redrawn(space, near or {}, dice, share=step / _DRAWS)
+        if point not in tried:
+            return point
+    for point in itertools.islice(grid(space), len(tried) + 1):  # What chance has missed.
+        if point not in tried:
+            return point
+    return None
 
 
-def _moved(space: list[Any], start: Point, dice: Any = None, share: float = 0.0) -> Point:
-    """Return the active values of `start`, with about this share of them drawn anew."""
+def _active(space: list[HyperParameter], values: Point) -> Point:
+    """Return those of a trial's values whose conditions hold."""
     point: Point = {}
     for hp in space:
         if _is_active(hp, point):
-            redraw = dice and (hp.name not in start or dice.random() < share)
-            point[hp.name] = (
-                hp.random_sample(dice.randrange(2**31))
-                if redraw
-                else start.get(hp.name, hp.default)
-            )
+            point[hp.name] = values.get(hp.name, hp.default)
     return point
 
 
-def _is_active(hp: Any, chosen: Point) -> bool:
+def _redrawn(space: list[HyperParameter], start: Point, dice: random.Random, share: float) -> Point:
+    """Return the active values of `start`, with about this share of them drawn anew."""
+    point: Point = {}
+    for hp in space:
+        if not _is_active(hp, point):
+            continue
+        if hp.name not in start or dice.random() < share:
+            point[hp.name] = hp.random_sample(dice.randrange(2**31))
+        else:
+            point[hp.name] = start[hp.name]
+    return point
+
+
+def _is_active(hp: HyperParameter, chosen: Point) -> bool:
     return all(condition.is_active(chosen) for condition in hp.conditions)

@@ -1,7 +1,8 @@
 """Helpers that put k, t and rank into your own `build(hp)`."""
 
+import numbers
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeVar
 
 import keras_tuner
 
@@ -10,19 +11,30 @@ from keras_lipconv.models.options import K_VALUES, RANK_RATIOS, T_VALUES
 from keras_lipconv.ops.orthogonal.newton import check_steps
 from keras_lipconv.utils import arguments
 
+Value = TypeVar("Value")
 
-def choose(hp: keras_tuner.HyperParameters, name: str, values: Sequence[Any]) -> Any:
+
+def choose(hp: keras_tuner.HyperParameters, name: str, values: Sequence[Value]) -> Value:
     """Choose among `values`, the first being the default. One value alone is not searched."""
-    if isinstance(values, str) or not isinstance(values, Sequence):
-        values = [values]
     if not values or len(set(values)) < len(values):
         raise arguments.invalid(name, "a list of one or more distinct values", values)
     if len(values) == 1:
         return values[0]
     # KerasTuner stores one type per choice and has no `None`, so 0 stands for it.
-    kind = next(kind for kind in (str, float, int) if any(isinstance(v, kind) for v in values))
-    chosen = hp.Choice(name, [kind(value or 0) for value in values])
-    return None if not chosen and None in values else chosen
+    kind = _common_type(values)
+    stored = [kind(value or 0) for value in values]
+    chosen = hp.Choice(name, stored)
+    if not chosen and None in values:
+        chosen = None
+    return chosen
+
+
+def _common_type(values: Sequence[object]) -> type:
+    if any(isinstance(value, str) for value in values):
+        return str
+    if all(value is None or isinstance(value, numbers.Integral) for value in values):
+        return int
+    return float
 
 
 def choose_k(

@@ -11,6 +11,7 @@ from typing import Any
 import keras
 import keras_tuner
 import tensorflow as tf
+from keras_tuner.engine.trial import Trial
 
 from keras_lipconv.training.fitting import DivergedError
 from keras_lipconv.tuning import oracles
@@ -35,28 +36,23 @@ class SafeTuner(keras_tuner.Tuner):
         time.sleep(max(self._last_request + 0.5 - time.monotonic(), 0))
         self._last_request = time.monotonic()
 
-    def run_trial(self, trial: Any, *args: Any, **kwargs: Any) -> Any:
+    def run_trial(
+        self, trial: Trial, *args: object, **kwargs: object
+    ) -> list[keras.callbacks.History] | dict[str, float]:
         try:
             histories = super().run_trial(trial, *args, **kwargs, verbose=self.fit_verbose)
-            logs = histories[0].history
-            epochs = [
-                dict(zip(logs, map(float, row), strict=True))
-                for row in zip(*logs.values(), strict=True)
-            ]
-            earlier = trial.hyperparameters.values.get("tuner/trial_id")
-            epochs = [*(self.history(earlier) if earlier else []), *epochs]
-            files.write_json(
-                Path(self.get_trial_dir(trial.trial_id), "history.json"), {"epochs": epochs}
-            )
+            self._write_history(trial, histories[0].history)
             return histories
         except OSError as error:  # A full disk would fail every trial to come.
             raise keras_tuner.errors.FatalValueError(str(error)) from error
         except _failures() as error:
-            plain = isinstance(error, DivergedError) or type(error).__name__ == "JaxRuntimeError"
-            trial.message = str(error).partition("\n")[0] if plain else "It ran out of memory."
+            if isinstance(error, DivergedError) or type(error).__name__ == "JaxRuntimeError":
+                trial.message = str(error).partition("\n")[0]
+            else:
+                trial.message = "It ran out of memory."
             return {self.oracle.objective.name: math.nan}
 
-    def on_trial_end(self, trial: Any) -> None:
+    def on_trial_end(self, trial: Trial) -> None:
         if is_worker() and trial.message:
             reason = Path(self.get_trial_dir(trial.trial_id), oracles.FAILURE)
             files.write_json(reason, {"message": trial.message})
@@ -64,7 +60,19 @@ class SafeTuner(keras_tuner.Tuner):
 
     def history(self, trial_id: str) -> list[dict[str, float]]:
         """Return the logs of each epoch of a finished trial, and of the trials it goes on from."""
-        return list(files.read_json(Path(self.get_trial_dir(trial_id), "history.json"))["epochs"])
+        return list(files.read_json(self._history_file(trial_id))["epochs"])
+
+    def _history_file(self, trial_id: str) -> Path:
+        return Path(self.get_trial_dir(trial_id), "history.json")
+
+    def _write_history(self, trial: Trial, logs: dict[str, list[float]]) -> None:
+        epochs = []
+        promoted_from = trial.hyperparameters.values.get("tuner/trial_id")
+        if promoted_from:
+            epochs = self.history(promoted_from)
+        for figures in zip(*logs.values(), strict=True):
+            epochs.append(dict(zip(logs, map(float, figures), strict=True)))
+        files.write_json(self._history_file(trial.trial_id), {"epochs": epochs})
 
 
 class SafeHyperband(keras_tuner.Hyperband, SafeTuner):
@@ -91,9 +99,8 @@ def is_worker() -> bool:
 
 def is_chief() -> bool:
     """Whether they make it the chief."""
-    return "KERASTUNER_ORACLE_IP" in os.environ and "chief" in os.environ.get(
-        "KERASTUNER_TUNER_ID", ""
-    )
+    tuner_id = os.environ.get("KERASTUNER_TUNER_ID", "")
+    return "KERASTUNER_ORACLE_IP" in os.environ and "chief" in tuner_id
 
 
 def make_tuner(
@@ -104,7 +111,7 @@ def make_tuner(
     trials: int,
     epochs: int,
     seed: int = 0,
-    on_trial_end: Callable[[Any], None] | None = None,
+    on_trial_end: Callable[[Trial], None] | None = None,
 ) -> SafeTuner:
     """Return a tuner that keeps its search in `folder` and resumes from there."""
     options = {
@@ -116,8 +123,10 @@ def make_tuner(
         oracle = oracles.HyperbandOracle(max_epochs=epochs, **options)
     elif name == "bayesian":
         oracle = oracles.BayesianOracle(num_initial_points=5, **options)
+    elif name == "random":
+        oracle = oracles.RandomOracle(**options)
     else:
-        oracle = (oracles.RandomOracle if name == "random" else oracles.GridOracle)(**options)
+        oracle = oracles.GridOracle(**options)
     oracle.max_trials = trials
     kind = SafeHyperband if name == "hyperband" else SafeTuner
     tuner = kind(

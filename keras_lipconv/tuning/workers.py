@@ -8,7 +8,8 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
+
+import keras_tuner
 
 from keras_lipconv.ops.devices import cores, gpu_count
 from keras_lipconv.tuning import oracles
@@ -36,17 +37,21 @@ def as_local_chief() -> Iterator[None]:
         yield
     finally:
         for name, value in before.items():
-            os.environ.pop(name) if value is None else os.environ.update({name: value})
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
 
 
-def serve(tuner: Any, command: Sequence[str] = (), count: int = 0) -> None:
+def serve(tuner: keras_tuner.Tuner, command: Sequence[str] = (), count: int = 0) -> None:
     """Hand out trials until none is left, to remote workers and to `count` runs of `command`."""
     oracle = tuner.oracle
     oracle.is_served = True
     server = threading.Thread(target=tuner.search, daemon=True)
     server.start()
     running = {index: _start(command, index, count) for index in range(count)}
-    deaths, ended = 0, len(oracle.end_order)
+    deaths = 0  # Since a trial last ended.
+    ended = len(oracle.end_order)
     try:
         while not oracle.is_exhausted or oracle.tuner_ids:
             time.sleep(0.2)
@@ -57,7 +62,8 @@ def serve(tuner: Any, command: Sequence[str] = (), count: int = 0) -> None:
                 )
             oracle.release_silent()
             if len(oracle.end_order) > ended:
-                deaths, ended = 0, len(oracle.end_order)
+                deaths = 0
+                ended = len(oracle.end_order)
             for index, process in running.items():
                 if process.poll() is None or oracle.is_exhausted:
                     continue
@@ -84,14 +90,20 @@ def _start(command: Sequence[str], index: int, count: int) -> subprocess.Popen:
         _LOCAL: "1",
         "no_grpc_proxy": "127.0.0.1",
     }
-    if gpus := gpu_count():
+    gpus = gpu_count()
+    if gpus:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus))))
         environment["CUDA_VISIBLE_DEVICES"] = visible.split(",")[index % gpus]
     threads = str(max(cores() // count, 1))
     for name in ("TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS"):
         environment.setdefault(name, threads)
-    pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
-    return subprocess.Popen(command, env=environment, start_new_session=True, **pipes)
+    return subprocess.Popen(
+        command,
+        env=environment,
+        start_new_session=True,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+    )
 
 
 def exit_with_local_chief() -> None:
@@ -105,19 +117,20 @@ def exit_with_local_chief() -> None:
         threading.Thread(target=wait, daemon=True).start()
 
 
-def keep_in_touch(tuner: Any) -> None:
+def keep_in_touch(tuner: keras_tuner.Tuner) -> None:
     """Tell the chief that this worker lives, and end the process if the chief stops answering."""
-    answered = [time.monotonic()]
+    answered = time.monotonic()
 
     def beat() -> None:
+        nonlocal answered
         while True:
             with contextlib.suppress(Exception):  # Silence is dealt with below.
                 tuner.oracle.create_trial(oracles.HEARTBEAT + tuner.tuner_id)
-                answered[0] = time.monotonic()
+                answered = time.monotonic()
             time.sleep(_HEARTBEAT_SECONDS)
 
     def watch() -> None:
-        while time.monotonic() - answered[0] < _CHIEF_TIMEOUT_SECONDS:
+        while time.monotonic() - answered < _CHIEF_TIMEOUT_SECONDS:
             time.sleep(_HEARTBEAT_SECONDS)
         print("error: The chief does not answer.", file=sys.stderr, flush=True)
         os._exit(1)

@@ -1,1 +1,1 @@
-"""Argument checks, type aliases, files and formats. Nothing here imports a backend."""
+"""Argument checks, type aliases, files, formats and progress."""

@@ -3,60 +3,68 @@
 import math
 import numbers
 from collections.abc import Iterable
-from typing import Any
+from typing import TypeGuard, TypeVar
 
+from keras_lipconv.utils.aliases import Pair
+
+Value = TypeVar("Value")
 AUGMENTATIONS = ("none", "flip", "crop", "crop_flip", "shift", "shift_flip")
 
 
-def invalid(name: str, rule: str, value: Any) -> ValueError:
+def invalid(name: str, rule: str, value: object) -> ValueError:
     """Return the error for an argument that breaks `rule`."""
     return ValueError(f"`{name}` must be {rule}. Received: {name}={value!r}")
 
 
-def _is_integer(value: Any) -> bool:
+def _is_integer(value: object) -> TypeGuard[int]:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool)
 
 
-def integer(name: str, value: Any, low: int = 1, high: int | None = None) -> int:
+def integer(name: str, value: object, low: int = 1, high: int | None = None) -> int:
     """Return `value` as an int from `low` to `high`, or raise."""
-    if not _is_integer(value) or value < low or (high is not None and value > high):
-        span = f"of at least {low}" if high is None else f"from {low} to {high}"
-        raise invalid(name, f"an integer {span}", value)
-    return int(value)
+    if _is_integer(value) and value >= low and (high is None or value <= high):
+        return int(value)
+    if high is None:
+        raise invalid(name, f"an integer of at least {low}", value)
+    raise invalid(name, f"an integer from {low} to {high}", value)
 
 
-def optional_integer(name: str, value: Any, low: int = 1, high: int | None = None) -> int | None:
+def optional_integer(name: str, value: object, low: int = 1, high: int | None = None) -> int | None:
     """Like `integer`, but let `None` through."""
-    return None if value is None else integer(name, value, low, high)
+    if value is None:
+        return None
+    return integer(name, value, low, high)
 
 
-def number(name: str, value: Any, *, positive: bool = False) -> float:
+def number(name: str, value: object, *, positive: bool = False) -> float:
     """Return `value` as a finite float that is at least 0, or above 0 if `positive`."""
-    real = isinstance(value, numbers.Real) and math.isfinite(value)
-    if not real or value < 0 or (positive and value == 0):
-        raise invalid(name, f"a finite number {'above' if positive else 'of at least'} 0", value)
-    return float(value)
+    rule = "a finite number above 0" if positive else "a finite number of at least 0"
+    if not isinstance(value, numbers.Real):
+        raise invalid(name, rule, value)
+    converted = float(value)
+    if not math.isfinite(converted) or converted < 0 or (positive and converted == 0):
+        raise invalid(name, rule, value)
+    return converted
 
 
-def pair(name: str, value: Any) -> tuple[int, int]:
+def pair(name: str, value: object) -> Pair:
     """Return one positive integer, or two, as (height, width)."""
-    items = tuple(value) if isinstance(value, Iterable) else (value, value)
-    if len(items) != 2 or not all(_is_integer(item) and item > 0 for item in items):
-        raise invalid(name, "a positive integer or a pair of them", value)
-    return int(items[0]), int(items[1])
+    height, width = per_axis(name, value, 2)
+    return height, width
 
 
-def per_axis(name: str, value: Any, count: int) -> tuple[int, ...]:
+def per_axis(name: str, value: object, count: int) -> tuple[int, ...]:
     """Return one positive integer for all `count` axes, or one for each, as a tuple."""
-    if count == 2:
-        return pair(name, value)
     items = tuple(value) if isinstance(value, Iterable) else (value,) * count
-    if len(items) != count or not all(_is_integer(item) and item > 0 for item in items):
-        raise invalid(name, f"a positive integer or a tuple of {count}", value)
-    return tuple(map(int, items))
+    sizes = tuple(int(item) for item in items if _is_integer(item) and item > 0)
+    if len(sizes) == len(items) == count:
+        return sizes
+    if count == 2:
+        raise invalid(name, "a positive integer or a pair of them", value)
+    raise invalid(name, f"a positive integer or a tuple of {count}", value)
 
 
-def choice(name: str, value: Any, options: Iterable[str]) -> str:
+def choice(name: str, value: object, options: Iterable[str]) -> str:
     """Return `value` if it is one of `options`, or raise."""
     options = tuple(options)
     if value not in options:
@@ -64,7 +72,7 @@ def choice(name: str, value: Any, options: Iterable[str]) -> str:
     return str(value)
 
 
-def activation(value: Any) -> Any:
+def activation(value: Value) -> Value:
     """Return `value` unless it is a class, where an instance of it was meant."""
     if isinstance(value, type):
         raise invalid("activation", f"an instance: write `activation={value.__name__}()`", value)

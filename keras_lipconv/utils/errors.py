@@ -1,6 +1,8 @@
 """The error for a model that cannot be vouched for, and errors for a lack of memory."""
 
-from typing import Any
+import keras
+
+_MEMORY_ERRORS = ("MemoryError", "ResourceExhaustedError", "OutOfMemoryError")
 
 
 class NoBoundError(ValueError):
@@ -18,7 +20,7 @@ class NoBoundError(ValueError):
     """
 
 
-def refuse(layer: Any, reason: str, name: str | None = None) -> NoBoundError:
+def refuse(layer: keras.Operation, reason: str, name: str | None = None) -> NoBoundError:
     """Return the error that names a layer and says why it has no bound."""
     return NoBoundError(
         f"No Lipschitz bound for {name or layer.name!r} ({type(layer).__name__}): {reason}"
@@ -26,8 +28,7 @@ def refuse(layer: Any, reason: str, name: str | None = None) -> NoBoundError:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Whether an error is that of Python, TensorFlow or PyTorch for a lack of memory."""
-    names = ("MemoryError", "ResourceExhaustedError", "OutOfMemoryError")
+    """Whether an error is that of Python or of a backend for a lack of memory."""
     if type(error).__name__ == "JaxRuntimeError":
         return getattr(error, "error_code_string", None) == "RESOURCE_EXHAUSTED"
-    return any(kind.__name__ in names for kind in type(error).__mro__)
+    return any(kind.__name__ in _MEMORY_ERRORS for kind in type(error).__mro__)

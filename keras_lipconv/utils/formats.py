@@ -1,11 +1,9 @@
 """The version written into everything that the library stores."""
 
-from typing import Any
-
 FORMAT = 1
 
 
-def check_format(found: Any, what: str) -> None:
+def check_format(found: object, what: str) -> None:
     """Refuse something stored by a later release, whose meaning this one cannot know."""
     if not isinstance(found, int) or not 1 <= found <= FORMAT:
         raise ValueError(

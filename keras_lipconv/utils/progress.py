@@ -1,9 +1,10 @@
 """One bar with the time left, and lines of text that do not tear it."""
 
 import sys
-from typing import Any
 
 from tqdm import tqdm
+
+_BAR_LAYOUT = "{desc} {percentage:3.0f}% |{bar}| {remaining} left{postfix}"
 
 
 def is_watched() -> bool:
@@ -11,11 +12,19 @@ def is_watched() -> bool:
     return sys.stdout.isatty() or "ipykernel" in sys.modules
 
 
-def bar(title: str, total: float, show: bool, done: float = 0) -> Any:
+def bar(title: str, total: float, show: bool, done: float = 0) -> tqdm:
     """Return a bar, which vanishes when it is closed."""
-    layout = "{desc} {percentage:3.0f}% |{bar}| {remaining} left{postfix}"
-    options = {"file": sys.stdout, "leave": False, "dynamic_ncols": True, "smoothing": 0.05}
-    return tqdm(None, title, total, initial=done, disable=not show, bar_format=layout, **options)
+    return tqdm(
+        desc=title,
+        total=total,
+        initial=done,
+        disable=not show,
+        bar_format=_BAR_LAYOUT,
+        file=sys.stdout,
+        leave=False,
+        dynamic_ncols=True,
+        smoothing=0.05,
+    )
 
 
 def say(text: str, show: bool = True) -> None:
@@ -27,4 +36,10 @@ def say(text: str, show: bool = True) -> None:
 
 def printable(text: str) -> str:
     """Replace control characters."""
-    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
+    return "".join(map(_printable_character, text))
+
+
+def _printable_character(character: str) -> str:
+    if character.isprintable() or character == "\n":
+        return character
+    return "?"

@@ -18,7 +18,7 @@ from keras_lipconv.data.loading import is_path
 from keras_lipconv.data.reading import take
 from keras_lipconv.models import catalogue
 from keras_lipconv.ops import devices
-from keras_lipconv.reports import page, tables
+from keras_lipconv.reports import page, search_tables
 from keras_lipconv.training import fitting, trainer
 from keras_lipconv.training.config import TRIAL_EPOCHS, TrainConfig, split_space
 from keras_lipconv.training.distribution import start_runtime
@@ -149,13 +149,13 @@ def tune(
             _forecast(search, folder, trials, workers or 1)
         outcome = _run(search, folder, trials, workers or 0, command, verbose)
         results, winner = outcome.results, outcome.results[0]
-        board = tables.leaderboard_table(results[:20])
+        board = search_tables.leaderboard_table(results[:20])
         progress.say(f"\nValidation accuracy, certified at {scored_at}:\n{board}\n", verbose)
         summary = {"trials": len(results), "winner": winner.trial_id, "score": winner.score}
         summary |= {"values": winner.values, "config": outcome.settings}
         if not callable(build):
             source = {"data": os.fspath(data) if is_path(data) else "PATH", **reading}
-            summary["command"] = tables.train_command(_as_options(outcome.settings, source))
+            summary["command"] = search_tables.train_command(_as_options(outcome.settings, source))
             progress.say(f"To train the winner:\n  {summary['command']}\n", verbose)
         found = evaluate(outcome.model, images, radii, verbose and progress.is_watched())
         run = Run(
@@ -202,7 +202,7 @@ def _run(
 
         def report(result: leaderboard.TrialResult, done: int) -> None:
             bar.update(done - bar.n)
-            progress.say(f"[{done}/{trials}] {tables.trial_line(result)}", verbose)
+            progress.say(f"[{done}/{trials}] {search_tables.trial_line(result)}", verbose)
 
         def advance(*_: Any) -> None:  # Within a trial, and never past its end.
             bar.update(min(1 / search.settings["epochs"], int(bar.n) + 0.99 - bar.n))

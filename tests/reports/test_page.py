@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import types
 
 import pytest
 
@@ -118,3 +119,10 @@ def test_a_printed_bound_is_never_rounded_down():
         "2.0001",
         "2.5e+12",
     ]
+
+
+@pytest.mark.parametrize(("epsilon", "levels"), [(36 / 255, "36"), (0.5, "127"), (0.01, "2.55")])
+def test_a_radius_in_grey_levels_is_never_rounded_up(epsilon, levels):
+    data = types.SimpleNamespace(image_shape=(8, 8, 1), are_signals=False, original_size=None)
+    evaluation = types.SimpleNamespace(data=data, epsilons={"r": epsilon})
+    assert f"or of {levels} in a single one" in tables.radius_remark(evaluation)

@@ -106,6 +106,15 @@ def test_a_search_needs_validation_data_and_valid_values():
         small(k=[1, 12])
 
 
+def test_a_validation_split_is_cut_from_the_sample_weights_too(monkeypatch):
+    hypermodel, hp = small(), keras_tuner.HyperParameters()
+    model = hypermodel.build(hp)
+    monkeypatch.setattr(model, "fit", lambda **options: options)
+    given = hypermodel.fit(hp, model, X, Y, validation_split=0.25, sample_weight=np.arange(160))
+    np.testing.assert_array_equal(given["x"], X[:120])
+    np.testing.assert_array_equal(given["sample_weight"], np.arange(120))
+
+
 def test_a_trial_is_not_built_with_other_fixed_values():
     def hypermodel(t):
         return klc.tuning.LipConvNetHyperModel((4, 4, 1), width=2, k=(1, 2), t=t)
