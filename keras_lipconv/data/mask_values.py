@@ -56,7 +56,8 @@ def read(
             "The masks hold 255, which is void since `values` lacks it, and at most one class. "
             "If 255 is a class, list it, as in `values=[0, 255]`."
         )
-    if _are_grey(wanted) and np.ndim(values) < 2:
+    lists_colours = values is not None and np.ndim(values[0]) > 0
+    if _are_grey(wanted) and not lists_colours:
         return classes, tuple(wanted[:, 0].tolist())
     return classes, tuple(map(tuple, wanted.tolist()))
 

@@ -273,3 +273,22 @@ def test_the_rows_of_the_ucr_archive_are_sequences(name, form, tmp_path):
     found, labels = whole(klc.data.load(tmp_path / name, dims=1))
     assert found.tolist() == x[..., None].astype("float32").tolist()
     assert labels == ["-1", "1"] * 10
+
+
+def test_a_first_row_that_rises_evenly_is_no_header(tmp_path):
+    x, _ = tables.unlabelled(written(tmp_path, "1,2,3,4\n7,5,9,2\n"), (), 4)
+    assert x.tolist() == [[1, 2, 3, 4], [7, 5, 9, 2]]
+
+
+def test_no_other_column_stands_in_for_empty_labels(tmp_path):
+    with pytest.raises(ValueError, match=r"'label' of .* is empty"):
+        load(tmp_path, FRAME.assign(label=""))
+
+
+def test_a_folder_of_the_ucr_archive_keeps_its_splits(tmp_path):
+    rows = np.c_[[1, 2] * 10, np.random.default_rng(0).normal(size=(20, 30))]
+    np.savetxt(tmp_path / "Waves_TRAIN.tsv", rows[:6], "%g", "\t")
+    np.savetxt(tmp_path / "Waves_TEST.tsv", rows[6:], "%g", "\t")
+    (tmp_path / "Waves.txt").write_text("Twenty waves, of two kinds.\n")
+    data = klc.data.load(tmp_path, dims=1)
+    assert (data.train.arrays()[0].shape, len(data.test)) == ((6, 30, 1), 14)

@@ -73,6 +73,9 @@ def given(table: Table, reading: Reading, title: str | None) -> LabelColumns | N
         return LabelColumns(table, [table.named("--label-column", reading.label_column)])
     if title and table.header:
         return LabelColumns(table, [table.titles.index(title)])
+    titled = [column for column, own in enumerate(table.titles) if own in cells.SURE_LABEL_TITLES]
+    if titled and not set(titled) & set(table.columns):
+        raise NoLabelsError(f"The column {table.shown(titled[0])} of {table} is empty.")
     return None
 
 
@@ -159,10 +162,12 @@ def _could_be_labels(table: Table, column: int) -> bool:
 
 def _say_the_same(table: Table, first: int, second: int) -> bool:
     """Whether one column only holds codes for the other."""
+    if first == second:
+        return True
     pairs = set(map(tuple, table.head[:, [first, second]]))
     is_one_to_one = len(pairs) == len(set(table.head[:, first])) == len(set(table.head[:, second]))
     counts = {min(len(table.values[column]), MANY_VALUES) for column in (first, second)}
-    return first == second or (is_one_to_one and len(pairs) > 1 and len(counts) == 1)
+    return is_one_to_one and len(pairs) > 1 and len(counts) == 1
 
 
 def _one_hot_columns(table: Table, free: list[int]) -> list[int]:

@@ -4,6 +4,7 @@ import re
 
 import pandas as pd
 
+from keras_lipconv.data import naming
 from keras_lipconv.data.decoding import is_image_name
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.tables import cells, columns, split_columns
@@ -12,6 +13,7 @@ from keras_lipconv.data.tables.samples import Samples
 from keras_lipconv.data.tables.table import Table, text_of
 
 _IMAGE_TITLE = re.compile(r"(image|img|file|photo)(id|name|path)?")
+_ID_WORDS = {"id", "image", "img", "file", "photo", "name"}
 _ROWS_TRIED = 200
 _COLUMNS_TRIED = 64
 
@@ -104,7 +106,11 @@ def _has_measurements(table: Table) -> bool:
 def _could_name_rows(table: Table, column: int) -> bool:
     if table.is_index(column) or not table.is_unique(column):
         return False
-    return column not in table.numeric or table.is_id(column)
+    if column not in table.numeric:
+        return True
+    if not table.header:
+        return column == 0
+    return table.is_id(column) or bool(_ID_WORDS & set(naming.words(table.header[column])))
 
 
 def _images_found(table: Table, column: int, images: Images) -> int:

@@ -10,6 +10,8 @@ from keras_lipconv.data.tables.sheets import Line
 # Enough of a wide table to tell titles from data.
 _MOST_COLUMNS = 256
 _MOST_LINES_ABOVE = 50
+# A shorter row of data may rise in even steps by chance.
+_LEAST_STEPS = 16
 
 
 def find(lines: list[Line]) -> tuple[list[str], int]:
@@ -76,7 +78,7 @@ def _is_data(row: list[str], below: list[list[str]]) -> bool:
         return False
     if repeated_words:
         return len(repeated_words) >= words_above_numbers
-    if _counts_up(row) and not any(map(_counts_up, below[:1])):
+    if below and _counts_up(row) and not _counts_up(below[0]):
         return False
     return numbers > 0 and not words_above_numbers
 
@@ -86,7 +88,7 @@ def _counts_up(row: list[str]) -> bool:
     numbers = [cell for cell in row if cells.is_number(cell)]
     if not all(map(str.isdecimal, numbers)):
         return False
-    if len(numbers) < 4:
-        return numbers == ["0", "1", "2"]
+    if len(numbers) < _LEAST_STEPS:
+        return len(numbers) > 2 and numbers == list(map(str, range(len(numbers))))
     steps = np.diff([float(cell) for cell in numbers])
     return bool(steps[0] > 0 and (steps == steps[0]).all())

@@ -41,7 +41,9 @@ def read(table: Table, reading: Reading, label_title: str | None) -> Samples:
             f"The splits of {table}, {table.listed(splits.used)}, cannot be a feature. "
             "If they are no splits, give --split-column none."
         )
-    notes = [f"The labels are the column {table.shown(label)}; --label-column picks another."]
+    notes = []
+    if reading.label_column is None and table.titles[label] not in cells.SURE_LABEL_TITLES:
+        notes.append(f"The labels are in the column {table.shown(label)}.")
     if not features:
         others = [column for column in free if column != label]
         ids = [column for column in others if _is_id(table, column)]

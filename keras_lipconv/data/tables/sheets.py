@@ -62,6 +62,8 @@ def read(path: Path, encoding: str | None) -> list[Sheet]:
 def _encoding_of(path: Path) -> str:
     with open(path, "rb") as file:
         start = file.read(2**24) + file.readline(2**24)
+    if not start:
+        return "utf-8"
     return UnicodeDammit(start, user_encodings=["utf-8", "cp1252"]).original_encoding or "utf-8"
 
 
