@@ -38,7 +38,11 @@ class Lab:
     @functools.cached_property
     def data(self) -> ImageData:
         """The training, validation and test splits."""
-        data = klc.data.load(self.source, validation=VALIDATION)
+        data = klc.data.load(self.source)
+        if data.validation is None:  # Drawn at random, as for the published results.
+            train, validation = data.train.hold_out(VALIDATION)
+            splits = {"train": train, "validation": validation, "test": data.test}
+            data = dataclasses.replace(data, splits=splits)
         train = data.train.sample(self._images or len(data.train))
         return dataclasses.replace(data, splits={**data.splits, "train": train})
 

@@ -76,6 +76,7 @@ def add_reading(group: Group, training: bool) -> None:
     add(group, "--class-order A,B,...", str, "the classes in order, or `number` or `text`")
     add(group, "--data-format", ("channels_last", "channels_first"), "of arrays")
     add(group, "--dims 0|1|2|3", int, "of a sample: a row, a sequence, an image or a volume")
+    add(group, "--keep-copies", bool, "let equal samples be in both training and test")
     add_decoding(group)
 
 

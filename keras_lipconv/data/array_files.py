@@ -62,9 +62,21 @@ def read_npz(path: Path, pixel_max: float | None, reading: Reading = AS_FOUND) -
             split, rest = naming.split_in(name)
             if len(rest) == 1 and rest[0] in _ROLES:
                 stream = _npy(stack.enter_context(archive.open(member)), f"{key} in {path}")
-                streams.setdefault(split or UNSPLIT, {})[_ROLES[rest[0]]] = stream
+                found = streams.setdefault(split or UNSPLIT, {})
+                if found.setdefault(_ROLES[rest[0]], stream) is not stream:
+                    raise ValueError(
+                        f"{path} has two arrays of {_ROLES[rest[0]]}, of which {key} is one. "
+                        "Save it with one."
+                    )
             else:
                 unused.append(key)
+        marks = [key for key in unused if {"split", "splits"} & set(naming.words(key))]
+        marks += [key for key in unused if naming.split_in(key)[0]]
+        if marks and list(streams) == [UNSPLIT] and reading.split_column != "none":
+            raise ValueError(
+                f"{marks[0]} in {path} seems to give splits. Save those as x_train, y_train, "
+                "x_test and y_test, or give --split-column none to ignore it."
+            )
         for split in ("validation", "test"):
             if len(streams) > 1 and list(streams.get(split, ())) == ["images"]:
                 count = math.prod(streams.pop(split)["images"].shape[:1])

@@ -28,9 +28,11 @@ def opened(source: Any, reading: Reading, size: Pair | None) -> Iterator[Source]
         yield memory.read(source, reading)
     elif path.name.lower().endswith(archives.SUFFIXES) and path.is_file():
         with tempfile.TemporaryDirectory() as folder:
-            archives.unpack(path, Path(folder), reading.encoding)
+            notes = archives.unpack(path, Path(folder), reading.encoding)
             try:
-                yield _folder(Path(folder), reading, size)
+                found = _folder(Path(folder), reading, size)
+                found.notes += notes
+                yield found
             except ValueError as error:
                 raise ValueError(str(error).replace(folder, str(path))) from error
     else:

@@ -1,11 +1,12 @@
 """Labels from the names of class folders or of files, and splits from the folders above them."""
 
+import posixpath
 from collections.abc import Collection
 from pathlib import Path
 
 import pandas as pd
 
-from keras_lipconv.data import naming
+from keras_lipconv.data import naming, other_jobs
 from keras_lipconv.data.decoding import is_image_name
 from keras_lipconv.data.limits import check_class_count
 from keras_lipconv.data.listing import Listing, table_of, unlabelled_note
@@ -49,12 +50,73 @@ def find(root: Path, reading: Reading = AS_FOUND) -> Listing:
         if len(rows) or found:
             found.append(rows)
         else:
+            files = list(files_below(root, ""))
+            other_jobs.refuse_masks(root, files)
+            other_jobs.refuse_sounds(root, files)
             raise ValueError(
                 f"Found no images in class folders under {folder}, and no table of their labels. "
                 "The layout is one folder per class, as in cat/1.jpg and dog/2.jpg."
             )
     listing.rows = pd.concat(found, ignore_index=True)
+    other_jobs.refuse_masks(root, listing.rows.file)
+    if reading.split_column != "none" and listing.origin == "folders":
+        _split_inside_classes(listing)
+    if UNSPLIT in by_split:
+        _settle_test_class(listing, reading)
     return listing
+
+
+def _split_inside_classes(listing: Listing) -> None:
+    """Use splits that are named below the class folders: `cat/test/1.png`, `cat/test_1.png`."""
+    rows = listing.rows
+    marks = pd.Series(list(map(_below_class, rows.file, rows.label)), dtype=object)
+    marks = marks.map(naming.splits_among(marks.unique()))
+    if not marks.isin(("validation", "test")).any():
+        stems = rows.file.str.extract(r"(?:^|/)([^\W\d_]+)[\W_]*\d+\.\w+$", expand=False)
+        marks = stems.str.lower().map(SPLIT_NAMES)
+        # Alone, test_1.png is just a name. Inside split folders, names may be from an older split.
+        if not {"train", "test"} <= set(marks) or set(rows.split) != {UNSPLIT}:
+            return
+    advice = "Move it, or give --split-column none to ignore the splits inside class folders."
+    is_open = (rows.split == UNSPLIT) | (set(rows.split) == {"train"})
+    disputed = rows.file[~is_open & (rows.split == "train") & (marks == "test")]
+    if len(disputed):
+        raise ValueError(f"{disputed.iloc[0]} is marked both as train and as test. {advice}")
+    if not is_open.any():
+        return
+    if marks.isna().any() and (marks == "train").any():
+        raise ValueError(
+            f"{rows.file[marks.isna()].iloc[0]} is in no split, as others are. {advice}"
+        )
+    rows["split"] = marks.astype(object).fillna("train")
+
+
+def _below_class(file: str, label: str) -> str:
+    """Return the first folder between a file and its class folder that names a split, or ""."""
+    folders = [clean_name(name) for name in posixpath.dirname(file).split("/")]
+    below = folders[folders.index(label) + 1 :] if label in folders else []
+    return next((name for name in below if naming.split_in(name)[0]), "")
+
+
+def _settle_test_class(listing: Listing, reading: Reading) -> None:
+    """Have the user or the model say whether `test`, beside other classes, is one of them."""
+    labels = listing.rows.label.unique().tolist()
+    listed = {name.casefold() for name in reading.listed_classes or reading._classes}
+    # Beside `invalid`, `valid` is a class.
+    suspects = [name for name in labels if naming.split_of(name) == "test"]
+    suspects += [name for name in labels if name.lower() in ("val", "validation")]
+    for name in suspects:
+        if not listed:
+            others = ",".join(label for label in labels if label not in suspects)
+            raise ValueError(
+                f"{name!r} in {listing.root} could be a class, or images without labels. List the "
+                f"classes with --class-order, with or without it: --class-order {others[:200]} "
+                "leaves its images out."
+            )
+        if name.casefold() not in listed:
+            is_unlabelled = listing.rows.label == name
+            listing.notes.append(unlabelled_note(is_unlabelled.sum(), name))
+            listing.rows = listing.rows[~is_unlabelled]
 
 
 def _split_folders(root: Path, reading: Reading, notes: list[str]) -> dict[str, Path]:

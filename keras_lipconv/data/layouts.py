@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from keras_lipconv.data import folders, naming, tables
+from keras_lipconv.data import folders, naming, side_tables, tables
 from keras_lipconv.data.decoding import is_image_name
 from keras_lipconv.data.listing import Listing
 from keras_lipconv.data.reading import Reading
@@ -18,6 +18,7 @@ from keras_lipconv.utils.aliases import Pair
 
 # A folder with more tables than this has one for each image, as detection sets do.
 _MOST_TABLES = 12
+_NEEDS_LABELS = "splits must be in one table with the images' names and their labels."
 
 
 def of_table(path: Path, reading: Reading, size: Pair | None) -> Listing:
@@ -37,34 +38,84 @@ def of_table(path: Path, reading: Reading, size: Pair | None) -> Listing:
 def of_folder(root: Path, reading: Reading, size: Pair | None) -> Listing:
     """Return the listing of a folder: by its tables, unless its class folders say the same."""
     levels = folders.levels(root)
-    if reading.label_column == "none" or folders.is_tiny_imagenet(levels[-1]):
+    if folders.is_tiny_imagenet(levels[-1]):
         return folders.find(levels[-1], reading)
     holders = [
         f for f in subfolders(levels[-1]) if naming.split_in(f.name)[0] or naming.is_holder(f.name)
     ]
     paths = [path for folder in (*levels, *holders) for path in _tables_in(folder)]
+    if reading.label_column == "none":
+        by_folders = folders.find(levels[-1], reading)
+        if reading.split_column == "none":
+            return by_folders
+        reading = dataclasses.replace(reading, label_column=None)
+        return _beside_tables(by_folders, root, paths, reading, size, may_label=False)
     asked = {reading.label_column, reading.file_column, reading.image_dir} != {None}
     asked |= reading.split_column not in (None, "none")
-    by_folders = None if asked else _class_folders(levels[-1], reading)
+    with_classes = None if asked else _class_folders(levels[-1], reading)
+    if with_classes:
+        return _beside_tables(with_classes, root, paths, reading, size, may_label=True)
+    by_tables, _ = _of_tables(root, paths, reading, size)
+    if by_tables:
+        _require_no_unread_splits([by_tables], paths, reading, _NEEDS_LABELS)
+        by_tables.notes.insert(0, f"Labels come from {_names(by_tables, root)}.")
+        return by_tables
+    if asked:
+        raise ValueError(f"Found no table in {root} that names its images. Give its path.")
+    return folders.find(levels[-1], reading)
+
+
+def _beside_tables(
+    by_folders: Listing,
+    root: Path,
+    paths: list[Path],
+    reading: Reading,
+    size: Pair | None,
+    may_label: bool,
+) -> Listing:
+    """Return the listing of class folders, with the splits or the labels that tables add."""
+    wants_splits = reading.split_column != "none"
+    reason = _NEEDS_LABELS
     try:
         by_tables, is_meant = _of_tables(root, paths, reading, size)
     except ValueError as error:
-        if by_folders is None:
-            raise
+        if may_label and any("label" in path.stem.lower() for path in paths):
+            raise ValueError(f"{error} --label-column none takes the folders' names.") from error
         by_folders.notes.append(f"Labels come from the folders' names, and from no table: {error}")
-        return by_folders
+        by_tables, is_meant, reason = None, False, str(error)
+    found = [listing for listing in (by_folders, by_tables) if listing]
+    _require_no_unread_splits(found, paths, reading, reason)
     if by_tables is None:
-        if asked:
-            raise ValueError(f"Found no table in {root} that names its images. Give its path.")
-        return by_folders or folders.find(levels[-1], reading)
-    names = ", ".join(os.path.relpath(path, root) for path in by_tables.rows.table.unique())
-    if by_folders and not (is_meant and _differ(by_folders, by_tables)):
-        note = f"Labels and splits come from the folders. To use {names}, give it as the data."
-        by_folders.notes.append(note)
         return by_folders
-    other = "; --label-column none takes the folders' names instead" * bool(by_folders)
-    by_tables.notes.insert(0, f"Labels come from {names}{other}.")
-    return by_tables
+    if wants_splits and reading.split_column is None:
+        side_tables.require_same_tests(by_folders, by_tables)
+    names = _names(by_tables, root)
+    if may_label and is_meant and side_tables.labels_differ(by_folders, by_tables):
+        note = f"Labels come from {names}; --label-column none takes the folders' names instead."
+        by_tables.notes.insert(0, note)
+        side_tables.give_splits(by_folders, by_tables)
+        return by_tables
+    by_folders.notes.append(f"Labels come from the folders. To use {names}, give it as the data.")
+    if wants_splits:
+        side_tables.take_splits(by_folders, by_tables, names)
+    return by_folders
+
+
+def _require_no_unread_splits(
+    found: list[Listing], paths: list[Path], reading: Reading, reason: str
+) -> None:
+    """Before a test split is made for these listings, make sure that no other table gives one."""
+    has_splits = any(set(listing.rows.split) != {UNSPLIT} for listing in found)
+    if has_splits or reading.split_column == "none":
+        return
+    used = {table for listing in found for table in listing.rows.get("table", ())}
+    for path in paths:
+        if str(path) not in used:
+            side_tables.require_no_splits(found[0], path, reading.encoding, reason)
+
+
+def _names(by_tables: Listing, root: Path) -> str:
+    return ", ".join(os.path.relpath(path, root) for path in by_tables.rows.table.unique())
 
 
 def _class_folders(root: Path, reading: Reading) -> Listing | None:
@@ -145,14 +196,3 @@ def _of_tables(
     is_meant = title in columns.LABEL_TITLES or UNSPLIT not in found
     is_meant |= any(word in stem for word in ("label", "class", "metadata"))
     return Listing(images.root, rows, "table", notes, stores), is_meant and not stores
-
-
-def _differ(by_folders: Listing, by_tables: Listing) -> bool:
-    """Whether a table's labels are more than the folders' names, or codes for them."""
-    prefix = "".join(f"{part}/" for part in by_folders.root.relative_to(by_tables.root).parts)
-    both = by_folders.rows.assign(file=prefix + by_folders.rows.file).merge(
-        by_tables.rows, on="file"
-    )
-    pairs = both[["label_x", "label_y"]].map(str.casefold).drop_duplicates()
-    are_codes = pairs.label_x.is_unique and pairs.label_y.is_unique
-    return not (are_codes or set(pairs.label_y) <= {*pairs.label_x, ""})

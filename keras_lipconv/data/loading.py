@@ -1,15 +1,18 @@
 """From a name or a path to decoded, labelled and split images."""
 
 import dataclasses
+import functools
 import hashlib
 import itertools
+import os
 from collections.abc import Sequence
 from typing import Any
 
 import keras
 import numpy as np
+import pandas as pd
 
-from keras_lipconv.data import classes, decoding, finding, image_sets
+from keras_lipconv.data import classes, decoding, finding, identity, image_sets, splitting
 from keras_lipconv.data.finding import is_path as is_path
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.source import Source
@@ -19,7 +22,6 @@ from keras_lipconv.models import pixels
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Pair, Shape
 
-TEST_FRACTION = 0.2
 MAX_DEFAULT_SIDE = image_sets.MAX_DEFAULT_SIDE
 _ORDER = ("train", UNSPLIT, "validation", "test")
 
@@ -32,7 +34,6 @@ def load(
     pixel_max: float | None = None,
     seed: int = 0,
     channels: int | None = None,
-    _sizing: image_sets.Sizing = image_sets.for_loading,
     **reading: Any,
 ) -> ImageData:
     """Read labelled images for training. Pixels come out in [0, 1].
@@ -48,7 +49,7 @@ def load(
         validation: Fraction of the training images to hold out, if the source has no
             validation split.
         pixel_max: The value of white, where 1, 255 and 65,535 are not clearly it.
-        seed: Seed of the stratified splits. A source without a test split gives up a fifth.
+        seed: Seed of the splits. A source without a test split gives up about a fifth.
         channels: 1 or 3, for image files. The default is 1 if every pixel is grey.
         **reading: The fields of `Reading`, which settle what the source leaves open.
 
@@ -62,6 +63,23 @@ def load(
         >>> {name: len(split) for name, split in load("digits", validation=0.1).splits.items()}
         {'train': 1295, 'validation': 143, 'test': 359}
     """
+    data = read(
+        source, image_size=image_size, pixel_max=pixel_max, seed=seed, channels=channels, **reading
+    )
+    return splitting.for_training(data, seed=seed).with_validation(validation, seed)
+
+
+def read(
+    source: Any,
+    *,
+    image_size: int | Pair | None = None,
+    pixel_max: float | None = None,
+    seed: int = 0,
+    channels: int | None = None,
+    sizing: image_sets.Sizing = image_sets.for_loading,
+    **reading: Any,
+) -> ImageData:
+    """Return data to train on, with only the splits that their source gives."""
     size = None if image_size is None else arguments.pair("image_size", image_size)
     options, what = Reading(pixel_max, **reading), source if is_path(source) else "The data set"
     with finding.opened(source, options, size) as listing:
@@ -72,18 +90,19 @@ def load(
             raise ValueError(
                 f"{what} has only the class {names[0]!r}. A classifier needs two or more."
             )
-        data = _decode(listing, names, (*(size or (None, None)), channels), options, _sizing)
-    data = _with_test_split(data, seed)
-    trained = np.unique(data.train.labels)
-    if listing.by_folders and not np.isin(data.test.labels, trained).any():
+        data = _decode(listing, names, (*(size or (None, None)), channels), options, sizing)
+    first, *others = data.splits.values()
+    trained = np.unique(first.labels)
+    if listing.by_folders and others and not np.isin(others[-1].labels, trained).any():
         raise ValueError(
-            f"No class of the test images has a training image: {names[data.test.labels[0]]!r} "
+            f"No class of the test images has a training image: {names[others[-1].labels[0]]!r} "
             f"against {names[trained[0]]!r}. If the test images have no labels, move them away."
         )
-    if absent := np.setdiff1d(np.arange(len(names)), trained).tolist():
+    absent = np.setdiff1d(np.arange(len(names)), trained).tolist()
+    if absent:
         note = f"{len(absent)} class(es) have no training image, such as {names[absent[0]]!r}."
         data = data.with_note(note)
-    return data.with_validation(validation, seed)
+    return _ready_to_split(data, source, seed)
 
 
 def load_for_model(
@@ -91,8 +110,8 @@ def load_for_model(
 ) -> ImageData:
     """Read labelled images with the class names, size and channels that a model was trained with.
 
-    Images that their source does not split are test images, unless the model was trained on them.
-    The very same set is split as it was then, and any other is one split called `"all"`.
+    Images that their source does not split keep the split that they had in the model's run, and
+    new ones are test images. An image that the model was trained on is never a test image.
 
     Returns:
         `ImageData`, labelled in the model's order of classes.
@@ -110,6 +129,7 @@ def load_for_model(
     options = Reading(
         pixel_max, **reading, **own, _shape=shape, _takes_pixels=pixels.takes_pixels(model)
     )
+    options = dataclasses.replace(options, _classes=info.class_names if info else ())
     with finding.opened(
         source, options, None if None in shape[:2] or len(shape) != 3 else shape[:2]
     ) as listing:
@@ -124,24 +144,18 @@ def load_for_model(
             for part in listing.parts.values():  # Arrays may hold the indices of named classes.
                 part.labels = [by_index.get(label, label) for label in part.labels]
         data = _decode(listing, names, shape, options, image_sets.for_loading)
-    seen = frozenset(info.seen if info else ())
-    (name, whole), *others = data.splits.items()
-    if (
-        not others
-        and name in ("train", UNSPLIT)
-        and not (info and info.fingerprint == data.fingerprint)
-    ):
-        if whole.count_among(seen):
-            note = "The model was trained on some or all of these images, so they are no test set."
-            return data.with_note(note)
-        if name == UNSPLIT:
-            note = "These images have no split, so all of them count as test images."
-            data = dataclasses.replace(data, splits={"test": whole})
-            return data if seen or not is_path(source) else data.with_note(note)
-    data = _with_test_split(data, 0)
-    if count := data.test.count_among(seen):
-        return data.with_note(f"At least {count} test image(s) are among those it was trained on.")
-    return data
+    if info is None and UNSPLIT in data.splits and is_path(source):
+        data = data.with_note("These images have no split, so all of them count as test images.")
+    if options.keep_copies and info and info.fingerprint != data.fingerprint:
+        info = None  # Being equal to a training sample then says nothing.
+    return splitting.for_evaluation(_ready_to_split(data, source, seed=0), info)
+
+
+def _ready_to_split(data: ImageData, source: Any, seed: int) -> ImageData:
+    # The digits never change, and published figures rest on their drawn split.
+    is_digits = is_path(source) and os.fspath(source) == "digits"
+    drawn = functools.partial(splitting.as_drawn, data, seed)
+    return dataclasses.replace(data, _is_drawn=is_digits, _as_drawn=drawn)
 
 
 def _decode(
@@ -178,19 +192,26 @@ def _decode(
     splits, digest = {}, hashlib.sha256()
     for split, part in parts.items():
         store, known = part.images, part.names
+        own_keys = None
         if not isinstance(store, ImageStore):
             assert files
-            store = files.store(store(), channels)
+            encoded = store
+            store = files.store(encoded(), channels)
             if not files.kept.all():
                 labels[split] = labels[split][files.kept]
                 known = known and list(itertools.compress(known, files.kept))
+            if len(parts) == 1:
+                own_keys = identity.of_files(itertools.compress(encoded(), files.kept))
         size, channels = size or store.shape[:-1], channels or store.channels
         store.require_shape((*size, channels))
-        splits[split] = Split(store, np.arange(store.count), labels[split], known)
+        keys = identity.of_store(store)
+        splits[split] = Split(store, np.arange(store.count), labels[split], keys, known, own_keys)
         digest.update(store.digest() + labels[split].tobytes())
     notes += files.finish(must_differ=first.names is not None) if files else []
     for split in (split for split in splits if not len(splits[split])):
         raise ValueError(f"No image of the {split} split can be read.")
+    if reading.keep_copies:
+        splits = _with_copies_apart(splits)
     white = first.images.scale if isinstance(first.images, ImageStore) else files and files.scale
     about = digest.hexdigest()[:32], listing.can_flip, tuple(notes), float(white or 255)
     return ImageData(splits, tuple(names), *about, original, getattr(first.images, "columns", ()))
@@ -205,12 +226,13 @@ def _noted(size: Pair, original: Pair, notes: list[str]) -> Pair:
     return size
 
 
-def _with_test_split(data: ImageData, seed: int) -> ImageData:
-    splits = {"train" if name == UNSPLIT else name: split for name, split in data.splits.items()}
-    if "test" not in splits and "validation" in splits:
-        splits["test"] = splits.pop("validation")
-        note = "There is no labelled test split, so the validation split serves as one."
-        data = data.with_note(note)
-    elif "test" not in splits:
-        splits["train"], splits["test"] = splits["train"].hold_out(TEST_FRACTION, seed)
-    return dataclasses.replace(data, splits=splits)
+def _with_copies_apart(splits: dict[str, Split]) -> dict[str, Split]:
+    """Give each repeat of a sample a key of its own."""
+    keys = np.concatenate([split.keys for split in splits.values()])
+    repeats = pd.Series(keys).groupby(keys).cumcount().to_numpy()
+    keys = np.where(repeats == 0, keys, identity.salted(keys, repeats.tolist()))
+    apart = {}
+    for name, split in splits.items():
+        apart[name] = dataclasses.replace(split, _keys=keys[: len(split)], _own_keys=None)
+        keys = keys[len(split) :]
+    return apart

@@ -27,6 +27,8 @@ class Reading:
         class_order: The class names in order, or how to sort them: `"number"` or `"text"`.
         data_format: Of arrays: `"channels_last"` or `"channels_first"`.
         skip_corrupt: Whether to leave out the images that cannot be read.
+        keep_copies: Whether equal samples count as different ones, as rows of a few categories
+            may. They can then be on both sides of a split.
         dims: The spatial axes of a sample in arrays: 1 for sequences, 2 for images, 3 for volumes.
             With 0, arrays and tables hold rows of numbers.
         feature_columns: The columns that make a row, by title, by number or as a span of numbers
@@ -48,6 +50,7 @@ class Reading:
     skip_corrupt: bool = False
     dims: int | None = None
     feature_columns: str | Sequence[str | int] | None = None
+    keep_copies: bool = False
     # What the model says: its white, its input's shape and columns, and what it is made for.
     _white: float | None = None
     _takes_pixels: bool = False

@@ -1,14 +1,16 @@
 """A data set, its splits, and the seeded way to make them."""
 
 import dataclasses
-import hashlib
-from collections.abc import Collection, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from keras_lipconv.certification import Certificate
-from keras_lipconv.data import units
+from keras_lipconv.data import identity, units
+from keras_lipconv.data.history import History
 from keras_lipconv.data.prefetching import as_dataset
 from keras_lipconv.data.store import ImageStore
 from keras_lipconv.utils import arguments
@@ -37,7 +39,10 @@ class Split:
     _store: ImageStore
     _rows: np.ndarray
     labels: np.ndarray
+    # By row of the store: each sample's key, name, and key that does not depend on its reading.
+    _keys: np.ndarray
     _names: Sequence[str] | None = None
+    _own_keys: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -51,6 +56,11 @@ class Split:
     def stretches(self) -> list[units.Stretch]:
         """For each sample, how much reading it can enlarge a change in its file."""
         return self._store.stretches(self._rows)
+
+    @property
+    def keys(self) -> np.ndarray:
+        """For each sample, a hash of its content, which its copies share."""
+        return self._keys[self._rows]
 
     def name(self, position: int) -> str:
         """Return an image's file name, or else its index in its source."""
@@ -86,32 +96,47 @@ class Split:
 
     def subset(self, positions: Any) -> "Split":
         """Return the images at these positions as a split of their own."""
-        return Split(self._store, self._rows[positions], self.labels[positions], self._names)
+        return dataclasses.replace(self, _rows=self._rows[positions], labels=self.labels[positions])
 
     def sample(self, count: int, seed: int = 0) -> "Split":
         """Return at most `count` images, drawn at random and kept in order."""
         return self.subset(np.sort(np.random.default_rng(seed).permutation(len(self))[:count]))
 
-    def hashes(self) -> Iterator[str]:
-        """Yield a hash of each image's pixels."""
-        for start in range(0, len(self), 128):
-            images = self._store.stamps(self._rows[start : start + 128])
-            for image in (255 * images).round().astype("uint8") if images.ndim == 4 else images:
-                yield hashlib.sha256(image.tobytes()).hexdigest()[:12]
+    def places(self, salt: str) -> np.ndarray:
+        """Return a number from 0 to 1 for each sample, which its content and `salt` decide."""
+        keys = self.keys if self._own_keys is None else self._own_keys[self._rows]
+        places = identity.as_fractions(identity.salted(keys, itertools.repeat(salt)))
+        # Two files may differ, and still be copies once they are read.
+        return pd.Series(places).groupby(self.keys).transform("min").to_numpy(copy=True)
 
-    def count_among(self, hashes: Collection[str]) -> int:
-        """Return how many of these `hashes` are those of its images."""
-        return len({own for own in self.hashes() if own in hashes}) if hashes else 0
+    def hold_out_below(self, places: np.ndarray, fraction: float) -> tuple["Split", "Split"]:
+        """Return (rest, held out), where those are held out whose place is below `fraction`.
+
+        So that a small class is on both sides, it gives up its lowest place unless that is past 1,
+        and keeps its highest ones.
+        """
+        by_class = pd.Series(places).groupby(self.labels)
+        rank = by_class.rank(method="dense")
+        held = (places < fraction) | ((rank == 1) & (places < 1))
+        held &= rank <= by_class.transform("nunique") * (1 + fraction) / 2
+        # Copies may have different labels.
+        return self._parted(held.groupby(self.keys).transform("all").to_numpy(bool))
 
     def hold_out(self, fraction: float, seed: int = 0) -> tuple["Split", "Split"]:
-        """Return (rest, held out), with the same fraction of each class held out."""
+        """Return (rest, held out), with the same fraction of each class drawn at random."""
         order = np.random.default_rng(seed).permutation(len(self))
         order = order[np.argsort(self.labels[order], kind="stable")]
         held = np.zeros(len(self), bool)
         for members in np.split(order, np.flatnonzero(np.diff(self.labels[order])) + 1):
             held[members[: min(max(round(fraction * len(members)), 1), len(members) - 1)]] = True
+        return self._parted(held)
+
+    def _parted(self, held: np.ndarray) -> tuple["Split", "Split"]:
         if not held.any():
-            raise ValueError("There are too few images to hold some out: each class has only one.")
+            raise ValueError(
+                "There are too few images to hold some out: no class has two different ones to "
+                "spare. Add more. If equal samples are not copies, give --keep-copies."
+            )
         return self.subset(~held), self.subset(held)
 
 
@@ -144,6 +169,11 @@ class ImageData:
     pixel_max: float = 255.0
     original_size: Pair | None = None
     columns: tuple[str, ...] = ()
+    # What the model that training starts from has seen.
+    _history: History = dataclasses.field(default_factory=History, repr=False)
+    # Whether splits are drawn by position, and how to get these data with such splits.
+    _is_drawn: bool = dataclasses.field(default=False, repr=False)
+    _as_drawn: Callable[[], "ImageData"] | None = dataclasses.field(default=None, repr=False)
 
     def __str__(self) -> str:
         counts = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
@@ -160,6 +190,11 @@ class ImageData:
         """Whether the samples are rows, sequences or volumes, in their own units."""
         return self.noun != "image"
 
+    @property
+    def keys(self) -> dict[str, np.ndarray]:
+        """The `keys` of each split."""
+        return {name: split.keys for name, split in self.splits.items()}
+
     def with_note(self, note: str) -> "ImageData":
         """Return the data with one more note."""
         return dataclasses.replace(self, notes=(*self.notes, note))
@@ -170,9 +205,18 @@ class ImageData:
             raise arguments.invalid("validation", "at least 0 and below 1", share)
         if not share or "validation" in self.splits:
             return self
-        train, validation = self.train.hold_out(share, seed)
+        if self._is_drawn:
+            train, validation = self.train.hold_out(share, seed)
+        else:
+            places = self.train.places(f"validation {seed}")
+            train, validation = self.train.hold_out_below(places, share)
         splits = {"train": train, "validation": validation, "test": self.test}
-        return dataclasses.replace(self, splits=splits)
+        drawn = self._as_drawn
+        if drawn is None:
+            return dataclasses.replace(self, splits=splits)
+        return dataclasses.replace(
+            self, splits=splits, _as_drawn=lambda: drawn().with_validation(share, seed)
+        )
 
     @property
     def train(self) -> Split:

@@ -1,6 +1,6 @@
 """The layer that carries a classifier's class names and preprocessing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from keras_lipconv.layers.base import VersionedLayer, register
@@ -19,10 +19,12 @@ class DataInfo(VersionedLayer):
         class_names: The name of each logit.
         resize: How an image of another size is fitted. `"center_crop"` scales it to cover the
             input and keeps the middle.
-        fingerprint: Identifies the training data, so that their split can be made again.
+        fingerprint: Identifies the data set that it was trained on.
         pixel_max: The value of white in the arrays that it was trained on, if not 1 or 255.
-        seen: Hashes of a few training images, by which to know them again.
+        seen: Hashes of a few training images, from a run that recorded no `samples`.
         columns: For a model of rows, the title of each number.
+        samples: For each split, the packed hashes of all its samples. By these, what the model was
+            trained on is kept out of any later test.
 
     Example:
         >>> DataInfo(["cat", "dog"]).class_names
@@ -37,6 +39,7 @@ class DataInfo(VersionedLayer):
         pixel_max: float | None = None,
         seen: Sequence[str] = (),
         columns: Sequence[str] = (),
+        samples: Mapping[str, str] | None = None,
         **kwargs: Any,
     ):
         super().__init__(**kwargs)
@@ -45,6 +48,7 @@ class DataInfo(VersionedLayer):
         self.resize = arguments.choice("resize", resize, ["center_crop"])
         self.fingerprint, self.pixel_max = fingerprint, pixel_max
         self.seen, self.columns = tuple(seen), tuple(columns)
+        self.samples = dict(samples) if samples else None
 
     def call(self, inputs: Tensor) -> Tensor:
         return inputs
@@ -57,4 +61,5 @@ class DataInfo(VersionedLayer):
         own |= {"pixel_max": self.pixel_max} if self.pixel_max else {}
         own |= {"seen": list(self.seen)} if self.seen else {}
         own |= {"columns": list(self.columns)} if self.columns else {}
+        own |= {"samples": dict(self.samples)} if self.samples else {}
         return {**super().get_config(), "class_names": list(self.class_names), **own}

@@ -6,7 +6,7 @@ import keras
 
 from keras_lipconv import graph, layers
 from keras_lipconv.graph import cloning
-from keras_lipconv.models.pixels import labelled
+from keras_lipconv.models.pixels import data_info, labelled
 from keras_lipconv.utils import arguments
 
 _HEADS = (keras.layers.Dense, layers.OrthogonalDense, layers.UnitRowDense, layers.SmoothHead)
@@ -58,9 +58,12 @@ def with_new_head(
             weight.assign(trained)
             weight.trainable = not freeze_body
     network = keras.Model(copy.inputs[0], logits, name=model.name)
-    if isinstance(classes, Sequence):
-        return labelled(network, classes)
-    return network
+    if not isinstance(classes, Sequence):
+        return network
+    info = data_info(model)
+    if info and info.samples:  # The body has still seen them.
+        return labelled(network, classes, samples=info.samples, seen=info.seen)
+    return labelled(network, classes)
 
 
 def _is_head(call: graph.Call) -> bool:

@@ -25,7 +25,6 @@ from keras_lipconv.utils.aliases import Shape
 CPU_WIDTH = catalogue.CATALOGUE["lipconvnet"].defaults["width"]
 SCHEDULE = "recipe_schedule"
 FEW_PHOTOS = {"epochs": 30, "batch_size": 32}
-_SEEN = 64
 
 
 def with_recipe(config: TrainConfig, can_flip: bool = True) -> TrainConfig:
@@ -87,6 +86,7 @@ class Task:
     pixel_max: float | None = None
     seen: Sequence[str] = ()
     columns: Sequence[str] = ()
+    samples: dict[str, str] | None = None
 
     @classmethod
     def of(cls, data: ImageData, config: TrainConfig) -> "Task":
@@ -95,14 +95,20 @@ class Task:
         statistics = channel_statistics(data.train) if is_needed else ()
         task = cls(data.image_shape, data.class_names, data.fingerprint, *statistics)
         white = None if data.pixel_max in (1, 255) else data.pixel_max
-        seen = sorted(set(data.train.sample(_SEEN).hashes()))
-        return dataclasses.replace(task, pixel_max=white, seen=seen, columns=data.columns)
+        history = data._history.extended(data.keys)
+        task = dataclasses.replace(task, seen=history.as_seen(), samples=history.as_samples())
+        return dataclasses.replace(task, pixel_max=white, columns=data.columns)
 
     def label(self, network: keras.Model) -> keras.Model:
         """Return a network with what it was trained on at its end."""
         about: Any = {"fingerprint": self.fingerprint, "pixel_max": self.pixel_max}
         return pixels.labelled(
-            network, self.class_names, seen=self.seen, columns=self.columns, **about
+            network,
+            self.class_names,
+            seen=self.seen,
+            samples=self.samples,
+            columns=self.columns,
+            **about,
         )
 
 

@@ -19,7 +19,7 @@ import keras_lipconv
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.utils import files
 
-# All that a run or a search writes. `--overwrite` removes these and nothing else.
+# All that a run or a search writes. `--overwrite` replaces these and nothing else.
 OWN_FILES = (
     *("metrics.json", "model.keras", "report.html", "radii.csv", "history.json", "checkpoints"),
     *(
@@ -32,6 +32,9 @@ OWN_FILES = (
     ),
     "config.json",
 )
+# Where a run that is to replace another is written, and where it is while its files move in.
+_REPLACEMENT = ".replacement"
+_INCOMING = ".incoming"
 
 
 class RunFolder:
@@ -63,7 +66,72 @@ class RunFolder:
         except filelock.Timeout:
             raise ValueError(f"Another command is running in {self.path}.") from None
         with held:
+            self.take_replacement()  # A crash may have come in the middle of it.
             yield
+
+    def place_for(self, settings: dict[str, Any], overwrite: bool) -> "RunFolder":
+        """Return where to write a run: here, or aside if that would destroy earlier work.
+
+        Once a run is finished aside, `take_replacement` puts it in the place of the earlier one.
+        """
+        if not overwrite or not self._holds_work():
+            return self
+        if self.continues(settings, overwrite):
+            return self
+        self._refuse_foreign_files()
+        return RunFolder(self.path / _REPLACEMENT)
+
+    def take_replacement(self) -> None:
+        """Move a finished replacement in, by steps that can be repeated after a crash."""
+        replacement = RunFolder(self.path / _REPLACEMENT)
+        incoming = RunFolder(self.path / _INCOMING)
+        if replacement.metrics.exists():
+            self._clear()
+            replacement.path.rename(incoming.path)
+        if incoming.path.exists():
+            for path in reversed(incoming._present()):
+                path.rename(self.path / path.name)
+            shutil.rmtree(incoming.path)
+
+    def _present(self) -> list[Path]:
+        return [self.path / name for name in OWN_FILES if (self.path / name).exists()]
+
+    def _holds_work(self) -> bool:
+        """A run that failed before it stored anything leaves nothing to protect."""
+        return any(path.name not in ("config.json", "tensorboard") for path in self._present())
+
+    def _is_a_run(self) -> bool:
+        config = self.path / "config.json"
+        return config.exists() and "settings" in files.read_json(config)
+
+    def _refuse_foreign_files(self) -> None:
+        foreign = [path for path in self._present() if path.is_dir() or path.name == "config.json"]
+        if foreign and not self._is_a_run():
+            raise ValueError(
+                f"{foreign[0]} was not written by a run, so it is left alone. Choose another --out."
+            )
+
+    def _clear(self) -> None:
+        for path in self._present():
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+
+    def continues(
+        self, settings: dict[str, Any], overwrite: bool, reuse_finished: bool = False
+    ) -> bool:
+        """Whether a run with these settings would go on from work that is here.
+
+        Repeating an interrupted command must resume, even if it has `overwrite`.
+        """
+        if not any(path.name in ("checkpoints", "trials") for path in self._present()):
+            return False
+        try:
+            self.check(settings, self._is_retraining() if overwrite else reuse_finished)
+        except ValueError:
+            return False
+        return True
 
     def refuse_if_finished(self) -> None:
         """Raise if results would be lost."""
@@ -79,9 +147,10 @@ class RunFolder:
             self.refuse_if_finished()
         config = self.path / "config.json"
         if not config.exists():
-            if present := [name for name in OWN_FILES if (self.path / name).exists()]:
+            present = self._present()
+            if present:
                 raise ValueError(
-                    f"{self.path} already holds {present[0]}. "
+                    f"{self.path} already holds {present[0].name}. "
                     "Choose another --out, or pass --overwrite."
                 )
             return
@@ -93,7 +162,8 @@ class RunFolder:
         if changed:
             key = changed[0]
             detail = f" ({stored.get(key)!r} then, {given.get(key)!r} now)"
-            detail = "" if key in ("data", "space", "architecture", "compiled", "start") else detail
+            if key in ("data", "split", "space", "architecture", "compiled", "start"):
+                detail = ""
             name = "train_radius" if key == "offset" else key
             raise ValueError(
                 f"{self.path} was started with a different `{name}`{detail}. Repeat that command "
@@ -109,21 +179,10 @@ class RunFolder:
     ) -> None:
         """Check or clear the folder, and record a new run's settings."""
         config = self.path / "config.json"
-        present = [self.path / name for name in OWN_FILES if (self.path / name).exists()]
-        if config.exists() and "settings" in files.read_json(config):
-            # A run that failed before it stored anything leaves nothing to protect.
-            overwrite |= all(path.name in ("config.json", "tensorboard") for path in present)
-            # Repeating an interrupted command must resume, whatever flags it had.
-            if any(path.name in ("checkpoints", "trials") for path in present):
-                with contextlib.suppress(ValueError):
-                    self.check(settings, reuse_finished=self._is_retraining())
-                    overwrite = False
-        elif foreign := [path for path in present if path.is_dir() or path == config]:
-            raise ValueError(
-                f"{foreign[0]} was not written by a run, so it is left alone. Choose another --out."
-            )
-        for path in present if overwrite else ():
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        self._refuse_foreign_files()
+        is_replaced = overwrite and not self.continues(settings, overwrite)
+        if is_replaced or not self._holds_work():
+            self._clear()
         self.check(settings, reuse_finished)
         if not config.exists():
             files.write_json(config, {"settings": settings, **about, "versions": _versions()})

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import errno
+import hashlib
 import math
 import shutil
 import tempfile
@@ -30,10 +31,14 @@ _CHECKPOINT_SHARE = 0.1
 
 def data_settings(data: ImageData) -> dict[str, Any]:
     """Return what identifies a data set and its splits."""
-    return {
-        "data": data.fingerprint,
-        **{f"{name}_images": len(split) for name, split in data.splits.items()},
-    }
+    settings: dict[str, Any] = {"data": data.fingerprint}
+    digest = hashlib.sha256()
+    for name, split in data.splits.items():
+        settings[f"{name}_images"] = len(split)
+        digest.update(split.keys.astype("<i8").tobytes())
+    if not data._is_drawn:
+        settings["split"] = digest.hexdigest()[:16]
+    return settings
 
 
 def run_settings(

@@ -13,13 +13,13 @@ from keras_lipconv.data import ImageData
 from keras_lipconv.training import fitting, recipes, room
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.own_model import OwnModel
-from keras_lipconv.training.run_folder import RunFolder, save_model
+from keras_lipconv.training.run_folder import RunFolder
 from keras_lipconv.training.trainer import data_settings
 from keras_lipconv.tuning import latency, tuners, workers
 from keras_lipconv.tuning.base import ACCURACY, CERTIFIED_ACCURACY
 from keras_lipconv.tuning.hypermodels import FamilyHyperModel, OwnHyperModel
 from keras_lipconv.tuning.leaderboard import TrialResult, leaderboard
-from keras_lipconv.utils import arguments
+from keras_lipconv.utils import arguments, files
 
 _FIXED = ("width", "head", "epochs", "batch_size", "augment", "precision")
 _GRAIN = ("k_per", "rank_per")
@@ -168,8 +168,9 @@ class Search:
             results = [self._with_cost(result, tuner) for result in results]
         winner = tuner.oracle.trials[results[0].trial_id]
         model = tuner.load_model(winner)
-        folder.metrics.unlink(missing_ok=True)  # It must never describe an earlier winner.
-        save_model(model, folder.model)
+        with files.atomic(folder.model) as partial:
+            model.save(partial)
+            folder.metrics.unlink(missing_ok=True)  # It must never describe an earlier winner.
         config = dataclasses.replace(
             self._hypermodel.config(winner.hyperparameters), seed=self._seed
         )

@@ -30,9 +30,7 @@ def describe(
     if stored:
         images = load_for_model(data, stored, **reading)
     else:
-        images = inputs.training_data(
-            data, None, (), config.family, image_size=image_size, **reading
-        )
+        images = inputs.training_data(data, None, config.family, image_size=image_size, **reading)
         images = inputs.with_validation(images, validation)
     progress.say(summary.text(images, in_full=True))
     if sheet:

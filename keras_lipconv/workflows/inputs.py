@@ -2,17 +2,17 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
-from keras_lipconv import data as sources
-from keras_lipconv.data import ImageData, photos
+from keras_lipconv.data import ImageData, image_sets, loading, photos, splitting
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.graph.inference import has_graph
 from keras_lipconv.models import catalogue, pixels, stored
@@ -37,14 +37,26 @@ def model_of(model: Any) -> keras.Model:
 def training_data(
     source: Any,
     model: keras.Model | None = None,
-    earlier: Sequence[Config] = (),
     family: catalogue.Family = catalogue.OWN,
     **options: Any,
 ) -> ImageData:
-    """Load data, with the size and the channels of the model if there is one.
+    """Load data for a new run, with the size and the channels of the model if there is one.
 
-    Data of one of the `earlier` runs are read as they were then, so that it can go on. A
-    `family` that is made for signals or rows has arrays and tables read as those.
+    A `family` that is made for signals or rows has arrays and tables read as those.
+    """
+    return next(data_to_try(source, model, (), family, **options))
+
+
+def data_to_try(
+    source: Any,
+    model: keras.Model | None,
+    earlier: Sequence[Config],
+    family: catalogue.Family,
+    **options: Any,
+) -> Iterator[ImageData]:
+    """Yield the data as each of the `earlier` runs began with them, and last `training_data`.
+
+    The caller takes the first with which its run goes on, and else the last.
     """
     if isinstance(source, ImageData):
         refuse_options(options)
@@ -56,19 +68,47 @@ def training_data(
         options["image_size"] = options.get("image_size") or size
     options = {**options, "_signals": family.signals, "_rows": family.rows}
 
-    def load(sizing: Any) -> ImageData:
+    @functools.cache
+    def read(sizing: image_sets.Sizing, without_splits: bool) -> ImageData:
         if isinstance(source, ImageData):
             return source
-        return sources.load(source, channels=channels, _sizing=sizing, **options)
+        given = {**options, "split_column": "none"} if without_splits else options
+        return loading.read(source, channels=channels, sizing=sizing, **given)
 
-    first = [config for config in earlier if "defaults" not in config]
-    data = load(photos.for_first_runs if first else photos.for_training)
-    for config in (c for c in first if c.get("settings", {}).get("data") == data.fingerprint):
-        # Commit 903b303 chose its flips by the data's path.
-        guessed = "can_flip" not in config and "--augment" not in str(config.get("command"))
-        can_flip = data.can_flip or (guessed and "flip" in config["settings"]["augment"])
-        return dataclasses.replace(data, can_flip=can_flip, original_size=None)
-    return load(photos.for_training) if first and data.original_size else data
+    info = pixels.data_info(model) if model else None
+    for config in earlier:
+        data = _as_begun(config, read)
+        if data:
+            yield dataclasses.replace(data, _history=splitting.history_of(info, data))
+    yield splitting.for_training(read(photos.for_training, False), info)
+
+
+def _as_begun(
+    config: Config, read: Callable[[image_sets.Sizing, bool], ImageData]
+) -> ImageData | None:
+    """Return the data of a run that records no split, with the size and the split that it had."""
+    settings = config.get("settings", {})
+    if "split" in settings:
+        return None
+    # Such a run may not have seen splits that are now found in a table or in class folders.
+    for without_splits in (False, True):
+        try:
+            data = read(photos.for_training, without_splits)
+            is_first_run = data.original_size and "defaults" not in config
+            if is_first_run:
+                data = read(photos.for_first_runs, without_splits)
+            if data._as_drawn:
+                data = data._as_drawn()
+        except ValueError:  # Reading them for a new run will name the fault.
+            continue
+        if is_first_run:
+            data = dataclasses.replace(data, original_size=None)
+        if data.fingerprint == settings.get("data"):
+            # The first runs chose their flips by the data's path.
+            guessed = "can_flip" not in config and "--augment" not in str(config.get("command"))
+            can_flip = data.can_flip or (guessed and "flip" in settings["augment"])
+            return dataclasses.replace(data, can_flip=can_flip)
+    return None
 
 
 def refuse_options(options: dict[str, Any]) -> None:
@@ -88,8 +128,8 @@ def announce(data: ImageData, verbose: bool = True) -> None:
         progress.say(summary.text(data))
 
 
-def default_model(data: ImageData, verbose: bool) -> str:
-    """Return the model for these data, and name the best one for images larger than the digits."""
+def suggest_model(data: ImageData, verbose: bool) -> None:
+    """Name the best model for images that are larger than the digits."""
     best = [family for family in catalogue.CATALOGUE.values() if family.recommended][-1]
     best = catalogue.CATALOGUE["widelipnet"] if photos.are_few(data) else best
     if max(data.image_shape[:2]) > 8 and not data.are_signals:
@@ -97,7 +137,6 @@ def default_model(data: ImageData, verbose: bool) -> str:
         name = smoothlipnet.preset_for(data.image_shape) if best.name == "smoothlipnet" else name
         note = f"note: {catalogue.DEFAULT} is the quick default. The best model for such images is"
         progress.say(f"{note} --model {name}.", verbose)
-    return catalogue.DEFAULTS[data.noun]
 
 
 def named_radii(epsilons: Any, default: Mapping[str, float] = EPSILONS) -> dict[str, float]:
@@ -153,9 +192,8 @@ def earlier_runs(name: str, out: PathLike | None, command: Command | None) -> li
     for folder in (RunFolder(path) for path in paths if (path / "config.json").exists()):
         with contextlib.suppress(ValueError):  # The folder's own check will name the fault.
             config = files.read_json(folder.path / "config.json")
-            found += [config] * (
-                "tuner" in config.get("settings", {}) or not folder.metrics.exists()
-            )
+            if "tuner" in config.get("settings", {}) or not folder.metrics.exists():
+                found.append(config)
     return found
 
 

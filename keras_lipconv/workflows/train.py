@@ -1,6 +1,7 @@
 """From a model and data to a trained, certified model and its run folder."""
 
 import contextlib
+import dataclasses
 import hashlib
 from pathlib import Path
 from typing import Any
@@ -50,9 +51,9 @@ def train(
             unless you set `recipe`, `loss`, `learning_rate` or `train_radius`. `None` takes the
             default for the kind of data.
         data: Whatever `data.load` takes or returns: `(x, y)`, `(train, test)`, a
-            `tf.data.Dataset`, a path. Without a test split, a fifth is held out as one.
+            `tf.data.Dataset`, a path. Without a test split, about a fifth is held out as one.
         out: The run folder. The same call resumes an unfinished run there. `None` writes nothing.
-        overwrite: Whether to replace an earlier run in `out`.
+        overwrite: Whether to replace an earlier run in `out`, once the new one is complete.
         validation: Share of the training images to hold out, and certify after each epoch. The
             default is a tenth of a small set of photographs, and else none.
         epsilons: The radii to report, for pixels in [0, 1]. The default is 36, 72 and 108 over 255.
@@ -113,28 +114,39 @@ def train(
     label = start.name if start else config.model
     name = f"{inputs.data_name(data)}-{inputs.data_name(label) if start else label}"
     earlier = inputs.earlier_runs(name, out, _command)
-    images = inputs.training_data(data, start, earlier, config.family, **reading)
-    radii = inputs.named_radii(epsilons, default_epsilons(images))
-    images = inputs.with_validation(images, validation)
-    inputs.announce(images, verbose)
-    if model is None:
-        config = configure(label := inputs.default_model(images, verbose), options)
-        name = f"{inputs.data_name(data)}-{label}"
-    own = None
-    if start:
-        white, info = units.white_of(start, data, images, input_max), pixels.data_info(start)
+    digest = hashlib.sha256(origin.read_bytes()).hexdigest()[:16] if origin else None
+
+    def own_model(start: keras.Model, images: ImageData) -> OwnModel:
+        white = units.white_of(start, data, images, input_max)
+        info = pixels.data_info(start)
         if new_head or freeze_body or (info and info.class_names != images.class_names):
             keras.utils.set_random_seed(config.seed)
             with runtime.scope():
                 start = with_new_head(start, images.class_names, freeze_body=freeze_body)
-            progress.say(f"Starting from {label} with a new head.", verbose)
         elif origin:
             start.trainable = True
-        digest = hashlib.sha256(origin.read_bytes()).hexdigest()[:16] if origin else None
-        own = OwnModel.of(start, config, white, digest)
+        return OwnModel.of(start, config, white, digest)
+
+    for whole in inputs.data_to_try(data, start, earlier, config.family, **reading):
+        images = inputs.with_validation(whole, validation)
+        if model is None:
+            label = catalogue.DEFAULTS[images.noun]
+            config = configure(label, options)
+            name = f"{inputs.data_name(data)}-{label}"
+        own = own_model(start, images) if start else None
+        settings = trainer.run_settings(config, images, own)
+        if _command and out is None:
+            folder = RunFolder.under(_command.runs, name, settings)
+        if folder and folder.continues(settings, overwrite):
+            break
+    radii = inputs.named_radii(epsilons, default_epsilons(whole))
+    inputs.announce(images, verbose)
+    if model is None:
+        inputs.suggest_model(images, verbose)
+    if start and own:
+        if own.model is not start:
+            progress.say(f"Starting from {label} with a new head.", verbose)
         own.require_bound(recipes.Task.of(images, config))
-    if _command and not folder:
-        folder = RunFolder.under(_command.runs, name, trainer.run_settings(config, images, own))
     title, about = f"{label} on {inputs.data_name(data)}", inputs.about(images, _command)
     return run_training(
         config, images, own, folder, runtime, radii, title, verbose, overwrite, about
@@ -161,13 +173,14 @@ def run_training(
     watched = verbose and progress.is_watched()
     level = 1 if watched else 2 * verbose
     with folder.lock() if folder and runtime.is_chief else contextlib.nullcontext():
-        if folder:
+        place = folder.place_for(settings, overwrite) if folder else None
+        if place:
             about = {**(about or {}), "class_names": data.class_names}
             options: Any = {"overwrite": overwrite, "about": about, "verbose": level, "own": own}
-            model = trainer.train(config, data, folder, runtime=runtime, **options)
+            model = trainer.train(config, data, place, runtime=runtime, **options)
             if model is None:
                 return None
-            history: list[Any] = folder.history()
+            history: list[Any] = place.history()
         else:
             model, history = trainer.build(resolved, data, runtime, own), []
             record = keras.callbacks.LambdaCallback(
@@ -175,5 +188,9 @@ def run_training(
             )
             fitting.fit(model, resolved, data, range(settings["epochs"]), [record], runtime, level)
         found = evaluate(model, data, epsilons, watched)
-        run = Run(model, found, folder.path if folder else None, history)
-        return run.write(title, settings=settings)
+        run = Run(model, found, place.path if place else None, history)
+        run.write(title, settings=settings)
+        if folder is None:
+            return run
+        folder.take_replacement()
+        return dataclasses.replace(run, folder=folder.path)

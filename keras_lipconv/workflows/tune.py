@@ -107,47 +107,53 @@ def tune(
     like = first if isinstance(first, keras.Model) else None
     label = like.name if like else config.model
     earlier = inputs.earlier_runs(f"{inputs.data_name(data)}-{config.model}-search", out, _command)
-    whole = inputs.training_data(data, like, earlier, config.family, **reading)
-    radii = inputs.named_radii(epsilons, default_epsilons(whole))
-    make = None
-    if callable(build):
-        white = functools.partial(units.white_of, source=data, data=whole, input_max=input_max)
-        make = functools.partial(OwnHyperModel, build, white)
-    images = whole.with_validation(validation)
-    inputs.announce(images, verbose)
-    if model is None:
-        label = inputs.default_model(images, verbose)
-        config, space = split_space(label, {**options, "epochs": config.epochs})
-    name = f"{inputs.data_name(data)}-{config.model}-search"
-    title = f"{label} on {inputs.data_name(data)}"
-    scored_at, epsilon = next(iter(radii.items()))
-    search = Search(
-        config,
-        images,
-        {**space, "k_per": k_per, "rank_per": rank_per},
-        tuner,
-        epsilon,
-        runtime.xla,
-        objective=objective,
-        make=make,
-    )
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         kept = out is not None or _command is not None
-        if _command and out is None:
-            folder = RunFolder.under(_command.runs, name, search.settings, reuse_finished=True)
-        else:
-            folder = RunFolder(scratch / "search" if out is None else Path(out).expanduser())
+        folder = RunFolder(scratch / "search" if out is None else Path(out).expanduser())
+        for whole in inputs.data_to_try(data, like, earlier, config.family, **reading):
+            radii = inputs.named_radii(epsilons, default_epsilons(whole))
+            scored_at, epsilon = next(iter(radii.items()))
+            make = None
+            if callable(build):
+                white = functools.partial(
+                    units.white_of, source=data, data=whole, input_max=input_max
+                )
+                make = functools.partial(OwnHyperModel, build, white)
+            images = whole.with_validation(validation)
+            if model is None:
+                label = catalogue.DEFAULTS[images.noun]
+                config, space = split_space(label, {**options, "epochs": config.epochs})
+            search = Search(
+                config,
+                images,
+                {**space, "k_per": k_per, "rank_per": rank_per},
+                tuner,
+                epsilon,
+                runtime.xla,
+                objective=objective,
+                make=make,
+            )
+            if _command and out is None:
+                name = f"{inputs.data_name(data)}-{config.model}-search"
+                folder = RunFolder.under(_command.runs, name, search.settings, reuse_finished=True)
+            if folder.continues(search.settings, overwrite, reuse_finished=True):
+                break
+        inputs.announce(images, verbose)
+        if model is None:
+            inputs.suggest_model(images, verbose)
+        title = f"{label} on {inputs.data_name(data)}"
         if tuners.is_worker():
-            return search.work(folder)
-        command = _worker_command(call, folder, scratch) if workers else []
+            return search.work(folder.place_for(search.settings, overwrite))
         progress.say(f"Searching {trials} trials of {label}{f' in {folder.path}' * kept}.", verbose)
         stack.enter_context(folder.lock())
+        place = folder.place_for(search.settings, overwrite)
+        command = _worker_command(call, place, scratch) if workers else []
         about = inputs.about(images, _command)
-        folder.start(search.settings, about, overwrite, reuse_finished=True)
+        place.start(search.settings, about, overwrite, reuse_finished=True)
         if verbose:
-            _forecast(search, folder, trials, workers or 1)
-        outcome = _run(search, folder, trials, workers or 0, command, verbose)
+            _forecast(search, place, trials, workers or 1)
+        outcome = _run(search, place, trials, workers or 0, command, verbose)
         results, winner = outcome.results, outcome.results[0]
         board = search_tables.leaderboard_table(results[:20])
         progress.say(f"\nValidation accuracy, certified at {scored_at}:\n{board}\n", verbose)
@@ -159,21 +165,24 @@ def tune(
             progress.say(f"To train the winner:\n  {summary['command']}\n", verbose)
         found = evaluate(outcome.model, images, radii, verbose and progress.is_watched())
         run = Run(
-            outcome.model, found, folder.path if kept else None, outcome.history, results, summary
+            outcome.model, found, place.path if kept else None, outcome.history, results, summary
         )
         if kept:
-            plots = page.write_search(folder.path, results, leaderboard.pareto_front(results))
+            plots = page.write_search(place.path, results, leaderboard.pareto_front(results))
             plots["command"] = summary.get("command")
             run.write(f"Search over {title}", settings=outcome.settings, search=plots)
+            folder.take_replacement()
+            run = dataclasses.replace(run, folder=folder.path)
         if not retrain:
             return run
         best = TrainConfig(**{**outcome.settings, "epochs": again})
-        own, place = search.own_model(outcome.hyperparameters), None
+        own = search.own_model(outcome.hyperparameters)
+        second = None
         if kept:
             settings = trainer.run_settings(best, whole, own)
-            place = RunFolder.under(folder.path, "retrained", settings, reuse_finished=True)
-            place.metrics.unlink(missing_ok=True)  # Its last checkpoint then stands for training.
-        final = run_training(best, whole, own, place, runtime, radii, title, verbose, about=about)
+            second = RunFolder.under(folder.path, "retrained", settings, reuse_finished=True)
+            second.metrics.unlink(missing_ok=True)  # Its last checkpoint then stands for training.
+        final = run_training(best, whole, own, second, runtime, radii, title, verbose, about=about)
         return dataclasses.replace(final, trials=results)
 
 

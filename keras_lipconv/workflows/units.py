@@ -3,7 +3,7 @@
 import keras
 
 from keras_lipconv import data as sources
-from keras_lipconv.data import ImageData
+from keras_lipconv.data import ImageData, splitting
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.graph import has_graph
 from keras_lipconv.models import pixels
@@ -36,6 +36,8 @@ def model_and_data(
     if isinstance(source, ImageData):
         refuse_options({"pixel_max": pixel_max, **reading})
         data = source
+        if "test" in data.splits:
+            data = splitting.for_evaluation(data, pixels.data_info(network))
     else:
         data = sources.load_for_model(source, network, pixel_max=pixel_max, **reading)
     _require_same_classes(network, data)

@@ -33,7 +33,9 @@ def npz(tmp_path, **arrays):
 )
 def test_every_scale_and_layout_gives_the_same_data(tmp_path, monkeypatch, x, y):
     monkeypatch.setattr(array_files, "_CHUNK_BYTES", 500)
-    data = load(npz(tmp_path, x_train=x, y_train=y, testImages=x[:4], test_labels=y[:4]))
+    data = load(
+        npz(tmp_path, x_train=x, y_train=y, testImages=x[:4], test_labels=y[:4]), keep_copies=True
+    )
     images, labels = data.train.arrays()
     np.testing.assert_allclose(images, X / 255, atol=1e-7)
     assert labels.tolist() == Y.tolist() and len(data.test) == 4
@@ -82,7 +84,7 @@ def write_idx(folder, compress):
 @pytest.mark.parametrize("compress", [False, True])
 def test_idx(tmp_path, compress):
     write_idx(tmp_path, compress)
-    images, labels = load(tmp_path).test.arrays()
+    images, labels = load(tmp_path, keep_copies=True).test.arrays()
     np.testing.assert_allclose(images, X[..., :1] / 255, atol=1e-7)
     assert labels.tolist() == Y.tolist()
     path = next(tmp_path.glob("train-images*"))
@@ -92,7 +94,7 @@ def test_idx(tmp_path, compress):
 
 
 def test_batches_cover_each_epoch_and_depend_only_on_the_step(tmp_path):
-    split = load(npz(tmp_path, x_train=X, y_train=np.arange(20), x_test=X, y_test=Y)).train
+    split = load(npz(tmp_path, x_train=X, y_train=np.arange(20), x_test=255 - X, y_test=Y)).train
     batches = TrainingBatches(split, 8, seed=0, augment="flip")
     epochs = [np.concatenate([batches(3 * epoch + i)[1] for i in range(3)]) for epoch in range(2)]
     assert (
@@ -112,14 +114,16 @@ def test_batches_cover_each_epoch_and_depend_only_on_the_step(tmp_path):
 def test_crop_shifts_by_at_most_an_eighth(tmp_path):
     dot = np.zeros((64, 16, 16), "uint8")
     dot[:, 8, 8] = 255
-    split = load(npz(tmp_path, x=dot, y=np.arange(64) % 2)).train
+    split = load(npz(tmp_path, x=dot, y=np.arange(64) % 2), keep_copies=True).train
     _, rows, columns, _ = np.nonzero(TrainingBatches(split, 50, 0, "crop")(0)[0])
     assert set(rows) == set(columns) == {6, 7, 8, 9, 10}
 
 
 def test_shift_moves_by_at_most_a_sixteenth_and_mirrors_the_border(tmp_path):
     ramp = np.broadcast_to(np.arange(1, 33, dtype="uint8")[:, None, None], (20, 32, 32, 1))
-    split = load(npz(tmp_path, x_train=ramp, y_train=Y, x_test=ramp, y_test=Y), pixel_max=255).train
+    split = load(
+        npz(tmp_path, x_train=ramp, y_train=Y, x_test=ramp + 1, y_test=Y), pixel_max=255
+    ).train
     batches = TrainingBatches(split, 20, seed=0, augment="shift")
     images = np.concatenate([batches(step)[0] for step in range(3)])
     tops = {tuple(np.round(255 * image[:3, 0, 0]).astype(int).tolist()) for image in images}

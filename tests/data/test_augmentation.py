@@ -32,7 +32,9 @@ def test_the_layer_makes_every_move_and_no_other(kind):
 @oracles.tensorflow_only
 @KINDS
 def test_batches_depend_on_the_step_alone(kind):
-    split = klc.data.load({"train": (X, np.arange(40)), "test": (X[:1], [0])}).train
+    split = klc.data.load(
+        {"train": (X, np.arange(40)), "test": (X[:1], [0])}, keep_copies=True
+    ).train
     batches = TrainingBatches(split, 16, 3, kind)
     whole, resumed = (list(batches.dataset(range(n, 3)).as_numpy_iterator()) for n in (0, 1))
     np.testing.assert_equal(whole[3:], resumed)

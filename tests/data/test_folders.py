@@ -9,6 +9,8 @@ from PIL import Image
 import keras_lipconv as klc
 from keras_lipconv.data import decoding, limits, load, load_for_model
 from keras_lipconv.layers import DataInfo
+from keras_lipconv.training.config import TrainConfig
+from keras_lipconv.training.recipes import Task
 from tests.image_files import class_folders, contents, pixels, save
 from tests.oracles import model_of
 
@@ -43,13 +45,9 @@ def test_split_folders_in_any_spelling(tmp_path, names):
     assert contents(load(split_folders(tmp_path / "b", names))) == contents(clean)
 
 
-def test_without_split_folders_the_split_is_seeded_and_stratified(tmp_path):
+def test_without_split_folders_the_split_is_seeded_and_has_every_class(tmp_path):
     data = load(class_folders(tmp_path, count=10), validation=0.25)
-    assert [np.bincount(split.labels).tolist() for split in data.splits.values()] == [
-        [6, 6],
-        [2, 2],
-        [2, 2],
-    ]
+    assert [set(split.labels) for split in data.splits.values()] == [{0, 1}] * 3
     assert len({split.name(i) for split in data.splits.values() for i in range(len(split))}) == 20
     assert (
         contents(load(tmp_path, validation=0.25))
@@ -84,7 +82,7 @@ def test_clutter_changes_nothing(tmp_path):
 
 def test_a_class_missing_from_one_split_keeps_the_numbering(tmp_path):
     class_folders(tmp_path / "train", ("a", "c"))
-    class_folders(tmp_path / "test", ("b", "c"))
+    class_folders(tmp_path / "test", ("b", "c"), seed=1)
     data = load(tmp_path)
     assert (data.class_names, set(data.train.labels), set(data.test.labels)) == (
         ("a", "b", "c"),
@@ -208,7 +206,7 @@ def test_tiny_imagenet_as_it_is_distributed(tmp_path):
 
 
 def classifier(data):
-    info = DataInfo(data.class_names, fingerprint=data.fingerprint)
+    info = DataInfo(data.class_names, samples=Task.of(data, TrainConfig()).samples)
     return model_of(
         data.image_shape,
         klc.layers.L2NormPooling2D(None),
@@ -221,7 +219,7 @@ def test_a_model_brings_its_classes_size_and_split(tmp_path):
     data = load(class_folders(tmp_path / "old", ("ant", "bee", "cow")), image_size=4)
     model = classifier(data)
     assert contents(load_for_model(tmp_path / "old", model)) == contents(data)
-    new = load_for_model(class_folders(tmp_path / "new", ["Cow"]), model)
+    new = load_for_model(class_folders(tmp_path / "new", ["Cow"], seed=1), model)
     assert (list(new.splits), new.test.labels.tolist(), new.image_shape) == (
         ["test"],
         [2] * 5,

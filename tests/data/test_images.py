@@ -40,7 +40,7 @@ def test_twelve_bits_need_their_white_and_then_lose_nothing(tmp_path, kind):
 @pytest.mark.parametrize("shape", [(4, 32, 32), (2, 12, 20), (13, 64, 64), (4, 100, 80)])
 def test_channels_come_first_where_they_could_not_come_last(shape):
     x, y = pixels(0, (6, *shape)), np.arange(6) % 2
-    data = load(((x, y), (x, y)))
+    data = load(((255 - x, y), (x, y)))
     np.testing.assert_allclose(data.test.arrays()[0] * 255, np.moveaxis(x, 1, -1), atol=1e-4)
 
 

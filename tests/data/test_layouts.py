@@ -283,7 +283,7 @@ def test_the_clean_folders_keep_the_fingerprint_of_903b303(tmp_path):
     assert data.fingerprint == "9c770bd730b435768256abd06a1397c9"
 
 
-@pytest.mark.parametrize("other", ["train", "test_tube", "dev", "test2"])
+@pytest.mark.parametrize("other", ["train", "test_tube", "dev", "valid"])
 def test_a_class_may_be_called_like_a_split(tmp_path, other):
     images(tmp_path, "{label}/{id}.png")
     (tmp_path / "emu").rename(tmp_path / other)

@@ -128,7 +128,7 @@ def test_small_imagenet(tmp_path):
     (manual / "ILSVRC2012_img_val.tar").write_bytes(
         tar({f"ILSVRC2012_val_{i + 1:08}.JPEG": file.getvalue() for i in range(40)})
     )
-    data = load("tfds:small_imagenet")
+    data = load("tfds:small_imagenet", keep_copies=True)
     images, labels = by_label(data.train)
     assert (images.shape, labels, data.class_names[1]) == ((2, 160, 160, 3), [0, 1], names[14])
     assert images.min() > 240 and 0 < len(data.test) < 40

@@ -1,5 +1,6 @@
 """What the jobs make of photographs, and what they say before they start."""
 
+import dataclasses
 import shlex
 import shutil
 
@@ -8,6 +9,7 @@ import pytest
 from PIL import Image
 
 import keras_lipconv as klc
+from keras_lipconv.data import loading, splitting
 from keras_lipconv.training import recipes
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.run_folder import RunFolder
@@ -49,8 +51,9 @@ def test_a_pooled_head_does_not_grow_and_keeps_the_bound(family):
 
 
 def test_a_run_from_before_those_defaults_goes_on_with_its_own(photos, tmp_path):
-    first = {"image_size": (120, 160), "validation": 0, "pooling": "flatten", "batch_size": 24}
-    klc.train("widelipnet", photos, out=tmp_path, **first, **QUICK)
+    first = {"validation": 0, "pooling": "flatten", "batch_size": 24}
+    data = splitting.as_drawn(loading.read(photos, image_size=(120, 160)))
+    klc.train("widelipnet", data, out=tmp_path, **first, **QUICK)
     config = files.read_json(tmp_path / "config.json")
     del config["defaults"]
     config["settings"]["options"] = None
@@ -75,20 +78,24 @@ def test_the_data_command_says_what_it_understood(photos, tmp_path, capsys):
 
 def test_training_images_are_never_called_test_images(tmp_path, capsys):
     folder = class_folders(tmp_path / "data" / "train", count=10)
-    model = klc.train("mlp-3", folder, **{**QUICK, "verbose": True}).model
+    run = klc.train("mlp-3", folder, **{**QUICK, "verbose": True})
     out = capsys.readouterr().out
-    assert out.index("dog (8/2)") < out.index("weights, on") < out.index("Epoch 1/1")
-    (folder / "cat/0.png").unlink()
-    for source, name in ((folder, "all"), (folder.parent, "train")):
-        run = klc.evaluate(model, source, out=tmp_path / name)
-        assert run.metrics[name]["count"] == 19 and "test" not in run.metrics
-        assert "test," not in (tmp_path / name / "radii.csv").read_text()
-        assert "was trained on some" in capsys.readouterr().out
+    assert out.index("dog (") < out.index("weights, on") < out.index("Epoch 1/1")
+    first = run.evaluation.data
+    (folder / first.train.name(0)).unlink()
+    save(folder / "cat/new.png", pixels(999))
+    for source in (folder, folder.parent):
+        found = klc.data.load_for_model(source, run.model)
+        assert (len(found.train), len(found.test)) == (len(first.train) - 1, len(first.test) + 1)
     assert (
-        klc.evaluate(model, class_folders(tmp_path / "new", seed=1)).metrics["test"]["count"] == 10
+        len(klc.data.load_for_model(class_folders(tmp_path / "new", seed=1), run.model).test) == 10
     )
     shutil.copytree(folder, folder.parent / "test")
-    assert "among those it was trained on" in klc.data.load_for_model(folder.parent, model).notes[0]
+    given = klc.data.load_for_model(folder.parent, run.model)
+    assert len(given.test) == len(found.test) and "was trained on" in given.notes[0]
+    swapped = dataclasses.replace(first, splits={"train": first.test, "test": first.train})
+    assert "test" not in klc.evaluate(run.model, swapped, out=tmp_path / "out").metrics
+    assert "test," not in (tmp_path / "out/radii.csv").read_text()
 
 
 @pytest.mark.slow

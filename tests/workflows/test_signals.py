@@ -32,7 +32,7 @@ def signals(*shape):
 def test_values_load_as_they_are(tmp_path, shape, options, expected):
     x = signals(*shape)
     np.savez(tmp_path / "a.npz", x_train=x, y_train=Y, x_test=x, y_test=Y)
-    found = klc.data.load(tmp_path / "a.npz", **options).test.arrays()[0]
+    found = klc.data.load(tmp_path / "a.npz", keep_copies=True, **options).test.arrays()[0]
     x = np.moveaxis(x, 1, -1) if "data_format" in options else x
     np.testing.assert_array_equal(found, x.reshape(40, *expected))
 

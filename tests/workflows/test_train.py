@@ -11,6 +11,7 @@ from keras import layers
 
 import keras_lipconv as klc
 from keras_lipconv.certification import NoBoundError
+from keras_lipconv.data import loading, splitting
 from keras_lipconv.training import config, run_folder
 from tests import oracles
 from tests.commands import call, read, stored_command, weights
@@ -67,7 +68,7 @@ def test_every_form_of_data_gives_the_same_images(digits):
     }
     assert found == {((i / np.float32(255)).tobytes(), n) for i, n in zip(x, y, strict=True)}
     for form in (((x, y), (x[:9], y[:9])), {"training": pairs, "test": pairs.take(9)}):
-        assert [len(split) for split in klc.data.load(form).splits.values()] == [400, 9]
+        assert [len(split) for split in klc.data.load(form).splits.values()] == [391, 9]
 
 
 def test_a_keras_directory_keeps_its_class_names(tmp_path):
@@ -241,7 +242,7 @@ def test_flips_do_not_depend_on_a_path_but_a_run_that_guessed_goes_on(digits, tm
     for name, values in zip(("images-idx3", "labels-idx1"), digits, strict=True):
         header = bytes([0, 0, 8, values.ndim]) + np.array(values.shape, ">u4").tobytes()
         (folder / f"train-{name}-ubyte").write_bytes(header + values.astype("uint8").tobytes())
-    klc.train("mlp-3", folder, out=tmp_path / "new", **TINY)
+    klc.train("mlp-3", splitting.as_drawn(loading.read(folder)), out=tmp_path / "new", **TINY)
     stored = read(tmp_path / "new/config.json")
     assert stored["settings"]["augment"] == "none"
     (tmp_path / "new/metrics.json").unlink()

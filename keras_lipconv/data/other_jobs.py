@@ -1,0 +1,70 @@
+"""Folders that are meant for another job than classifying images, and would be misread."""
+
+import posixpath
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from keras_lipconv.data import naming
+from keras_lipconv.data.decoding import is_image_name
+
+_SOUNDS = (".wav", ".flac", ".mp3", ".ogg", ".m4a", ".aif", ".aiff")
+_MASKS = "masks?|annotations?|labels?|segs?|segmentations?|trimaps?|gt|groundtruths?|truths?"
+_IMAGES = "images?|imgs?|photos?|pictures?|frames?|inputs?|rgb"
+_MASK_FILE = re.compile(rf"(?:{_MASKS})[ _.-]+(.+)|(.+?)[ _.-]+(?:{_MASKS})", re.IGNORECASE)
+_IMAGE_MARK = re.compile(rf"^(?:{_IMAGES})[ _.-]+|[ _.-]+(?:{_IMAGES})$", re.IGNORECASE)
+
+
+def refuse_masks(root: Path, files: Collection[str]) -> None:
+    """Raise if some of these files, named from `root`, are the masks of others."""
+    images = list(filter(is_image_name, files))
+    masks = _folder_of_masks(images) or _mask_beside_its_image(images)
+    if masks:
+        raise ValueError(
+            f"{root} holds segmentation masks, such as {masks}, and this job gives each image one "
+            "class. For segmentation, read them in Python with `keras_lipconv.data.load_masks`. "
+            "To classify the images, move the masks away."
+        )
+
+
+def refuse_sounds(root: Path, files: Collection[str]) -> None:
+    """Raise if there are sound files among these."""
+    sounds = [file for file in files if file.lower().endswith(_SOUNDS)]
+    if sounds:
+        raise ValueError(
+            f"{root} holds sound files, such as {sounds[0]}, which are not read. Cut them to one "
+            "length, save them in an .npz file as x of shape (count, length) with their labels "
+            "as y, and give that with --dims 1."
+        )
+
+
+def _folder_of_masks(images: list[str]) -> str | None:
+    """Return a folder like `masks` that lies beside one like `images`."""
+    folders = set()
+    for path in set(map(posixpath.dirname, images)):
+        parts = path.split("/")
+        folders |= {("/".join(parts[:depth]), name) for depth, name in enumerate(parts)}
+    with_images = {parent for parent, name in folders if _says(name, _IMAGES)}
+    for parent, name in sorted(folders):
+        if parent in with_images and _says(name, _MASKS) and not _says(name, _IMAGES):
+            return posixpath.join(parent, name, "")
+    return None
+
+
+def _says(name: str, pattern: str) -> bool:
+    """Whether a folder is called so, perhaps with a split or a word for files: `train_masks`."""
+    _, words = naming.split_in(name)
+    said = "".join(word for word in words if not word.isdecimal())
+    return bool(re.fullmatch(rf"(jpe?g|png|raw|ground)?({pattern})(class|object|dir)?", said))
+
+
+def _mask_beside_its_image(images: list[str]) -> str | None:
+    """Return a file like `1_mask.png` beside `1.png`, if more than a stray few are such pairs."""
+    stems = {file: posixpath.split(posixpath.splitext(file)[0]) for file in images}
+    names = {(folder, _IMAGE_MARK.sub("", stem)) for folder, stem in stems.values()}
+    masks = []
+    for file, (folder, stem) in stems.items():
+        match = _MASK_FILE.fullmatch(stem)
+        if match and (folder, _IMAGE_MARK.sub("", match[1] or match[2])) in names:
+            masks.append(file)
+    return masks[0] if len(masks) > len(images) / 10 else None
