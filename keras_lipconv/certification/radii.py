@@ -10,7 +10,7 @@ from keras import ops
 from keras_lipconv.certification import head
 from keras_lipconv.certification.outputs import Outputs
 from keras_lipconv.certification.rounding import Allowance
-from keras_lipconv.certification.rounding_rules import FLOAT32_UNIT, steps
+from keras_lipconv.certification.rounding_sums import FLOAT32_UNIT, steps
 from keras_lipconv.utils.aliases import Tensor
 
 # The exported graph holds a table with a number for each pair of classes.

@@ -19,6 +19,7 @@ from keras import ops, tree
 from keras_lipconv import graph
 from keras_lipconv.certification import linear, rounding_rules
 from keras_lipconv.certification.registry import is_users, refuse
+from keras_lipconv.certification.rounding_sums import FLOAT32_UNIT
 from keras_lipconv.certification.shape_rules import RESAMPLING
 from keras_lipconv.certification.walk import Walk, combine
 from keras_lipconv.graph.copying import Copy
@@ -72,7 +73,7 @@ class Allowance:
         rest = Walk(keras.Model(z, self._walk.model.outputs[0]))
         constant, slope = output_error(rest, self._worst_case)
         # A few roundings of |scale * x| + |offset|, which is at most |z| + 2 |offset|.
-        unit, gain = 16 * rounding_rules.FLOAT32_UNIT, rest.bound + slope
+        unit, gain = 16 * FLOAT32_UNIT, rest.bound + slope
         fixed = 2 * unit * np.linalg.norm(offset) + _UNDERFLOW * (1 + top) * math.sqrt(len(scale))
         return np.array([constant + gain * fixed, top * (slope + gain * unit)])
 
@@ -130,7 +131,7 @@ class Allowance:
             unit = _unit("float32" if type(layer) in RESAMPLING else dtype)
             slope, constant = (unit * units for units in rounding_rules.cost(site))
         if dtype == "float32" and any(dtype_of(values[id(x)]) == "float64" for x in call.inputs):
-            slope += rounding_rules.FLOAT32_UNIT * largest
+            slope += FLOAT32_UNIT * largest
         constant += _UNDERFLOW * (1 + largest) * math.sqrt(size + math.prod(shape[1:]))
         return slope * incoming + np.r_[[constant] * len(self.centers), 0.0]
 

@@ -1,12 +1,13 @@
-"""What one layer's own rounding can add to its output.
+"""What one layer's own rounding can add to its output: a small rule for each kind of layer.
 
-A rule gives (a, b): the error's L2 norm is at most a * |input| + b units of rounding. All are
-worst-case, apart from the long sums of `matrix_cost`, and from library functions such as tanh.
+The rules hold for every input. They take library functions such as tanh to be accurate to
+`FUNCTION_UNITS`.
 """
 
 import dataclasses
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -18,31 +19,40 @@ from keras_lipconv.certification.activations import activation_bound
 from keras_lipconv.certification.einsum import einsum_matrices
 from keras_lipconv.certification.op_rules import terms
 from keras_lipconv.certification.registry import is_users
+from keras_lipconv.certification.rounding_sums import (
+    FLOAT32_UNIT,
+    Product,
+    convolution,
+    in_a_row,
+    matrix_product,
+    steps,
+)
 from keras_lipconv.certification.shape_rules import ONLY_SELECT, RESAMPLING
 from keras_lipconv.layers.frozen import traced_op
-from keras_lipconv.ops.norms import spectral_norm
 from keras_lipconv.ops.tensors import to_float64
-from keras_lipconv.utils.aliases import Shape
+from keras_lipconv.utils.aliases import Shape, Tensor
 
-Cost = tuple[float, float]
-
-FLOAT32_UNIT = 2.0**-24
 # Units allowed for a library's exp, tanh and the like, of the argument's size plus 1.
-_FUNCTION = 16
-# A modelled sum of n terms errs by this many times the root of n. Real ones err by about 0.3.
-_DEVIATIONS = 4
+FUNCTION_UNITS = 16
 
-_EXACT_ACTIVATIONS = [keras.activations.get(n) for n in ("linear", "relu", "relu6", "hard_tanh")]
-_EXACT_LAYERS = (*ONLY_SELECT, *linear.IDENTITIES, layers.Activation)
+_EXACT_ACTIVATIONS = (
+    keras.activations.linear,
+    keras.activations.relu,
+    keras.activations.relu6,
+    keras.activations.hard_tanh,
+)
 _EXACT_OPS = (
-    *(*traced_op.MOVES, "stack", "sort", "max", "min", "maximum", "minimum"),
+    *traced_op.MOVES,
+    *("stack", "sort", "max", "min", "maximum", "minimum"),
     *("absolute", "negative", "clip", "zeros_like"),
 )
 
 
-def steps(count: float) -> float:
-    """Return the units by which this many roundings in a row can err: a little more than that."""
-    return math.expm1(min(count * FLOAT32_UNIT, 50)) / FLOAT32_UNIT
+class Cost(NamedTuple):
+    """An error whose L2 norm is at most `slope * |input| + constant` units of rounding."""
+
+    slope: float
+    constant: float
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,191 +65,295 @@ class Site:
         inputs: How many inputs it has.
         size: The number of values in one sample of its output.
         bound: Its largest bound for any one input.
-        worst_case: Whether to take the worst case also where it is far above the model.
+        worst_case: Whether each output of a matrix product may be summed in an order of its own.
     """
 
-    layer: Any
+    layer: keras.Layer
     shape: Shape
     inputs: int
     size: int
     bound: float
     worst_case: bool
 
-    def spread(self, values: Any) -> float:
+    def spread(self, values: Tensor | None) -> float:
         """Return the norm of a constant once it is broadcast to the output."""
-        return 0.0 if values is None else math.sqrt(np.mean(to_float64(values) ** 2) * self.size)
+        if values is None:
+            return 0.0
+        return math.sqrt(np.mean(to_float64(values) ** 2) * self.size)
+
+    @property
+    def bias_norm(self) -> float:
+        """The norm of the layer's bias over the whole output, or 0 if it has none."""
+        return self.spread(getattr(self.layer, "bias", None))
 
 
 def cost(site: Site) -> Cost:
-    """Return (a, b) for a layer with its activation."""
+    """Return the cost of a layer with its activation."""
     layer = site.layer
     if is_users(type(layer)):
-        return _unseen(site)
+        # A subclass does not inherit the word of a layer whose `call` it may have replaced.
+        return _declared(site, vars(type(layer)).get("rounding", "sums"))
     if not hasattr(layer, "activation"):
         return _before_activation(site)
     slope = activation_bound(layer, site.shape)
-    a, b = _before_activation(dataclasses.replace(site, bound=site.bound / slope))
+    before = _before_activation(dataclasses.replace(site, bound=site.bound / slope))
     if layer.activation in _EXACT_ACTIVATIONS:
-        return a, b
+        return before
     if layer.activation in (keras.activations.softmax, keras.activations.log_softmax):
-        c, d = _softmax(site, layer.compute_output_shape(site.shape)[-1])
+        activation = _softmax(site, layer.compute_output_shape(site.shape)[-1])
     else:
-        c, d = _function(site, slope)
-    return slope * a + c * site.bound / slope, slope * b + c * site.spread(_bias(layer)) + d
-
-
-def _unseen(site: Site) -> Cost:
-    """For sums that cannot be seen, each of which is taken to span the input."""
-    count = math.prod(site.shape[1:])
-    units = _FUNCTION + (steps(count) if site.worst_case else _DEVIATIONS * math.sqrt(count))
-    weights = sum(site.spread(w) for w in site.layer.weights if w.shape and math.prod(w.shape))
-    return units * site.bound, units * weights + _FUNCTION * math.sqrt(site.size)
-
-
-def matrix_cost(kernel: np.ndarray, norm: float, worst_case: bool) -> tuple[float, float]:
-    """Return the cost of a product with a stack of (terms, outputs) matrices, and its terms' count.
-
-    In the worst case a sum of n terms errs by n units of the sum of their sizes. The model has
-    errors of random sign, except that terms too close for the sum to tell apart round alike.
-    """
-    sizes = np.abs(kernel).reshape(-1, *kernel.shape[-2:])
-    count = np.count_nonzero(sizes, axis=1).max() + 1  # A zero adds no error, and a bias does.
-    column_sums = sizes.sum(1, keepdims=True)
-    worst = steps(count) * math.sqrt(column_sums.max() * sizes.sum(2).max())
-    if worst_case:
-        return worst, steps(count)
-    levels = np.sort(np.ceil(sizes / (2 * FLOAT32_UNIT * column_sums + 1e-300)), 1)
-    places = np.arange(levels.shape[1])[:, None]
-    starts = np.maximum.accumulate(np.where(np.diff(levels, axis=1, prepend=-1), places, 0), 1)
-    # A run of m alike terms counts m^2 = 1 + 3 + ... + (2m - 1).
-    squares = np.sum((2 * (places - starts) + 1) * (levels > 0), 1).max() + 1
-    modelled = min(steps(count) + math.sqrt(count), _DEVIATIONS * math.sqrt(squares))
-    return (worst, steps(count)) if worst <= modelled * norm else (modelled * norm, modelled)
-
-
-def _kernel_cost(kernel: np.ndarray, norm: float, worst_case: bool) -> tuple[float, float]:
-    """Return `matrix_cost` for a convolution, in which each input meets every tap."""
-    taps = math.prod(kernel.shape[:-2])
-    flat = kernel.reshape(-1, kernel.shape[-1])
-    units, count = matrix_cost(flat, norm / math.sqrt(taps), worst_case)
-    return units * math.sqrt(taps), count
-
-
-def _bias(layer: Any) -> Any:
-    return getattr(layer, "bias", None)
-
-
-def _function(site: Site, slope: float) -> Cost:
-    return _FUNCTION * max(slope, 1), _FUNCTION * max(slope, 1) * math.sqrt(site.size)
-
-
-def _softmax(site: Site, count: int) -> Cost:
-    # Subtracting the largest value rounds each by the size of both, which then meet `count` times.
-    return 4 * math.sqrt(count), (steps(count) + _FUNCTION * math.log(4 * count)) * site.size**0.5
-
-
-def _products(site: Site) -> list[tuple[np.ndarray, float, Any]] | None:
-    """Return the (kernel, norm, cost function) of each product that a linear layer makes."""
-    layer, kind = site.layer, type(site.layer)
-
-    def matrix(kernel: np.ndarray) -> tuple[np.ndarray, float, Any]:
-        return kernel, spectral_norm(kernel), matrix_cost
-
-    if kind is layers.Dense:
-        return [(to_float64(layer.kernel), site.bound, matrix_cost)]
-    if kind in (*linear.CONVS, *linear.DEPTHWISE, *linear.TRANSPOSED):
-        return [(linear.kernel_of(layer)[0], site.bound, _kernel_cost)]
-    if kind in linear.SEPARABLE:
-        depthwise = to_float64(layer.depthwise_kernel)
-        kernel = depthwise.reshape(*depthwise.shape[:-2], 1, -1)
-        norm = linear.kernel_norm(layer, site.shape, kernel, depthwise.shape[-2])
-        pointwise = to_float64(layer.pointwise_kernel)
-        return [(kernel, norm, _kernel_cost), matrix(pointwise.reshape(pointwise.shape[-2:]))]
-    if kind in linear.FACTORED:
-        left, right = (
-            np.moveaxis(f, -2, 0).reshape(f.shape[-2], -1) for f in linear.factors_of(layer)
-        )
-        return [matrix(left), matrix(right.T)]
-    if kind in linear.BANDED:
-        bands = np.array(layer.applied_matrices())
-        if np.iscomplexobj(bands):
-            bands = np.block([[bands.real, bands.imag], [-bands.imag, bands.real]])
-        there = [(stage.swapaxes(-1, -2), 1.0, matrix_cost) for stage in layer.stages()]
-        back = [(stage, 1.0, matrix_cost) for stage in layer.stages()]
-        return [*there, (bands, site.bound, matrix_cost), *back]
-    if kind is layers.EinsumDense or (kind is own.TracedOp and layer.function == "einsum"):
-        matrices, summed = einsum_matrices(layer, site.shape)
-        return [(np.tile(matrices, (1, summed, 1)), site.bound, matrix_cost)]
-    return None
+        activation = _function(site, slope)
+    return Cost(
+        slope * before.slope + activation.slope * site.bound / slope,
+        slope * before.constant + activation.slope * site.bias_norm + activation.constant,
+    )
 
 
 def _before_activation(site: Site) -> Cost:
-    layer, kind = site.layer, type(site.layer)
-    exact = kind in _EXACT_LAYERS or getattr(layer, "rounding", None) == "exact"
-    if exact or (kind is own.TracedOp and layer.function in _EXACT_OPS):
-        return 0.0, 0.0
-    if products := _products(site):
-        total, norm, counts = 0.0, 1.0, 0.0
-        for kernel, own_norm, cost_of in products:
-            units, count = cost_of(kernel, own_norm, site.worst_case)
-            total = total * (own_norm + FLOAT32_UNIT * units) + units * norm
-            norm, counts = norm * own_norm, counts + count
-        # A fused kernel may start each sum from the bias.
-        return total, counts * site.spread(_bias(layer))
-    if site.inputs == 1 and (affine := linear.scale_and_shift(layer, site.shape)) is not None:
-        units = steps(4 if kind in (layers.Rescaling, own.TracedOp) else _FUNCTION)
-        return units * site.bound, units * site.spread(affine[1])
-    if kind is own.TracedOp and layer.function in traced_op.ALONG_AXES:
-        count = terms(layer, site.shape) or 1
-        if layer.function in ("log_softmax", "logsumexp"):
-            return _softmax(site, count)
-        return steps(count + 2) * site.bound, 0.0
-    return _other(site)
+    layer = site.layer
+    if type(layer) in _RULES:
+        return _RULES[type(layer)](site)
+    if hasattr(layer, "rounding"):
+        return _declared(site, layer.rounding)
+    if "Pooling" in type(layer).__name__:
+        return _pooling(site)
+    if site.inputs > 1:
+        return _merge(site)
+    return _function(site, site.bound)
+
+
+def _declared(site: Site, rounding: str) -> Cost:
+    """For a layer that only says what kind of arithmetic it does. See `VersionedLayer`."""
+    if rounding == "exact":
+        return _exact(site)
+    if rounding != "local":
+        return _unseen_sums(site)
+    if "Pooling" in type(site.layer).__name__ and not is_users(type(site.layer)):
+        return _pooling(site)
+    return _function(site, site.bound)
+
+
+def _exact(site: Site) -> Cost:
+    return Cost(0.0, 0.0)
+
+
+def _function(site: Site, slope: float) -> Cost:
+    units = FUNCTION_UNITS * max(slope, 1)
+    return Cost(units, units * math.sqrt(site.size))
+
+
+def _unseen_sums(site: Site) -> Cost:
+    """For sums that cannot be seen, each of which is taken to span the input."""
+    units = FUNCTION_UNITS + steps(math.prod(site.shape[1:]))
+    arrays = [weight for weight in site.layer.weights if weight.shape and math.prod(weight.shape)]
+    weights = sum(site.spread(array) for array in arrays)
+    return Cost(units * site.bound, units * weights + FUNCTION_UNITS * math.sqrt(site.size))
+
+
+def _with_bias(site: Site, product: Product) -> Cost:
+    return Cost(product.units, product.bias_units * site.bias_norm)
+
+
+def _dense(site: Site) -> Cost:
+    kernel = to_float64(site.layer.kernel)
+    return _with_bias(site, matrix_product(kernel, site.worst_case, site.bound))
+
+
+def _einsum(site: Site) -> Cost:
+    matrices, summed = einsum_matrices(site.layer, site.shape)
+    kernel = np.tile(matrices, (1, summed, 1))
+    return _with_bias(site, matrix_product(kernel, site.worst_case, site.bound))
+
+
+def _overlap(layer: keras.Layer) -> int:
+    """Return the most windows of a convolution that hold one input value."""
+    if type(layer) in linear.TRANSPOSED or layer.padding == "circular":
+        return math.prod(layer.kernel_size)
+    if max(layer.dilation_rate) > 1:
+        return math.prod(layer.kernel_size)
+    pairs = zip(layer.kernel_size, layer.strides, strict=True)
+    return math.prod(math.ceil(side / stride) for side, stride in pairs)
+
+
+def _convolution(site: Site) -> Cost:
+    kernel, groups = linear.kernel_of(site.layer)
+    product = convolution(kernel, site.bound, site.worst_case, groups, _overlap(site.layer))
+    return _with_bias(site, product)
+
+
+def _separable(site: Site) -> Cost:
+    layer = site.layer
+    depthwise = to_float64(layer.depthwise_kernel)
+    groups = depthwise.shape[-2]
+    kernel = depthwise.reshape(*depthwise.shape[:-2], 1, -1)
+    norm = linear.kernel_norm(layer, site.shape, kernel, groups)
+    first = convolution(kernel, norm, site.worst_case, groups, _overlap(layer))
+    second = matrix_product(to_float64(layer.pointwise_kernel), site.worst_case)
+    return _with_bias(site, in_a_row([first, second]))
+
+
+def _side_by_side(factor: np.ndarray) -> np.ndarray:
+    """Turn (*taps, channels, rank) into (channels, taps * rank)."""
+    return np.moveaxis(factor, -2, 0).reshape(factor.shape[-2], -1)
+
+
+def _factored(site: Site) -> Cost:
+    left, right = linear.factors_of(site.layer)
+    first = matrix_product(_side_by_side(left), site.worst_case)
+    second = matrix_product(_side_by_side(right).T, site.worst_case)
+    return _with_bias(site, in_a_row([first, second]))
+
+
+def _banded(site: Site) -> Cost:
+    """For a Fourier transform, a matrix for each band, and the transform back."""
+    bands = np.array(site.layer.applied_matrices())
+    if np.iscomplexobj(bands):
+        bands = np.block([[bands.real, bands.imag], [-bands.imag, bands.real]])
+    stages = site.layer.stages()
+    there = [matrix_product(stage.swapaxes(-1, -2), site.worst_case, 1.0) for stage in stages]
+    mixed = matrix_product(bands, site.worst_case, site.bound)
+    back = [matrix_product(stage, site.worst_case, 1.0) for stage in reversed(stages)]
+    product = in_a_row([*there, mixed, *back])
+    if not stages:
+        return _with_bias(site, product)
+    # The values are rearranged after the last product, so the bias takes an addition of its own.
+    return Cost(product.units + product.norm + FLOAT32_UNIT * product.units, site.bias_norm)
 
 
 def _sll(site: Site) -> Cost:
     """For x - 2 V' relu(V x + b): two products, and the subtraction."""
-    kernel, norm = to_float64(site.layer.kernel), site.layer.kernel_norm(site.shape)
-    there, count = _kernel_cost(kernel, norm, site.worst_case)
-    back, _ = _kernel_cost(kernel.swapaxes(-1, -2), norm, site.worst_case)
-    bias = 0.0 if _bias(site.layer) is None else np.linalg.norm(to_float64(site.layer.bias))
-    bias *= math.sqrt(site.size / kernel.shape[-2])  # Once at each place.
+    layer = site.layer
+    kernel = to_float64(layer.kernel)
+    norm = layer.kernel_norm(site.shape)
+    there = convolution(kernel, norm, site.worst_case)
+    back = convolution(kernel.swapaxes(-1, -2), norm, site.worst_case)
+    bias = 0.0
+    if layer.use_bias:
+        places = site.size / kernel.shape[-2]
+        bias = float(np.linalg.norm(to_float64(layer.bias))) * math.sqrt(places)
     # Per unit of the hidden tensor's norm, and of its error.
-    after, carried = 2 * back + 4 * norm, 2 * (norm + FLOAT32_UNIT * (back + 2 * norm))
-    return after * norm + carried * there + steps(1), (after + carried * count) * bias
+    after = 2 * back.units + 4 * norm
+    carried = 2 * (norm + FLOAT32_UNIT * (back.units + 2 * norm))
+    return Cost(
+        after * norm + carried * there.units + steps(1),
+        (after + carried * there.bias_units) * bias,
+    )
 
 
-def _other(site: Site) -> Cost:
-    layer, kind, bound = site.layer, type(site.layer), site.bound
-    if kind is own.SOCConv2D:
-        norm = layer.skew_norm(site.shape)
-        units, _ = _kernel_cost(to_float64(layer.skew_kernel), norm, site.worst_case)
-        # Term k holds k convolutions and 2k roundings, and is at most norm^k / k!.
-        growth = math.exp(min(norm + FLOAT32_UNIT * (units + 3 * norm), 700))
-        return (units + 3 * norm + steps(layer.terms + 1)) * growth, site.spread(_bias(layer))
-    if kind in (own.SLLConv2D, own.SLLDense):
-        return _sll(site)
-    if kind is own.BatchCentering:
-        return steps(2), steps(3) * (site.spread(layer.bias) + site.spread(layer.moving_mean))
-    if kind is own.RadialReLU:
-        units = steps(site.shape[layer.axis] + 4)
-        return units, units * site.spread(np.array(layer.radius))
-    if getattr(layer, "rounding", None) == "sums":
-        return _unseen(site)
-    if kind is layers.Softmax:
-        return _softmax(site, math.prod(site.shape[axis] for axis in np.ravel(layer.axis)))
-    if kind in RESAMPLING:
-        if getattr(layer, "interpolation", "bilinear") == "nearest":
-            return 0.0, 0.0
-        # Its weights come from float32 coordinates, which err in proportion to the side.
-        sizes = linear.spatial_sizes(layer, site.shape)
-        units = _FUNCTION * (sum(sizes) + 4) + steps(math.prod(site.shape[1:]) // site.size)
-        return units * bound, site.spread(np.array(getattr(layer, "fill_value", 0.0)))
-    if "Pooling" in kind.__name__:
-        window = getattr(layer, "pool_size", None) or linear.spatial_sizes(layer, site.shape)
-        return steps(math.prod(window) + 2) * bound, 0.0
-    if site.inputs > 1 or kind in (layers.ReLU, layers.LeakyReLU, layers.PReLU):
-        return steps(site.inputs + 2) * bound + _FUNCTION * (kind is own.ConvexResidual), 0.0
-    a, b = _function(site, bound)
-    options = layer.options.values() if kind is own.TracedOp else ()
-    return a, b * max([1, *(abs(value) for value in options)])
+def _soc(site: Site) -> Cost:
+    layer = site.layer
+    norm = layer.skew_norm(site.shape)
+    units = convolution(to_float64(layer.skew_kernel), norm, site.worst_case).units + 3 * norm
+    # Term k holds k convolutions and 2k roundings, and is at most norm^k / k!.
+    growth = math.exp(min(norm + FLOAT32_UNIT * units, 700))
+    return Cost((units + steps(layer.terms + 1)) * growth, site.bias_norm)
+
+
+def _affine(site: Site, roundings: int) -> Cost:
+    """For a * x + b, value by value."""
+    affine = linear.scale_and_shift(site.layer, site.shape)
+    assert affine is not None
+    _, shift = affine
+    return Cost(steps(roundings) * site.bound, steps(roundings) * site.spread(shift))
+
+
+def _rescaling(site: Site) -> Cost:
+    return _affine(site, 4)
+
+
+def _normalization(site: Site) -> Cost:
+    return _affine(site, FUNCTION_UNITS)
+
+
+def _batch_centering(site: Site) -> Cost:
+    return Cost(steps(2), steps(3) * (site.bias_norm + site.spread(site.layer.moving_mean)))
+
+
+def _radial_relu(site: Site) -> Cost:
+    units = steps(site.shape[site.layer.axis] + 4)
+    return Cost(units, units * site.spread(np.array(site.layer.radius)))
+
+
+def _pair_norm(site: Site) -> Cost:
+    # Each length errs in proportion to itself, and a floor under the root lifts it by 1e-6.
+    return Cost(FUNCTION_UNITS, FUNCTION_UNITS * 1e-6 * math.sqrt(site.size))
+
+
+def _softmax(site: Site, count: int) -> Cost:
+    # Subtracting the largest value rounds each by the size of both, which then meet `count` times.
+    units = steps(count) + FUNCTION_UNITS * math.log(4 * count)
+    return Cost(4 * math.sqrt(count), units * math.sqrt(site.size))
+
+
+def _softmax_layer(site: Site) -> Cost:
+    return _softmax(site, math.prod(site.shape[axis] for axis in np.ravel(site.layer.axis)))
+
+
+def _resampling(site: Site) -> Cost:
+    layer = site.layer
+    if getattr(layer, "interpolation", "bilinear") == "nearest":
+        return _exact(site)
+    # Its weights come from float32 coordinates, which err in proportion to the side.
+    coordinates = FUNCTION_UNITS * (sum(linear.spatial_sizes(layer, site.shape)) + 4)
+    sums = steps(math.prod(site.shape[1:]) // site.size)
+    fill = np.array(getattr(layer, "fill_value", 0.0))
+    return Cost((coordinates + sums) * site.bound, site.spread(fill))
+
+
+def _pooling(site: Site) -> Cost:
+    window = getattr(site.layer, "pool_size", None) or linear.spatial_sizes(site.layer, site.shape)
+    return Cost(steps(math.prod(window) + 2) * site.bound, 0.0)
+
+
+def _merge(site: Site) -> Cost:
+    """For a rounding or two for each input, in proportion to its size."""
+    return Cost(steps(site.inputs + 2) * site.bound, 0.0)
+
+
+def _convex_residual(site: Site) -> Cost:
+    return Cost(_merge(site).slope + FUNCTION_UNITS, 0.0)
+
+
+def _traced_op(site: Site) -> Cost:
+    layer = site.layer
+    if layer.function in _EXACT_OPS:
+        return _exact(site)
+    if layer.function == "einsum":
+        return _einsum(site)
+    if site.inputs > 1:
+        return _merge(site)
+    if linear.scale_and_shift(layer, site.shape) is not None:
+        return _rescaling(site)
+    if layer.function in traced_op.ALONG_AXES:
+        count = terms(layer, site.shape) or 1
+        if layer.function in ("log_softmax", "logsumexp"):
+            return _softmax(site, count)
+        return Cost(steps(count + 2) * site.bound, 0.0)
+    function = _function(site, site.bound)
+    largest_option = max(map(abs, layer.options.values()), default=0)
+    return Cost(function.slope, function.constant * max(largest_option, 1))
+
+
+_RULES: dict[type, Callable[[Site], Cost]] = {
+    **dict.fromkeys(RESAMPLING, _resampling),
+    **dict.fromkeys((*ONLY_SELECT, *linear.IDENTITIES, layers.Activation), _exact),
+    **dict.fromkeys((*linear.CONVS, *linear.DEPTHWISE, *linear.TRANSPOSED), _convolution),
+    **dict.fromkeys(linear.SEPARABLE, _separable),
+    **dict.fromkeys(linear.FACTORED, _factored),
+    **dict.fromkeys(linear.BANDED, _banded),
+    **dict.fromkeys((layers.ReLU, layers.LeakyReLU, layers.PReLU), _merge),
+    layers.Dense: _dense,
+    layers.EinsumDense: _einsum,
+    layers.Rescaling: _rescaling,
+    layers.Normalization: _normalization,
+    layers.BatchNormalization: _normalization,
+    layers.Softmax: _softmax_layer,
+    own.SLLConv2D: _sll,
+    own.SLLDense: _sll,
+    own.SOCConv2D: _soc,
+    own.BatchCentering: _batch_centering,
+    own.RadialReLU: _radial_relu,
+    own.PairNorm: _pair_norm,
+    own.ConvexResidual: _convex_residual,
+    own.TracedOp: _traced_op,
+}

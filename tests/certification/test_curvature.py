@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import keras_lipconv as klc
-from keras_lipconv.certification import curvature, head
+from keras_lipconv.certification import curvature, head, softplus_head
 from keras_lipconv.certification.curvature_layer import radius_output
 from tests import oracles
 from tests.oracles import array, normal
@@ -37,9 +37,14 @@ def by_a_loop(weights, z):
     logits, found = logits_of(weights, z), []
     for rival in set(range(len(logits))) - {logits.argmax()}:
         c, margin = second[:, logits.argmax()] - second[:, rival], logits.max() - logits[rival]
-        slope = np.linalg.norm(first @ (expit(z @ first + bias) * c))
+        gradient = first @ (expit(z @ first + bias) * c)
         bend = np.linalg.norm(first * np.sqrt(np.maximum(-c, 0)), 2) ** 2 / 4
-        smooth = np.roots([bend / 2, slope, -margin]).max()
+        # The margin is at least margin + g.d - d'Hd / 2. Try many multipliers for |d|^2 / 2.
+        along = np.maximum(-c, 0) @ (gradient @ first) ** 2 / 4
+        excess = np.geomspace(1e-6, 1e6, 20_000)
+        multiplier = bend + excess
+        squares = (2 * margin - (gradient @ gradient + along / excess) / multiplier) / multiplier
+        smooth = np.sqrt(squares.max())
         found.append((smooth, margin / np.linalg.norm(first, 2) / np.linalg.norm(c)))
     return np.min(found, 0).max()
 
@@ -61,7 +66,7 @@ def test_radii_are_those_of_a_numpy_loop_less_a_little_rounding(options):
 def test_no_point_of_a_fine_polar_grid_within_a_radius_has_another_class(seed, classes, pairs):
     (model, weights), x = stock(classes, seed), 3 * normal(30, 2, seed=seed)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(curvature, "_PAIRS_BUDGET", np.inf if pairs else 0)
+        patch.setattr(softplus_head, "_PAIRS_BUDGET", np.inf if pairs else 0)
         certificate = klc.certify(model, x)
     disc = np.outer(np.linspace(0, 1, 12), np.exp(1j * np.linspace(0, 2 * np.pi, 360))).ravel()
     points = x[:, None] + certificate.radii[:, None, None] * np.stack([disc.real, disc.imag], 1)
@@ -70,13 +75,27 @@ def test_no_point_of_a_fine_polar_grid_within_a_radius_has_another_class(seed, c
 
 @pytest.mark.parametrize("budget", [np.inf, 0])
 def test_the_bends_cover_explicit_hessians(budget, monkeypatch):
-    monkeypatch.setattr(curvature, "_PAIRS_BUDGET", budget)
+    monkeypatch.setattr(softplus_head, "_PAIRS_BUDGET", budget)
     model, (first, bias, second, _) = stock(features=5)
-    bends = curvature.radii_of(head.read(model, klc.to_inference_model(model)), False).bends
+    bends = curvature.radii_of(head.read(model, klc.to_inference_model(model)), False).head.bends
     gates = expit(normal(200, 5) @ first + bias)
     falls = (gates * (1 - gates))[:, None, None] * (second.T[None] - second.T[:, None])
     worst = np.linalg.eigvalsh(np.einsum("ih,nyjh,kh->nyjik", first, falls, first))[..., -1].max(0)
     assert (worst <= bends).all() and (worst / (bends + 1e-9)).max() > 0.4
+
+
+@given(seed=st.integers(0, 999), spare=st.sampled_from([1e-3, 1.0, 100.0]))
+def test_a_quadratic_keeps_its_sign_within_the_reach(seed, spare):
+    factor, gradient = array(normal(2, 2, seed=seed)), array(normal(2, seed=seed + 1))
+    hessian = factor @ factor.T
+    terms = (np.float64(spare), np.linalg.norm(gradient), np.linalg.norm(hessian, 2))
+    distance = softplus_head.reach(*terms, gradient @ hessian @ gradient, 0.1, np)
+    angles = np.linspace(0, 2 * np.pi, 3600)
+    moves = distance * np.stack([np.cos(angles), np.sin(angles)], 1)
+    falls = moves @ gradient + np.sum(moves @ hessian * moves, 1) / 2
+    assert falls.max() + 0.1 * distance <= spare * (1 + 1e-9)
+    plain = softplus_head.plain_reach(*terms, np)
+    assert distance >= 0.999 * plain * spare / (spare + 0.1 * plain)
 
 
 def test_a_radius_reaches_the_boundary_where_the_bend_is_at_its_worst():

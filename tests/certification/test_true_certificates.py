@@ -6,8 +6,6 @@ import tracemalloc
 import keras
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from keras import layers, ops
 
 import keras_lipconv as klc
@@ -272,34 +270,6 @@ def test_the_allowance_covers_long_sums_of_equal_terms(make):
     assert certificate.radii[1] > 0.9 * 0.6 * 224 / math.sqrt(2)
     allowed = Allowance(Walk(klc.to_inference_model(model)))(x)
     assert (np.linalg.norm(array(model(x)) - pixels, axis=1) <= allowed).all()
-
-
-@given(seed=st.integers(0, 999), terms=st.sampled_from([3, 40, 2000]), alike=st.booleans())
-def test_matrix_cost_covers_a_float32_sum_in_sequence(seed, terms, alike):
-    kernel, x = normal(terms, 3, seed=seed), normal(terms, seed=seed + 1)
-    if alike:
-        kernel, x = np.resize(kernel[:2], kernel.shape), np.full_like(x, x[0])
-    error = np.cumsum(x[:, None] * kernel, 0, "float32")[-1] - array(x) @ array(kernel)
-    norm = np.linalg.norm(array(kernel), 2)
-    modelled, worst = (rounding_rules.matrix_cost(array(kernel), norm, w)[0] for w in (False, True))
-    assert np.linalg.norm(error) <= modelled * 2**-24 * np.linalg.norm(x)
-    assert modelled <= worst
-
-
-def test_the_worst_case_covers_a_sum_that_drops_every_small_term():
-    kernel = np.random.default_rng(0).uniform(0.5, 1, (2000, 1)).astype("float32")
-    x = (0.99 * 2**-24 / kernel[:, 0]).astype("float32")
-    x[0], kernel[0] = 1, 1
-    error = abs(np.cumsum(x * kernel[:, 0], dtype="float32")[-1] - array(x) @ array(kernel[:, 0]))
-    units, _ = rounding_rules.matrix_cost(array(kernel), np.linalg.norm(kernel), True)
-    assert 1900 < error * 2**24 <= units
-
-
-def test_worst_case_rounding_gives_smaller_radii():
-    model, x = model_of((500,), klc.OrthogonalDense(100), klc.MaxMin()), normal(4, 500)
-    usual, worst = (klc.certify(model, x, rounding=name) for name in ("modelled", "worst_case"))
-    assert worst.rounding_allowance > 10 * usual.rounding_allowance
-    assert (worst.radii < usual.radii).all()
 
 
 @oracles.needs_float64
