@@ -6,6 +6,7 @@ from pathlib import Path
 import keras_lipconv
 from keras_lipconv.cli import flags as shared
 from keras_lipconv.cli import startup
+from keras_lipconv.models import stored
 
 _SHOWN_WITH_CSV = 20
 
@@ -27,7 +28,6 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(flags: argparse.Namespace) -> None:
     """Do what the flags ask."""
-    startup.require_model_file(flags.model)
     if flags.out and flags.out.suffix.lower() != ".csv":
         raise ValueError(f"--out must end in .csv. Received: {flags.out}")
     if flags.out and flags.out.exists() and not flags.overwrite:
@@ -36,7 +36,7 @@ def run(flags: argparse.Namespace) -> None:
 
     from keras_lipconv.models.pixels import takes_signals
 
-    model = startup.load_model(flags.model)
+    model = stored.load(flags.model)
     result = keras_lipconv.predict(model, **startup.options(flags, "model", "out", "overwrite"))
     if flags.out:
         result.to_csv(flags.out)

@@ -6,11 +6,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
-import keras
-
-from keras_lipconv.models import stored
 from keras_lipconv.training.distribution import Runtime, start_runtime
 from keras_lipconv.utils.aliases import Config
 from keras_lipconv.workflows.inputs import Command
@@ -45,16 +41,6 @@ def start_backend(flags: argparse.Namespace) -> Runtime:
         logging.getLogger("tensorflow").setLevel(logging.ERROR)
     with silenced(flags):
         return start_runtime(device, strategy, xla)
-
-
-def require_model_file(path: Path) -> None:
-    """Check a model's path."""
-    stored.locate(path)
-
-
-def load_model(path: Path) -> keras.Model:
-    """Load a `.keras` file in safe mode, which runs no code from it."""
-    return stored.load(path)
 
 
 def options(flags: argparse.Namespace, *left_out: str) -> Config:

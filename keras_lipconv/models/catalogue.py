@@ -5,6 +5,7 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import keras
 
@@ -57,7 +58,7 @@ class Family:
     recipe: str = "certified"
     space: Mapping[str, Sequence[OptionValue]] = dataclasses.field(default_factory=dict)
     lipschitz: bool = True
-    defaults: Mapping[str, OptionValue] = dataclasses.field(default_factory=dict)
+    defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     stages: Callable[..., Sequence[int]] | None = None
     complete: Callable[[Config], Config] = dict
     recommended: bool = False

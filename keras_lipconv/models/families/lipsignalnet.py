@@ -83,7 +83,7 @@ def LipSignalNet(
         )(x)
         x = layers.MaxMin(name=f"max_min_{index + 1}")(x)
     if include_top:
-        window = [math.ceil(size / cells_per_side) for size in x.shape[1:-1]]
+        window = tuple(math.ceil(size / cells_per_side) for size in x.shape[1:-1])
         x = _POOLINGS[dims](window, name="pool")(x)
         x = parts.dense_logits(x, 4 * width, head, classes)
     return keras.Model(inputs, x, name=name or f"lipsignalnet_{depth}")
@@ -97,10 +97,10 @@ def _normalization(input_shape: Shape, mean: PerChannel, std: PerChannel | None)
     return keras.layers.Rescaling(float(scale), offset.tolist(), name="normalize", dtype="float32")
 
 
-def _strides(sizes: Shape) -> list[int]:
+def _strides(sizes: Shape) -> Shape:
     if len(sizes) == 1 and sizes[0] > 512:
-        return [4]
-    return [min(size, 2) for size in sizes]
+        return (4,)
+    return tuple(min(size, 2) for size in sizes)
 
 
 catalogue.register(

@@ -44,7 +44,8 @@ class Variant:
             raise arguments.invalid("rank_ratio", f"left out for the {name} variant", rank_ratio)
         self.ratios: Iterator[float | None]
         if isinstance(rank_ratio, Collection):
-            self.ratios = iter(per_layer("rank_ratio", rank_ratio, count))
+            ratios: list[float | None] = per_layer("rank_ratio", rank_ratio, count)
+            self.ratios = iter(ratios)
         else:
             self.ratios = itertools.repeat(rank_ratio)
         self.penalty = None
