@@ -21,17 +21,18 @@ def _move_taps(kernel: Tensor, matrices: list[np.ndarray]) -> Tensor:
 def fold_onto_torus(kernel: Tensor, image_size: Shape) -> Tensor:
     """Sum the taps of a circular, undilated kernel that meet the same pixel of a small image."""
     taps = tuple(kernel.shape[:-2])
-    sides = [
-        min(count, size) if isinstance(size, int) else count
-        for count, size in zip(taps, image_size, strict=True)
-    ]
-    if tuple(sides) == taps:
+    matrices = [_folding(count, size) for count, size in zip(taps, image_size, strict=True)]
+    if tuple(map(len, matrices)) == taps:
         return kernel
-    matrices = [
-        np.eye(side)[:, (np.arange(count) - (count - 1) // 2 + (side - 1) // 2) % side]
-        for side, count in zip(sides, taps, strict=True)
-    ]
     return _move_taps(kernel, matrices)
+
+
+def _folding(count: int, size: int | None) -> np.ndarray:
+    """Return the matrix that wraps `count` taps around an axis, keeping their centre."""
+    if not isinstance(size, int) or size >= count:
+        return np.eye(count)
+    offsets = np.arange(count) - (count - 1) // 2
+    return np.eye(size)[:, (offsets + (size - 1) // 2) % size]
 
 
 def for_strides(kernel: Tensor, strides: Shape, dilation_rate: Shape) -> tuple[Tensor, Shape]:

@@ -69,11 +69,20 @@ def cores() -> int:
 
 def describe() -> str:
     """Say what computes, and how to use a GPU that is there and idle."""
-    backend, count = keras.backend.backend(), gpu_count()
-    if count:
-        return f"{count} GPU{'s' * (count > 1)}, with {backend}"
-    text = f"the CPU ({cores()} core{'s' * (cores() > 1)}), with {backend}"
-    if not shutil.which("nvidia-smi") or os.environ.get("CUDA_VISIBLE_DEVICES") in ("-1", ""):
+    backend = keras.backend.backend()
+    gpus = gpu_count()
+    if gpus:
+        return f"{_counted(gpus, 'GPU')}, with {backend}"
+    text = f"the CPU ({_counted(cores(), 'core')}), with {backend}"
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("-1", "")
+    if is_hidden or not shutil.which("nvidia-smi"):
         return text
-    how = 'pip install "tensorflow[and-cuda]"' if backend != "jax" else 'pip install "jax[cuda12]"'
-    return f"{text}. To use the NVIDIA GPU, {how}{' under WSL2' * (os.name == 'nt')}"
+    package = "jax[cuda12]" if backend == "jax" else "tensorflow[and-cuda]"
+    text += f'. To use the NVIDIA GPU, pip install "{package}"'
+    if os.name == "nt":
+        text += " under WSL2"
+    return text
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"

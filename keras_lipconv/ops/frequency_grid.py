@@ -11,8 +11,10 @@ def grid_phases(taps: Sequence[int], sides: Sequence[int]) -> np.ndarray:
 
     A real kernel's response at -f is the conjugate of that at f, so half the last axis is enough.
     """
-    points = np.indices((*sides[:-1], sides[-1] // 2 + 1)).reshape(len(sides), -1).T / sides
-    return 2 * np.pi * points @ np.indices(taps).reshape(len(taps), -1)
+    counts = (*sides[:-1], sides[-1] // 2 + 1)
+    frequencies = np.indices(counts).reshape(len(sides), -1).T / sides
+    offsets = np.indices(taps).reshape(len(taps), -1)
+    return 2 * np.pi * frequencies @ offsets
 
 
 def grid_excess(taps: int, side: int) -> float:

@@ -11,9 +11,11 @@ from keras_lipconv.ops.frequency_grid import grid_excess, grid_phases
 SLACK = 1 + 1e-9
 # Covers a factor that Keras works out, or stores, in float32.
 ROUNDED = 1 + 5e-7
-# Multiplications allowed for an exact grid, and numbers held at once.
+# The multiplications allowed for an exact grid.
 _GRID_BUDGET = 3e9
+# The numbers held at once.
 _CHUNK = 2**22
+# Up to here the bound from the autocorrelation is cheap enough to try.
 _FEW_TAPS = 125
 
 
@@ -51,7 +53,8 @@ def conv_norm(
     if psd < math.inf and max(strides) == 1 and padding == "circular":
         return psd
     *taps, inputs, outputs = kernel.shape
-    kernel = np.moveaxis(kernel.reshape(*taps, inputs, groups, outputs // groups), -2, -3)
+    kernel = kernel.reshape(*taps, inputs, groups, outputs // groups)
+    kernel = np.moveaxis(kernel, -2, -3)  # To (*taps, groups, inputs, outputs).
     grid = []
     for axis, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
         if padding == "circular" and (size is None or size % stride):
@@ -73,7 +76,9 @@ def _psd_bound(kernel: np.ndarray) -> float:
     # Each tap is (tap + deficit * I) - deficit * I, and both parts are PSD.
     deficit = np.maximum(-np.linalg.eigvalsh(symmetric)[:, 0], 0).sum()
     top = np.linalg.eigvalsh(symmetric.sum(0))[-1]
-    return float(top + 2 * deficit + skew) * SLACK if deficit <= 1e-5 * top else math.inf
+    if deficit <= 1e-5 * top:
+        return float(top + 2 * deficit + skew) * SLACK
+    return math.inf
 
 
 def _dilate(kernel: np.ndarray, axis: int, rate: int) -> np.ndarray:
@@ -99,25 +104,31 @@ def _exact_grid(size: int | None, taps: int, stride: int, padding: str) -> int |
         return None
     outputs = -(-size // stride)
     unpadded = padding == "circular" or (padding == "valid" and stride == 1)
-    return outputs if unpadded else outputs + taps - 1
+    if unpadded:
+        return outputs
+    return outputs + taps - 1
 
 
 def _response_bound(kernel: np.ndarray, grid: list[int | None]) -> float:
     """Return the largest norm of the frequency response, on the grid or off it."""
     *taps, groups, rows, columns = kernel.shape
-    cost = groups * rows * columns * min(rows, columns) * math.prod(n or 1 for n in grid)
-    sides, excess = [], 1.0
+    points = math.prod(side or 1 for side in grid)
+    cost = points * groups * rows * columns * min(rows, columns)
+    sides = []
+    excess = 1.0
     for side, count in zip(grid, taps, strict=True):
         fine = 24 * max(count - 1, 1)
         if side is None or (side > fine and cost > _GRID_BUDGET):
-            side, excess = fine, excess * grid_excess(count, fine)  # Holds for every image size.
-        sides.append(side)
-    lagged = math.inf
+            sides.append(fine)
+            excess *= grid_excess(count, fine)  # Holds for every image size.
+        else:
+            sides.append(side)
+    at_most = math.inf
     if excess > 1 and math.prod(taps) <= _FEW_TAPS:
-        at_least, lagged = _autocorrelation_bounds(kernel)
-        if lagged <= at_least * (1 + 1e-5):
-            return lagged
-    return min(lagged, excess * _largest_response(kernel, sides))
+        at_least, at_most = _autocorrelation_bounds(kernel)
+        if at_most <= at_least * (1 + 1e-5):
+            return at_most
+    return min(at_most, excess * _largest_response(kernel, sides))
 
 
 def _autocorrelation_bounds(kernel: np.ndarray) -> tuple[float, float]:
@@ -126,7 +137,9 @@ def _autocorrelation_bounds(kernel: np.ndarray) -> tuple[float, float]:
     The response's Gram matrix is a Fourier series of the kernel's autocorrelation. So it is
     somewhere as large as the term of lag 0, and nowhere above the sum of all the terms' norms.
     """
-    axes, lags = range(kernel.ndim - 3), [2 * count - 1 for count in kernel.shape[:-3]]
+    taps = kernel.shape[:-3]
+    axes = range(len(taps))
+    lags = [2 * count - 1 for count in taps]
     wide = kernel if kernel.shape[-2] <= kernel.shape[-1] else kernel.swapaxes(-1, -2)
     response = np.fft.rfftn(wide.astype(float), lags, axes)
     terms = np.fft.irfftn(response @ response.conj().swapaxes(-1, -2), lags, axes)
@@ -137,13 +150,19 @@ def _autocorrelation_bounds(kernel: np.ndarray) -> tuple[float, float]:
 def _largest_response(kernel: np.ndarray, sides: list[int]) -> float:
     *taps, _, rows, columns = kernel.shape
     if math.prod(sides) * math.prod(taps) > _CHUNK:  # A large kernel's phases would not fit.
-        lines = (r.reshape(-1, rows, columns) for r in _responses_by_axis(kernel, sides))
-        return max(map(spectral_norm, lines))
-    phases = grid_phases(taps, sides)
+        chunks = _responses_by_axis(kernel, sides)
+    else:
+        chunks = _responses_by_phases(kernel, sides)
+    return max(spectral_norm(chunk.reshape(-1, rows, columns)) for chunk in chunks)
+
+
+def _responses_by_phases(kernel: np.ndarray, sides: list[int]) -> Iterator[np.ndarray]:
+    """Yield the response on the grid, for as many frequencies at a time as memory allows."""
+    phases = grid_phases(kernel.shape[:-3], sides)
     flat = kernel.reshape(phases.shape[1], -1)
     step = max(_CHUNK // flat.shape[1], 1)
-    responses = (np.exp(-1j * phases[i : i + step]) @ flat for i in range(0, len(phases), step))
-    return max(spectral_norm(r.reshape(-1, rows, columns)) for r in responses)
+    for start in range(0, len(phases), step):
+        yield np.exp(-1j * phases[start : start + step]) @ flat
 
 
 def _responses_by_axis(kernel: np.ndarray, sides: list[int]) -> Iterator[np.ndarray]:

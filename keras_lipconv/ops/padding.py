@@ -1,5 +1,6 @@
 """Padding and cropping, in any number of dimensions."""
 
+import itertools
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -17,7 +18,8 @@ PADDINGS = ("circular", "same", "valid")
 
 def pad_sides(x: Tensor, amounts: Amounts) -> Tensor:
     """Pad each spatial axis with (before, after) zeros."""
-    if all(isinstance(amount, int) and amount == 0 for pair in amounts for amount in pair):
+    # An amount is a tensor where the size is not known yet.
+    if all(isinstance(amount, int) and amount == 0 for amount in itertools.chain(*amounts)):
         return x
     return ops.pad(x, [[0, 0], *map(list, amounts), [0, 0]])
 
@@ -26,18 +28,23 @@ def crop_sides(x: Tensor, amounts: Amounts) -> Tensor:
     """Take (before, after) places off each spatial axis."""
     if not np.any(amounts):
         return x
-    return x[(slice(None), *(slice(before, -after or None) for before, after in amounts))]
+    kept = [slice(before, -after or None) for before, after in amounts]
+    return x[(slice(None), *kept)]
 
 
-def halves(total: Tensor) -> Shape:
+def halves(total: Tensor) -> Pair:
     """Return an amount as (before, after), with the odd one after."""
     return total // 2, total - total // 2
 
 
-def same_padding(size: Tensor, span: int, stride: int) -> Shape:
+def same_padding(size: Tensor, span: int, stride: int) -> Pair:
     """Return the (before, after) amounts of `Conv2D`'s "same", for a kernel `span` wide."""
-    total = span - 1 if stride == 1 else span - 1 - (size - 1) % stride
-    return halves(max(total, 0) if isinstance(total, int) else ops.maximum(total, 0))
+    if stride == 1:
+        return halves(span - 1)
+    total = span - 1 - (size - 1) % stride
+    if isinstance(total, int):
+        return halves(max(total, 0))
+    return halves(ops.maximum(total, 0))
 
 
 def pad_for_conv(x: Tensor, spans: Shape, strides: Shape, padding: str) -> Tensor:
@@ -49,21 +56,23 @@ def pad_for_conv(x: Tensor, spans: Shape, strides: Shape, padding: str) -> Tenso
     amounts = tuple(map(same_padding, ops.shape(x)[1:-1], spans, strides))
     if padding == "same":
         return pad_sides(x, amounts)
-    for axis, amount in enumerate(amounts, 1):
-        x = _wrap(x, axis, *amount)
+    for axis, (before, after) in enumerate(amounts, 1):
+        x = _wrap(x, axis, before, after)
     return x
 
 
 def kernel_spans(kernel_size: Shape, dilation_rate: Shape) -> Shape:
     """Return the sides that a dilated kernel covers."""
-    return tuple((s - 1) * d + 1 for s, d in zip(kernel_size, dilation_rate, strict=True))
+    return tuple(
+        (side - 1) * rate + 1 for side, rate in zip(kernel_size, dilation_rate, strict=True)
+    )
 
 
 def torus_size(image_size: Shape, kernel_size: Shape, padding: str) -> Shape:
     """Return the size at which `on_torus` applies its function."""
     if padding == "circular":
         return image_size
-    return tuple(n + span - 1 for n, span in zip(image_size, kernel_size, strict=True))
+    return tuple(size + span - 1 for size, span in zip(image_size, kernel_size, strict=True))
 
 
 def on_torus(
@@ -73,20 +82,26 @@ def on_torus(
     if padding == "circular":
         return circular(x)
     border = tuple(halves(span - 1) for span in kernel_size)
-    times = 2 if padding == "valid" else 1
-    return crop_sides(
-        circular(pad_sides(x, border)), tuple((times * a, times * b) for a, b in border)
-    )
+    outputs = circular(pad_sides(x, border))
+    if padding == "valid":  # Also drop the places at which the kernel would reach the border.
+        return crop_sides(outputs, tuple((2 * before, 2 * after) for before, after in border))
+    return crop_sides(outputs, border)
 
 
 def _wrap(x: Tensor, axis: int, before: Tensor, after: Tensor) -> Tensor:
+    """Pad an axis with the values from its other end."""
     size = ops.shape(x)[axis]
     if not isinstance(size, int) or max(before, after) > size:
         return ops.take(x, ops.arange(-before, size + after, dtype="int32") % size, axis=axis)
+    if not before and not after:
+        return x
     if before and after and before + after < size:  # A slice's gradient would be as large as x.
         start, middle, end = split_by_sizes(x, (after, size - before - after, before), axis)
         return ops.concatenate([end, start, middle, end, start], axis)
-    skipped = (slice(None),) * axis
-    head = [x[(*skipped, slice(size - before, size))]] if before else []
-    tail = [x[(*skipped, slice(0, after))]] if after else []
-    return ops.concatenate([*head, x, *tail], axis) if head or tail else x
+    earlier_axes = (slice(None),) * axis
+    pieces = [x]
+    if before:
+        pieces.insert(0, x[(*earlier_axes, slice(size - before, size))])
+    if after:
+        pieces.append(x[(*earlier_axes, slice(0, after))])
+    return ops.concatenate(pieces, axis)

@@ -12,14 +12,15 @@ from keras_lipconv.utils.aliases import Shape, Tensor
 @fused_on_jax(1, 2)
 def _space_to_depth(x: Tensor, block: Shape, groups: int) -> Tensor:
     _, *sizes, channels = ops.shape(x)
-    x = pad_sides(x, tuple((0, -n % b) for n, b in zip(sizes, block, strict=True)))
-    sizes = [-(-n // b) for n, b in zip(sizes, block, strict=True)]
+    x = pad_sides(x, tuple((0, -size % side) for size, side in zip(sizes, block, strict=True)))
+    sizes = [-(-size // side) for size, side in zip(sizes, block, strict=True)]
     # One axis at a time, from the last but one, which keeps the tensors' rank at 4.
-    run = block[-1] * channels
-    for axis in range(len(block) - 2, -1, -1):
+    run = block[-1] * channels  # The values of a block that lie side by side so far.
+    for axis in reversed(range(len(block) - 1)):
         if block[axis] > 1:
             x = ops.reshape(x, (-1, block[axis], math.prod(sizes[axis + 1 :]), run))
-            x, run = ops.transpose(x, (0, 2, 1, 3)), run * block[axis]
+            x = ops.transpose(x, (0, 2, 1, 3))
+            run = run * block[axis]
     if groups > 1:
         x = ops.reshape(x, (-1, math.prod(block), groups, channels // groups))
         x = ops.transpose(x, (0, 2, 1, 3))
@@ -31,7 +32,9 @@ def space_to_depth(x: Tensor, block: Shape, groups: int = 1) -> Tensor:
 
     The channels come out ordered by (group, place in the block, channel in the group).
     """
-    return x if max(block) == 1 else _space_to_depth(x, block, groups)
+    if max(block) == 1:
+        return x
+    return _space_to_depth(x, block, groups)
 
 
 @fused_on_jax(1, 2)
@@ -47,4 +50,5 @@ def depth_to_space(x: Tensor, block: Shape, groups: int) -> Tensor:
             run //= block[axis]
             x = ops.reshape(x, (-1, math.prod(sizes[axis + 1 :]), block[axis], run))
             x = ops.transpose(x, (0, 2, 1, 3))
-    return ops.reshape(x, (-1, *(n * b for n, b in zip(sizes, block, strict=True)), channels))
+    sizes = [size * side for size, side in zip(sizes, block, strict=True)]
+    return ops.reshape(x, (-1, *sizes, channels))

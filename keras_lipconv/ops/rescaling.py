@@ -18,11 +18,16 @@ def gram_sizes(kernel: Tensor) -> Tensor:
     *taps, inputs, outputs = kernel.shape
     places = list(np.ndindex(*taps))
     gaps = [tuple(np.subtract(a, b)) for a, b in itertools.product(places, repeat=2)]
-    same_gap = np.array([[gap == own for gap in gaps] for own in sorted(set(gaps))], "float32")
+    # A row for each offset, which picks the pairs of taps that lie so far apart.
+    same_gap = []
+    for offset in sorted(set(gaps)):
+        same_gap.append([gap == offset for gap in gaps])
+
     rows = ops.reshape(kernel, (-1, outputs))
     pairs = ops.reshape(rows @ transposed(rows), (len(places), inputs, len(places), inputs))
     pairs = ops.reshape(ops.transpose(pairs, (0, 2, 1, 3)), (len(gaps), -1))
-    return ops.reshape(ops.sum(ops.abs(constant_like(same_gap, kernel) @ pairs), 0), (inputs, -1))
+    correlations = constant_like(np.array(same_gap, "float32"), kernel) @ pairs
+    return ops.reshape(ops.sum(ops.abs(correlations), 0), (inputs, -1))
 
 
 def inverse_root(sums: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 from keras import ops
 
-from keras_lipconv.ops.autodiff.custom_gradient import with_gradient
+from keras_lipconv.ops.autodiff.custom_gradient import ValueAndGradient, with_gradient
 from keras_lipconv.ops.tracing import fused_on_jax
 from keras_lipconv.utils.aliases import Tensor
 
@@ -11,7 +11,7 @@ from keras_lipconv.utils.aliases import Tensor
 def max_min(x: Tensor, axis: int = -1) -> Tensor:
     """Pair entry i with entry i + n/2 along `axis`; return all maxima, then all minima."""
 
-    def forward(x: Tensor) -> Tensor:
+    def forward(x: Tensor) -> ValueAndGradient:
         first, second = ops.split(x, 2, axis)
 
         # Autodiff would merge or halve the gradients at a tie. This is always a permutation.

@@ -42,7 +42,9 @@ def constant_like(value: Tensor, x: Tensor) -> Tensor:
 def at_least_float32(x: Tensor) -> Tensor:
     """Return `x` as a float32 tensor, or a float64 one if it is that already."""
     x = ops.convert_to_tensor(x)
-    return x if dtype_of(x) == "float64" else ops.cast(x, "float32")
+    if dtype_of(x) == "float64":
+        return x
+    return ops.cast(x, "float32")
 
 
 def dense(x: Tensor) -> Tensor:
@@ -80,7 +82,8 @@ def mix_channels(x: Tensor, matrix: Tensor) -> Tensor:
 def side_by_side_groups(kernel: Tensor) -> Tensor:
     """Turn (*taps, groups, inputs, outputs) into Keras's (*taps, inputs, groups * outputs)."""
     *taps, groups, rows, columns = kernel.shape
-    moved = ops.transpose(kernel, (*range(len(taps)), len(taps) + 1, len(taps), len(taps) + 2))
+    dims = len(taps)
+    moved = ops.transpose(kernel, (*range(dims), dims + 1, dims, dims + 2))
     return ops.reshape(moved, (*taps, rows, groups * columns))
 
 
@@ -91,7 +94,10 @@ def split_by_sizes(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
 
         # `ops.split` loses the pieces' static shapes here, which XLA and the exporters need.
         return tf.split(x, list(sizes), axis)
-    return list(ops.split(x, list(itertools.accumulate(sizes))[:-1], axis)) if sizes[1:] else [x]
+    if len(sizes) < 2:
+        return [x]
+    cuts = list(itertools.accumulate(sizes[:-1]))
+    return list(ops.split(x, cuts, axis))
 
 
 def gather(x: Tensor, indices: np.ndarray, axis: int) -> Tensor:

@@ -17,7 +17,7 @@ from keras_lipconv.layers.convolutional.options import (
 from keras_lipconv.layers.frozen.band_conv2d import BandConv, convolve_bands, plan_of
 from keras_lipconv.ops.bands import frequencies
 from keras_lipconv.ops.bands.convolution import matrices_of, training_band_conv
-from keras_lipconv.ops.bands.plan import all_bands
+from keras_lipconv.ops.bands.groups import all_bands
 from keras_lipconv.ops.convolution import conv
 from keras_lipconv.ops.orthogonal.kernels import compact_kernel, paper_kernel
 from keras_lipconv.ops.orthogonal.newton import check_steps

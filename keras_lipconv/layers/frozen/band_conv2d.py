@@ -11,8 +11,9 @@ from keras import ops
 from keras_lipconv.layers.base import register
 from keras_lipconv.layers.convolutional.base_conv import BaseConv, from_channels_last
 from keras_lipconv.ops.bands.convolution import band_conv
+from keras_lipconv.ops.bands.groups import Band, all_bands
 from keras_lipconv.ops.bands.open_size import open_band_conv
-from keras_lipconv.ops.bands.plan import Band, BandPlan, all_bands, band_plan
+from keras_lipconv.ops.bands.plan import BandPlan, band_plan
 from keras_lipconv.ops.padding import on_torus, torus_size
 from keras_lipconv.ops.tensors import to_float64
 from keras_lipconv.utils import arguments

@@ -5,7 +5,7 @@ from keras import ops
 
 from keras_lipconv.layers.base import register
 from keras_lipconv.layers.frozen.base_sized import BaseSizedConv2D
-from keras_lipconv.ops.bands.plan import half_spectrum_stages
+from keras_lipconv.ops.bands.fourier import half_spectrum_stages
 from keras_lipconv.ops.orthogonal.cayley import frequency_conv
 from keras_lipconv.ops.padding import on_torus
 from keras_lipconv.ops.tensors import to_float64

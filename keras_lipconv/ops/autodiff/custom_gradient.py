@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
 import keras
 from keras import ops, tree
@@ -11,15 +11,16 @@ from keras_lipconv.ops.autodiff.gradient_registry import tie_to_graph
 from keras_lipconv.ops.autodiff.gradients import pull_back
 from keras_lipconv.utils.aliases import Tensor
 
+# A value, and the function that maps its gradient to that of the input, or to a tuple for several.
+ValueAndGradient: TypeAlias = tuple[Tensor, Callable[[Tensor], Tensor | tuple[Tensor, ...]]]
+
 
 def with_gradient(
-    forward: Callable[..., tuple[Tensor, Callable[[Tensor], Any]]],
+    forward: Callable[..., ValueAndGradient],
     *inputs: Tensor,
     plain: Callable[..., Tensor] | None = None,
 ) -> Tensor:
-    """Return the value of `forward(*inputs)`, which gives (value, gradient function).
-
-    That function maps the upstream gradient to that of the input, or to a tuple for several.
+    """Return the value of `forward(*inputs)`, differentiated by the function that comes with it.
 
     Args:
         forward: The fast form.
@@ -34,19 +35,21 @@ def with_gradient(
     def plain_gradient(index: int, upstream: Tensor, *inputs: Tensor) -> Tensor:
         return pull_back(plain, inputs, upstream)[index]
 
-    def twice_differentiable(*inputs: Tensor) -> tuple[Tensor, Callable[[Tensor], Any]]:
+    def twice_differentiable(*inputs: Tensor) -> ValueAndGradient:
         if keras.backend.backend() == "jax":  # It differentiates this forward pass again, too.
             value, backward = forward(*map(ops.stop_gradient, inputs))
             value = _differentiated_as(plain, value, *inputs)
         else:
             value, backward = forward(*inputs)
 
-        def gradient(upstream: Tensor) -> Any:
-            found = [
-                _differentiated_as(functools.partial(plain_gradient, i), part, upstream, *inputs)
-                for i, part in enumerate(tree.flatten(backward(upstream)))
-            ]
-            return tuple(found) if found[1:] else found[0]
+        def gradient(upstream: Tensor) -> Tensor | tuple[Tensor, ...]:
+            gradients = []
+            for index, fast in enumerate(tree.flatten(backward(upstream))):
+                slow = functools.partial(plain_gradient, index)
+                gradients.append(_differentiated_as(slow, fast, upstream, *inputs))
+            if len(gradients) == 1:
+                return gradients[0]
+            return tuple(gradients)
 
         return value, gradient
 
@@ -56,25 +59,45 @@ def with_gradient(
 def _differentiated_as(function: Callable[..., Tensor], value: Tensor, *inputs: Tensor) -> Tensor:
     """Return `value`, which is `function(*inputs)` found another way, with its derivative."""
     value = ops.stop_gradient(value)
-    if keras.backend.backend() != "jax":
-        return _custom(
-            lambda *inputs: (value, lambda upstream: pull_back(function, inputs, upstream)), *inputs
-        )
+    if keras.backend.backend() == "jax":
+        return _differentiated_as_on_jax(function, value, *inputs)
+
+    def forward(*inputs: Tensor) -> ValueAndGradient:
+        return value, functools.partial(pull_back, function, inputs)
+
+    return _custom(forward, *inputs)
+
+
+def _differentiated_as_on_jax(
+    function: Callable[..., Tensor], value: Tensor, *inputs: Tensor
+) -> Tensor:
     import jax
 
+    @jax.custom_jvp
+    def known(value: Tensor, *inputs: Tensor) -> Tensor:
+        return value
+
     # A rule for forward mode serves both modes, and `jax.hessian` needs it.
-    known = jax.custom_jvp(lambda value, *inputs: value)
-    known.defjvp(lambda at, along: (known(*at), jax.jvp(function, at[1:], along[1:])[1]))
+    def rule(point: tuple[Tensor, ...], direction: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
+        _, derivative = jax.jvp(function, point[1:], direction[1:])
+        return known(*point), derivative
+
+    known.defjvp(rule)
     return known(value, *inputs)
 
 
-def _custom(forward: Callable[..., tuple[Tensor, Any]], *inputs: Tensor) -> Tensor:
+def _custom(forward: Callable[..., ValueAndGradient], *inputs: Tensor) -> Tensor:
     @ops.custom_gradient
-    def apply(*inputs: Tensor) -> Tensor:
+    def apply(*inputs: Tensor) -> ValueAndGradient:
         value, backward = forward(*inputs)
-        return value, lambda *args, upstream=None: backward(
-            args[0] if upstream is None else upstream
-        )
+
+        # PyTorch passes the upstream gradient by name, and the others as the only argument.
+        def gradient(*args: Tensor, upstream: Tensor = None) -> Tensor | tuple[Tensor, ...]:
+            if upstream is None:
+                upstream = args[0]
+            return backward(upstream)
+
+        return value, gradient
 
     if keras.backend.backend() != "tensorflow":
         return apply(*inputs)

@@ -6,7 +6,6 @@ changes, this does nothing, and `tests/ops/test_custom_gradient.py` fails.
 
 import contextlib
 import weakref
-from typing import Any, cast
 
 from keras_lipconv.utils.aliases import Tensor
 
@@ -20,8 +19,16 @@ def tie_to_graph(value: Tensor) -> None:
     with contextlib.suppress(AttributeError, ImportError, KeyError, TypeError, ValueError):
         from tensorflow.python.framework.ops import gradient_registry
 
-        table, name = gradient_registry._registry, value.op.get_attr("_gradient_op_type").decode()
+        table = gradient_registry._registry
+        name = value.op.get_attr("_gradient_op_type").decode()
         gradient = table[name]["type"]
+        # From now on the graph owns the gradient, and the table only refers to it weakly.
         value.graph.add_to_collection(("keras_lipconv_gradients",), gradient)
         reference = weakref.ref(gradient, lambda _: table.pop(name, None))
-        table[name]["type"] = lambda *args: cast(Any, reference())(*args)
+
+        def through_reference(*args: Tensor) -> Tensor:
+            alive = reference()
+            assert alive is not None  # Its entry leaves the table when it dies.
+            return alive(*args)
+
+        table[name]["type"] = through_reference

@@ -30,8 +30,8 @@ def input_gradient(function: Callable[..., Tensor]) -> Callable[..., tuple[np.nd
 
         @jax.jit
         def both(x: Tensor, *rest: Tensor) -> tuple[Tensor, Tensor]:
-            values, pull_back = jax.vjp(lambda x: function(x, *rest), x)
-            return values, pull_back(ops.ones_like(values))[0]
+            values, backward = jax.vjp(lambda x: function(x, *rest), x)
+            return values, backward(ops.ones_like(values))[0]
 
     else:
         import torch
@@ -42,9 +42,8 @@ def input_gradient(function: Callable[..., Tensor]) -> Callable[..., tuple[np.nd
             return values, torch.autograd.grad(values.sum(), x)[0]
 
     def run(*arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        values, gradient = both(
-            *(ops.convert_to_tensor(array, str(array.dtype)) for array in arrays)
-        )
+        tensors = [ops.convert_to_tensor(array, str(array.dtype)) for array in arrays]
+        values, gradient = both(*tensors)
         return ops.convert_to_numpy(values), ops.convert_to_numpy(gradient)
 
     return run
@@ -66,16 +65,19 @@ def pull_back(
     if backend == "jax":
         import jax
 
-        return tuple(jax.vjp(function, *inputs)[1](upstream))
+        _, backward = jax.vjp(function, *inputs)
+        return tuple(backward(upstream))
     import torch
 
-    return tuple(torch.func.vjp(function, *inputs)[1](upstream))
+    _, backward = torch.func.vjp(function, *inputs)
+    return tuple(backward(upstream))
 
 
 def sample_norms(x: np.ndarray) -> np.ndarray:
     """Return each sample's L2 norm in float64, shaped to broadcast against `x`."""
     flat = x.reshape(len(x), -1).astype("float64")
-    return np.sqrt(np.einsum("ij,ij->i", flat, flat)).reshape(-1, *[1] * (x.ndim - 1))
+    norms = np.sqrt(np.einsum("ij,ij->i", flat, flat))
+    return np.expand_dims(norms, tuple(range(1, x.ndim)))
 
 
 def unit_samples(x: np.ndarray) -> np.ndarray:

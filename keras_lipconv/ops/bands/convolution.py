@@ -6,14 +6,14 @@ group of frequencies is one block of memory.
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
-from keras_lipconv.ops.autodiff.custom_gradient import with_gradient
-from keras_lipconv.ops.bands.plan import Band, BandPlan
+from keras_lipconv.ops.autodiff.custom_gradient import ValueAndGradient, with_gradient
+from keras_lipconv.ops.bands.groups import Band
+from keras_lipconv.ops.bands.plan import BandPlan
 from keras_lipconv.ops.devices import gpu_count
 from keras_lipconv.ops.orthogonal.newton import orthogonalize, orthogonalize_complex
 from keras_lipconv.ops.orthogonal.product import USUAL_BATCH, orthogonal_product, product_pays
@@ -21,14 +21,12 @@ from keras_lipconv.ops.tensors import constant_like, dtype_of, gather, mix_chann
 from keras_lipconv.ops.tracing import fused_on_jax
 from keras_lipconv.utils.aliases import Shape, Tensor
 
-_MIN_ROWS_PER_CHANNEL, _MAX_STORED_COPIES = 2, 2**18
+# With fewer rows in a tile, copying its matrix costs more than sorting them.
+_MIN_ROWS_PER_CHANNEL = 2
+_MAX_STORED_COPIES = 2**18
 # Linux's malloc maps a block of over 32 MiB afresh each time, which triples the cost of a pass.
-_MAX_REUSED_VALUES, _MAX_SLICES = 2**23 - 2**10, 8
-
-
-def band_matrices(proxy: Tensor, plan: BandPlan, t: int | None) -> list[Tensor]:
-    """Orthogonalise the proxy matrices that `plan` uses. See `matrices_of`."""
-    return matrices_of(proxy, plan.bands, t)
+_MAX_REUSED_VALUES = 2**23 - 2**10
+_MAX_SLICES = 8
 
 
 def matrices_of(proxy: Tensor, bands: Sequence[Band], t: int | None) -> list[Tensor]:
@@ -37,9 +35,12 @@ def matrices_of(proxy: Tensor, bands: Sequence[Band], t: int | None) -> list[Ten
     paired = [band for band in bands if band.imag is not None]
     matrices = list(ops.unstack(orthogonalize(_select(proxy, real), t)))
     if paired:
-        first, second = (_select(proxy, indices) for indices in zip(*paired, strict=True))
-        parts = map(ops.unstack, orthogonalize_complex(first, second, t))
-        matrices += [matrix for both in zip(*parts, strict=True) for matrix in both]
+        first, second = zip(*paired, strict=True)
+        real_parts, imag_parts = orthogonalize_complex(
+            _select(proxy, first), _select(proxy, second), t
+        )
+        for parts in zip(ops.unstack(real_parts), ops.unstack(imag_parts), strict=True):
+            matrices.extend(parts)
     return matrices
 
 
@@ -57,22 +58,27 @@ def band_conv(x: Tensor, matrices: Sequence[Tensor], plan: BandPlan) -> Tensor:
     matrices = [ops.cast(matrix, dtype_of(x)) for matrix in matrices]
     if not plan.stages:
         return mix_channels(x, matrices[0])
+    channels = max(x.shape[-1], matrices[0].shape[-1])
     outputs = []
-    for part in _slices(x, sum(plan.sizes) * max(x.shape[-1], matrices[0].shape[-1])):
+    for part in _slices(x, values_per_sample=sum(plan.sizes) * channels):
         mix = _mix_tiles if _tiles_pay(part, matrices[0], plan) else _mix_sorted
-        y = mix(_analyse(part, plan), matrices, plan)
-        outputs.append(_synthesise(y, plan, tuple(x.shape[1:-1])))
-    return ops.concatenate(outputs) if outputs[1:] else outputs[0]
+        mixed = mix(_analyse(part, plan), matrices, plan)
+        outputs.append(_synthesise(mixed, plan, tuple(x.shape[1:-1])))
+    if len(outputs) == 1:
+        return outputs[0]
+    return ops.concatenate(outputs)
 
 
-def _slices(x: Tensor, per_sample: int) -> list[Tensor]:
+def _slices(x: Tensor, values_per_sample: int) -> list[Tensor]:
     """Cut a batch of known size into parts whose tensors the allocator can reuse."""
-    batch, most = x.shape[0], _MAX_REUSED_VALUES // per_sample
+    batch = x.shape[0]
+    most = _MAX_REUSED_VALUES // values_per_sample
     if not isinstance(batch, int) or not 0 < most < batch <= _MAX_SLICES * most:
         return [x]
     if keras.backend.backend() != "tensorflow" or gpu_count():
         return [x]
-    return split_by_sizes(x, [len(p) for p in np.array_split(range(batch), -(-batch // most))], 0)
+    parts = np.array_split(range(batch), math.ceil(batch / most))
+    return split_by_sizes(x, [len(part) for part in parts], 0)
 
 
 def _tiles_pay(x: Tensor, matrix: Tensor, plan: BandPlan) -> bool:
@@ -87,25 +93,43 @@ def _tiles_pay(x: Tensor, matrix: Tensor, plan: BandPlan) -> bool:
 
 
 def _mix_tiles(y: Tensor, matrices: Sequence[Tensor], plan: BandPlan) -> Tensor:
+    """Multiply the coefficients where they lie, with a copy of a matrix for every tile."""
     assert plan.tiles is not None
     rows, columns = matrices[0].shape
-    y, stack = ops.reshape(y, (len(plan.tiles), -1, rows)), ops.stack(matrices)
-    # As in `mix_bands`: what each group takes of each matrix, for itself and for its partner.
-    own, other = np.eye(len(matrices)), np.zeros((len(matrices),) * 2)
-    first = sum(band.imag is None for band in plan.bands)
-    for real in range(first, len(matrices), 2):
-        own[real + 1], other[real : real + 2, real + 1] = own[real], (1, -1)
+    y = ops.reshape(y, (len(plan.tiles), -1, rows))
+    stack = ops.stack(matrices)
+    for_own, for_partner = _matrix_weights(plan)
 
-    def product(y: Tensor, picks: np.ndarray) -> Tensor:
-        picked = constant_like(picks[plan.tiles], y) @ ops.reshape(stack, (len(matrices), -1))
-        return y @ ops.reshape(picked, (-1, rows, columns))
+    def product(tiles: Tensor, weights: np.ndarray) -> Tensor:
+        copies = constant_like(weights[plan.tiles], tiles) @ ops.reshape(stack, (len(matrices), -1))
+        return tiles @ ops.reshape(copies, (-1, rows, columns))
 
-    if not other.any():
-        return product(y, own)
-    return product(y, own) + product(permute(y, plan.partners, plan.partners, 0), other)
+    mixed = product(y, for_own)
+    if not for_partner.any():
+        return mixed
+    return mixed + product(permute(y, plan.partners, plan.partners, 0), for_partner)
+
+
+def _matrix_weights(plan: BandPlan) -> tuple[np.ndarray, np.ndarray]:
+    """Return what each group takes of each matrix, for its own values and for its partner's.
+
+    This is `mix_bands` as two tables.
+    """
+    count = len(plan.sizes)
+    for_own = np.eye(count)
+    for_partner = np.zeros((count, count))
+    real_bands = sum(band.imag is None for band in plan.bands)
+    # A complex band's groups, cosines and sines, have the numbers of its matrices, Re W and Im W.
+    for real in range(real_bands, count, 2):
+        imag = real + 1
+        for_own[imag] = for_own[real]
+        for_partner[real, imag] = 1
+        for_partner[imag, imag] = -1
+    return for_own, for_partner
 
 
 def _mix_sorted(y: Tensor, matrices: Sequence[Tensor], plan: BandPlan) -> Tensor:
+    """Sort the coefficients into their groups, multiply those, and put them back."""
     if plan.order is None:
         return mix_bands(split_by_sizes(y, plan.sizes, 0), matrices, plan.bands, 0)
     inverse = np.argsort(plan.order).astype("int32")
@@ -132,19 +156,22 @@ def mix_bands(
 
 def training_band_conv(x: Tensor, proxy: Tensor, plan: BandPlan, t: int | None) -> Tensor:
     """Return `band_conv` with the proxy's matrices, without forming them where that is faster."""
-    count, size = len(plan.bands), plan.sizes[0]
+    count = len(plan.bands)
+    size = plan.sizes[0]
     # Equal groups, already sorted. One group per band also rules out complex ones.
-    alike = plan.sizes == (size,) * count and plan.order is None
-    if not (alike and len(proxy.shape) == 3 and product_pays(x.shape[0], size, proxy.shape, t)):
-        return band_conv(x, band_matrices(proxy, plan, t), plan)
+    is_one_stack = plan.sizes == (size,) * count and plan.order is None
+    has_channel_groups = len(proxy.shape) > 3
+    if has_channel_groups or not is_one_stack or not product_pays(x.shape[0], size, proxy.shape, t):
+        return band_conv(x, matrices_of(proxy, plan.bands, t), plan)
     proxy = _select(proxy, [band.real for band in plan.bands])
     rows = ops.reshape(_analyse(x, plan), (count, -1, x.shape[-1]))
     return _synthesise(orthogonal_product(rows, proxy, t), plan, tuple(x.shape[1:-1]))
 
 
 def _analyse(x: Tensor, plan: BandPlan) -> Tensor:
-    """Return (coefficients, batch, channels)."""
-    count, channels = math.prod(x.shape[1:-1]), x.shape[-1]
+    """Transform images, and return (coefficients, batch, channels)."""
+    count = math.prod(x.shape[1:-1])
+    channels = x.shape[-1]
     x = ops.transpose(ops.reshape(x, (-1, count, channels)), (1, 0, 2))
     for stage, spacing in zip(plan.stages, plan.spacings, strict=True):
         x, count = _apply_stage(stage, x, count, spacing)
@@ -152,7 +179,9 @@ def _analyse(x: Tensor, plan: BandPlan) -> Tensor:
 
 
 def _synthesise(y: Tensor, plan: BandPlan, size: Shape) -> Tensor:
-    count, channels = sum(plan.sizes) if plan.stages else math.prod(size), y.shape[-1]
+    """Undo `_analyse`, and return images of this size."""
+    count = sum(plan.sizes) if plan.stages else math.prod(size)
+    channels = y.shape[-1]
     for stage, spacing in zip(plan.stages[::-1], plan.spacings[::-1], strict=True):
         y, count = _apply_stage(stage.swapaxes(-1, -2).copy(), y, count, spacing)
     y = ops.transpose(ops.reshape(y, (count, -1, channels)), (1, 0, 2))
@@ -167,10 +196,13 @@ def _apply_stage(stage: np.ndarray, x: Tensor, count: int, spacing: int) -> tupl
     return constant_like(stage, x) @ x, count // columns * rows
 
 
-def permute(x: Tensor, order: Any, inverse: Any, axis: int = 1) -> Tensor:
+def permute(x: Tensor, order: Tensor, inverse: Tensor, axis: int = 1) -> Tensor:
     """Reorder an axis. The gradient is the inverse gather, not autodiff's slow scatter."""
 
-    def forward(x: Tensor) -> Tensor:
-        return gather(x, order, axis), lambda upstream: gather(upstream, inverse, axis)
+    def gradient(upstream: Tensor) -> Tensor:
+        return gather(upstream, inverse, axis)
+
+    def forward(x: Tensor) -> ValueAndGradient:
+        return gather(x, order, axis), gradient
 
     return with_gradient(forward, x)

@@ -3,7 +3,7 @@
 import numpy as np
 from keras import ops
 
-from keras_lipconv.ops.bands.plan import half_spectrum_stages
+from keras_lipconv.ops.bands.fourier import half_spectrum_stages
 from keras_lipconv.ops.tensors import constant_like, inverse_norm, transposed
 from keras_lipconv.ops.tracing import fused_on_jax
 from keras_lipconv.utils.aliases import Pair, Tensor
@@ -34,33 +34,34 @@ def cayley_matrices(kernel: Tensor, scale: Tensor, image_size: Pair) -> Parts:
 
 
 def _cayley(tall: Parts) -> Parts:
-    side = tall[0].shape[-1]
-    top, rest = (tuple(part[:, rows] for part in tall) for rows in (slice(side), slice(side, None)))
-    is_square = tall[0].shape[-2] == side
+    """Return the transform of [U; V], for a square U, by way of A = U - U' + V'V."""
+    rows, side = tall[0].shape[-2:]
+    top = tuple(part[:, :side] for part in tall)
+    rest = tuple(part[:, side:] for part in tall)
     matrix = [a - b for a, b in zip(top, _adjoint(top), strict=True)]
-    if not is_square:
-        matrix = [a + b for a, b in zip(matrix, product(_adjoint(rest), rest), strict=True)]
+    if rows > side:
+        matrix = [a + b for a, b in zip(matrix, _product(_adjoint(rest), rest), strict=True)]
     identity = constant_like(np.eye(side), tall[0])
     inverse = _inverse((matrix[0] + identity, *matrix[1:]))
     # (I + A)^-1 (I - A) is 2 (I + A)^-1 - I.
     upper = (2.0 * inverse[0] - identity, *(2.0 * part for part in inverse[1:]))
-    if is_square:
+    if rows == side:
         return upper
-    return tuple(
-        ops.concatenate([a, -2.0 * b], -2)
-        for a, b in zip(upper, product(rest, inverse), strict=True)
-    )
+    lower = _product(rest, inverse)
+    return tuple(ops.concatenate([a, -2.0 * b], -2) for a, b in zip(upper, lower, strict=True))
 
 
 def _adjoint(parts: Parts) -> Parts:
     return transposed(parts[0]), *(-transposed(part) for part in parts[1:])
 
 
-def product(left: Parts, right: Parts) -> Parts:
+def _product(left: Parts, right: Parts) -> Parts:
     """Return the matrix product."""
     if len(right) == 1:
         return tuple(part @ right[0] for part in left)
-    return left[0] @ right[0] - left[1] @ right[1], left[0] @ right[1] + left[1] @ right[0]
+    real = left[0] @ right[0] - left[1] @ right[1]
+    imag = left[0] @ right[1] + left[1] @ right[0]
+    return real, imag
 
 
 def _inverse(parts: Parts) -> Parts:
@@ -78,20 +79,27 @@ def _inverse(parts: Parts) -> Parts:
 def frequency_conv(x: Tensor, matrices: Parts) -> Tensor:
     """Multiply each frequency of the half spectrum by its own matrix."""
     _, height, width, channels = x.shape
-    filters, count = matrices[0].shape[-1], (height // 2 + 1) * width
-    rows, columns = (constant_like(stage, x) for stage in half_spectrum_stages((height, width)))
+    filters = matrices[0].shape[-1]
+    half_height = height // 2 + 1
+    row_stage, column_stage = half_spectrum_stages((height, width))
+    rows = constant_like(row_stage, x)
+    columns = constant_like(column_stage, x)
+
     x = rows @ ops.reshape(x, (-1, height, width * channels))
     x = columns @ ops.reshape(x, (-1, 2 * width, channels))
-    x = ops.transpose(ops.reshape(x, (-1, height // 2 + 1, 2, width, channels)), (2, 1, 3, 0, 4))
-    cosines, sines = ops.unstack(ops.reshape(x, (2, count, -1, channels)))
+    x = ops.reshape(x, (-1, half_height, 2, width, channels))
+    x = ops.transpose(x, (2, 1, 3, 0, 4))  # To (cosine or sine, u, v, batch, channels).
+    cosines, sines = ops.unstack(ops.reshape(x, (2, half_height * width, -1, channels)))
+
     if len(matrices) == 1:
         real = cosines @ matrices[0]
         imag = ops.zeros_like(real)
     else:
-        real, imag = product((cosines, -sines), matrices)
-    y = ops.reshape(ops.stack([real, -imag]), (2, height // 2 + 1, width, -1, filters))
-    y = transposed(columns) @ ops.reshape(
-        ops.transpose(y, (3, 1, 0, 2, 4)), (-1, 2 * width, filters)
-    )
-    y = transposed(rows) @ ops.reshape(y, (-1, rows.shape[0], width * filters))
+        real, imag = _product((cosines, -sines), matrices)
+
+    y = ops.reshape(ops.stack([real, -imag]), (2, half_height, width, -1, filters))
+    inverse_columns = transposed(columns)
+    y = ops.transpose(y, (3, 1, 0, 2, 4))
+    y = inverse_columns @ ops.reshape(y, (-1, 2 * width, filters))
+    y = transposed(rows) @ ops.reshape(y, (-1, 2 * half_height, width * filters))
     return ops.reshape(y, (-1, height, width, filters))

@@ -8,9 +8,9 @@ import math
 
 from keras import ops
 
-from keras_lipconv.ops.autodiff.custom_gradient import with_gradient
+from keras_lipconv.ops.autodiff.custom_gradient import ValueAndGradient, with_gradient
 from keras_lipconv.ops.devices import gpu_count
-from keras_lipconv.ops.orthogonal.spectrum import reach, spectrum_of
+from keras_lipconv.ops.orthogonal.spectrum import eigh_limit, spectrum_of
 from keras_lipconv.ops.tensors import at_least_float32, dtype_of, transposed
 from keras_lipconv.ops.tracing import fused_on_jax
 from keras_lipconv.utils import arguments
@@ -51,7 +51,8 @@ def orthogonalize(matrices: Tensor, t: int | None = None, method: str = "auto") 
         True
     """
     unit = _unit_frobenius(at_least_float32(matrices))
-    return _iterate(unit, check_steps(t) or default_steps(min(unit.shape[-2:])), method)
+    steps = check_steps(t) or default_steps(min(unit.shape[-2:]))
+    return _iterate(unit, steps, method)
 
 
 def orthogonalize_complex(
@@ -64,16 +65,18 @@ def orthogonalize_complex(
     # [[A, B], [-B, A]] has each singular value of A + iB twice.
     embedded = ops.concatenate([top, ops.concatenate([-imag, real], -1)], -2)
     top, bottom = ops.split(_iterate(embedded, steps, method), 2, -2)
-    (a, b), (minus_b, a_again) = ops.split(top, 2, -1), ops.split(bottom, 2, -1)
+    a, b = ops.split(top, 2, -1)
+    minus_b, a_again = ops.split(bottom, 2, -1)
     # Rounding can part the two copies. Their mean is a convex mix, so it keeps the bound.
     return 0.5 * (a + a_again), 0.5 * (b - minus_b)
 
 
 def plain_orthogonalize(z: Tensor, steps: int) -> Tensor:
     """Return ONI_t with no hand-written gradient: slower, but differentiable to any order."""
-    tall = z.shape[-2] > z.shape[-1]
-    v = _newton_steps(_normalized(transposed(z) if tall else z)[0], steps)
-    return transposed(v) if tall else v
+    if z.shape[-2] > z.shape[-1]:
+        return transposed(plain_orthogonalize(transposed(z), steps))
+    unit, _ = _normalized(z)
+    return _newton_steps(unit, steps)
 
 
 def _normalized(z: Tensor) -> tuple[Tensor, Tensor]:
@@ -89,7 +92,7 @@ def _normalized(z: Tensor) -> tuple[Tensor, Tensor]:
 
 @fused_on_jax()
 def _unit_frobenius(z: Tensor) -> Tensor:
-    def forward(z: Tensor) -> Tensor:
+    def forward(z: Tensor) -> ValueAndGradient:
         unit, factor = _normalized(z)
 
         def gradient(upstream: Tensor) -> Tensor:
@@ -109,13 +112,17 @@ def _iterate(v: Tensor, steps: int, method: str) -> Tensor:
 
 @fused_on_jax(1, 2)
 def _take_steps(v: Tensor, steps: int, method: str) -> Tensor:
-    tall = v.shape[-2] > v.shape[-1]
-    v = transposed(v) if tall else v
+    if v.shape[-2] > v.shape[-1]:  # The wide form has the smaller Gram matrix.
+        return transposed(_take_wide_steps(transposed(v), steps, method))
+    return _take_wide_steps(v, steps, method)
+
+
+def _take_wide_steps(v: Tensor, steps: int, method: str) -> Tensor:
     if method == "eigh":
-        at_once, dtype = reach(steps, dtype_of(v))
-        v, steps = _steps_through_eigh(v, at_once, dtype), steps - at_once
-    v = _newton_steps(v, steps)
-    return transposed(v) if tall else v
+        at_once, dtype = eigh_limit(steps, dtype_of(v))
+        v = _steps_through_eigh(v, at_once, dtype)
+        steps -= at_once
+    return _newton_steps(v, steps)
 
 
 def _newton_steps(v: Tensor, steps: int) -> Tensor:
@@ -127,9 +134,9 @@ def _newton_steps(v: Tensor, steps: int) -> Tensor:
 def _steps_through_eigh(v: Tensor, steps: int, dtype: str) -> Tensor:
     """Return b(VV')V, where b is the scalar form of `steps` Newton steps."""
 
-    def forward(v: Tensor) -> Tensor:
-        wide = ops.cast(v, dtype)
-        spectrum = spectrum_of(wide @ transposed(wide), steps, dtype_of(v))
+    def forward(v: Tensor) -> ValueAndGradient:
+        precise = ops.cast(v, dtype)
+        spectrum = spectrum_of(precise @ transposed(precise), steps, dtype_of(v))
         vectors = spectrum.vectors
         rotated = transposed(vectors) @ v
 
@@ -140,6 +147,7 @@ def _steps_through_eigh(v: Tensor, steps: int, dtype: str) -> Tensor:
             return vectors @ (spectrum.gain * upstream + inner @ rotated)
 
         # The last step is a plain one: it caps the norm at 1 whatever `eigh` rounded.
-        return _newton_steps((vectors * transposed(spectrum.last_but_one)) @ rotated, 1), gradient
+        before_last = (vectors * transposed(spectrum.last_but_one)) @ rotated
+        return _newton_steps(before_last, 1), gradient
 
     return with_gradient(forward, v, plain=lambda v: _newton_steps(v, steps))

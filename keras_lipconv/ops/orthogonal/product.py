@@ -6,9 +6,9 @@ the norm a little above 1 for a proxy that is close to singular. No bound is tak
 
 from keras import ops
 
-from keras_lipconv.ops.autodiff.custom_gradient import with_gradient
+from keras_lipconv.ops.autodiff.custom_gradient import ValueAndGradient, with_gradient
 from keras_lipconv.ops.orthogonal.newton import automatic_method, default_steps, plain_orthogonalize
-from keras_lipconv.ops.orthogonal.spectrum import reach, spectrum_of
+from keras_lipconv.ops.orthogonal.spectrum import eigh_limit, spectrum_of
 from keras_lipconv.ops.tensors import at_least_float32, dtype_of, transposed
 from keras_lipconv.ops.tracing import fused_on_jax
 from keras_lipconv.utils.aliases import Shape, Tensor
@@ -21,7 +21,8 @@ def product_pays(batch: int | None, rows_per_sample: int, shape: Shape, t: int |
     """Return whether `orthogonal_product` beats forming matrices of this shape."""
     short, long = sorted(shape[-2:])
     steps = t or default_steps(short)
-    if automatic_method(steps) != "eigh" or reach(steps, "float32")[0] < steps:
+    at_once, _ = eigh_limit(steps, "float32")
+    if automatic_method(steps) != "eigh" or at_once < steps:
         return False
     # In units of short^2 multiplications, forming takes 8 long + rows * 3 long / short, and this
     # takes 2 long + 2 short + rows * (5 + 3 long / short).
@@ -38,60 +39,97 @@ def orthogonal_product(x: Tensor, proxy: Tensor, t: int | None) -> Tensor:
         >>> ops.convert_to_numpy(y).round(4).tolist()
         [[1.0, -1.0]]
     """
-    tall = proxy.shape[-2] > proxy.shape[-1]
     steps = t or default_steps(min(proxy.shape[-2:]))
 
-    def forward(x: Tensor, z: Tensor) -> Tensor:
-        # Scaling by the largest entry first keeps the squares from overflow and underflow.
-        peak = ops.maximum(ops.max(z, (-2, -1), True), -ops.min(z, (-2, -1), True))
-        vanishes = ops.cast(peak < 1e-30, dtype_of(z))
-        shrink = 1.0 / (peak + vanishes)
-        z = z * shrink
-        wide = ops.cast(z, reach(steps, dtype_of(z))[1])
-        gram = transposed(wide) @ wide if tall else wide @ transposed(wide)
-        trace = ops.trace(gram, axis1=-2, axis2=-1)[..., None, None]
-        trace = trace + ops.cast(vanishes, dtype_of(gram))
-        spectrum = spectrum_of(gram / trace, steps, dtype_of(z))
-        # V = scale * z is never formed either: `scale` goes onto the rows.
-        scale = ops.cast(trace**-0.5, dtype_of(z))
-        q, gain = spectrum.vectors, transposed(spectrum.gain)
-
-        def from_short_side(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-            """Return rows Q, scale * rows b(S), and rows b(S) V."""
-            rotated = rows @ q
-            mixed = (rotated * (gain * scale)) @ transposed(q)
-            return rotated, mixed, mixed @ (transposed(z) if tall else z)
-
-        def from_long_side(rows: Tensor) -> tuple[Tensor, Tensor]:
-            """Return rows V'Q, and rows V' b(S)."""
-            rotated = (scale * (rows @ (z if tall else transposed(z)))) @ q
-            return rotated, (rotated * gain) @ transposed(q)
-
-        *kept, y = from_long_side(x) if tall else from_short_side(x)
-
-        def gradient(upstream: Tensor) -> tuple[Tensor, Tensor]:
-            if tall:
-                (long,), (short, mixed, x_gradient) = kept, from_short_side(upstream)
-            else:
-                (short, mixed), (long, x_gradient) = kept, from_long_side(upstream)
-            inner = transposed(short) @ long
-            inner = spectrum.divided_differences() * (inner + transposed(inner))
-            # Dividing by the Frobenius norm removes the part of the gradient along V.
-            along = ops.sum(short * long, -2, keepdims=True) * (
-                gain + 2.0 * transposed(spectrum.slope * spectrum.values)
-            )
-            along = ops.sum(along, -1, keepdims=True)
-            inner = (q @ inner - along * q) @ transposed(q * (shrink * scale * scale))
-            mixed = shrink * mixed
-            if tall:
-                return x_gradient, transposed(x) @ mixed + z @ inner
-            return x_gradient, transposed(mixed) @ upstream + inner @ z
-
-        return y, gradient
+    def forward(x: Tensor, z: Tensor) -> ValueAndGradient:
+        factors = _Factors(z, steps)
+        if factors.is_tall:
+            return _tall_product(x, factors)
+        return _wide_product(x, factors)
 
     def plain(x: Tensor, z: Tensor) -> Tensor:
         return x @ plain_orthogonalize(z, steps)
 
-    x, proxy = ops.convert_to_tensor(x), at_least_float32(proxy)
+    x = ops.convert_to_tensor(x)
+    proxy = at_least_float32(proxy)
     product = with_gradient(forward, ops.cast(x, dtype_of(proxy)), proxy, plain=plain)
     return ops.cast(product, dtype_of(x))
+
+
+class _Factors:
+    """ONI_t(Z) as b(S) V, where V is Z over its norm, in wide form, and S = V V' = Q diag(l) Q'.
+
+    Attributes:
+        z: Z times `shrink`, which takes its largest entry to 1.
+        scale: What takes `z` to norm 1. V is never formed: this goes onto the rows instead.
+        gain: b(l), as a row.
+    """
+
+    def __init__(self, z: Tensor, steps: int):
+        self.is_tall = z.shape[-2] > z.shape[-1]
+        # Scaling by the largest entry first keeps the squares from overflow and underflow.
+        peak = ops.maximum(ops.max(z, (-2, -1), True), -ops.min(z, (-2, -1), True))
+        vanishes = ops.cast(peak < 1e-30, dtype_of(z))
+        self.shrink = 1.0 / (peak + vanishes)
+        self.z = z * self.shrink
+        _, gram_dtype = eigh_limit(steps, dtype_of(z))
+        precise = ops.cast(self.z, gram_dtype)
+        gram = transposed(precise) @ precise if self.is_tall else precise @ transposed(precise)
+        trace = ops.trace(gram, axis1=-2, axis2=-1)[..., None, None]
+        trace = trace + ops.cast(vanishes, gram_dtype)
+        self.spectrum = spectrum_of(gram / trace, steps, dtype_of(z))
+        self.scale = ops.cast(trace**-0.5, dtype_of(z))
+        self.gain = transposed(self.spectrum.gain)
+
+    def from_short_side(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return rows Q, scale * rows b(S), and rows b(S) V."""
+        q = self.spectrum.vectors
+        rotated = rows @ q
+        mixed = (rotated * (self.gain * self.scale)) @ transposed(q)
+        wide = transposed(self.z) if self.is_tall else self.z
+        return rotated, mixed, mixed @ wide
+
+    def from_long_side(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Return rows V'Q, and rows V' b(S)."""
+        q = self.spectrum.vectors
+        tall = self.z if self.is_tall else transposed(self.z)
+        rotated = (self.scale * (rows @ tall)) @ q
+        return rotated, (rotated * self.gain) @ transposed(q)
+
+    def gradient_through_gain(self, short: Tensor, long: Tensor) -> Tensor:
+        """Return the square matrix that, times `z`, is Z's gradient through b(S) and the norm.
+
+        `short` and `long` are the first results of `from_short_side` and `from_long_side`.
+        """
+        spectrum = self.spectrum
+        inner = transposed(short) @ long
+        inner = spectrum.divided_differences() * (inner + transposed(inner))
+        # Dividing by the Frobenius norm removes the part of the gradient along V.
+        overlaps = ops.sum(short * long, -2, keepdims=True)
+        growth = self.gain + 2.0 * transposed(spectrum.slope * spectrum.values)
+        along = ops.sum(overlaps * growth, -1, keepdims=True)
+        q = spectrum.vectors
+        return (q @ inner - along * q) @ transposed(q * (self.shrink * self.scale * self.scale))
+
+
+def _tall_product(x: Tensor, factors: _Factors) -> ValueAndGradient:
+    long, y = factors.from_long_side(x)
+
+    def gradient(upstream: Tensor) -> tuple[Tensor, Tensor]:
+        short, mixed, x_gradient = factors.from_short_side(upstream)
+        inner = factors.gradient_through_gain(short, long)
+        mixed = factors.shrink * mixed
+        return x_gradient, transposed(x) @ mixed + factors.z @ inner
+
+    return y, gradient
+
+
+def _wide_product(x: Tensor, factors: _Factors) -> ValueAndGradient:
+    short, mixed, y = factors.from_short_side(x)
+
+    def gradient(upstream: Tensor) -> tuple[Tensor, Tensor]:
+        long, x_gradient = factors.from_long_side(upstream)
+        inner = factors.gradient_through_gain(short, long)
+        return x_gradient, transposed(factors.shrink * mixed) @ upstream + inner @ factors.z
+
+    return y, gradient

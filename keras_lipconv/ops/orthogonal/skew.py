@@ -31,12 +31,14 @@ def scaled_to_converge(kernel: Tensor) -> Tensor:
     if rows > 1 and columns > 1:
         reshapes.append(ops.reshape(ops.transpose(kernel, (0, 2, 1, 3)), (rows * channels, -1)))
     factor = ops.max(ops.stack([_estimated_inverse_norm(matrix) for matrix in reshapes]))
-    return kernel * ((0.7 if rows * columns > 1 else 1.0) * factor)
+    target = 0.7 if rows * columns > 1 else 1.0
+    return kernel * (target * factor)
 
 
 def _estimated_inverse_norm(matrix: Tensor) -> Tensor:
     # A few steps do not converge, so the gradient has to pass through them.
-    vector = constant_like(np.random.default_rng(0).normal(size=(matrix.shape[1], 1)), matrix)
+    start = np.random.default_rng(0).normal(size=(matrix.shape[1], 1))
+    vector = constant_like(start, matrix)
     for _ in range(_POWER_STEPS):
         image = matrix @ vector
         vector = transposed(transposed(image * inverse_norm(image)) @ matrix)

@@ -15,7 +15,7 @@ from keras_lipconv.utils.aliases import Tensor
 _MAX_STEPS = {"float32": 16, "float64": 32}
 
 
-def reach(steps: int, dtype: str) -> tuple[int, str]:
+def eigh_limit(steps: int, dtype: str) -> tuple[int, str]:
     """Return how many of the steps one eigendecomposition can take, and in which dtype."""
     # Only the small eigenproblem needs the wider type, and only TensorFlow is sure to have it.
     if steps > _MAX_STEPS["float32"] and keras.backend.backend() == "tensorflow":
@@ -44,13 +44,16 @@ class Spectrum(NamedTuple):
 
     def divided_differences(self) -> Tensor:
         """Return (b_i - b_j) / (l_i - l_j), or the mean derivative where l_i and l_j meet."""
-        values, others, gain = self.values, transposed(self.values), self.gain
+        values = self.values
+        others = transposed(values)
         gap = values - others
         # b varies on the scale of l + 1.5^(-2t); the cube root balances rounding and truncation.
         width = 0.5 * float(np.finfo(dtype_of(values)).eps) ** (1 / 3)
         meet = ops.abs(gap) <= width * (values + 1.5 ** (-2 * self.steps)) + width * others
         half_slope = 0.5 * self.slope
-        return ops.where(meet, half_slope + transposed(half_slope), (gain - transposed(gain)) / gap)
+        mean_slope = half_slope + transposed(half_slope)
+        quotient = (self.gain - transposed(self.gain)) / gap
+        return ops.where(meet, mean_slope, quotient)
 
 
 def spectrum_of(gram: Tensor, steps: int, dtype: str) -> Spectrum:
@@ -66,12 +69,16 @@ def spectrum_of(gram: Tensor, steps: int, dtype: str) -> Spectrum:
 def _scalar_steps(values: Tensor, steps: int) -> tuple[Tensor, ...]:
     """Return b after `steps - 1` steps, b after `steps`, and the derivative of the latter."""
     # Only the recurrence itself is unrolled, which keeps the traced graph small.
-    halves, three_halves = [0.5 * values], constant_like(1.5, values)
+    halves = [0.5 * values]
+    three_halves = constant_like(1.5, values)
     for _ in range(steps - 1):
         factor = three_halves - halves[-1]
         halves.append(halves[-1] * factor * factor)
     half = ops.stack(halves)  # Half of each squared singular value, before each step.
     factors = three_halves - half
     gain = ops.prod(factors, 0)
+    # The derivative of each squared singular value with respect to the one a step before.
     growth = ops.concatenate([ops.ones_like(half[:1]), (factors * (factors - 2.0 * half))[:-1]])
-    return gain / factors[-1], gain, -0.5 * gain * ops.sum(ops.cumprod(growth, 0) / factors, 0)
+    last_but_one = gain / factors[-1]
+    slope = -0.5 * gain * ops.sum(ops.cumprod(growth, 0) / factors, 0)
+    return last_but_one, gain, slope

@@ -21,9 +21,12 @@ def nearest_factors(taps: np.ndarray, rank: int) -> np.ndarray:
     symmetric = (square + square.swapaxes(-1, -2)) / 2
     values, vectors = np.linalg.eigh(symmetric)
     # A column of zeros would never get a gradient, so each keeps a trace.
-    floor = 1e-6 * (max(np.abs(values).max(), np.abs(rest).max(initial=0)) or 1.0)
+    largest = max(np.abs(values).max(), np.abs(rest).max(initial=0))
+    floor = 1e-6 * (largest or 1.0)
     if not rest.size:
-        return (vectors * np.sqrt(np.maximum(values, floor))[..., None, :])[..., -rank:]
+        factors = vectors * np.sqrt(np.maximum(values, floor))[..., None, :]
+        return factors[..., -rank:]
+
     held = np.concatenate([vectors * np.maximum(values, 0)[..., None, :], rest], -1)
     basis = np.linalg.svd(held, full_matrices=False)[0][..., :rank]
     values, turn = np.linalg.eigh(basis.swapaxes(-1, -2) @ symmetric @ basis)
@@ -71,13 +74,23 @@ def fitted_factors(
 
     `target` is the old kernel, of shape (taps, N, M).
     """
-    (inputs, outputs), gram, cross = target.shape[1:], *map(np.array, (moments.gram, moments.cross))
-    means = gram[-1, :-1] / gram[-1, -1], cross[-1] / gram[-1, -1]
-    # A bias takes care of the means, which leaves the taps the covariances.
-    covariance = gram[:-1, :-1] - use_bias * np.outer(gram[-1, :-1], means[0])
-    wanted = cross[:-1] - use_bias * np.outer(gram[-1, :-1], means[1])
+    _, inputs, outputs = target.shape
+    gram = np.array(moments.gram)
+    cross = np.array(moments.cross)
+    # The row of the appended 1 holds plain sums.
+    count = gram[-1, -1]
+    patch_sum = gram[-1, :-1]
+    patch_mean = patch_sum / count
+    output_mean = cross[-1] / count
+    covariance = gram[:-1, :-1]
+    wanted = cross[:-1]
+    if use_bias:  # It takes care of the means, which leaves the taps the covariances.
+        covariance = covariance - np.outer(patch_sum, patch_mean)
+        wanted = wanted - np.outer(patch_sum, output_mean)
+
     # In these units the inputs and the old taps have size 1, whatever the model's are.
-    unit, size = np.mean(np.diag(covariance)) or 1.0, np.linalg.norm(target) or 1.0
+    unit = np.mean(np.diag(covariance)) or 1.0
+    size = np.linalg.norm(target) or 1.0
     covariance = (covariance / unit + _RIDGE * np.eye(len(covariance))).astype("float32")
     wanted = (wanted / unit + _RIDGE * target.reshape(-1, outputs)) / size
 
@@ -85,7 +98,8 @@ def fitted_factors(
         factors = flat.reshape(start.shape)
         matrix = corner_taps(factors, inputs, outputs).reshape(-1, outputs)
         excess = covariance @ matrix.astype("float32") - wanted
-        by_tap, gradient = 2 * excess.reshape(target.shape), np.zeros_like(factors)
+        by_tap = 2 * excess.reshape(target.shape)
+        gradient = np.zeros_like(factors)
         gradient[:, :inputs] += by_tap @ factors[:, :outputs]
         gradient[:, :outputs] += by_tap.swapaxes(1, 2) @ factors[:, :inputs]
         return float(np.sum(matrix * (excess - wanted))), gradient.ravel()
@@ -98,5 +112,7 @@ def fitted_factors(
         options={"maxiter": _STEPS, "maxcor": 5, "gtol": 0},
     )
     factors = found.x.reshape(start.shape) * np.sqrt(size)
+    if not use_bias:
+        return factors, np.zeros(outputs)
     matrix = corner_taps(factors, inputs, outputs).reshape(-1, outputs)
-    return factors, use_bias * (means[1] - means[0] @ matrix)
+    return factors, output_mean - patch_mean @ matrix

@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from keras_lipconv.ops.devices import gpu_count
-from keras_lipconv.ops.tensors import constant_like
+from keras_lipconv.ops.tensors import constant_like, dtype_of
 from keras_lipconv.utils.aliases import Shape, Tensor
 
 _OF_INPUTS = np.array([[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]])
@@ -23,7 +23,7 @@ def winograd_pays(x: Tensor, kernel_shape: Shape) -> bool:
         kernel_shape[:-2] == (3, 3)
         and min(kernel_shape[-2:]) >= 256
         and all(size in (4, 6, 8) for size in x.shape[1:-1])
-        and keras.backend.standardize_dtype(x.dtype) == "float32"
+        and dtype_of(x) == "float32"
         and keras.backend.backend() == "tensorflow"
         and not gpu_count()
     )
@@ -37,14 +37,22 @@ def _along_axis(size: int) -> tuple[np.ndarray, np.ndarray]:
     return np.stack(inward, 1), np.stack(outward, 1)
 
 
+def _along_both_axes(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Join two maps of `_along_axis` into one of shape (16 * tiles, pixels)."""
+    pixels = rows.shape[-1] * columns.shape[-1]
+    return np.einsum("ath,buw->abtuhw", rows, columns).reshape(-1, pixels)
+
+
 def winograd_conv(x: Tensor, kernel: Tensor) -> Tensor:
     """Convolve channels-last images with a 3x3 kernel, at stride 1 with `"same"` padding."""
-    (_, height, width, inputs), outputs = x.shape, kernel.shape[-1]
+    _, height, width, inputs = x.shape
+    outputs = kernel.shape[-1]
     pixels = height * width
-    inward, outward = (
-        np.einsum("ath,buw->abtuhw", rows, columns).reshape(-1, pixels)
-        for rows, columns in zip(_along_axis(height), _along_axis(width), strict=True)
-    )
+    rows_inward, rows_outward = _along_axis(height)
+    columns_inward, columns_outward = _along_axis(width)
+    inward = _along_both_axes(rows_inward, columns_inward)
+    outward = _along_both_axes(rows_outward, columns_outward)
+
     taps = constant_like(np.kron(_OF_TAPS, _OF_TAPS), x) @ ops.reshape(kernel, (9, -1))
     x = constant_like(inward, x) @ ops.reshape(ops.transpose(x, (1, 2, 0, 3)), (pixels, -1))
     x = ops.reshape(x, (16, -1, inputs)) @ ops.reshape(taps, (16, inputs, outputs))
