@@ -59,7 +59,7 @@ class AOL(AffineLayer):
 class SLL(AffineLayer):
     """x - 2 V' relu(V x + b), with V scaled until its norm is at most 1."""
 
-    _saved = ("normalize",)
+    _saved: ClassVar[tuple[str, ...]] = ("normalize",)
     # The arguments that give the frozen copy the same shapes.
     _shape_arguments: ClassVar[tuple[str, ...]]
 

@@ -6,6 +6,7 @@ import pytest
 from keras import ops
 
 from keras_lipconv import layers
+from keras_lipconv.layers.dense import orthogonal_dense
 from keras_lipconv.ops.bands import convolution
 from keras_lipconv.ops.orthogonal import newton
 from tests import oracles
@@ -120,7 +121,7 @@ def variants():
 def force(monkeypatch, path):
     method = "newton" if path == "newton" else "eigh"
     monkeypatch.setattr(newton, "automatic_method", lambda steps: method)
-    for module in (convolution, layers.orthogonal_dense):
+    for module in (convolution, orthogonal_dense):
         monkeypatch.setattr(module, "product_pays", lambda *_: path == "product")
 
 

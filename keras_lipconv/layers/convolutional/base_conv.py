@@ -69,7 +69,7 @@ class BaseConv(AffineLayer):
     """
 
     dims: ClassVar[int] = 2
-    _saved = (
+    _saved: ClassVar[tuple[str, ...]] = (
         "filters",
         "kernel_size",
         "strides",

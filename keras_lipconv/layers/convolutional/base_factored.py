@@ -1,6 +1,6 @@
 """What the convolutions with factored taps share: a rank and two ways to compute."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 from keras import ops
@@ -30,7 +30,7 @@ class BaseFactoredConv(BaseConv):
     """
 
     widths: tuple[int, int]
-    _saved = ("rank", "rank_ratio", "compute")
+    _saved: ClassVar[tuple[str, ...]] = ("rank", "rank_ratio", "compute")
     _SOURCE = "factors"
 
     def __init__(

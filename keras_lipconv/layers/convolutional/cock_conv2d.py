@@ -3,7 +3,7 @@
 import functools
 import math
 import warnings
-from typing import Any
+from typing import Any, ClassVar
 
 from keras import ops
 
@@ -31,7 +31,7 @@ MODES = ("orthogonal", "compact", "paper")
 class BaseCOCKConv(BaseOrthogonalConv):
     """All of a COCK layer but its number of dimensions."""
 
-    _saved = ("k", "t", "mode")
+    _saved: ClassVar[tuple[str, ...]] = ("k", "t", "mode")
     _for_groups = None
     _needs_odd_sides = False
 

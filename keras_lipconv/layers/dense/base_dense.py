@@ -1,6 +1,6 @@
 """What the dense layers share with `Dense`."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 from keras import ops
@@ -14,7 +14,7 @@ from keras_lipconv.utils.aliases import Shape, Tensor
 class BaseDense(AffineLayer):
     """A dense layer. Subclasses create the weights and compute `kernel` from them."""
 
-    _saved = ("units",)
+    _saved: ClassVar[tuple[str, ...]] = ("units",)
 
     def __init__(self, units: int | None, **kwargs: Any):
         super().__init__(**kwargs)

@@ -29,7 +29,7 @@ class BaseBlocks(VersionedLayer):
 
     def __init__(
         self,
-        block_size: int | Shape = 2,
+        block_size: int | Sequence[int] = 2,
         data_format: str | None = None,
         *,
         groups: int = 1,

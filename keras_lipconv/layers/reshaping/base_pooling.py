@@ -1,6 +1,7 @@
 """What the 1-Lipschitz poolings share."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import keras
@@ -22,7 +23,10 @@ class BasePooling(VersionedLayer):
     rounding = "local"
 
     def __init__(
-        self, pool_size: int | Shape | None = 2, data_format: str | None = None, **kwargs: Any
+        self,
+        pool_size: int | Sequence[int] | None = 2,
+        data_format: str | None = None,
+        **kwargs: Any,
     ):
         super().__init__(**kwargs)
         self.pool_size = None
