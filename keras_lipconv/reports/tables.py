@@ -133,7 +133,7 @@ def radius_remark(evaluation: Evaluation) -> str:
     )
     if data.original_size and data.original_size != data.image_shape[:2]:
         height, width = data.original_size
-        remark += f" That is the resized image, not the file of about {height}x{width}."
+        remark += f" The same L2 radius holds for the files, of about {height}x{width} pixels."
     return remark
 
 
