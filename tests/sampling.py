@@ -1,7 +1,6 @@
 """Which cases of a large grid run."""
 
 import random
-from collections.abc import Hashable
 
 
 def sample(cases, count, seed):
@@ -31,6 +30,8 @@ def settings_of(case):
 def key_of(value):
     if isinstance(value, tuple | list):
         return tuple(key_of(item) for item in value)
-    if isinstance(value, Hashable):
-        return value
-    return id(value)
+    try:
+        hash(value)
+    except TypeError:  # A frozen dataclass counts as `Hashable` even if it holds a dict.
+        return id(value)
+    return value
