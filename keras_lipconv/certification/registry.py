@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import keras
 import numpy as np
 
-from keras_lipconv.graph.freezing import KEPT_WHOLE, is_own
+from keras_lipconv.graph.kinds import KEPT_WHOLE, is_own
 from keras_lipconv.layers.base import VersionedLayer
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.errors import NoBoundError as NoBoundError

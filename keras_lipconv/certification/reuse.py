@@ -9,8 +9,9 @@ import numpy as np
 from keras_lipconv import graph
 from keras_lipconv.certification.answers import TaskName
 from keras_lipconv.certification.certifier import Certifier
-from keras_lipconv.graph.freezing import KEPT_WHOLE, is_own
+from keras_lipconv.graph import refusals
 from keras_lipconv.graph.inference import has_graph
+from keras_lipconv.graph.kinds import KEPT_WHOLE, is_own
 
 
 class Fingerprint:
@@ -21,6 +22,7 @@ class Fingerprint:
         activations = [part.activation for part in parts if getattr(part, "activation", None)]
         # A user's code may read anything, so nothing shows that it is unchanged.
         is_opaque = any(map(_is_users_code, [*parts, *activations]))
+        is_opaque = is_opaque or any(map(refusals.hides_code, parts))
         self._state = None if is_opaque else _state(parts)
 
     @property

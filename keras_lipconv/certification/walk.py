@@ -154,12 +154,14 @@ class Walk:
                 self.calls[len(self.steps) - 1 :: -1], self.steps[::-1], strict=False
             ):
                 weight = sum(np.max(weights.get(id(x), 0.0), initial=0) for x in call.outputs)
-                if side := _extreme(call.operation):
-                    # A maximum and a minimum of the same two together only sort them.
-                    sides = pairs[frozenset(map(id, step.sources))]
+                side = _extreme(call.operation)
+                pair = frozenset(map(id, step.sources))
+                if side and len(pair) == len(step.sources) == 2:
+                    # A maximum and a minimum of the very same two tensors only sort them.
+                    sides = pairs[pair]
                     paid = max(sides.values(), default=0.0)
                     sides[side] = sides.get(side, 0.0) + weight
-                    weight = max(sides.values()) - paid if len(step.sources) == 2 else weight
+                    weight = max(sides.values()) - paid
                 if weight != 0:
                     for source, share in zip(step.sources, self._shares(step), strict=True):
                         weights[id(source)] = weights[id(source)] + weight * share

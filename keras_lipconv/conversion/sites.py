@@ -4,13 +4,12 @@ import collections
 import contextlib
 import dataclasses
 from collections.abc import Iterator
-from typing import Any
 
 import keras
 from keras import tree
 
 from keras_lipconv import graph
-from keras_lipconv.utils.aliases import Shape, Tensor
+from keras_lipconv.utils.aliases import Config, Nested, Shape, Tensor
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Sites:
 
     inputs: list[Tensor]
     calls: dict[int, list[tuple[Tensor, Tensor]]]
-    readers: dict[int, list[Any]]
+    readers: dict[int, list[keras.Operation]]
 
     def inputs_of(self, layer: keras.Layer) -> keras.Function:
         """Return the function from the model's list of inputs to all that a layer is called on."""
@@ -35,12 +34,19 @@ class Sites:
 @contextlib.contextmanager
 def sites_of(model: keras.Model, shapes: list[Shape] | None = None) -> Iterator[Sites]:
     """Give a model's sites, for inputs of these shapes or of its own. It is left as it was."""
-    shapes = shapes or [x.shape for x in model.inputs]
-    inputs = [keras.Input(s[1:], dtype=x.dtype) for s, x in zip(shapes, model.inputs, strict=True)]
+    if shapes is None:
+        shapes = [tensor.shape for tensor in model.inputs]
+    inputs = [
+        keras.Input(shape[1:], dtype=tensor.dtype)
+        for shape, tensor in zip(shapes, model.inputs, strict=True)
+    ]
     sites = Sites(inputs, collections.defaultdict(list), collections.defaultdict(list))
 
-    def record(_: str, operation: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        outputs, given = operation(*args, **kwargs), graph.symbolic_in((args, kwargs))
+    def record(
+        name: str, operation: keras.Operation, args: graph.Arguments, kwargs: Config
+    ) -> Nested:
+        given = graph.symbolic_in((args, kwargs))
+        outputs = operation(*args, **kwargs)
         sites.calls[id(operation)].append((given[0], tree.flatten(outputs)[0]))
         for tensor in given:
             sites.readers[id(tensor)].append(operation)

@@ -1,6 +1,7 @@
 """One graph of a model: its calls, and the fixed copy that tracing and freezing make of it."""
 
 from keras_lipconv.graph.structure import (
+    Arguments,
     Call,
     Graph,
     all_layers,
@@ -8,6 +9,7 @@ from keras_lipconv.graph.structure import (
     calls_between,
     calls_forgotten,
     can_open,
+    gets_inputs_in_order,
     has_graph,
     is_graph,
     is_stock,
@@ -18,6 +20,7 @@ from keras_lipconv.graph.structure import (
 )
 
 __all__ = [
+    "Arguments",
     "Call",
     "Graph",
     "all_layers",
@@ -25,6 +28,7 @@ __all__ = [
     "calls_between",
     "calls_forgotten",
     "can_open",
+    "gets_inputs_in_order",
     "has_graph",
     "is_graph",
     "is_stock",

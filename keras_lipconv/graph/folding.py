@@ -1,7 +1,5 @@
 """A smaller inference model with the same outputs, for a head of Dense, MaxMin and Dense."""
 
-from typing import Any
-
 import keras
 import numpy as np
 
@@ -11,10 +9,10 @@ from keras_lipconv.graph.inference import to_inference_model
 from keras_lipconv.layers import MaxMin
 from keras_lipconv.ops.devices import float32_policy, full_precision
 from keras_lipconv.ops.tensors import to_float64
-from keras_lipconv.utils.aliases import Shape, Tensor
+from keras_lipconv.utils.aliases import Config, Nested, Shapes, Tensor
 
 
-def fold_head(model: keras.Model, input_shape: Shape | None = None) -> keras.Model:
+def fold_head(model: keras.Model, input_shape: Shapes | None = None) -> keras.Model:
     """Return the inference model with about half of its last hidden layer folded away.
 
     `MaxMin` of a pair is their mean, plus and minus half their distance. The means reach the
@@ -36,13 +34,15 @@ def fold_head(model: keras.Model, input_shape: Shape | None = None) -> keras.Mod
         (6594, 3538)
     """
     frozen = to_inference_model(model, input_shape)
-    hidden, head = _last_two_dense_layers(frozen)
-    sources: list[Tensor] = []
+    hidden, head = _head_to_fold(frozen)
+    features: list[Tensor] = []
 
-    def apply(name: str, layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def apply(name: str, layer: keras.Layer, args: graph.Arguments, kwargs: Config) -> Nested:
         if layer is hidden:
-            sources.extend(args or kwargs.values())
-        return _folded(sources[0], hidden, head) if layer is head else layer(*args, **kwargs)
+            features.append(args[0])
+        if layer is head:
+            return _folded(features[0], hidden, head)
+        return layer(*args, **kwargs)
 
     outputs = graph.replay(frozen, frozen.inputs, apply)
     with float32_policy():
@@ -52,34 +52,55 @@ def fold_head(model: keras.Model, input_shape: Shape | None = None) -> keras.Mod
     return folded
 
 
-def _last_two_dense_layers(model: keras.Model) -> tuple[Any, Any]:
-    calls = graph.calls(model)
-    makers = {id(tensor): call for call in calls for tensor in call.outputs}
+def _head_to_fold(model: keras.Model) -> tuple[keras.layers.Dense, keras.layers.Dense]:
+    """Return the dense layers before and after the last `MaxMin`, or raise."""
+    ending = _ending(graph.calls(model))
+    if ending is None or not _can_fold(model, *ending):
+        raise ValueError(
+            f"Model {model.name!r} has no head to fold. It must end in a dense layer on vectors, "
+            "`MaxMin` and another dense layer, each used once and read by the next alone."
+        )
+    hidden, head = (call.operation for call in ending)
+    pairs = hidden.units // 2
+    if head.units >= pairs:
+        raise ValueError(
+            "Folding needs more pairs of hidden units than outputs, or it saves nothing. "
+            f"Received: {pairs} pairs and {head.units} outputs"
+        )
+    return hidden, head
+
+
+def _ending(calls: list[graph.Call]) -> tuple[graph.Call, graph.Call] | None:
+    """Return the last call of a dense layer, after the one that feeds it through `MaxMin`."""
     dense = [call for call in calls if type(call.operation) is keras.layers.Dense]
-    before = makers.get(id(dense[-1].inputs[0])) if dense else None
-    steps = []
-    if before and type(before.operation) is MaxMin:
-        steps, before = [before.operation], makers.get(id(before.inputs[0]))
-    if before and type(before.operation) is keras.layers.Dense:
-        hidden, head = before.operation, dense[-1].operation
-        linear = hidden.activation is keras.activations.linear
-        paired = steps and linear and len(before.outputs[0].shape) == 2
-        # Any other reader of the hidden units would still need them all.
-        inner = {id(before.outputs[0]), id(dense[-1].inputs[0])}
-        reads = [*model.outputs, *(tensor for call in calls for tensor in call.inputs)]
-        private = sum(id(tensor) in inner for tensor in reads) == len(inner)
-        once = sum(call.operation in (hidden, head) for call in dense) == 2
-        if paired and private and once and not (hidden.quantization_mode or head.quantization_mode):
-            if head.units >= hidden.units // 2:
-                raise ValueError(
-                    "Folding needs more pairs of hidden units than outputs, or it saves nothing. "
-                    f"Received: {hidden.units // 2} pairs and {head.units} outputs"
-                )
-            return hidden, head
-    raise ValueError(
-        f"Model {model.name!r} has no head to fold. It must end in a dense layer on vectors, "
-        "`MaxMin` and another dense layer, each used once and read by the next alone."
-    )
+    if not dense:
+        return None
+    makers = {id(call.outputs[0]): call for call in calls}
+    head = dense[-1]
+    sorting = makers.get(id(head.inputs[0]))
+    if sorting is None or type(sorting.operation) is not MaxMin:
+        return None
+    hidden = makers.get(id(sorting.inputs[0]))
+    if hidden is None or type(hidden.operation) is not keras.layers.Dense:
+        return None
+    return hidden, head
+
+
+def _can_fold(model: keras.Model, hidden: graph.Call, head: graph.Call) -> bool:
+    if hidden.operation.activation is not keras.activations.linear:
+        return False
+    if len(hidden.outputs[0].shape) != 2:
+        return False
+    if hidden.operation.quantization_mode or head.operation.quantization_mode:
+        return False
+    calls = graph.calls(model)
+    uses = sum(call.operation in (hidden.operation, head.operation) for call in calls)
+    # Any other reader of the hidden units would still need them all.
+    read = list(model.outputs)
+    for call in calls:
+        read += call.inputs
+    readers = sum(tensor is hidden.outputs[0] or tensor is head.inputs[0] for tensor in read)
+    return uses == 2 and readers == 2
 
 
 def _sums_and_differences(values: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
@@ -88,7 +109,7 @@ def _sums_and_differences(values: np.ndarray, axis: int) -> tuple[np.ndarray, np
     return (first + second) / np.sqrt(2), (first - second) / np.sqrt(2)
 
 
-def _folded(x: Tensor, hidden: Any, head: Any) -> Tensor:
+def _folded(x: Tensor, hidden: keras.layers.Dense, head: keras.layers.Dense) -> Tensor:
     bias = to_float64(hidden.bias) if hidden.use_bias else np.zeros(hidden.units)
     sums, differences = _sums_and_differences(np.vstack([to_float64(hidden.kernel), bias]), 1)
     from_sums, from_differences = _sums_and_differences(to_float64(head.kernel), 0)
@@ -96,19 +117,23 @@ def _folded(x: Tensor, hidden: Any, head: Any) -> Tensor:
     affine = np.hstack([differences, sums @ basis])
     # A slope of -1 is the absolute value, and one of 1 passes a unit on.
     slopes = np.repeat([-1.0, 1.0], [len(from_differences), len(from_basis)])
+    head_weights = [np.vstack([from_differences, from_basis])]
+    if head.use_bias:
+        head_weights.append(head.bias)
+
     options = {"dtype": hidden.dtype, "trainable": False}
-    steps = [
-        (keras.layers.Dense(len(slopes), name=hidden.name, **options), [affine[:-1], affine[-1]]),
-        (keras.layers.PReLU(name=f"{hidden.name}_folded", **options), [slopes]),
-        (
-            keras.layers.Dense(
-                head.units, head.activation, head.use_bias, name=head.name, **options
-            ),
-            [np.vstack([from_differences, from_basis]), *([head.bias] if head.use_bias else [])],
-        ),
-    ]
-    for layer, weights in steps:
-        x = layer(x)
-        for variable, value in zip(layer.weights, weights, strict=True):
-            variable.assign(value)
-    return x
+    new_hidden = keras.layers.Dense(len(slopes), name=hidden.name, **options)
+    activation = keras.layers.PReLU(name=f"{hidden.name}_folded", **options)
+    new_head = keras.layers.Dense(
+        head.units, head.activation, head.use_bias, name=head.name, **options
+    )
+    x = _applied(new_hidden, [affine[:-1], affine[-1]], x)
+    x = _applied(activation, [slopes], x)
+    return _applied(new_head, head_weights, x)
+
+
+def _applied(layer: keras.Layer, weights: list[Tensor], x: Tensor) -> Tensor:
+    outputs = layer(x)
+    for variable, value in zip(layer.weights, weights, strict=True):
+        variable.assign(value)
+    return outputs

@@ -2,62 +2,40 @@
 
 import functools
 import inspect
-from typing import Any
 
 import keras
 from keras import layers, tree
 
 from keras_lipconv import graph
-from keras_lipconv.graph.copying import Copy, assign_copy
-from keras_lipconv.graph.tracing import UntraceableError, trace
-from keras_lipconv.graph.translation import Op, translate
-from keras_lipconv.layers.frozen import traced_op
+from keras_lipconv.graph import integers, kinds, refusals, twins
+from keras_lipconv.graph.copying import Copy
+from keras_lipconv.graph.op import Op
+from keras_lipconv.graph.refusals import UntraceableError
+from keras_lipconv.graph.tracing import trace
+from keras_lipconv.graph.translation import translate
 from keras_lipconv.layers.frozen.traced_op import TracedOp
-from keras_lipconv.ops.tensors import dtype_of
-from keras_lipconv.utils import arguments
-from keras_lipconv.utils.aliases import Config, Tensor
+from keras_lipconv.utils.aliases import Config, Nested, Tensor
 from keras_lipconv.utils.errors import refuse
-
-# Classes that users have given a rule. They are copied whole, since the rule is about the whole.
-KEPT_WHOLE: set[type] = set()
 
 # These and the `Random` layers are identities under `predict`, but not under a plain call.
 _AUGMENTATIONS = (
-    "AugMix CutMix Equalization MaxNumBoundingBoxes MixUp Mosaic RandAugment Solarization"
+    "AugMix",
+    "CutMix",
+    "Equalization",
+    "MaxNumBoundingBoxes",
+    "MixUp",
+    "Mosaic",
+    "RandAugment",
+    "Solarization",
 )
 _MERGES = ("Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum")
-# What Keras does with integers: these turn them into floats, and those only move them.
-_MAKE_FLOATS = ("Rescaling", "Normalization", "CenterCrop")
-_ONLY_MOVE = (
-    *("Identity", "DataInfo", "Dropout", "Flatten", "Reshape", "Permute", "Cropping"),
-    *(
-        "ZeroPadding",
-        "Concatenate",
-        "RepeatVector",
-        "MaxPooling",
-        "GlobalMaxPooling",
-        "Augmentation",
-    ),
-)
-_MOVING_OPS = (*traced_op.MOVES, "reshape", "slice", "split", "unstack")
-_ROUNDS = "it computes with integers, which round or wrap. Put `Rescaling` or a cast before it"
-
-
-def is_own(layer_class: type) -> bool:
-    """Whether this library defines the class. A user's subclass may compute anything."""
-    return layer_class.__module__.startswith("keras_lipconv.layers.")
-
-
-def _stock_name(layer: Any) -> str:
-    """Return the name of a layer's exact class in `keras.layers`, or nothing."""
-    name = type(layer).__name__
-    return name if getattr(layers, name, None) is type(layer) else ""
 
 
 class Freezer:
     """Applies each call's fixed twin to new tensors, making it the first time it is needed.
 
     Args:
+        model: The user's model.
         inputs: The new model's inputs.
         strict: Refuse what cannot be traced. Otherwise it is copied whole, and has no bound.
 
@@ -65,213 +43,249 @@ class Freezer:
         dtypes: The dtypes that the source was seen to compute in.
     """
 
-    def __init__(self, inputs: list[Tensor], strict: bool):
-        self._strict = strict
-        self._taken = {tensor.name for tensor in inputs}
-        self._twins: dict[tuple[int, str], tuple[Any, list[Any]]] = {}
-        # A layer's symbolic output is said to be float also where its real one is not.
-        self._integers = {id(x): (x, x.dtype) for x in inputs if "float" not in x.dtype}
-        self._wide: dict[int, tuple[Any, Any]] = {}
-        self._masked = False
+    def __init__(self, model: keras.Layer, inputs: list[Tensor], strict: bool):
         self.dtypes: set[str] = set()
+        self._strict = strict
+        self._twins = twins.Twins(inputs)
+        self._integers = integers.Integers(inputs)
+        self._policy_dtypes = refusals.policy_dtypes(model)
+        # Whether `training=False` reaches the layers that are now being applied.
+        self._training_off = refusals.takes_training(model)
+        # Once a layer has made a mask, any later call may get it. Each then stays as it is,
+        # unless its twin is known to pass masks on just as it does.
+        self._masked = False
 
     def run(
         self, source: graph.Graph, inputs: list[Tensor], prefix: str = "", traced: bool = False
-    ) -> Any:
+    ) -> Nested:
         """Return a graph's outputs. The names of its layers get this prefix."""
-        self.dtypes.update(x.dtype for call in source.calls for x in [*call.inputs, *call.outputs])
+        for call in source.calls:
+            self.dtypes.update(tensor.dtype for tensor in [*call.inputs, *call.outputs])
 
-        def step(call: graph.Call, args: tuple[Any, ...], kwargs: Config) -> Any:
+        def step(call: graph.Call, args: graph.Arguments, kwargs: Config) -> Nested:
             name = prefix + call.operation.name
             if isinstance(call.operation, keras.Layer):
                 return self.apply(name, call.operation, args, kwargs)
             try:
-                return self._bare_op(name, call, args, kwargs)
+                return self._translated_op(name, call, args, kwargs)
             except UntraceableError as error:
                 if traced:  # The op may hold the trace's batch size, so its layer is kept whole.
                     raise
                 self._refuse_if_strict(call.operation, name, error)
-                copy = Copy(_dtype_for(args))
-                outputs = call.operation(*copy(args), **copy(kwargs))
-                for x in tree.flatten(outputs):
-                    self._mark(x, None if "float" in x.dtype else x.dtype)
-                return outputs
+                return self._copied_op(call, args, kwargs)
 
         return source.run(inputs, step)
 
-    def apply(self, name: str, layer: Any, args: tuple[Any, ...], kwargs: Config) -> Any:
-        """Return what `layer(*args, **kwargs)` gives at inference."""
-        training = kwargs.get("training") and not _is_recorded_default(layer)
-        implied = ("training", "mask") if kwargs.get("mask") is None else ("training",)
-        kwargs = {key: value for key, value in kwargs.items() if key not in implied}
-        bound = inspect.signature(layer.call).bind_partial(*args, **kwargs)
-        if training or bound.arguments.get("training"):
-            reason = "it is called with training=True, so it has no fixed form. Leave that out."
-            raise refuse(layer, reason, name)
-        if not args and bound.args:
-            first = next(iter(bound.arguments))
-            args, kwargs = bound.args[:1], {k: v for k, v in kwargs.items() if k != first}
+    def apply(self, name: str, layer: keras.Layer, args: graph.Arguments, kwargs: Config) -> Nested:
+        """Return what `layer(*args, **kwargs)` gives under `predict`."""
+        refusals.require_plain_call(layer, name)
+        args, kwargs, training = _plain_arguments(layer, args, kwargs)
+        refusals.require_inference_mode(layer, name, training, self._training_off)
         # A layer in another's `activation` is built only by the first real call.
         if not layer.built and type(layer) is not layers.Lambda:
             layer(*tree.map_structure(lambda x: keras.KerasTensor(x.shape, x.dtype), args))
-        kind = _stock_name(layer)
-        self._masked |= kind == "Masking" or bool(getattr(layer, "mask_zero", False))
-        if type(layer) in KEPT_WHOLE:
+        was_off = self._training_off
+        if training is False or refusals.training_default(layer) is False:
+            self._training_off = True
+        try:
+            return self._layer(name, layer, args, kwargs)
+        finally:
+            self._training_off = was_off
+
+    def _layer(
+        self, name: str, layer: keras.Layer, args: graph.Arguments, kwargs: Config
+    ) -> Nested:
+        if type(layer) in kinds.KEPT_WHOLE:
             return self._leaf(name, layer, args, kwargs)
-        if graph.can_open(layer, args, kwargs) and not self._integer_dtype(args):
-            return self.run(graph.Graph.of(layer), tree.flatten(args), f"{name}_")
-        if kind.startswith("Random") or kind in _AUGMENTATIONS.split():
+        try:
+            return self._opened(name, layer, args, kwargs)
+        except UntraceableError as error:
+            self._refuse_if_strict(layer, name, error)
+            return self._leaf(name, layer, args, kwargs)
+
+    def _opened(
+        self, name: str, layer: keras.Layer, args: graph.Arguments, kwargs: Config
+    ) -> Nested:
+        """Apply a layer in as many parts as it has, or raise `UntraceableError`."""
+        if not self._integers.dtype_in(args):
+            refusals.require_float_arithmetic(layer, args)
+        if graph.is_graph(layer):
+            return self._nested_model(name, layer, args, kwargs)
+        if kinds.holds_users_code(layer):
+            return self._traced(name, layer, args, kwargs)
+        if self._masked:
+            return self._leaf(name, layer, args, kwargs)
+        kind = kinds.stock_name(layer)
+        if kind.startswith("Random") or kind in _AUGMENTATIONS:
             return self._as_floats(name, args[0])
-        if kind in ("SpectralNormalization", "Pipeline"):
-            for inner in layer.layers if kind == "Pipeline" else [layer.layer]:
-                args = (self.apply(f"{name}_{inner.name}", inner, args, {}),)
-            return args[0]
-        if kind == "TimeDistributed" and not (self._masked or kwargs):
+        if kind == "SpectralNormalization":
+            return self._chain(name, [layer.layer], args[0])
+        if kind == "Pipeline":
+            return self._chain(name, layer.layers, args[0])
+        if kind == "TimeDistributed" and not kwargs:
             return self._time_distributed(name, layer, args[0])
+        if kind in _MERGES and len(graph.symbolic_in(args)) < len(tree.flatten(args)):
+            return self._traced(name, _as_ops(kind), args, kwargs)  # One input is a constant.
         if type(layer) is TracedOp and self._strict:
-            self._require_rule(name, layer, args[0])
-        with_constant = kind in _MERGES and len(graph.symbolic_in(args)) < len(tree.flatten(args))
-        if with_constant or kind == "Lambda" or not (kind or is_own(type(layer))):
-            try:
-                return self._traced(name, _as_ops(kind) if with_constant else layer, args, kwargs)
-            except UntraceableError as error:
-                self._refuse_if_strict(layer, name, error)
+            _require_rule(name, layer, args[0])
         return self._leaf(name, layer, args, kwargs)
 
-    def _refuse_if_strict(self, operation: Any, name: str, error: UntraceableError) -> None:
+    def _refuse_if_strict(
+        self, operation: keras.Operation, name: str, error: UntraceableError
+    ) -> None:
         if self._strict:
             way_out = "If you know a bound, give its layer one with `keras_lipconv.register_bound`"
             raise refuse(operation, f"{error}. {way_out}.", name) from error.__cause__
 
-    def _require_rule(self, name: str, layer: TracedOp, inputs: Any) -> None:
-        """Trace an op that is a layer already: made by hand or loaded, it may hold any options."""
-        sized = tree.map_structure(lambda x: keras.Input([n or 8 for n in x.shape[1:]]), inputs)
-        try:
-            Freezer([], strict=True)._traced(name, layer, (sized,), {})
-        except UntraceableError as error:
-            self._refuse_if_strict(layer, name, error)
+    def _nested_model(
+        self, name: str, model: keras.Model, args: graph.Arguments, kwargs: Config
+    ) -> Nested:
+        if kwargs.get("mask") is not None:
+            raise UntraceableError(refusals.GETS_MASK)
+        if graph.gets_inputs_in_order(model, args):
+            pairs = zip(tree.flatten(args), model.inputs, strict=True)
+            inputs = [self._as_declared(name, given, declared) for given, declared in pairs]
+            args = tree.pack_sequence_as(args, inputs)
+        if graph.can_open(model, args, kwargs) and not self._integers.dtype_in(args):
+            return self.run(graph.Graph.of(model), tree.flatten(args), f"{name}_")
+        return self._traced(name, model, args, kwargs)
 
-    def _widened(self, layer: Any) -> Any:
-        """Return the layer, or a float32 copy if what it computes from its weights has 16 bits."""
-        if all("16" not in part.compute_dtype for part in graph.all_layers(layer)):
-            return layer
-        if id(layer) not in self._wide:
-            self._wide[id(layer)] = layer, Copy("float32")(layer)
-        return self._wide[id(layer)][1]
+    def _as_declared(self, name: str, x: Tensor, declared: Tensor) -> Tensor:
+        """Do what a nested model does to an input: add or drop a last axis of 1, and cast it."""
+        refusals.require_no_rounding([x.dtype], declared.dtype, self._policy_dtypes)
+        steps = []
+        if len(x.shape) == len(declared.shape) + 1 and x.shape[-1] == 1:
+            steps.append({"function": "squeeze", "options": {"axis": -1}})
+        if len(x.shape) == len(declared.shape) - 1 and declared.shape[-1] == 1:
+            steps.append({"function": "expand_dims", "options": {"axis": -1}})
+        if x.dtype == "float64" and declared.dtype == "float32":
+            steps.append({"function": "cast", "dtype": "float32"})
+        if steps and self._masked:
+            raise UntraceableError(refusals.GETS_MASK)
+        dtype = self._integers.dtype_in(x)
+        for config in steps:
+            x = self._twins.new_layer(f"{name}_{config['function']}", TracedOp, x, **config)
+        return self._integers.mark(x, dtype)
 
-    def _traced(self, name: str, layer: Any, args: tuple[Any, ...], kwargs: Config) -> Any:
-        if self._masked:
-            raise UntraceableError("it may be given a mask")
+    def _chain(self, name: str, parts: list[keras.Layer], x: Nested) -> Nested:
+        for part in parts:
+            x = self.apply(f"{name}_{part.name}", part, (x,), {})
+        return x
 
-        def with_real_dtype(x: Any) -> Any:
-            return keras.KerasTensor(x.shape, dtype) if (dtype := self._integer_dtype(x)) else x
-
-        source = trace(self._widened(layer), *tree.map_structure(with_real_dtype, (args, kwargs)))
-        return self.run(source, graph.symbolic_in((args, kwargs)), f"{name}_", traced=True)
-
-    def _bare_op(self, name: str, call: graph.Call, args: tuple[Any, ...], kwargs: Config) -> Any:
-        make = functools.partial(self._new_layer, name)
-        op = Op.of(call, args, kwargs, make)
-        if not (dtype := self._integer_dtype(args)):
-            return translate(op)
-        same = op.function == "convert_to_tensor" and call.outputs[0].dtype == dtype
-        if same or op.function in _MOVING_OPS:
-            return self._mark(translate(op), dtype)
-        # Where the op knew of the integers, its output's dtype tells whether it widens them first.
-        knew = op.function in ("cast", "divide") or any("float" not in x.dtype for x in call.inputs)
-        if knew and "float" in call.outputs[0].dtype:
-            return translate(Op.of(call, self._as_floats(name, args), kwargs, make))
-        raise UntraceableError(_ROUNDS)
-
-    def _time_distributed(self, name: str, layer: Any, x: Tensor) -> Tensor:
-        name = self._unique(name)
-        dtype = self._integer_dtype(x)
-        frame = keras.Input(x.shape[2:], dtype=dtype or x.dtype, name=self._unique(f"{name}_frame"))
-        inner = f"{name}_{layer.layer.name}"
-        result = self.apply(inner, layer.layer, (self._mark(frame, dtype),), {})
+    def _time_distributed(self, name: str, layer: layers.TimeDistributed, x: Tensor) -> Tensor:
+        name = self._twins.unique(name)
+        dtype = self._integers.dtype_in(x)
+        frame_name = self._twins.unique(f"{name}_frame")
+        frame = keras.Input(x.shape[2:], dtype=dtype or x.dtype, name=frame_name)
+        self._integers.mark(frame, dtype)
+        result = self._chain(name, [layer.layer], frame)
         if result is frame:
             return x
-        step = keras.Model(frame, result, name=self._unique(f"{name}_step"))
-        twin = layers.TimeDistributed(step, name=name, dtype=_dtype_for(x, layer))
-        return self._mark(twin(x), self._integer_dtype(result))
+        step = keras.Model(frame, result, name=self._twins.unique(f"{name}_step"))
+        twin = layers.TimeDistributed(step, name=name, dtype=twins.dtype_for_layer(layer))
+        return self._integers.mark(twin(x), self._integers.dtype_in(result))
 
-    def _leaf(self, name: str, layer: Any, args: tuple[Any, ...], kwargs: Config) -> Any:
-        kind = _stock_name(layer) or (type(layer).__name__ if is_own(type(layer)) else "")
-        weighted = any("float" in weight.dtype for weight in layer.weights)
-        integers = self._integer_dtype(args)
-        if kind in _MAKE_FLOATS or (kind and weighted and "Embedding" not in kind):
-            args, integers = self._as_floats(name, args), None
-        elif integers and kind and not kind.startswith(_ONLY_MOVE) and not weighted:
-            self._refuse_if_strict(layer, name, UntraceableError(_ROUNDS))
-        activation = _own_activation(layer) if kind and type(layer) not in KEPT_WHOLE else None
-        key = (id(layer), str([x.shape for x in graph.symbolic_in(args)]))
-        if fresh := key not in self._twins:  # The layer is kept too, so that its id stays its own.
-            self._twins[key] = layer, self._make(self._unique(name), layer, args, activation)
-        copy = Copy(_dtype_for(args, layer))
-        values, outputs = [args[0]], args[0]
-        for twin, weights, *reads in self._twins[key][1]:
-            if reads:
-                sources = [values[index] for index in reads[0]]
-                args = (sources if sources[1:] else sources[0],)
-            outputs = twin(*copy(args), **copy(kwargs), **_at_inference(twin))
-            for variable, value in zip(twin.weights, weights if fresh else [], strict=False):
-                assign_copy(variable, value)
-            args, values = (outputs,), [*values, outputs]
-        if is_own(type(layer)) and values[1:]:
-            outputs = layer.frozen_outputs(values[1:])
-        if activation is not None:
-            return self.apply(f"{name}_{activation.name}", activation, args, {})
-        if type(layer) in KEPT_WHOLE:  # Its rule vouches for what it does with integers.
-            return self._as_floats(name, self._mark(outputs, integers))
-        return self._mark(outputs, None if weighted else integers)
+    def _traced(
+        self, name: str, layer: keras.Layer, args: graph.Arguments, kwargs: Config
+    ) -> Nested:
+        if self._masked:
+            raise UntraceableError(refusals.GETS_MASK)
 
-    def _make(self, name: str, layer: Any, args: tuple[Any, ...], activation: Any) -> list[Any]:
-        """Return the steps that stand for a layer, as in `VersionedLayer.freeze`."""
-        dtype, linear = _dtype_for((), layer), keras.activations.linear
-        if is_own(type(layer)):
-            options = {"activation": linear} if activation else {}
-            shape = tuple(graph.symbolic_in(args)[0].shape)
-            wide = self._widened(layer) if "16" in layer.variable_dtype else layer
-            steps = wide.freeze(shape, name=name, dtype=dtype, trainable=False, **options)
-            if steps is not None:
-                return list(steps)
-        copy = Copy(dtype, {id(layer.activation): linear} if activation else None)
-        return [(copy.layer(layer, name), [])]
+        def with_real_dtype(x: Nested) -> Nested:
+            dtype = self._integers.dtype_in(x)
+            return x if dtype is None else keras.KerasTensor(x.shape, dtype)
 
-    def _new_layer(
-        self, name: str, layer_class: type, inputs: Any, weights: Any = (), **config: Any
-    ) -> Tensor:
-        config = {"dtype": _dtype_for(inputs), "trainable": False, **config}
-        layer = layer_class(name=self._unique(name), **config)
-        outputs = layer(inputs, **_at_inference(layer))
-        for variable, value in zip(layer.weights, weights, strict=True):
-            variable.assign(value)
+        source = trace(
+            self._twins.widened(layer),
+            tree.map_structure(with_real_dtype, args),
+            tree.map_structure(with_real_dtype, kwargs),
+            self._training_off,
+        )
+        return self.run(source, graph.symbolic_in((args, kwargs)), f"{name}_", traced=True)
+
+    def _translated_op(
+        self, name: str, call: graph.Call, args: graph.Arguments, kwargs: Config
+    ) -> Nested:
+        if self._masked:
+            raise UntraceableError(refusals.GETS_MASK)  # An op drops it, and a layer may not.
+        before = [tensor.dtype for tensor in call.inputs]
+        after = call.outputs[0].dtype
+        refusals.require_no_rounding(before, after, self._policy_dtypes)
+        make = functools.partial(self._twins.new_layer, name)
+        op = Op.of(call, args, kwargs, make)
+        dtype = self._integers.dtype_in(args)
+        if dtype is None:
+            return translate(op)
+        changes_nothing = op.function == "convert_to_tensor" and after == dtype
+        if changes_nothing or op.function in integers.MOVING_OPS:
+            return self._integers.mark(translate(op), dtype)
+        # Where the op knew of the integers, its output's dtype tells whether it widens them first.
+        knew = op.function in ("cast", "divide") or any("float" not in each for each in before)
+        if knew and "float" in after:
+            return translate(Op.of(call, self._as_floats(name, args), kwargs, make))
+        raise UntraceableError(refusals.ROUNDS)
+
+    def _copied_op(self, call: graph.Call, args: graph.Arguments, kwargs: Config) -> Nested:
+        copy = Copy(twins.dtype_for_tensors(args))
+        outputs = call.operation(*copy(args), **copy(kwargs))
+        self._integers.mark_as_declared(outputs)
         return outputs
 
-    def _unique(self, name: str) -> str:
-        chosen, count = name, 1
-        while chosen in self._taken:
-            count += 1
-            chosen = f"{name}_again" if count == 2 else f"{name}_again_{count}"
-        self._taken.add(chosen)
-        return chosen
+    def _leaf(self, name: str, layer: keras.Layer, args: graph.Arguments, kwargs: Config) -> Nested:
+        """Apply a layer that is not opened, and then any activation of the user's."""
+        kind = kinds.known_name(layer)
+        has_weights = any("float" in weight.dtype for weight in layer.weights)
+        if kind in integers.MAKE_FLOATS or (kind and has_weights and "Embedding" not in kind):
+            args = self._as_floats(name, args)
+        dtype = self._integers.dtype_in(args)
+        if dtype and kind and not has_weights and not kind.startswith(integers.MOVING_LAYERS):
+            self._refuse_if_strict(layer, name, UntraceableError(refusals.ROUNDS))
+        if refusals.makes_mask(layer, args[0]):
+            if self._strict:
+                raise refuse(layer, f"{refusals.MAKES_MASK}.", name)
+            self._masked = True
+        activation = twins.separate_activation(layer)
+        if self._masked and activation is not None and not activation.supports_masking:
+            activation = None  # Inside its layer, it leaves the mask alone.
+        linear = activation is not None
+        outputs = self._twins.apply(name, layer, args, kwargs, linear=linear, masked=self._masked)
+        if activation is not None:
+            return self._chain(name, [activation], outputs)
+        if type(layer) in kinds.KEPT_WHOLE:  # Its rule vouches for what it does with integers.
+            return self._as_floats(name, self._integers.mark(outputs, dtype))
+        return self._integers.mark(outputs, None if has_weights else dtype)
 
-    def _integer_dtype(self, tensors: Any) -> str | None:
-        marks = (self._integers.get(id(x)) for x in graph.symbolic_in(tensors))
-        return next((mark[1] for mark in marks if mark), None)
-
-    def _mark(self, tensors: Any, dtype: str | None) -> Any:
-        """Note that these tensors really hold this integer dtype, if one is given."""
-        self._integers.update({id(x): (x, dtype) for x in graph.symbolic_in(tensors) if dtype})
-        return tensors
-
-    def _as_floats(self, name: str, tensors: Any) -> Any:
-        def cast(x: Any) -> Any:
-            if not self._integer_dtype(x):
+    def _as_floats(self, name: str, tensors: Nested) -> Nested:
+        def cast(x: Nested) -> Nested:
+            if self._masked or not self._integers.dtype_in(x):  # A cast would drop the mask.
                 return x
-            return self._new_layer(f"{name}_cast", TracedOp, x, function="cast")
+            return self._twins.new_layer(f"{name}_cast", TracedOp, x, function="cast")
 
         return tree.map_structure(cast, tensors)
+
+
+def _plain_arguments(
+    layer: keras.Layer, args: graph.Arguments, kwargs: Config
+) -> tuple[graph.Arguments, Config, object]:
+    """Return a call's arguments with its input by position, and apart from them `training`."""
+    kwargs = dict(kwargs)
+    training = kwargs.pop("training", None)
+    if kwargs.get("mask") is None:
+        kwargs.pop("mask", None)
+    bound = inspect.signature(layer.call).bind_partial(*args, **kwargs)
+    if not args and bound.args:
+        first = next(iter(bound.arguments))
+        args = (kwargs.pop(first),)
+    return args, kwargs, bound.arguments.get("training", training)
+
+
+def _require_rule(name: str, layer: TracedOp, inputs: Nested) -> None:
+    """Trace an op that is a layer already: made by hand or loaded, it may hold any options."""
+
+    def sized(x: Tensor) -> Tensor:
+        return keras.Input([size or 8 for size in x.shape[1:]])
+
+    Freezer(layer, [], strict=True)._traced(name, layer, (tree.map_structure(sized, inputs),), {})
 
 
 def _as_ops(merge: str) -> keras.Layer:
@@ -279,52 +293,3 @@ def _as_ops(merge: str) -> keras.Layer:
     if merge == "Average":
         return layers.Lambda(lambda parts: sum(parts) / len(parts))
     return layers.Lambda(lambda parts: functools.reduce(getattr(keras.ops, merge.lower()), parts))
-
-
-def _dtype_for(inputs: Any, layer: Any = None) -> str:
-    """Return float64 if a layer has it, or for an op its inputs; else float32."""
-    dtypes = [layer.variable_dtype] if layer else map(dtype_of, graph.symbolic_in(inputs))
-    return "float64" if "float64" in dtypes else "float32"
-
-
-def _own_activation(layer: Any) -> keras.Layer | None:
-    """Return, as a layer, an `activation` that is applied last and is not one of Keras's."""
-    activation = getattr(layer, "activation", None)
-    recurrent = isinstance(layer, layers.RNN) or hasattr(layer, "state_size")
-    builtin = getattr(keras.activations, getattr(activation, "__name__", ""), None) is activation
-    if activation is None or recurrent or builtin:
-        return None
-    if isinstance(arguments.activation(activation), keras.Layer):
-        return activation
-    return layers.Lambda(activation, name="activation", dtype=layer.variable_dtype)
-
-
-def _is_recorded_default(layer: Any) -> bool:
-    """Whether a call's `training=True` has no effect on `predict`.
-
-    Keras 3.13 writes it into the graph for every image layer, whose default it is.
-    """
-    if type(layer) in (layers.Resizing, layers.CenterCrop):
-        return True
-    return bool(_at_inference(layer)) and _predict_overrides_training()
-
-
-def _at_inference(layer: Any) -> Config:
-    """Return the argument that a layer needs if its default is `training=True`."""
-    parameter = inspect.signature(layer.call).parameters.get("training")
-    return {"training": False} if parameter and parameter.default is True else {}
-
-
-@functools.cache
-def _predict_overrides_training() -> bool:
-    seen = []
-
-    class Probe(keras.Layer):
-        def call(self, inputs: Any, training: bool = True) -> Any:
-            seen.append(training)
-            return inputs + 0
-
-    inputs = keras.Input((1,), name="probe_input")
-    model = keras.Model(inputs, Probe()(inputs, training=True), name="probe_model")
-    model(keras.ops.zeros((1, 1)), training=False)
-    return seen[-1] is False

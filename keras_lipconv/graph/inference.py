@@ -1,25 +1,23 @@
 """A fixed copy of a model, with every computed kernel computed once."""
 
 from collections.abc import Callable
-from typing import Any
 
 import keras
 import numpy as np
 from keras import ops, tree
 
 from keras_lipconv import graph
+from keras_lipconv.graph import agreement, refusals
 from keras_lipconv.graph import has_graph as has_graph
-from keras_lipconv.graph.agreement import require_agreement, run_source
 from keras_lipconv.graph.freezing import Freezer
-from keras_lipconv.graph.freezing import is_own as is_own
 from keras_lipconv.graph.inputs import in_order, new_inputs, shapes_of
 from keras_lipconv.ops.devices import float32_policy, full_precision
 from keras_lipconv.ops.tensors import to_float64
-from keras_lipconv.utils.aliases import Shapes
+from keras_lipconv.utils.aliases import Nested, Shapes, Tensor
 
 
 def to_inference_model(
-    model: keras.Model, input_shape: Shapes | None = None, *, x: Any = None
+    model: keras.Model, input_shape: Shapes | None = None, *, x: Nested = None
 ) -> keras.Model:
     """Return a model with the same outputs that holds no orthogonalisation.
 
@@ -36,7 +34,8 @@ def to_inference_model(
         x: Real samples. The result is checked against `model` on the first 8, and on made-up ones.
 
     Raises:
-        NoBoundError: The model has no fixed form, or the result does not agree with it.
+        NoBoundError: The model has no fixed form, it overrides `__call__` or a method of
+            `predict`, or the result does not agree with it.
 
     Example:
         >>> from keras_lipconv.layers import OrthogonalDense
@@ -48,35 +47,40 @@ def to_inference_model(
 
 
 def freeze(
-    model: keras.Model, input_shape: Shapes | None = None, x: Any = None, *, strict: bool = False
+    model: keras.Model, input_shape: Shapes | None = None, x: Nested = None, *, strict: bool = False
 ) -> keras.Model:
     """Do what `to_inference_model` does. If `strict`, refuse code that cannot be traced."""
-    if input_shape is None and not has_graph(model):
+    is_graph = has_graph(model)
+    refusals.require_plain_prediction(model)
+    if input_shape is None and not is_graph:
         input_shape = shapes_of(x)
     with float32_policy():
         structure = new_inputs(model, input_shape)
     inputs = tree.flatten(structure)
-    if x is not None and len(inputs) > 1 and has_graph(model):
+    if x is not None and is_graph and len(inputs) > 1:
         x = in_order(model, x, "x")
-    freezer = Freezer(inputs, strict)
     with full_precision():
         if not all(layer.built for layer in graph.all_layers(model)):
-            run_source(model, structure, None)  # Only a real call builds some layers.
+            agreement.run_source(model, structure, None)  # Only a real call builds some layers.
+        freezer = Freezer(model, inputs, strict)
         with float32_policy():
-            if has_graph(model):
+            if has_graph(model):  # A Sequential model may have got one from that call.
                 outputs = freezer.run(graph.Graph.of(model), inputs)
             else:
                 outputs = freezer.apply(model.name, model, (structure,), {})
-            outputs = tree.map_structure(lambda y: _apart_from(inputs, y), outputs)
+            outputs = tree.map_structure(lambda output: _apart_from(inputs, output), outputs)
             frozen = keras.Model(structure, outputs, name=model.name)
-        require_agreement(model, frozen, x, freezer.dtypes)
+        if strict:
+            agreement.require_any_key_order(model, structure)
+        agreement.require_agreement(model, frozen, x, freezer.dtypes)
     return frozen
 
 
-def _apart_from(inputs: list[Any], output: Any) -> Any:
+def _apart_from(inputs: list[Tensor], output: Tensor) -> Tensor:
     """Keras 3.13 makes no model whose output is its very input."""
-    is_input = any(output is x for x in inputs)
-    return keras.layers.Identity(dtype="float32")(output) if is_input else output
+    if any(output is tensor for tensor in inputs):
+        return keras.layers.Identity(dtype="float32")(output)
+    return output
 
 
 def predictor(model: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
@@ -87,9 +91,8 @@ def predictor(model: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
 
         # Traced here, since TensorFlow warns of retracing when many models predict in a row.
         spec = tf.TensorSpec(model.inputs[0].shape, model.inputs[0].dtype)
-        forward = tf.function(
-            lambda x: model(x, training=False), autograph=False
-        ).get_concrete_function(spec)
+        function = tf.function(lambda x: model(x, training=False), autograph=False)
+        forward = function.get_concrete_function(spec)
 
     def predict(batch: np.ndarray) -> np.ndarray:
         with full_precision():

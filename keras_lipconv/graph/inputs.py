@@ -7,8 +7,10 @@ import numpy as np
 from keras import tree
 
 from keras_lipconv import graph
+from keras_lipconv.graph import refusals
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Nested, Shape, Shapes, Tensor
+from keras_lipconv.utils.errors import refuse
 
 
 def new_inputs(model: keras.Model, shapes: Shapes | None) -> Nested:
@@ -25,6 +27,9 @@ def new_inputs(model: keras.Model, shapes: Shapes | None) -> Nested:
     else:
         boxed = tree.map_shape_structure(_Box, shapes)
         each = [box.shape for box in in_order(model, boxed, "input_shape")]
+    for tensor in model.inputs:
+        if refusals.is_too_coarse(tensor.dtype):
+            raise refuse(model, f"its input {tensor.name!r} is {tensor.dtype}, which rounds.")
     inputs = [_like(tensor, shape) for tensor, shape in zip(model.inputs, each, strict=True)]
     structure = _structure_of(model)
     if len(inputs) == 1 and not isinstance(structure, Mapping):
@@ -90,30 +95,41 @@ def _undeclared_inputs(model: keras.Model, shapes: Shapes | None) -> Nested:
     def new_input(shape: Shape) -> Tensor:
         return keras.Input(tuple(shape), dtype=dtype)
 
-    if shapes is not None and _is_shape(shapes):
+    if shapes is None:
+        shapes = _shapes_of_first_call(model)
+    if _is_shape(shapes):
         return new_input(tuple(shapes))
-    if shapes is not None:
-        return tree.map_shape_structure(new_input, shapes)
+    inputs = tree.map_shape_structure(new_input, shapes)
+    if isinstance(inputs, dict):
+        for key, value in inputs.items():
+            # Keras warns unless such inputs are named by their keys.
+            if isinstance(value, keras.KerasTensor) and isinstance(key, str) and "/" not in key:
+                inputs[key] = keras.Input(value.shape[1:], dtype=dtype, name=key)
+    return inputs
+
+
+def _shapes_of_first_call(model: keras.Model) -> Shapes:
     batch_shapes = (model.get_build_config() or {}).get("input_shape")
     if batch_shapes is None:
         raise ValueError(
             f"Model {model.name!r} has no input shape yet. Start it with `keras.Input(shape)`, "
             "call it once, or pass `input_shape`."
         )
-    return tree.map_shape_structure(lambda shape: new_input(shape[1:]), batch_shapes)
+    return tree.map_shape_structure(lambda shape: tuple(shape[1:]), batch_shapes)
 
 
 def _like(tensor: Tensor, shape: Shapes | None) -> Tensor:
     """Return an input like this one, of 32 bits at least, with its open sizes from `shape`."""
     declared = tuple(tensor.shape[1:])
     sizes = declared if shape is None else tuple(shape)
-    if not _fits(sizes, declared):
+    if not fits(sizes, declared):
         raise arguments.invalid("input_shape", f"the model's {declared}", sizes)
     dtype = "float32" if tensor.dtype in ("float16", "bfloat16") else tensor.dtype
     return keras.Input(sizes, dtype=dtype, name=tensor.name)
 
 
-def _fits(shape: Shape, declared: Shape) -> bool:
+def fits(shape: Shape, declared: Shape) -> bool:
+    """Whether a shape is the declared one, apart from the sizes that this leaves open."""
     if len(shape) != len(declared):
         return False
     return all(size in (None, given) for size, given in zip(declared, shape, strict=True))

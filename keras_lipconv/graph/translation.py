@@ -1,31 +1,38 @@
 """Bare ops as layers, which can be bounded and saved. An op that has no rule is refused here."""
 
-import dataclasses
-import inspect
 import math
-import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from types import EllipsisType
 
-import keras
 import numpy as np
-from keras import layers, ops, tree
+from keras import layers
 
 from keras_lipconv import graph
-from keras_lipconv.graph.tracing import UntraceableError
+from keras_lipconv.graph.op import Op
+from keras_lipconv.graph.refusals import UntraceableError
 from keras_lipconv.layers.frozen import traced_op
 from keras_lipconv.layers.frozen.traced_op import TracedOp
 from keras_lipconv.ops.tensors import to_float64
-from keras_lipconv.utils.aliases import Config, Tensor
+from keras_lipconv.utils.aliases import Nested, Tensor
 
-# make(layer class, inputs, weights, **config) applies a new layer.
-Make = Callable[..., Tensor]
+Translation = Callable[[Op], Nested]
+Index = int | slice | EllipsisType | None
 
-_ALIASES = {"true_divide": "divide", "abs": "absolute", "amax": "max", "amin": "min"}
-_ALIASES |= {"re_l_u": "re_lu", "average": "mean", "dot": "matmul", "array_split": "split"}
 _ACTIVATIONS = (
-    "hard_sigmoid hard_silu hard_tanh log_sigmoid relu relu6 selu sigmoid silu softplus softsign "
-    "sparse_plus tanh tanh_shrink"
+    "hard_sigmoid",
+    "hard_silu",
+    "hard_tanh",
+    "log_sigmoid",
+    "relu",
+    "relu6",
+    "selu",
+    "sigmoid",
+    "silu",
+    "softplus",
+    "softsign",
+    "sparse_plus",
+    "tanh",
+    "tanh_shrink",
 )
 _SAME_AS_LAYER = {
     "re_lu": layers.ReLU,
@@ -33,106 +40,31 @@ _SAME_AS_LAYER = {
     "elu": layers.ELU,
     "softmax": layers.Softmax,
 }
-_TRANSLATIONS: dict[str, Callable[["Op"], Any]] = {}
+_NEEDS_SIZES = "sizes left open. Pass `input_shape`"
+_TRANSLATIONS: dict[str, Translation] = {}
 
 
-@dataclasses.dataclass(frozen=True)
-class Op:
-    """One call of a function of `keras.ops`, with its arguments by name.
-
-    Attributes:
-        function: The function's name.
-        arguments: Its arguments in order, with the new tensors in them.
-        recorded: The call as it was traced.
-        make: Applies a new layer.
-    """
-
-    function: str
-    arguments: Config
-    recorded: graph.Call
-    make: Make
-
-    @classmethod
-    def of(cls, call: graph.Call, args: tuple[Any, ...], kwargs: Config, make: Make) -> "Op":
-        """Describe a call of an op on these arguments."""
-        kind = type(call.operation)
-        if not graph.is_stock(kind):
-            raise UntraceableError(f"no rule covers the op {kind.__name__}")
-        function = re.sub("(?<=.)([A-Z])", r"_\1", kind.__name__).lower()
-        arguments = dict(inspect.signature(call.operation.call).bind(*args, **kwargs).arguments)
-        for name in list(inspect.signature(kind.__init__).parameters)[1:]:
-            if name != "name" and hasattr(call.operation, name):
-                arguments[name] = getattr(call.operation, name)
-        return cls(_ALIASES.get(function, function), arguments, call, make)
-
-    @property
-    def x(self) -> Tensor:
-        """The first symbolic operand."""
-        return graph.symbolic_in(list(self.arguments.values()))[0]
-
-    @property
-    def options(self) -> Config:
-        """The arguments after the first, as plain Python values."""
-        rest = dict(list(self.arguments.items())[1:])
-        self.require(not graph.symbolic_in(rest), "a second argument that varies with the input")
-        return {name: _plain(value) for name, value in rest.items()}
-
-    def require(self, condition: Any, otherwise: str) -> None:
-        """Refuse the op unless `condition` holds."""
-        if not condition:
-            raise UntraceableError(f"no rule covers `{self.function}` with {otherwise}")
-
-    def require_samples_apart(self, condition: Any) -> None:
-        """Refuse the op unless `condition` shows that each sample keeps to its own row."""
-        if not condition:
-            raise UntraceableError(f"`{self.function}` mixes the samples of a batch")
-
-    def require_sample_axes(self, *axes: Any, rank: int | None = None) -> None:
-        """Refuse the op if one of these axes is the batch axis, or is `None` for all."""
-        rank = rank or len(self.x.shape)
-        self.require_samples_apart(all(a is not None and a % rank for a in tree.flatten(axes)))
-
-    def traced(self, function: str, x: Any, **options: Any) -> Tensor:
-        """Apply a function of tensors alone."""
-        return self.make(TracedOp, x, function=function, options=options)
-
-    def with_constant(
-        self, function: str, x: Tensor, constant: np.ndarray, first: bool = False, **options: Any
-    ) -> Tensor:
-        """Apply a function of a tensor and a constant."""
-        config = {"constant_shape": constant.shape, "constant_first": first}
-        return self.make(TracedOp, x, [constant], function=function, options=options, **config)
-
-
-def translate(op: Op) -> Any:
+def translate(op: Op) -> Nested:
     """Return the op's outputs as those of layers, or raise `UntraceableError`."""
     if op.function not in _TRANSLATIONS:
         raise UntraceableError(f"no rule covers the op `{op.function}`")
-    operands = graph.symbolic_in(op.arguments)
-    op.require_samples_apart(all(tuple(x.shape[:1]) == (None,) for x in operands))
+    for operand in graph.symbolic_in(op.arguments):
+        op.require_samples_apart(tuple(operand.shape[:1]) == (None,))
     return _TRANSLATIONS[op.function](op)
 
 
-def _translates(*functions: str) -> Callable[[Any], Any]:
-    def decorate(translation: Any) -> Any:
+def _translates(*functions: str) -> Callable[[Translation], Translation]:
+    def decorate(translation: Translation) -> Translation:
         _TRANSLATIONS.update(dict.fromkeys(functions, translation))
         return translation
 
     return decorate
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, slice):
-        return slice(*map(_plain, (value.start, value.stop, value.step)))
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, keras.Variable) or ops.is_tensor(value):
-        value = ops.convert_to_numpy(value)
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
-
-
-def _constant(value: Any) -> np.ndarray:
-    return np.asarray(value, "float64") if isinstance(value, int | float) else to_float64(value)
+def _constant(value: Tensor) -> np.ndarray:
+    if isinstance(value, int | float):
+        return np.asarray(value, "float64")
+    return to_float64(value)
 
 
 @_translates("stop_gradient", "copy")
@@ -142,15 +74,18 @@ def _identity(op: Op) -> Tensor:
 
 @_translates("cast", "convert_to_tensor")
 def _cast(op: Op) -> Tensor:
-    before, after = op.recorded.inputs[0].dtype, op.recorded.outputs[0].dtype
-    op.require("float" in after or after == before, f"dtype {after}, which rounds")
+    before = op.recorded.inputs[0].dtype
+    after = op.recorded.outputs[0].dtype
+    if "float" not in after:
+        op.require(after == before, f"dtype {after}, which rounds")
+        return op.x
     dtype = "float64" if after == "float64" else "float32"
-    if "float" not in after or op.x.dtype == dtype:
+    if op.x.dtype == dtype:
         return op.x
     return op.make(TracedOp, op.x, function="cast", dtype=dtype)
 
 
-@_translates(*_ACTIVATIONS.split())
+@_translates(*_ACTIVATIONS)
 def _activation(op: Op) -> Tensor:
     return op.make(layers.Activation, op.x, activation=op.function)
 
@@ -169,10 +104,10 @@ def _elementwise(op: Op) -> Tensor:
     options.pop("dtype", None)
     if op.function == "gelu" and not options["approximate"]:
         return _activation(op)
-    op.require(
-        all(isinstance(value, int | float) for value in options.values()), "arrays as options"
-    )
-    op.require(min(options.get(name, 1) for name in ("alpha", "threshold", "b")) > 0, "no width")
+    for value in options.values():
+        op.require(isinstance(value, int | float), "arrays as options")
+    for name in ("alpha", "threshold", "b"):
+        op.require(options.get(name, 1) > 0, "no width")
     return op.traced(op.function, op.x, **options)
 
 
@@ -183,130 +118,185 @@ def _arithmetic(op: Op) -> Tensor:
         op.require(op.function not in ("multiply", "divide"), "two operands that both vary")
         op.require_samples_apart(len(left.shape) == len(right.shape))
         return op.traced(op.function, [left, right])
-    first = right is op.x
-    op.require(not (first and op.function == "divide"), "a divisor that varies")
-    constant = _constant(left if first else right)
-    if constant.ndim == len(op.x.shape) and (constant == constant[:1]).all():
+    constant_first = right is op.x
+    op.require(not (constant_first and op.function == "divide"), "a divisor that varies")
+    constant = _constant(left if constant_first else right)
+    if constant.ndim == op.rank and (constant == constant[:1]).all():
         constant = constant[0]
-    op.require_samples_apart(constant.ndim < len(op.x.shape))
-    return op.with_constant(op.function, op.x, constant, first)
+    op.require_samples_apart(constant.ndim < op.rank)
+    return op.with_constant(op.function, constant, constant_first)
 
 
 @_translates(*traced_op.ALONG_AXES, "flip", "roll", "repeat", "take", "squeeze")
 def _along_axes(op: Op) -> Tensor:
-    options = {name: value for name, value in op.options.items() if value is not None}
+    options = op.given_options
     op.require_sample_axes(options.get("axis"))
     for name in ("initial", "weights"):
         op.require(name not in options, f"`{name}`")
     if op.function == "norm":
-        euclidean = (None, 2) if np.size(options["axis"]) == 1 else (None, "fro")
-        op.require(options.get("ord") in euclidean, "another norm than L2")
+        euclidean = 2 if np.size(options["axis"]) == 1 else "fro"
+        op.require(options.get("ord") in (None, euclidean), "another norm than L2")
     if op.function == "take":
-        size, indices = op.x.shape[options["axis"]], np.array(options["indices"])
+        size = op.x.shape[options["axis"]]
+        indices = np.array(options["indices"])
         op.require(size and np.all((-size <= indices) & (indices < size)), "indices out of range")
         options["indices"] = (indices % size).tolist()
-    if op.function == "log_softmax" and len(op.x.shape) == 2:
+    if op.function == "log_softmax" and op.rank == 2:
         return _activation(op)
     return op.traced(op.function, op.x, **options)
 
 
-@_translates("swapaxes", "moveaxis", "expand_dims")
+@_translates("swapaxes", "moveaxis")
 def _moved_axes(op: Op) -> Tensor:
-    added = np.size(op.options["axis"]) if op.function == "expand_dims" else 0
-    op.require_sample_axes(*op.options.values(), rank=len(op.x.shape) + added)
+    op.require_sample_axes(op.options)
     return op.traced(op.function, op.x, **op.options)
 
 
-@_translates("transpose", "tile", "pad")
-def _per_axis(op: Op) -> Tensor:
-    options = {name: value for name, value in op.options.items() if value is not None}
-    name, neutral = {"transpose": ("axes", 0), "tile": ("repeats", 1)}.get(
-        op.function, ("pad_width", [0, 0])
-    )
-    values, rank = options.get(name, []), len(op.x.shape)
-    if op.function == "tile":
-        values = options[name] = [1] * (rank - np.size(values)) + np.ravel(values).tolist()
-    op.require_samples_apart(values and len(values) == rank and values[0] == neutral)
+@_translates("expand_dims")
+def _expand_dims(op: Op) -> Tensor:
+    axes = op.options["axis"]
+    op.require_sample_axes(axes, added=np.size(axes))
+    return op.traced(op.function, op.x, axis=axes)
+
+
+@_translates("transpose")
+def _transpose(op: Op) -> Tensor:
+    axes = op.options["axes"] or []
+    op.require_samples_apart(len(axes) == op.rank and axes[0] == 0)
+    return op.traced(op.function, op.x, axes=axes)
+
+
+@_translates("tile")
+def _tile(op: Op) -> Tensor:
+    given = np.ravel(op.options["repeats"]).tolist()
+    repeats = [1] * (op.rank - len(given)) + given
+    op.require_samples_apart(len(repeats) == op.rank and repeats[0] == 1)
+    return op.traced(op.function, op.x, repeats=repeats)
+
+
+@_translates("pad")
+def _pad(op: Op) -> Tensor:
+    options = op.given_options
+    widths = options["pad_width"]
+    op.require_samples_apart(len(widths) == op.rank and widths[0] == [0, 0])
     return op.traced(op.function, op.x, **options)
 
 
 @_translates("reshape")
 def _reshape(op: Op) -> Tensor:
     batch, *sizes = np.ravel(op.options["newshape"]).tolist()
-    op.require(None not in (*op.x.shape[1:], *sizes), "sizes left open. Pass `input_shape`")
-    size, known = math.prod(op.x.shape[1:]), abs(math.prod(sizes))
-    sizes = [size // known if n == -1 else n for n in sizes]
-    kept = batch in (-1, op.recorded.inputs[0].shape[0])
-    op.require_samples_apart(kept and math.prod(sizes) == size)
+    op.require(None not in (*op.x.shape[1:], *sizes), _NEEDS_SIZES)
+    values = math.prod(op.x.shape[1:])
+    if -1 in sizes:
+        sizes[sizes.index(-1)] = values // abs(math.prod(sizes))
+    op.require_samples_apart(batch in (-1, op.batch) and math.prod(sizes) == values)
     return op.make(layers.Reshape, op.x, target_shape=tuple(sizes))
 
 
-def _indexed(op: Op, key: Sequence[Any]) -> Tensor:
-    key, batch = list(key), op.recorded.inputs[0].shape[0]
-    plain = all(isinstance(k, slice) or type(k) in (int, type(None), type(...)) for k in key)
-    op.require(plain, "an array as an index. Use `keras.ops.take`")
+def _indexed(op: Op, indices: Sequence[Index]) -> Tensor:
+    key = list(indices)
+    for index in key:
+        is_plain = isinstance(index, Index) and not isinstance(index, bool)
+        op.require(is_plain, "an array as an index. Use `keras.ops.take`")
     if ... in key:
-        skipped = len(op.x.shape) - sum(k not in (None, ...) for k in key)
-        key[key.index(...) : key.index(...) + 1] = [slice(None)] * skipped
-    op.require_samples_apart(key[0] in (slice(None), slice(0, None), slice(batch), slice(0, batch)))
-    items = [[k.start, k.stop, k.step] if isinstance(k, slice) else k for k in key[1:]]
-    return op.traced("get_item", op.x, key=[[None] * 3, *items])
+        indexed_axes = sum(index not in (None, ...) for index in key)
+        place = key.index(...)
+        key[place : place + 1] = [slice(None)] * (op.rank - indexed_axes)
+    whole_batch = (slice(None), slice(0, None), slice(op.batch), slice(0, op.batch))
+    op.require_samples_apart(key[0] in whole_batch)
+    key[0] = slice(None)
+    return op.traced("get_item", op.x, key=[_storable(index) for index in key])
+
+
+def _storable(index: Index) -> Index | list[int | None]:
+    if isinstance(index, slice):
+        return [index.start, index.stop, index.step]
+    return index
 
 
 @_translates("get_item")
 def _get_item(op: Op) -> Tensor:
     key = op.options["key"]
-    return _indexed(op, key if isinstance(op.arguments["key"], tuple) else [key])
+    if isinstance(op.arguments["key"], tuple):
+        return _indexed(op, key)
+    return _indexed(op, [key])
 
 
 @_translates("slice")
 def _slice(op: Op) -> Tensor:
-    pairs = list(zip(op.options["start_indices"], op.options["shape"], strict=True))
-    return _indexed(op, [slice(i, None if n in (-1, None) else i + n) for i, n in pairs])
+    key = []
+    for start, size in zip(op.options["start_indices"], op.options["shape"], strict=True):
+        stop = None if size in (-1, None) else start + size
+        key.append(slice(start, stop))
+    return _indexed(op, key)
 
 
 @_translates("split", "unstack")
 def _split(op: Op) -> list[Tensor]:
-    op.require_sample_axes(axis := op.options["axis"])
-    op.require(size := op.x.shape[axis], "sizes left open. Pass `input_shape`")
-    keys: Sequence[Any] = range(size)
+    axis = op.options["axis"]
+    op.require_sample_axes(axis)
+    size = op.x.shape[axis]
+    op.require(size, _NEEDS_SIZES)
+    indices: Sequence[Index] = range(size)
     if op.function == "split":
         pieces = np.array_split(np.arange(size), op.options["indices_or_sections"])
-        keys = [slice(int(p[0]), int(p[-1]) + 1) if len(p) else slice(0, 0) for p in pieces]
-    return [_indexed(op, [*[slice(None)] * (axis % len(op.x.shape)), key]) for key in keys]
+        indices = [_slice_of(piece) for piece in pieces]
+    before = [slice(None)] * (axis % op.rank)
+    return [_indexed(op, [*before, index]) for index in indices]
+
+
+def _slice_of(positions: np.ndarray) -> slice:
+    if len(positions) == 0:
+        return slice(0, 0)
+    return slice(int(positions[0]), int(positions[-1]) + 1)
 
 
 @_translates("concatenate", "stack")
 def _join(op: Op) -> Tensor:
-    parts, axis = list(next(iter(op.arguments.values()))), op.options["axis"]
-    op.require_sample_axes(axis, rank=len(op.x.shape) + (op.function == "stack"))
+    parts = list(next(iter(op.arguments.values())))
+    axis = op.options["axis"]
+    op.require_sample_axes(axis, added=int(op.function == "stack"))
     op.require(len(graph.symbolic_in(parts)) == len(parts), "a constant. Use `keras.ops.pad`")
     if op.function == "stack":
         return op.traced("stack", parts, axis=axis)
-    return op.make(layers.Concatenate, parts, axis=axis) if parts[1:] else parts[0]
+    if len(parts) == 1:
+        return parts[0]
+    return op.make(layers.Concatenate, parts, axis=axis)
 
 
-@_translates("matmul", "tensordot", "einsum")
+def _constant_factor(op: Op, operands: Sequence[Tensor]) -> tuple[np.ndarray, bool]:
+    """Return the operand of a product that is not `op.x`, and whether it comes first."""
+    one_of_each = len(operands) == 2 and len(graph.symbolic_in(list(operands))) == 1
+    op.require(one_of_each, "other operands than one constant and one that varies")
+    if operands[1] is op.x:
+        return _constant(operands[0]), True
+    return _constant(operands[1]), False
+
+
+@_translates("einsum")
+def _einsum(op: Op) -> Tensor:
+    constant, constant_first = _constant_factor(op, op.arguments["operands"])
+    subscripts = op.arguments["subscripts"].replace(" ", "")
+    op.require("->" in subscripts, "no `->`")
+    return op.with_constant("einsum", constant, constant_first, subscripts=subscripts)
+
+
+@_translates("matmul", "tensordot")
 def _product(op: Op) -> Tensor:
-    operands = op.arguments.get("operands") or list(op.arguments.values())[:2]
-    counts = len(operands), len(graph.symbolic_in(list(operands)))
-    op.require(counts == (2, 1), "other operands than one constant and one that varies")
-    first = operands[1] is op.x
-    constant = _constant(operands[not first])
-    if op.function == "einsum":
-        subscripts = op.arguments["subscripts"].replace(" ", "")
-        op.require("->" in subscripts, "no `->`")
-        return op.with_constant("einsum", op.x, constant, first, subscripts=subscripts)
+    constant, constant_first = _constant_factor(op, list(op.arguments.values())[:2])
     op.require(op.arguments.get("axes", 1) == 1, "other axes than 1")
     op.require(constant.ndim in (1, 2), "a constant that is no matrix or vector")
-    op.require_samples_apart(len(op.x.shape) > 1 + first)
-    if first:
+    if constant_first:
+        op.require_samples_apart(op.rank > 2)
         op.require(type(op.recorded.operation).__name__ == "Matmul", "the constant first")
         subscripts = "ji,...ik->...jk" if constant.ndim == 2 else "i,...ik->...k"
-        return op.with_constant("einsum", op.x, constant, True, subscripts=subscripts)
+        return op.with_constant("einsum", constant, True, subscripts=subscripts)
+    op.require_samples_apart(op.rank > 1)
     kernel = constant.reshape(len(constant), -1)
     product = op.make(layers.Dense, op.x, [kernel], units=kernel.shape[1], use_bias=False)
-    return product if constant.ndim == 2 else op.traced("squeeze", product, axis=-1)
+    if constant.ndim == 1:
+        return op.traced("squeeze", product, axis=-1)
+    return product
 
 
 @_translates("conv", "depthwise_conv")
@@ -314,30 +304,31 @@ def _convolution(op: Op) -> Tensor:
     options = op.options
     kernel = np.array(options.pop("kernel"))
     *taps, inputs, outputs = kernel.shape
-    channels = op.x.shape[1 if options["data_format"] == "channels_first" else -1]
     if op.function == "conv":
-        kind, own = "Conv", {"filters": outputs, "groups": channels // inputs}
+        channel_axis = 1 if options["data_format"] == "channels_first" else -1
+        layer_class = getattr(layers, f"Conv{len(taps)}D")
+        options.update(filters=outputs, groups=op.x.shape[channel_axis] // inputs)
     else:
-        kind, own = "DepthwiseConv", {"depth_multiplier": outputs}
-    layer = getattr(layers, f"{kind}{len(taps)}D")
-    return op.make(layer, op.x, [kernel], kernel_size=taps, use_bias=False, **own, **options)
+        layer_class = getattr(layers, f"DepthwiseConv{len(taps)}D")
+        options.update(depth_multiplier=outputs)
+    return op.make(layer_class, op.x, [kernel], kernel_size=taps, use_bias=False, **options)
 
 
 @_translates("max_pool", "average_pool")
 def _pooling(op: Op) -> Tensor:
     kind = "Max" if op.function == "max_pool" else "Average"
-    return op.make(getattr(layers, f"{kind}Pooling{len(op.x.shape) - 2}D"), op.x, **op.options)
+    return op.make(getattr(layers, f"{kind}Pooling{op.rank - 2}D"), op.x, **op.options)
 
 
 @_translates("space_to_depth", "depth_to_space")
 def _blocks(op: Op) -> Tensor:
-    op.require_samples_apart(len(op.x.shape) == 4)
+    op.require_samples_apart(op.rank == 4)
     return op.traced(op.function, op.x, **op.options)
 
 
 @_translates("resize")
 def _resize(op: Op) -> Tensor:
-    op.require_samples_apart(len(op.x.shape) == 4)
+    op.require_samples_apart(op.rank == 4)
     options = op.options
     height, width = options.pop("size")
     return op.make(layers.Resizing, op.x, height=height, width=width, **options)

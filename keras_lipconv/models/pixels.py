@@ -8,7 +8,8 @@ import keras
 import numpy as np
 
 from keras_lipconv import graph
-from keras_lipconv.graph.inference import freeze, has_graph, is_own
+from keras_lipconv.graph.inference import freeze, has_graph
+from keras_lipconv.graph.kinds import is_own
 from keras_lipconv.layers import DataInfo, TracedOp
 from keras_lipconv.models.common import input_name
 from keras_lipconv.ops.devices import float32_policy

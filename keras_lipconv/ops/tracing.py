@@ -2,24 +2,24 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import keras
 
 from keras_lipconv.ops.tensors import dtype_of
-from keras_lipconv.utils.aliases import Tensor
+from keras_lipconv.utils.aliases import Nested, Tensor
 
+Function = Callable[..., Nested]
 Elementwise = Callable[[Tensor, int], tuple[Tensor, ...]]
 
 
-def fused_on_jax(*static: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def fused_on_jax(*static: int) -> Callable[[Function], Function]:
     """Compile a function as a whole on JAX, where an eager call compiles each op of it apart.
 
     Args:
         *static: The positions of the arguments that are not tensors.
     """
 
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+    def decorate(function: Function) -> Function:
         if keras.backend.backend() != "jax":
             return function
         import jax
@@ -36,21 +36,24 @@ def traced_once(function: Elementwise) -> Elementwise:
     """
 
     @functools.cache
-    def compiled(count: int, dtype: str) -> Any:
+    def compiled(count: int, dtype: str) -> Callable[[Tensor], tuple[Tensor, ...]]:
         import tensorflow as tf
 
         options = {"autograph": False, "experimental_attributes": {"_noinline": True}}
         with tf.init_scope():  # So that it belongs to no model's graph.
             traced = tf.function(lambda x: function(x, count), **options)
             concrete = traced.get_concrete_function(tf.TensorSpec([None], dtype))
-        return lambda x: tuple(
-            tf.reshape(y, x.shape) for y in concrete(tf.stop_gradient(tf.reshape(x, [-1])))
-        )
+
+        def at_any_shape(x: Tensor) -> tuple[Tensor, ...]:
+            flat = tf.stop_gradient(tf.reshape(x, [-1]))
+            return tuple(tf.reshape(result, x.shape) for result in concrete(flat))
+
+        return at_any_shape
 
     @functools.wraps(function)
     def call(x: Tensor, count: int) -> tuple[Tensor, ...]:
         if keras.backend.backend() != "tensorflow":
             return function(x, count)
-        return tuple(compiled(count, dtype_of(x))(x))
+        return compiled(count, dtype_of(x))(x)
 
     return call

@@ -8,18 +8,38 @@ from keras import ops, tree
 
 from keras_lipconv.layers.base import VersionedLayer, register
 from keras_lipconv.utils import arguments
-from keras_lipconv.utils.aliases import Config, Shape, Tensor
+from keras_lipconv.utils.aliases import Config, Tensor
 
 ARITHMETIC = ("add", "subtract", "multiply", "divide", "maximum", "minimum")
 ELEMENTWISE = (
-    *("absolute", "negative", "sin", "cos", "clip", "cast", "zeros_like"),
-    *("celu", "gelu", "soft_shrink", "squareplus"),
+    "absolute",
+    "negative",
+    "sin",
+    "cos",
+    "clip",
+    "cast",
+    "zeros_like",
+    "celu",
+    "gelu",
+    "soft_shrink",
+    "squareplus",
 )
 # These only move, drop or copy values.
 MOVES = (
-    *("get_item", "take", "flip", "roll", "tile", "repeat", "pad"),
-    *("transpose", "swapaxes", "moveaxis", "squeeze", "expand_dims"),
-    *("space_to_depth", "depth_to_space"),
+    "get_item",
+    "take",
+    "flip",
+    "roll",
+    "tile",
+    "repeat",
+    "pad",
+    "transpose",
+    "swapaxes",
+    "moveaxis",
+    "squeeze",
+    "expand_dims",
+    "space_to_depth",
+    "depth_to_space",
 )
 ALONG_AXES = ("sum", "mean", "max", "min", "norm", "logsumexp", "sort", "log_softmax")
 FUNCTIONS = (*ARITHMETIC, *ELEMENTWISE, *MOVES, *ALONG_AXES, "stack", "einsum")
@@ -67,23 +87,37 @@ class TracedOp(VersionedLayer):
         """The function's arguments besides its operands."""
         return json.loads(self._options)
 
-    def call(self, inputs: Any) -> Tensor:
-        operands, options = tree.flatten(inputs), self.options
+    def call(self, inputs: Tensor | list[Tensor]) -> Tensor:
+        options = self.options
+        operands = tree.flatten(inputs)
         if self.constant is not None:
-            operands.insert(not self.constant_first, ops.convert_to_tensor(self.constant))
+            place = 0 if self.constant_first else 1
+            operands.insert(place, ops.convert_to_tensor(self.constant))
         if self.function == "get_item":
-            return inputs[tuple(slice(*k) if isinstance(k, list) else k for k in options["key"])]
+            return operands[0][_key(options["key"])]
         if self.function == "cast":
-            return ops.cast(inputs, self.compute_dtype)
+            return ops.cast(operands[0], self.compute_dtype)
         if self.function == "einsum":
             return ops.einsum(options["subscripts"], *operands)
+        if self.function == "stack":
+            return ops.stack(operands, **options)
         if self.function == "take":
             options["indices"] = ops.convert_to_tensor(options["indices"], "int32")
-        options = {name: tuple(v) if isinstance(v, list) else v for name, v in options.items()}
-        function = getattr(ops, self.function)
-        return function(*([operands] if self.function == "stack" else operands), **options)
+        for name, value in options.items():
+            if isinstance(value, list):
+                options[name] = tuple(value)
+        return getattr(ops, self.function)(*operands, **options)
 
     def get_config(self) -> Config:
-        shape: Shape | None = None if self.constant is None else tuple(self.constant.shape)
-        own = {"constant_shape": shape, "constant_first": self.constant_first}
-        return {**super().get_config(), "function": self.function, "options": self.options, **own}
+        return {
+            **super().get_config(),
+            "function": self.function,
+            "options": self.options,
+            "constant_shape": None if self.constant is None else tuple(self.constant.shape),
+            "constant_first": self.constant_first,
+        }
+
+
+def _key(entries: list[int | list[int | None] | None]) -> tuple[int | slice | None, ...]:
+    """Return the index that is stored as these entries."""
+    return tuple(slice(*entry) if isinstance(entry, list) else entry for entry in entries)
