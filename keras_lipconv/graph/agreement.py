@@ -22,12 +22,12 @@ TOLERANCE = 1e-4
 _SIDE = 32
 
 
-def made_up_samples(tensor: Tensor, count: int = 3) -> np.ndarray:
+def made_up_samples(tensor: Tensor, count: int = 3, seed: int = 0) -> np.ndarray:
     """Return inputs for a symbolic tensor: pixels, of which some lie outside [0, 1] if floats."""
     shape = (count, *(size or _SIDE for size in tensor.shape[1:]))
     if tensor.dtype == "string":
         return np.full(shape, "a")
-    values = np.random.default_rng(0).random(shape)
+    values = np.random.default_rng(seed).random(shape)
     if "float" in tensor.dtype:
         values[1::2] = 4 * values[1::2] - 2
     elif "int" in tensor.dtype:
@@ -109,7 +109,9 @@ def run_source(
 
 def _candidates(source: keras.Model, inputs: list[Tensor], x: Nested) -> list[Batch]:
     """Return the batches to try, the most telling first."""
-    made_up = [_with_padding(source, made_up_samples(tensor)) for tensor in inputs]
+    # Each input has values of its own, or a swap of two would go unseen.
+    made_up = [made_up_samples(tensor, seed=index) for index, tensor in enumerate(inputs)]
+    made_up = [_with_padding(source, samples) for samples in made_up]
     if x is None:
         return [made_up, [np.zeros_like(array) for array in made_up]]
     parts = [x] if len(inputs) == 1 and not isinstance(x, Mapping) else tree.flatten(x)
