@@ -94,8 +94,9 @@ def _of_bytes(image: Image.Image) -> Picture:
         opacity = values[..., 3:]
         blended = colours * opacity + 255 * (255 - opacity)
         return Picture(blended, 255**2, in_bytes, is_blended=True)
-    values = np.asarray(image.convert("L" if is_grey else "RGB"))
-    return Picture(np.atleast_3d(values), 255, in_bytes)
+    if image.mode not in ("L", "RGB"):
+        image = image.convert("L" if is_grey else "RGB")
+    return Picture(np.atleast_3d(np.asarray(image)), 255, in_bytes)
 
 
 def _of_deep_values(values: np.ndarray, image: Image.Image, white: float | None) -> Picture:

@@ -3,7 +3,6 @@
 import dataclasses
 import hashlib
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
@@ -13,43 +12,38 @@ from keras_lipconv.data.source import Part, Source
 from keras_lipconv.data.splits import SPLIT_NAMES, UNSPLIT, Split
 from keras_lipconv.data.store import ImageStore
 from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Nested
 
 _CHUNK = 1024
 _FORMS = "a path, (x, y), a tf.data.Dataset of (x, y), or (train, test) or a dict of those"
 
 
-def read(source: Any, reading: Reading) -> Source:
+def read(source: Nested, reading: Reading) -> Source:
     """Store one set of labelled images, or one per split."""
-    if _is_one_set(source):
-        sets = {UNSPLIT: source}
-    elif isinstance(source, Mapping):
-        sets = {SPLIT_NAMES[arguments.choice("data", k, SPLIT_NAMES)]: v for k, v in source.items()}
-    elif isinstance(source, tuple | list) and len(source) in (2, 3):
-        names = ("train", "test") if len(source) == 2 else ("train", "validation", "test")
-        sets = dict(zip(names, source, strict=True))
-    else:
-        sets = {}
+    sets = _by_split(source)
     if not sets or not all(map(_is_one_set, sets.values())):
         raise ValueError(f"The data must be {_FORMS}. Received: a {type(source).__name__}")
     listing = Source({})
-    for split, one in sets.items():
+    for split, one_set in sets.items():
         titles: tuple[str, ...] = ()
-        is_frame = isinstance(one, tuple | list) and hasattr(one[0], "columns")
-        if is_frame and (reading.expects_rows or reading._rows or not reading.expects_signals):
-            x, titles = signals.of_frame(one[0], reading, "the data")
-            one, reading = (x, one[1]), dataclasses.replace(reading, dims=0, _columns=titles)
-        listing.parts[split] = part = _part(one, split, reading)
+        if _holds_rows_in_a_frame(one_set, reading):
+            x, titles = signals.of_frame(one_set[0], reading, "the data")
+            one_set = (x, one_set[1])
+            reading = dataclasses.replace(reading, dims=0, _columns=titles)
+        part = _part(one_set, split, reading)
         assert isinstance(part.images, ImageStore)
         part.images.columns = titles
+        listing.parts[split] = part
     # Keras's `image_dataset_from_directory` names its classes so.
-    if classes := getattr(next(iter(sets.values())), "class_names", None):
+    classes = getattr(next(iter(sets.values())), "class_names", None)
+    if classes:
         listing.class_names = classes
         for part in listing.parts.values():
             part.labels = [classes[int(label)] for label in part.labels]
     return listing
 
 
-def chunks(source: Any, of_signals: bool = False) -> Iterator[Any]:
+def chunks(source: Nested, of_signals: bool = False) -> Iterator[Nested]:
     """Yield a `Split`'s or a `tf.data.Dataset`'s batches. One of single images gets batched."""
     if isinstance(source, Split):
         return source.batches(_CHUNK)
@@ -57,57 +51,93 @@ def chunks(source: Any, of_signals: bool = False) -> Iterator[Any]:
 
     if source.cardinality() == tf.data.INFINITE_CARDINALITY:
         raise ValueError("The data set never ends. Pass it without `repeat`.")
-    shape = tf.nest.flatten(source.element_spec)[0].shape
-    single = shape.rank == 2 or (shape.rank == 3 and shape[-1] in (1, 3, 4))
+    shapes = [spec.shape for spec in tf.nest.flatten(source.element_spec)]
     if of_signals:  # A batch of sequences has the rank of one image, but its labels tell.
-        single = tf.nest.flatten(source.element_spec)[-1].shape.rank == 0
-    return (source.batch(_CHUNK) if single else source).as_numpy_iterator()
+        is_single = shapes[-1].rank == 0
+    else:
+        is_single = shapes[0].rank == 2 or (shapes[0].rank == 3 and shapes[0][-1] in (1, 3, 4))
+    if is_single:
+        source = source.batch(_CHUNK)
+    return source.as_numpy_iterator()
 
 
-def _is_one_set(source: Any) -> bool:
-    if isinstance(source, tuple | list):
-        first = source[0] if len(source) == 2 else None
-        listed = isinstance(first, list) and len(first) != 2
-        return listed or hasattr(first, "shape")
-    return isinstance(source, Split) or hasattr(source, "element_spec")
+def _by_split(source: Nested) -> dict[str, Nested]:
+    if _is_one_set(source):
+        return {UNSPLIT: source}
+    if isinstance(source, Mapping):
+        names = [SPLIT_NAMES[arguments.choice("data", key, SPLIT_NAMES)] for key in source]
+        if len(set(names)) < len(names):
+            raise arguments.invalid("data", "a dict that names each split once", list(source))
+        return dict(zip(names, source.values(), strict=True))
+    if isinstance(source, tuple | list) and len(source) == 2:
+        return {"train": source[0], "test": source[1]}
+    if isinstance(source, tuple | list) and len(source) == 3:
+        return {"train": source[0], "validation": source[1], "test": source[2]}
+    return {}
 
 
-def _part(source: Any, split: str, reading: Reading) -> Part:
+def _is_one_set(source: Nested) -> bool:
+    if not isinstance(source, tuple | list):
+        return isinstance(source, Split) or hasattr(source, "element_spec")
+    if len(source) != 2:
+        return False
+    is_list_of_samples = isinstance(source[0], list) and len(source[0]) != 2
+    return is_list_of_samples or hasattr(source[0], "shape")
+
+
+def _holds_rows_in_a_frame(one_set: Nested, reading: Reading) -> bool:
+    if not isinstance(one_set, tuple | list) or not hasattr(one_set[0], "columns"):
+        return False
+    return reading.expects_rows or reading._rows or not reading.expects_signals
+
+
+def _part(source: Nested, split: str, reading: Reading) -> Part:
     what = "the data" if split == UNSPLIT else f"the {split} data"
     labels: list[str] = []
     keys: list[bytes] = []
-    streams = hasattr(source, "element_spec")
+    is_stream = hasattr(source, "element_spec")
 
     def images() -> Iterator[np.ndarray]:
-        for batch in (
-            [source]
-            if isinstance(source, tuple | list)
-            else chunks(source, reading.expects_signals)
-        ):
-            if not isinstance(batch, tuple | list) or len(batch) != 2:
-                raise ValueError(
-                    "A data set must yield (x, y) pairs. For TFDS, pass `as_supervised=True`."
-                )
-            x, y = (
-                batch[0] if hasattr(batch[0], "shape") else np.asarray(batch[0]),
-                np.asarray(batch[1]),
-            )
-            if y.shape[:1] != tuple(x.shape[:1]):
-                raise ValueError(
-                    f"There must be one label per image in {what}. "
-                    f"Received: x of shape {tuple(x.shape)} and y of shape {y.shape}"
-                )
-            labels.extend(arrays.label_names(y.astype(str) if y.dtype == object else y, what))
-            if streams:
+        for x, y in _pairs(source, reading, what):
+            labels.extend(arrays.label_names(y, what))
+            if is_stream:
                 keys.extend(hashlib.sha256(image.tobytes()).digest()[:16] for image in x)
-            yield from (np.asarray(x[i : i + _CHUNK]) for i in range(0, len(y), _CHUNK))
+            for start in range(0, len(y), _CHUNK):
+                yield np.asarray(x[start : start + _CHUNK])
         if not labels:
             raise ValueError(f"There are no images in {what}.")
 
     part = arrays.read(images(), labels, what, reading)
     if isinstance(source, Split) and isinstance(part.images, ImageStore):
         part.images.inherited = source.stretches
-    return _sorted(part, keys) if streams else part
+    if is_stream:
+        return _sorted(part, keys)
+    return part
+
+
+def _pairs(source: Nested, reading: Reading, what: str) -> Iterator[tuple[Nested, np.ndarray]]:
+    """Yield batches of samples and their labels. Samples that lie on a disk stay there."""
+    if isinstance(source, tuple | list):
+        batches = iter([source])
+    else:
+        batches = chunks(source, reading.expects_signals)
+    for batch in batches:
+        if not isinstance(batch, tuple | list) or len(batch) != 2:
+            raise ValueError(
+                "A data set must yield (x, y) pairs. For TFDS, pass `as_supervised=True`."
+            )
+        x = batch[0]
+        if not hasattr(x, "shape"):
+            x = np.asarray(x)
+        y = np.asarray(batch[1])
+        if y.shape[:1] != tuple(x.shape[:1]):
+            raise ValueError(
+                f"There must be one label per image in {what}. "
+                f"Received: x of shape {tuple(x.shape)} and y of shape {y.shape}"
+            )
+        if y.dtype == object:
+            y = y.astype(str)
+        yield x, y
 
 
 def _sorted(part: Part, keys: list[bytes]) -> Part:

@@ -38,6 +38,11 @@ class Picture:
         """(height, width)."""
         return self.values.shape[0], self.values.shape[1]
 
+    def is_ready(self, size: Pair, channels: int) -> bool:
+        """Whether `fitted` would only divide its bytes by 255, and perhaps repeat them."""
+        fits = self.size == tuple(size) and self.values.shape[-1] <= channels
+        return fits and self.values.dtype == np.uint8
+
     def fitted(self, size: Pair, channels: int) -> np.ndarray:
         """Return it in float64 in [0, 1]. Nothing is rounded: that would turn slopes into jumps."""
         pixels = resizing.fit(self.values, size) / self.white
@@ -65,8 +70,12 @@ class Picture:
         """
         if self.in_bytes is None:
             return self._deep_stamp(size, is_grey)
-        image = self.in_bytes.convert("L" if is_grey else "RGB")
-        pixels = _fitted_by_pillow(image, size).reshape(*size, -1)
+        channels = 1 if is_grey else 3
+        if self.is_ready(size, channels):
+            pixels = with_channels(self.values, channels)
+        else:
+            image = self.in_bytes.convert("L" if is_grey else "RGB")
+            pixels = _fitted_by_pillow(image, size).reshape(*size, channels)
         if white is None:
             return pixels
         return pixels * np.float32(white / 255)

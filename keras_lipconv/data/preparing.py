@@ -1,9 +1,8 @@
 """Unlabelled images, prepared for a model exactly as training prepares them."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
@@ -57,26 +56,46 @@ def prepare(model: keras.Model, inputs: Nested, *, pixel_max: float | None = Non
     return np.stack(images)
 
 
-def signals(model: keras.Model, inputs: Any) -> tuple[Any, list[str] | None]:
+def signals(model: keras.Model, inputs: Nested) -> tuple[Nested, list[str] | None]:
     """Return a model's batch of rows, sequences or volumes, and the places of rows in tables."""
-    shape, columns = pixels.image_shape(model), getattr(pixels.data_info(model), "columns", ())
-    paths = [inputs] if is_path(inputs) else inputs
-    if isinstance(paths, list | tuple) and paths and all(map(is_path, paths)):
-        paths = [Path(path).expanduser() for path in paths]
-        if len(shape) == 1 and all(path.suffix.lower() in sheets.SUFFIXES for path in paths):
-            found = [number_tables.unlabelled(path, columns, shape[0]) for path in paths]
-            return np.concatenate([x for x, _ in found]), [p for _, places in found for p in places]
-        if any(path.suffix != ".npy" for path in paths):
-            kinds = "rows of numbers, as tables," if len(shape) == 1 else "sequences or volumes,"
-            raise ValueError(f"This model takes {kinds} as arrays or in .npy files.")
-        return np.concatenate([signals(model, np.load(path))[0] for path in paths]), None
+    shape = pixels.image_shape(model)
+    columns = getattr(pixels.data_info(model), "columns", ())
+    paths = paths_in(inputs)
+    if paths:
+        return _signals_in_files(paths, shape, columns)
     if hasattr(inputs, "columns"):
         inputs, _ = of_frame(inputs, Reading(_columns=columns), "`inputs`")
-    if not isinstance(inputs, np.ndarray):
-        return inputs, None
-    plain = shape[:-1] if shape[-1] == 1 else shape
-    fits = {inputs.shape, inputs.shape[1:]} & {shape, plain}
-    return inputs.reshape(-1, *shape) if fits else inputs, None
+    if isinstance(inputs, np.ndarray):
+        return _as_batch(inputs, shape), None
+    return inputs, None
+
+
+def _signals_in_files(
+    paths: list[Path], shape: Shape, columns: Sequence[str]
+) -> tuple[np.ndarray, list[str] | None]:
+    takes_rows = len(shape) == 1
+    if takes_rows and all(path.suffix.lower() in sheets.SUFFIXES for path in paths):
+        rows = []
+        places = []
+        for path in paths:
+            numbers, lines = number_tables.unlabelled(path, columns, shape[0])
+            rows.append(numbers)
+            places.extend(lines)
+        return np.concatenate(rows), places
+    if any(path.suffix != ".npy" for path in paths):
+        kinds = "rows of numbers, as tables," if takes_rows else "sequences or volumes,"
+        raise ValueError(f"This model takes {kinds} as arrays or in .npy files.")
+    return np.concatenate([_as_batch(np.load(path), shape) for path in paths]), None
+
+
+def _as_batch(samples: np.ndarray, shape: Shape) -> np.ndarray:
+    """Add the batch axis or the one channel, where they are left out."""
+    accepted = [shape]
+    if shape[-1] == 1:
+        accepted.append(shape[:-1])
+    if samples.shape in accepted or samples.shape[1:] in accepted:
+        return samples.reshape(-1, *shape)
+    return samples
 
 
 def paths_in(inputs: Nested) -> list[Path]:

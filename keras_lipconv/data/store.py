@@ -101,7 +101,7 @@ class ImageStore:
 
 
 class FileStore(ImageStore):
-    """Image files at one size: their stamps, and their unrounded pixels if those differ."""
+    """Image files at one size: their stamps, and the unrounded pixels of any converted."""
 
     def __init__(self, size: Pair, white: float | None, is_grey: bool):
         # Grey is kept three times too, so that the fingerprint is the same however it was chosen.
@@ -115,9 +115,9 @@ class FileStore(ImageStore):
 
     def add(self, picture: Picture, stamp: np.ndarray) -> None:
         """Add one file."""
-        pixels = picture.fitted(self._size, self._unrounded.channels).astype("float32")
         stamp = with_channels(stamp, 3)
-        if (pixels != stamp.astype("float32") / np.float32(self.scale)).any():
+        if stamp.dtype != np.uint8 or not picture.is_ready(self._size, self._unrounded.channels):
+            pixels = picture.fitted(self._size, self._unrounded.channels)
             self._unrounded_rows[self.count] = self._unrounded.count
             self._unrounded.append(pixels[None])
         self.append(stamp[None])

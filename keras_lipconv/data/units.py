@@ -110,7 +110,8 @@ def data_set_white(
             return 1.0
         if not are_bright.all():
             raise ValueError(f"{_found(low, high, what)}, but some images only to about 1. {_ASK}")
-    if usual and high <= usual and (usual != 255 or dtype == np.uint8):
+    if usual and (usual != 255 or dtype == np.uint8):
+        require_range(low, high, dtype, usual, what)
         return float(usual)
     if _LEAST_BYTE_PEAK <= high <= 255.01:  # Resizing in float32 can overshoot a little.
         return 255.0

@@ -268,3 +268,15 @@ def test_a_model_of_any_size_gets_each_file_at_its_own(tmp_path):
     files = [save(tmp_path / f"{i}.png", pixels(i, size)) for i, size in enumerate(sizes)]
     alone = klc.certify(model, pixels(2, (1, 2, 3, 1)) / 255).radii[0]
     assert klc.predict(model, files).radii[2] == pytest.approx(alone, rel=1e-5)
+
+
+def test_one_cell_of_a_table_does_not_set_the_scale_of_the_rest(counts, tmp_path):
+    rows = np.column_stack([np.arange(10), pixels(0, (10, 64)) // 16])
+    table = tmp_path / "digits.csv"
+    header = ",".join(["label", *(f"pixel{index}" for index in range(64))])
+    np.savetxt(table, rows, "%d", ",", header=header, comments="")
+    assert klc.data.load_for_model(table, counts).pixel_max == 16
+    rows[0, 1] = 40
+    np.savetxt(table, rows, "%d", ",", header=header, comments="")
+    with pytest.raises(ValueError, match="--pixel-max"):
+        klc.data.load_for_model(table, counts)
