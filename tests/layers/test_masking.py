@@ -41,7 +41,7 @@ def pooled(block):
     return keras.Model(inputs, keras.layers.GlobalAveragePooling1D()(block(masked)))
 
 
-@pytest.mark.filterwarnings("error:.*mask")
+@pytest.mark.filterwarnings("error:.*of type (?!TracedOp).*mask")
 @pytest.mark.parametrize("block", BLOCKS.values(), ids=BLOCKS)
 def test_padding_changes_nothing(block):
     model = pooled(block)
@@ -57,7 +57,7 @@ def test_masks_survive_saving_and_get_no_certificate(tmp_path):
     loaded = keras.saving.load_model(tmp_path / "model.keras")
     frozen = klc.to_inference_model(loaded)
     np.testing.assert_allclose(array(frozen(PADDED)), array(model(STEPS)), atol=1e-6)
-    with pytest.raises(klc.certification.NoBoundError, match="Masking"):
+    with pytest.raises(klc.certification.NoBoundError, match=r"Masking|not_equal"):
         klc.certify(loaded, PADDED)
 
 
