@@ -51,6 +51,33 @@ def test_padding_changes_nothing(block):
     np.testing.assert_allclose(array(klc.to_inference_model(model)(PADDED)), expected, atol=1e-6)
 
 
+DENSE_LAYERS = {
+    "AOLDense": lambda: layers.AOLDense(3),
+    "OrthogonalDense": lambda: layers.OrthogonalDense(3, activation=layers.GroupSort(3)),
+    "PSDDense": lambda: layers.PSDDense(rank=2),
+    "SLLDense": lambda: layers.SLLDense(6),
+    "SmoothHead": lambda: layers.SmoothHead(3, 5),
+    "SymmetricDense": layers.SymmetricDense,
+    "UnitRowDense": lambda: layers.UnitRowDense(3),
+}
+
+
+@pytest.mark.filterwarnings("error:.*mask")
+@pytest.mark.parametrize("make", DENSE_LAYERS.values(), ids=DENSE_LAYERS)
+def test_a_dense_layer_passes_the_mask_on_as_dense_does(make):
+    layer = make()
+    model = pooled(layer)
+    mask = np.arange(5) < [[3], [3]]
+    stock = keras.layers.Dense(3)
+    np.testing.assert_array_equal(
+        layer.compute_mask(PADDED, mask), stock.compute_mask(PADDED, mask)
+    )
+    for training in (True, False):
+        expected = array(layer(STEPS, training=training)).mean(1)
+        np.testing.assert_allclose(array(model(PADDED, training=training)), expected, atol=1e-5)
+    np.testing.assert_allclose(array(klc.to_inference_model(model)(PADDED)), expected, atol=1e-5)
+
+
 def test_masks_survive_saving_and_get_no_certificate(tmp_path):
     model = pooled(lambda x: layers.BatchCentering()(residual(split_and_join(x))))
     model.save(tmp_path / "model.keras")

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import keras
 from keras import ops
 
-from keras_lipconv.layers.base import AffineLayer
+from keras_lipconv.layers.base import AffineLayer, Step
 from keras_lipconv.ops.tensors import mix_channels
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape, Tensor
@@ -20,6 +20,7 @@ class BaseDense(AffineLayer):
         super().__init__(**kwargs)
         self.units = arguments.optional_integer("units", units)
         self.input_spec = keras.InputSpec(min_ndim=2)
+        self.supports_masking = True
 
     def _build_weights(self, features: int) -> None:
         raise NotImplementedError
@@ -34,11 +35,14 @@ class BaseDense(AffineLayer):
         self.input_spec = keras.InputSpec(min_ndim=2, axes={-1: features})
 
     def call(self, inputs: Tensor) -> Tensor:
-        return self.activation(self._add_bias(self._multiply(inputs)))
+        return self._finish(self._multiply(inputs))
+
+    def _finish(self, product: Tensor) -> Tensor:
+        return self.activation(self._add_bias(product))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], self.units or input_shape[-1])
 
-    def freeze(self, input_shape: Shape, **options: Any) -> list[Any] | None:
+    def freeze(self, input_shape: Shape, **options: Any) -> list[Step] | None:
         units = self.units or input_shape[-1]
         return [self._frozen(keras.layers.Dense, [self.kernel], units=units, **options)]

@@ -4,7 +4,13 @@ from typing import Any
 
 from keras import ops
 
-from keras_lipconv.layers.base import register
+from keras_lipconv.layers.base import (
+    ActivationLike,
+    ConstraintLike,
+    InitializerLike,
+    RegularizerLike,
+    register,
+)
 from keras_lipconv.layers.dense.base_dense import BaseDense
 from keras_lipconv.ops.orthogonal.newton import check_steps, orthogonalize
 from keras_lipconv.ops.orthogonal.product import orthogonal_product, product_pays
@@ -34,11 +40,11 @@ class OrthogonalDense(BaseDense):
         units: int,
         *,
         t: int | None = None,
-        activation: Any = None,
+        activation: ActivationLike = None,
         use_bias: bool = True,
-        proxy_initializer: Any = "orthogonal",
-        proxy_regularizer: Any = None,
-        proxy_constraint: Any = None,
+        proxy_initializer: InitializerLike = "orthogonal",
+        proxy_regularizer: RegularizerLike = None,
+        proxy_constraint: ConstraintLike = None,
         **kwargs: Any,
     ):
         units = arguments.integer("units", units)
@@ -56,8 +62,8 @@ class OrthogonalDense(BaseDense):
         self.proxy = self._add_declared("proxy", (features, self.units))
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
-        flat = len(inputs.shape) == 2
-        if training and flat and product_pays(inputs.shape[0], 1, self.proxy.shape, self.t):
+        is_flat = len(inputs.shape) == 2
+        if training and is_flat and product_pays(inputs.shape[0], 1, self.proxy.shape, self.t):
             product = orthogonal_product(inputs, ops.convert_to_tensor(self.proxy), self.t)
-            return self.activation(self._add_bias(product))
+            return self._finish(product)
         return super().call(inputs)

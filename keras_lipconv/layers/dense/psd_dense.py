@@ -6,7 +6,13 @@ import keras
 from keras import ops
 
 from keras_lipconv.initializers import OrthonormalFactors
-from keras_lipconv.layers.base import register
+from keras_lipconv.layers.base import (
+    ActivationLike,
+    ConstraintLike,
+    InitializerLike,
+    RegularizerLike,
+    register,
+)
 from keras_lipconv.layers.dense.base_dense import BaseDense
 from keras_lipconv.layers.structure import check_rank, named_start, resolve_rank
 from keras_lipconv.ops.psd.factored import gram_taps
@@ -28,6 +34,7 @@ class PSDDense(BaseDense):
 
     _saved = ("rank", "rank_ratio")
     _SOURCE = "factors"
+    _to_kernel = staticmethod(gram_taps)
 
     def __init__(
         self,
@@ -35,21 +42,21 @@ class PSDDense(BaseDense):
         *,
         rank: int | None = None,
         rank_ratio: float | None = None,
-        activation: Any = None,
+        activation: ActivationLike = None,
         use_bias: bool = False,
-        factors_initializer: Any = None,
-        factors_regularizer: Any = None,
-        factors_constraint: Any = None,
-        kernel_regularizer: Any = None,
+        factors_initializer: InitializerLike = None,
+        factors_regularizer: RegularizerLike = None,
+        factors_constraint: ConstraintLike = None,
+        kernel_regularizer: RegularizerLike = None,
         **kwargs: Any,
     ):
         super().__init__(units, activation=activation, use_bias=use_bias, **kwargs)
         self.rank, self.rank_ratio = check_rank(rank, rank_ratio)
         self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
-        initializer = OrthonormalFactors() if factors_initializer is None else factors_initializer
-        self._declare("factors", named_start(initializer), factors_regularizer, factors_constraint)
-
-    _to_kernel = staticmethod(gram_taps)
+        if factors_initializer is None:
+            factors_initializer = OrthonormalFactors()
+        initializer = named_start(factors_initializer)
+        self._declare("factors", initializer, factors_regularizer, factors_constraint)
 
     @property
     def kernel(self) -> Tensor:
@@ -65,4 +72,5 @@ class PSDDense(BaseDense):
     def _multiply(self, inputs: Tensor) -> Tensor:
         # A batch seldom has more rows than N, so two thin products beat forming the kernel.
         factors = ops.cast(self.factors, self.compute_dtype)
-        return mix_channels(mix_channels(inputs, factors), transposed(factors))
+        narrow = mix_channels(inputs, factors)
+        return mix_channels(narrow, transposed(factors))

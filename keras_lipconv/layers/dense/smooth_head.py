@@ -42,6 +42,7 @@ class SmoothHead(VersionedLayer):
         self.units = arguments.integer("units", units, 2)
         self.hidden_units = arguments.integer("hidden_units", hidden_units)
         self.input_spec = keras.InputSpec(min_ndim=2)
+        self.supports_masking = True
         # `StackedMuon` knows the last matrix by this name.
         self.logits = keras.layers.Dense(units, name="logits", dtype=self.variable_dtype)
 
@@ -53,17 +54,24 @@ class SmoothHead(VersionedLayer):
         self.bias = self.add_weight(shape[1:], "zeros", name="bias", autocast=False)
         self.logits.build((None, self.hidden_units))
 
+    def _applied_weights(self) -> tuple[list[Tensor], list[Tensor]]:
+        """Return the kernel and the bias of each of the two dense layers that it amounts to."""
+        hidden_kernel = _GAIN * at_least_float32(self.proxy)
+        kernel = at_least_float32(self.logits.kernel)
+        # The logits read softplus less its value at 0, which moves into their bias.
+        bias = at_least_float32(self.logits.bias) - _AT_ZERO * ops.sum(kernel, 0)
+        return [hidden_kernel, at_least_float32(self.bias)], [kernel, bias]
+
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        # These are the sums of the inference model, so its allowance for rounding covers them.
         # In 16 bits the margins would be too coarse to divide.
-        weights = (self.proxy, self.bias, self.logits.kernel, self.logits.bias)
-        x, proxy, bias, second, last_bias = map(at_least_float32, (inputs, *weights))
-        first = _GAIN * proxy
-        hidden = mix_channels(x, first) + bias
-        logits = mix_channels(ops.softplus(hidden) - _AT_ZERO, second) + last_bias
+        (hidden_kernel, hidden_bias), (kernel, bias) = self._applied_weights()
+        hidden = mix_channels(at_least_float32(inputs), hidden_kernel) + hidden_bias
+        logits = mix_channels(ops.softplus(hidden), kernel) + bias
         if training:
             rows = ops.reshape(logits, (-1, self.units))
             hidden = ops.reshape(hidden, (-1, self.hidden_units))
-            distances = curvature.distances(rows, hidden, first, second)
+            distances = curvature.distances(rows, hidden, hidden_kernel, kernel)
             logits = ops.reshape(-math.sqrt(2) * distances, ops.shape(logits))
         return ops.cast(logits, self.compute_dtype)
 
@@ -71,10 +79,8 @@ class SmoothHead(VersionedLayer):
         return (*input_shape[:-1], self.units)
 
     def freeze(self, input_shape: Shape, **options: Any) -> list[Step]:
-        named = {**options, "name": f"{options['name']}_hidden"}
-        hidden = keras.layers.Dense(self.hidden_units, "softplus", **named)
-        bias = self.logits.bias - _AT_ZERO * ops.sum(self.logits.kernel, 0)
-        return [
-            (hidden, [_GAIN * ops.convert_to_tensor(self.proxy), self.bias]),
-            (keras.layers.Dense(self.units, **options), [self.logits.kernel, bias]),
-        ]
+        hidden_weights, last_weights = self._applied_weights()
+        hidden_options = {**options, "name": f"{options['name']}_hidden"}
+        hidden = keras.layers.Dense(self.hidden_units, "softplus", **hidden_options)
+        last = keras.layers.Dense(self.units, **options)
+        return [(hidden, hidden_weights), (last, last_weights)]

@@ -5,7 +5,13 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_lipconv.layers.base import register
+from keras_lipconv.layers.base import (
+    ActivationLike,
+    ConstraintLike,
+    InitializerLike,
+    RegularizerLike,
+    register,
+)
 from keras_lipconv.layers.dense.base_dense import BaseDense
 from keras_lipconv.ops.tensors import mirror_upper
 from keras_lipconv.utils.aliases import Tensor
@@ -20,23 +26,23 @@ class SymmetricDense(BaseDense):
         (None, 16)
     """
 
+    _to_kernel = staticmethod(mirror_upper)
+
     def __init__(
         self,
         units: int | None = None,
         *,
-        activation: Any = None,
+        activation: ActivationLike = None,
         use_bias: bool = False,
-        proxy_initializer: Any = "he_normal",
-        proxy_regularizer: Any = None,
-        proxy_constraint: Any = None,
-        kernel_regularizer: Any = None,
+        proxy_initializer: InitializerLike = "he_normal",
+        proxy_regularizer: RegularizerLike = None,
+        proxy_constraint: ConstraintLike = None,
+        kernel_regularizer: RegularizerLike = None,
         **kwargs: Any,
     ):
         super().__init__(units, activation=activation, use_bias=use_bias, **kwargs)
         self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
         self._declare("proxy", proxy_initializer, proxy_regularizer, proxy_constraint)
-
-    _to_kernel = staticmethod(mirror_upper)
 
     @property
     def kernel(self) -> Tensor:

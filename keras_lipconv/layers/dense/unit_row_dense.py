@@ -2,7 +2,13 @@
 
 from typing import Any
 
-from keras_lipconv.layers.base import register
+from keras_lipconv.layers.base import (
+    ActivationLike,
+    ConstraintLike,
+    InitializerLike,
+    RegularizerLike,
+    register,
+)
 from keras_lipconv.layers.dense.base_dense import BaseDense
 from keras_lipconv.ops.tensors import at_least_float32, inverse_norm
 from keras_lipconv.utils import arguments
@@ -31,11 +37,11 @@ class UnitRowDense(BaseDense):
         self,
         units: int,
         *,
-        activation: Any = None,
+        activation: ActivationLike = None,
         use_bias: bool = True,
-        proxy_initializer: Any = "orthogonal",
-        proxy_regularizer: Any = None,
-        proxy_constraint: Any = None,
+        proxy_initializer: InitializerLike = "orthogonal",
+        proxy_regularizer: RegularizerLike = None,
+        proxy_constraint: ConstraintLike = None,
         **kwargs: Any,
     ):
         units = arguments.integer("units", units)

@@ -1,5 +1,6 @@
 """The fixed form of an orthogonal-mode COCK layer."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,7 +9,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_lipconv.layers.base import register
+from keras_lipconv.layers.base import Step, register
 from keras_lipconv.layers.convolutional.base_conv import BaseConv, from_channels_last
 from keras_lipconv.ops.bands.convolution import band_conv
 from keras_lipconv.ops.bands.groups import Band, all_bands
@@ -20,7 +21,7 @@ from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape, Tensor
 
 
-def plan_of(layer: Any, size: Shape) -> BandPlan | None:
+def plan_of(layer: BaseConv, size: Shape) -> BandPlan | None:
     """Return a COCK or band layer's plan for an input of this size, if that is known."""
     if None in size:
         return None
@@ -28,7 +29,9 @@ def plan_of(layer: Any, size: Shape) -> BandPlan | None:
     return band_plan(torus, layer.kernel_size, layer.k, layer.dilation_rate)
 
 
-def convolve_bands(layer: Any, x: Tensor, matrices: Callable[[Sequence[Band]], Any]) -> Tensor:
+def convolve_bands(
+    layer: BaseConv, x: Tensor, matrices: Callable[[Sequence[Band]], list[Tensor]]
+) -> Tensor:
     """Apply a COCK or band layer at any size. `matrices` gives those of the bands in use."""
     plan = plan_of(layer, tuple(x.shape[1:-1]))
 
@@ -41,6 +44,13 @@ def convolve_bands(layer: Any, x: Tensor, matrices: Callable[[Sequence[Band]], A
     return on_torus(circular, x, layer._spans, layer._inner_padding)
 
 
+def _matrix_count(band: Band) -> int:
+    """A complex band stores its real part, and then its imaginary part."""
+    if band.imag is None:
+        return 1
+    return 2
+
+
 class BandConv(BaseConv):
     """A stored matrix for each frequency band, in any number of dimensions.
 
@@ -49,6 +59,7 @@ class BandConv(BaseConv):
         bands: Those that `matrices` stand for.
     """
 
+    filters: int
     _saved = ("k",)
     _must_be_one = ("strides",)
 
@@ -70,40 +81,57 @@ class BandConv(BaseConv):
 
     @property
     def bands(self) -> tuple[Band, ...]:
-        return self.plan.bands if self.plan else all_bands(self.kernel_size, self.k)
+        if self.plan:
+            return self.plan.bands
+        return all_bands(self.kernel_size, self.k)
 
     def _build_weights(self, channels: int) -> None:
-        shape = (self.groups, channels // self.groups, (self.filters or 0) // self.groups)
+        shape: Shape = (channels // self.groups, self.filters // self.groups)
+        if self.groups > 1:
+            shape = (self.groups, *shape)
+        count = sum(map(_matrix_count, self.bands))
         self.matrices = [
-            self.add_weight(
-                shape=shape[self.groups == 1 :], initializer="zeros", name=f"matrix_{i}"
-            )
-            for i in range(sum(1 + (band.imag is not None) for band in self.bands))
+            self.add_weight(shape=shape, initializer="zeros", name=f"matrix_{index}")
+            for index in range(count)
         ]
 
+    def _by_band(self) -> dict[Band, list[keras.Variable]]:
+        """Return the one or two stored matrices of each band."""
+        stored = iter(self.matrices)
+        return {band: list(itertools.islice(stored, _matrix_count(band))) for band in self.bands}
+
     def _of_bands(self, bands: Sequence[Band]) -> list[Tensor]:
-        stored = map(ops.convert_to_tensor, self.matrices)
-        parts = {b: [next(stored) for _ in range(1 + (b.imag is not None))] for b in self.bands}
-        return [matrix for band in bands for matrix in parts[band]]
+        by_band = self._by_band()
+        matrices: list[Tensor] = []
+        for band in bands:
+            matrices.extend(map(ops.convert_to_tensor, by_band[band]))
+        return matrices
 
     def applied_matrices(self) -> list[np.ndarray]:
         """Return each band's real or complex matrix, group by group, in double precision."""
-        stored = (to_float64(m).reshape(-1, *m.shape[-2:]) for m in self.matrices)
-        stacks = [
-            next(stored) if band.imag is None else next(stored) + 1j * next(stored)
-            for band in self.bands
-        ]
-        return [matrix for stack in stacks for matrix in stack]
+        matrices: list[np.ndarray] = []
+        for band, parts in self._by_band().items():
+            matrix = to_float64(parts[0])
+            if band.imag is not None:
+                matrix = matrix + 1j * to_float64(parts[1])
+            matrices.extend(matrix.reshape(self.groups, *matrix.shape[-2:]))
+        return matrices
 
     def stages(self) -> tuple[np.ndarray, ...]:
         """Return the matrices of the transform, if it has one size."""
-        return self.plan.stages if self.plan else ()
+        if self.plan:
+            return self.plan.stages
+        return ()
 
     def _convolve(self, images: Tensor) -> Tensor:
         return convolve_bands(self, images, self._of_bands)
 
-    def freeze(self, input_shape: Shape, **options: Any) -> list[Any] | None:
-        if self.plan or not (plan := plan_of(self, self._sizes(input_shape))):
+    def freeze(self, input_shape: Shape, **options: Any) -> list[Step] | None:
+        """A layer of any size becomes one of this size. In other cases it is fixed already."""
+        if self.plan:
+            return None
+        plan = plan_of(self, self._sizes(input_shape))
+        if plan is None:
             return None
         options = {**options, **self._geometry(), "k": self.k}
         return [self._frozen(type(self), self._of_bands(plan.bands), **options)]

@@ -19,13 +19,11 @@ class BaseSizedConv2D(BaseConv):
     _for_groups = "BandConv2D"
 
     def build(self, input_shape: Shape) -> None:
-        _, *sample = to_channels_last(input_shape, self.data_format)
+        sample = to_channels_last(input_shape, self.data_format)[1:]
         if None in sample:
-            raise arguments.invalid(
-                "input_shape", f"fully known in {type(self).__name__}", input_shape
-            )
-        self.transform_size = torus_size((sample[0], sample[1]), self.kernel_size, self.padding)
+            rule = f"fully known in {type(self).__name__}"
+            raise arguments.invalid("input_shape", rule, input_shape)
+        self.transform_size = torus_size(sample[:2], self.kernel_size, self.padding)
         super().build(input_shape)
-        self.input_spec = keras.InputSpec(
-            shape=from_channels_last((None, *sample), self.data_format)
-        )
+        shape = from_channels_last((None, *sample), self.data_format)
+        self.input_spec = keras.InputSpec(shape=shape)

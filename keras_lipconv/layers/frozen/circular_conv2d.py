@@ -4,11 +4,20 @@ from typing import Any
 
 import keras
 
-from keras_lipconv.layers.base import register
+from keras_lipconv.layers.base import (
+    ActivationLike,
+    ConstraintLike,
+    InitializerLike,
+    RegularizerLike,
+    Step,
+    register,
+)
 from keras_lipconv.layers.convolutional.base_conv import BaseConv, of_dims
 from keras_lipconv.ops.convolution import for_strides
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape, Tensor
+
+_STOCK_CONVS = {1: keras.layers.Conv1D, 2: keras.layers.Conv2D, 3: keras.layers.Conv3D}
 
 
 class CircularConv(BaseConv):
@@ -21,17 +30,23 @@ class CircularConv(BaseConv):
         strides: int | Shape = 1,
         padding: str = "circular",
         *,
-        activation: Any = None,
+        activation: ActivationLike = None,
         use_bias: bool = True,
-        kernel_initializer: Any = "glorot_uniform",
-        kernel_regularizer: Any = None,
-        kernel_constraint: Any = None,
+        kernel_initializer: InitializerLike = "glorot_uniform",
+        kernel_regularizer: RegularizerLike = None,
+        kernel_constraint: ConstraintLike = None,
         **kwargs: Any,
     ):
-        kwargs.update(activation=activation, use_bias=use_bias)
+        filters = arguments.integer("filters", filters)
         arguments.choice("padding", padding, ["circular"])
         super().__init__(
-            arguments.integer("filters", filters), kernel_size, strides, padding, **kwargs
+            filters,
+            kernel_size,
+            strides,
+            padding,
+            activation=activation,
+            use_bias=use_bias,
+            **kwargs,
         )
         self._declare("kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
 
@@ -76,16 +91,18 @@ class CircularConv3D(CircularConv):
     dims = 3
 
 
-def plain_conv_class(padding: str, dims: int = 2) -> type:
+def plain_conv_class(padding: str, dims: int = 2) -> type[keras.Layer]:
     """Return the unconstrained layer that offers this padding."""
-    circular = of_dims(CircularConv, dims)
-    return circular if padding == "circular" else getattr(keras.layers, f"Conv{dims}D")
+    if padding == "circular":
+        return of_dims(CircularConv, dims)
+    return _STOCK_CONVS[dims]
 
 
-def frozen_conv(layer: BaseConv, kernel: Tensor, **options: Any) -> Any:
+def frozen_conv(layer: BaseConv, kernel: Tensor, **options: Any) -> Step:
     """Return the step that applies a layer's kernel, with its geometry unless `options` differ."""
     options = {**layer._geometry(), **options, "filters": kernel.shape[-1]}
     strides = arguments.per_axis("strides", options["strides"], layer.dims)
     kernel, dilation_rate = for_strides(kernel, strides, layer.dilation_rate)
     options.update(kernel_size=tuple(kernel.shape[:-2]), dilation_rate=dilation_rate)
-    return layer._frozen(plain_conv_class(options["padding"], layer.dims), [kernel], **options)
+    layer_class = plain_conv_class(options["padding"], layer.dims)
+    return layer._frozen(layer_class, [kernel], **options)

@@ -27,15 +27,19 @@ class FrequencyConv2D(BaseSizedConv2D):
     def _build_weights(self, channels: int) -> None:
         height, width = self.transform_size
         shape = ((height // 2 + 1) * width, channels, self.filters)
-        names = ("real",) if max(height, width) <= 2 else ("real", "imag")
+        names = ["real"]
+        if max(height, width) > 2:  # On a smaller torus, each frequency is its own mirror.
+            names.append("imag")
         self.parts = [
             self.add_weight(shape=shape, initializer="zeros", name=name) for name in names
         ]
 
     def applied_matrices(self) -> list[np.ndarray]:
         """Return each frequency's real or complex matrix, in double precision."""
-        real, *imag = map(to_float64, self.parts)
-        return list(real + 1j * imag[0] if imag else real)
+        matrices = to_float64(self.parts[0])
+        if len(self.parts) == 2:
+            matrices = matrices + 1j * to_float64(self.parts[1])
+        return list(matrices)
 
     def stages(self) -> tuple[np.ndarray, ...]:
         """Return the matrices of the transform."""
@@ -43,4 +47,8 @@ class FrequencyConv2D(BaseSizedConv2D):
 
     def _convolve(self, images: Tensor) -> Tensor:
         parts = tuple(ops.cast(part, self.compute_dtype) for part in self.parts)
-        return on_torus(lambda x: frequency_conv(x, parts), images, self.kernel_size, self.padding)
+
+        def circular(x: Tensor) -> Tensor:
+            return frequency_conv(x, parts)
+
+        return on_torus(circular, images, self.kernel_size, self.padding)
