@@ -47,8 +47,9 @@ def certify(
         batch_size: Samples per forward pass.
         threshold: For one output or a multi-label model, the value above which a label is 1. It is
             needed where the model's graph does not show the output to be a logit or its sigmoid.
-        rounding: `"worst_case"` allows for the worst rounding of long matrix products as well,
-            which gives smaller radii than `"modelled"`.
+        rounding: `"modelled"` covers every input on a runtime that sums the outputs of a matrix
+            product in at most four different orders, as the usual ones do. `"worst_case"` lets
+            each output have an order of its own, and gives smaller radii.
         task: `"classification"` if the largest output is the class, or `"multilabel"` if each is a
             label of its own. It is needed for several sigmoids, unless `y` or the loss tells.
 

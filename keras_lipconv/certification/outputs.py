@@ -27,11 +27,14 @@ class Outputs:
         self.model = model
         self.walk = Walk(model)
         self.bound = self.walk.bound
-        self.allowance, self._checked = Allowance(self.walk, worst_case), False
-        self._vectors, body = head.class_vectors(self.walk.calls[-1]), self.walk.calls[-1].inputs
+        self.allowance = Allowance(self.walk, worst_case)
+        self._checked = False
+        self._vectors = head.class_vectors(self.walk.calls[-1])
+        body = self.walk.calls[-1].inputs
         run = self.walk.runs.get(id(model.outputs[0]))
         if run and run.operator.kernel.ndim == 2:  # Linear layers in a row are one head.
-            self._vectors, body = run.operator.kernel.T, run.step.sources
+            self._vectors = run.operator.kernel.T
+            body = run.step.sources
         self._body_bound = self.walk.gains(body)[0]
         self._predict = predictor(model)
 
@@ -55,10 +58,15 @@ class Outputs:
     def slopes(self, centred: bool = False) -> np.ndarray:
         """Bound each output's own Lipschitz constant, or that of its lead over their mean."""
         count = self.model.outputs[0].shape[-1]
-        slopes = np.full(count, self.bound * np.sqrt(1 - centred / count) * (1 + 1e-11))
+        slopes = np.full(count, self.bound * (1 + 1e-11))
+        if centred:
+            slopes *= np.sqrt(1 - 1 / count)
         if self._vectors is None or len(self.model.outputs[0].shape) != 2:
             return slopes
-        lengths = np.linalg.norm(self._vectors - centred * self._vectors.mean(0), axis=1)
+        vectors = self._vectors
+        if centred:
+            vectors = vectors - vectors.mean(0)
+        lengths = np.linalg.norm(vectors, axis=1)
         # The second term outweighs the cancellation between close vectors.
         return np.fmin(slopes, self._body_bound * (lengths + 1e-11 * np.linalg.norm(self._vectors)))
 
@@ -80,7 +88,8 @@ def run(
 
     `ending` makes the model to certify from the inference model.
     """
-    worst_case, bounded = is_worst_case(rounding), None
+    worst_case = is_worst_case(rounding)
+    bounded = None
     for inputs, targets in samples.batches(x, y, samples.sample_shape_of(model), batch_size):
         if bounded is None:
             if len(getattr(model, "inputs", None) or [0]) > 1:
@@ -90,7 +99,8 @@ def run(
                 raise ValueError(f"The model must have one output. Received: {frozen.output_shape}")
             with full_precision():
                 bounded = Outputs(ending(frozen), worst_case)
-        if inputs.shape[1:] != (shape := tuple(bounded.model.inputs[0].shape[1:])):
+        shape = tuple(bounded.model.inputs[0].shape[1:])
+        if inputs.shape[1:] != shape:
             raise ValueError(
                 f"The samples have the shapes {shape} and {inputs.shape[1:]}. Make a call for each."
             )

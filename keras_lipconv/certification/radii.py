@@ -1,7 +1,6 @@
 """From one logits model and its bounds to radii: in NumPy, and as a layer for export."""
 
 import math
-from typing import Any
 
 import keras
 import numpy as np
@@ -11,7 +10,7 @@ from keras_lipconv.certification import head
 from keras_lipconv.certification.outputs import Outputs
 from keras_lipconv.certification.rounding import Allowance
 from keras_lipconv.certification.rounding_sums import FLOAT32_UNIT, steps
-from keras_lipconv.utils.aliases import Tensor
+from keras_lipconv.utils.aliases import Shape, Tensor
 
 # The exported graph holds a table with a number for each pair of classes.
 MAX_EXPORTED_CLASSES = 5000
@@ -55,10 +54,12 @@ class Radii(Outputs):
             margins = np.abs(logits)
             second = margins.argmin(1)
         elif logits.shape[1] == 1:
-            predicted, margins = (logits[:, 0] > 0).astype("int64"), np.abs(logits)
+            predicted = (logits[:, 0] > 0).astype("int64")
+            margins = np.abs(logits)
             second = 1 - predicted
         else:
-            predicted, margins = logits.argmax(1), logits.max(1, keepdims=True) - logits
+            predicted = logits.argmax(1)
+            margins = logits.max(1, keepdims=True) - logits
             margins[np.arange(len(logits)), predicted] = np.inf
             second = margins.argmin(1)
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -73,14 +74,15 @@ class AllowanceOps:
     def __init__(self, allowance: Allowance, factor: float, size: int):
         # The distance to a centre is itself a long float32 sum.
         scale = factor * (1 + 2.0**-7 + FLOAT32_UNIT * steps(size + 4))
-        constants, self._slope = scale * allowance.constants, min(scale * allowance.slope, 1e30)
-        self._constants = np.minimum(constants, 1e30).tolist()
+        self._slope = min(scale * allowance.slope, 1e30)
+        self._constants = np.minimum(scale * allowance.constants, 1e30).tolist()
         self._centers = [np.asarray(center, "float32") for center in allowance.centers]
-        self._columns = allowance.weights.astype("float32") if allowance.weights.ndim else None
+        self._weights = allowance.weights.astype("float32")
 
     def __call__(self, x: Tensor) -> Tensor:
         x = ops.reshape(x, (-1, math.prod(x.shape[1:])))
-        x = x if self._columns is None else x * self._columns
+        if self._weights.ndim:
+            x = x * self._weights
         errors = [
             constant + self._slope * ops.sqrt(ops.sum((x - center) * (x - center), 1))
             for center, constant in zip(self._centers, self._constants, strict=True)
@@ -123,5 +125,5 @@ class RadiusLayer(keras.layers.Layer):
     def _slack(self, logits: Tensor) -> Tensor:
         return HAIR * ops.max(ops.abs(logits), 1) + self._tie
 
-    def compute_output_shape(self, input_shape: Any) -> Any:
+    def compute_output_shape(self, input_shape: list[Shape]) -> Shape:
         return tuple(input_shape[0][:1])

@@ -9,7 +9,6 @@ after that step, or the largest column would be charged at the narrowest one's g
 import contextlib
 import functools
 import math
-from typing import Any
 
 import keras
 import ml_dtypes
@@ -18,13 +17,14 @@ from keras import ops, tree
 
 from keras_lipconv import graph
 from keras_lipconv.certification import linear, rounding_rules
-from keras_lipconv.certification.registry import is_users, refuse
+from keras_lipconv.certification.registry import Bound, is_users, refuse
 from keras_lipconv.certification.rounding_sums import FLOAT32_UNIT
 from keras_lipconv.certification.shape_rules import RESAMPLING
 from keras_lipconv.certification.walk import Walk, combine
 from keras_lipconv.graph.copying import Copy
 from keras_lipconv.ops.autodiff.gradients import sample_norms
 from keras_lipconv.ops.tensors import dtype_of, to_float64
+from keras_lipconv.utils.aliases import Config, Nested, Tensor
 
 # Constant inputs, of which each sample takes the nearest: zero, and grey in either pixel range.
 _CENTERS = (0.0, 0.5, 127.5)
@@ -43,14 +43,16 @@ class Allowance:
     """
 
     def __init__(self, walk: Walk, worst_case: bool = False, after_scaling: bool = True):
-        self._walk, self._worst_case = walk, worst_case
+        self._walk = walk
+        self._worst_case = worst_case
         (source,) = walk.model.inputs
-        self.weights, self.centers = np.ones(()), np.array(_CENTERS).astype(source.dtype)
+        self.weights = np.ones(())
+        self.centers = np.array(_CENTERS).astype(source.dtype)
         with np.errstate(over="ignore", invalid="ignore"):
-            scaling = _scaling_of_rows(walk) if after_scaling else None
-            total = self._scaled(*scaling) if scaling else self._propagate(source)
+            total = self._total(source, after_scaling)
         total = np.nan_to_num(total, nan=np.inf, posinf=np.inf)
-        self.constants, self.slope = total[:-1], float(total[-1])
+        self.constants = total[:-1]
+        self.slope = float(total[-1])
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """Return the allowance at each sample."""
@@ -58,7 +60,8 @@ class Allowance:
         if self.weights.ndim:
             distances = np.linalg.norm(self.weights * flat - self.centers, axis=1)[None]
         else:
-            squares, sums = np.einsum("ij,ij->i", flat, flat), flat.sum(1)
+            squares = np.einsum("ij,ij->i", flat, flat)
+            sums = flat.sum(1)
             centers = self.centers.astype("float64")[:, None]
             sizes = squares + centers**2 * flat.shape[1]
             # The extra part of `sizes` outweighs the cancellation for a sample close to a centre.
@@ -66,28 +69,38 @@ class Allowance:
         with np.errstate(invalid="ignore"):
             return np.fmin.reduce(self.constants[:, None] + self.slope * distances, initial=np.inf)
 
+    def _total(self, source: Tensor, after_scaling: bool) -> np.ndarray:
+        scaling = _scaling_of_rows(self._walk)
+        if after_scaling and scaling:
+            return self._scaled(*scaling)
+        return self._propagate(source)
+
     def _scaled(self, scale: np.ndarray, offset: np.ndarray) -> np.ndarray:
         """Return the allowance in terms of z = scale * x + offset, which the first layer gives."""
-        top, (z,) = np.abs(scale).max(), self._walk.calls[0].outputs
-        self.weights, self.centers = scale / top, -offset[None] / top
+        top = np.abs(scale).max()
+        self.weights = scale / top
+        self.centers = -offset[None] / top
+        (z,) = self._walk.calls[0].outputs
         rest = Walk(keras.Model(z, self._walk.model.outputs[0]))
         constant, slope = output_error(rest, self._worst_case)
         # A few roundings of |scale * x| + |offset|, which is at most |z| + 2 |offset|.
-        unit, gain = 16 * FLOAT32_UNIT, rest.bound + slope
+        unit = 16 * FLOAT32_UNIT
+        gain = rest.bound + slope
         fixed = 2 * unit * np.linalg.norm(offset) + _UNDERFLOW * (1 + top) * math.sqrt(len(scale))
         return np.array([constant + gain * fixed, top * (slope + gain * unit)])
 
-    def _propagate(self, source: Any) -> np.ndarray:
+    def _propagate(self, source: Tensor) -> np.ndarray:
         """Return the allowance as one number per centre, then the slope, like all arrays here."""
         walk = self._walk
         values = self._values_at_centers(source)
 
-        def norm(x: Any) -> np.ndarray:
+        def norm(x: Tensor) -> np.ndarray:
             return np.r_[sample_norms(to_float64(values[id(x)])).ravel(), walk.gains([x])]
 
         # The user's x may itself have to be rounded to the input's dtype.
         errors = {id(source): _unit(source.dtype) * norm(source)}
-        added, own = [errors[id(source)]], {}
+        added = [errors[id(source)]]
+        own = {}
         for call, bound, step in zip(walk.calls, walk.bounds, walk.steps, strict=True):
             # A norm at c was itself computed with an error.
             incoming = np.sum([norm(x) + 2 * errors[id(x)] for x in call.inputs], 0)
@@ -97,17 +110,20 @@ class Allowance:
             error = added[-1] + [combine(step.bound, column) for column in carried]
             errors.update(dict.fromkeys(map(id, call.outputs), error))
         (output,) = walk.model.outputs
+        # Going backwards is tighter where branches carry separate parts of one tensor.
         reach = walk.sensitivities([output])
         sites = [[source], *(call.outputs for call in walk.calls)]
-        stretched = (sum(reach.get(id(x), 0.0) for x in site) for site in sites)
-        return np.fmin(errors[id(output)], sum(map(np.multiply, stretched, added)))
+        backwards = np.zeros_like(added[0])
+        for site, error in zip(sites, added, strict=True):
+            backwards += error * sum(reach.get(id(x), 0.0) for x in site)
+        return np.fmin(errors[id(output)], backwards)
 
-    def _values_at_centers(self, source: Any) -> dict[int, Any]:
+    def _values_at_centers(self, source: Tensor) -> dict[int, Tensor]:
         batch = self.centers.reshape(-1, *[1] * (len(source.shape) - 1))
         batch = np.broadcast_to(batch, (len(batch), *source.shape[1:])).copy()
         values = {id(source): ops.convert_to_tensor(batch, source.dtype)}
 
-        def apply(call: graph.Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        def apply(call: graph.Call, args: tuple[Nested, ...], kwargs: Config) -> Nested:
             outputs = call.operation(*args, **kwargs)
             values.update(zip(map(id, call.outputs), tree.flatten(outputs), strict=True))
             return outputs
@@ -116,11 +132,13 @@ class Allowance:
         return values
 
     def _own_error(
-        self, call: graph.Call, bound: Any, incoming: np.ndarray, values: dict[int, Any]
+        self, call: graph.Call, bound: Bound, incoming: np.ndarray, values: dict[int, Tensor]
     ) -> np.ndarray:
-        layer, shape = call.operation, tuple(call.inputs[0].shape)
+        layer = call.operation
+        shape = tuple(call.inputs[0].shape)
         size = sum(math.prod(values[id(x)].shape[1:]) for x in call.outputs)
-        largest, dtype = float(np.max(bound)), dtype_of(values[id(call.outputs[0])])
+        largest = float(np.max(bound))
+        dtype = dtype_of(values[id(call.outputs[0])])
         if type(layer) is keras.layers.TimeDistributed and not is_users(type(layer)):
             constant, slope = output_error(Walk(layer.layer), self._worst_case)
             constant *= math.sqrt(shape[1])
@@ -128,8 +146,12 @@ class Allowance:
             site = rounding_rules.Site(
                 layer, shape, len(call.inputs), size, largest, self._worst_case
             )
-            unit = _unit("float32" if type(layer) in RESAMPLING else dtype)
-            slope, constant = (unit * units for units in rounding_rules.cost(site))
+            unit = _unit(dtype)
+            if type(layer) in RESAMPLING:  # Its coordinates are float32 whatever its dtype.
+                unit = FLOAT32_UNIT
+            cost = rounding_rules.cost(site)
+            slope = unit * cost.slope
+            constant = unit * cost.constant
         if dtype == "float32" and any(dtype_of(values[id(x)]) == "float64" for x in call.inputs):
             slope += FLOAT32_UNIT * largest
         constant += _UNDERFLOW * (1 + largest) * math.sqrt(size + math.prod(shape[1:]))
@@ -141,47 +163,61 @@ class Allowance:
             return
         import tensorflow as tf
 
-        model, widen = self._walk.model, Copy("float64")
+        model = self._walk.model
+        widen = Copy("float64")
 
-        def apply(call: graph.Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        def apply(call: graph.Call, args: tuple[Nested, ...], kwargs: Config) -> Nested:
             # A user's code may hold float32 of its own, and 3-D pooling has no other kernel.
             if not any(is_users(type(layer)) for layer in graph.all_layers(call.operation)):
                 with contextlib.suppress(tf.errors.OpError):
                     return widen(call.operation)(*args, **kwargs)
             return call.operation(*args, **kwargs)
 
-        wide = ops.convert_to_tensor(x, "float64" if x.dtype.kind == "f" else None)
-        exact = to_float64(graph.Graph.of(model).run([wide], apply))
+        wide = x
+        if x.dtype.kind == "f":
+            wide = x.astype("float64")
+        wide_tensor = ops.convert_to_tensor(wide, wide.dtype.name)
+        exact = to_float64(graph.Graph.of(model).run([wide_tensor], apply))
         errors = sample_norms(outputs - exact).ravel()
-        if (excess := errors / self(x)).max() > 1:
+        excess = np.max(errors / self(x))
+        if excess > 1:
             raise refuse(
                 model,
-                f"against a float64 pass, it errs by {excess.max():.3g} times the allowance for "
-                "rounding. Pass `rounding='worst_case'`.",
+                f"against a float64 pass, it errs by {excess:.3g} times the allowance for "
+                "rounding. Its sums may not be computed as plain float32 sums on this device.",
             )
 
 
 def _scaling_of_rows(walk: Walk) -> tuple[np.ndarray, np.ndarray] | None:
     """Return the scale and the offset of each column, if a model of rows starts with them."""
-    (source,), (first, *later) = walk.model.inputs, walk.calls
-    layer, z = first.operation, first.outputs[0]
-    if (
-        type(layer) not in (keras.layers.Rescaling, keras.layers.Normalization)
-        or (len(source.shape), source.shape, source.dtype, z.dtype)
-        != (2, z.shape, *["float32"] * 2)
-        or not later
-        or any(x is source for call in later for x in call.inputs)
-    ):
+    (source,) = walk.model.inputs
+    first, *later = walk.calls
+    layer = first.operation
+    z = first.outputs[0]
+    if type(layer) not in (keras.layers.Rescaling, keras.layers.Normalization) or not later:
         return None
-    affine: Any = linear.scale_and_shift(layer, source.shape)
+    if len(source.shape) != 2 or source.shape != z.shape:
+        return None
+    if source.dtype != "float32" or z.dtype != "float32":
+        return None
+    for call in later:
+        if any(x is source for x in call.inputs):
+            return None
+    affine = linear.scale_and_shift(layer, source.shape)
+    assert affine is not None
     scale, shift = (np.broadcast_to(part, (1, source.shape[1]))[0] for part in affine)
-    subtracts = type(layer) is keras.layers.Normalization and not layer.invert
-    return (scale, -shift if subtracts else shift) if scale.any() else None
+    if not scale.any():
+        return None
+    if type(layer) is keras.layers.Normalization and not layer.invert:
+        return scale, -shift
+    return scale, shift
 
 
 @functools.cache
 def _unit(dtype: str) -> float:
-    return float(ml_dtypes.finfo(dtype).eps) / 2 if "float" in dtype else 0.0
+    if "float" not in dtype:
+        return 0.0
+    return float(ml_dtypes.finfo(dtype).eps) / 2
 
 
 def output_error(walk: Walk, worst_case: bool = False) -> tuple[float, float]:

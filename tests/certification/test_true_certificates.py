@@ -274,7 +274,7 @@ def test_the_allowance_covers_long_sums_of_equal_terms(make):
 
 @oracles.needs_float64
 def test_an_allowance_that_a_float64_pass_exceeds_is_refused(monkeypatch):
-    monkeypatch.setattr(rounding_rules, "cost", lambda site: (0.0, 0.0))
+    monkeypatch.setattr(rounding_rules, "cost", lambda site: rounding_rules.Cost(0.0, 0.0))
     # A scaling at the very start would be charged apart from the rules.
     up, down = layers.Rescaling(1.0, 1e6), layers.Rescaling(1.0, -1e6)
     model = model_of((2,), layers.Identity(), up, layers.ReLU(), down)
