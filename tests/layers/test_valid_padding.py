@@ -159,3 +159,14 @@ def test_weights_cannot_change_the_border_under_a_compiled_predict(tmp_path):
 def test_only_valid_padding_takes_zero_border():
     with pytest.raises(ValueError, match="unless `padding='valid'`"):
         klc.COCKConv2D(2, zero_border=True)
+
+
+@oracles.tensorflow_only
+def test_an_export_gives_the_layers_outputs(tmp_path):
+    import tensorflow as tf
+
+    model = model_of((9, 8, 1), randomized(klc.COCKConv2D(3, (4, 2), 2, "valid"), (9, 8, 1)))
+    klc.export_model(model, tmp_path / "saved")
+    x = normal(2, 9, 8, 1)
+    exported = tf.saved_model.load(tmp_path / "saved")
+    np.testing.assert_allclose(exported.serve(x), array(model(x)), atol=1e-5)
