@@ -10,6 +10,7 @@ import numpy as np
 from keras_lipconv import graph
 from keras_lipconv.graph.inference import freeze, has_graph
 from keras_lipconv.graph.kinds import is_own
+from keras_lipconv.graph.refusals import require_plain_prediction
 from keras_lipconv.layers import DataInfo, TracedOp
 from keras_lipconv.models.common import input_name
 from keras_lipconv.ops.devices import float32_policy
@@ -156,6 +157,7 @@ def on_pixels(model: keras.Model, shape: Shape, input_max: float = 1.0) -> keras
     is_ready = takes_signals(model) or (takes_pixels(model) and model.inputs[0].name == "pixels")
     if input_max == 1 and is_ready:
         return model
+    require_plain_prediction(model)  # The model around it would hide that code.
     with float32_policy():
         x = inputs = keras.Input(shape, name=input_name(shape))
         if input_max != 1:

@@ -280,3 +280,16 @@ def test_one_cell_of_a_table_does_not_set_the_scale_of_the_rest(counts, tmp_path
     np.savetxt(table, rows, "%d", ",", header=header, comments="")
     with pytest.raises(ValueError, match="--pixel-max"):
         klc.data.load_for_model(table, counts)
+
+
+class Shifted(keras.Sequential):
+    def predict_step(self, data):
+        return super().predict_step(data) + 1
+
+
+@pytest.mark.parametrize("input_max", [None, 255])
+def test_scaling_a_models_input_does_not_hide_its_own_predict_step(input_max):
+    model = Shifted([keras.Input((2, 2, 1)), layers.Flatten(), layers.Dense(2)])
+    data = np.ones((2, 2, 2, 1), "float32"), [0, 1]
+    with pytest.raises(klc.certification.NoBoundError, match="predict_step"):
+        klc.evaluate(model, data, input_max=input_max, verbose=False)
