@@ -94,7 +94,7 @@ def _first_scaling(model: keras.Model, shape: Shape) -> tuple[float, float]:
 
 def _before_learning(model: keras.Model) -> list[Tensor] | None:
     """Return the images on the way to the first learnt layer, or `None` if it hides more."""
-    tensors = []
+    tensors: list[Tensor] = []
     for call in graph.calls(model):
         layer = call.operation
         is_known = graph.is_stock(type(layer)) or is_own(type(layer))
