@@ -36,7 +36,7 @@ def test_a_family_from_one_file_trains_tunes_and_exports(slab, tmp_path, capsys)
     run = klc.tune("slab", "digits", trials=2, tuner="grid", epochs=1, retrain=1)
     assert sorted(trial.values["units"] for trial in run.trials) == [4, 6]
     assert run.model.weights[0].shape == (64, run.trials[0].values["units"])
-    x = np.full((1, 8, 8), 255, "uint8")
+    x = np.full((1, 8, 8), 16, "uint8")  # White in the digits.
     assert klc.predict(run.model, x).radii == klc.certify(run.model, np.ones((1, 8, 8, 1))).radii
     stored = {"slab_digits": tmp_path / "model.keras"}
     CATALOGUE["slab"] = dataclasses.replace(CATALOGUE["slab"], weights=stored)
