@@ -194,11 +194,10 @@ def test_a_compiled_subclass_without_a_bound_is_still_copied_and_attacked():
 
 
 def test_a_copy_that_differs_from_its_source_is_refused():
-    dense = layers.Dense(2)
-    model = model_of((2,), dense)
-    dense.call = lambda x, training=None: (
-        ops.where(x > 50, 100.0, 1.0) * layers.Dense.call(dense, x)
-    )
+    def otherwise_on_real_tensors(x):
+        return x if isinstance(x, keras.KerasTensor) else ops.where(x > 50, 100.0, 1.0) * x
+
+    model = model_of((2,), layers.Lambda(otherwise_on_real_tensors))
     with pytest.raises(NoBoundError, match="off by"):
         klc.certify(model, 100 + normal(4, 2))  # Only the real samples show it.
 
