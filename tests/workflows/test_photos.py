@@ -26,7 +26,7 @@ QUICK = {"width": 2, "epochs": 1, "verbose": False}
 @pytest.fixture(scope="module")
 def photos(tmp_path_factory):
     root = tmp_path_factory.mktemp("photos")
-    for index in range(30):
+    for index in range(50):
         save(root / ("cat", "dog")[index % 2] / f"{index}.jpg", pixels(index, (150, 200, 3)))
     return root
 
@@ -34,7 +34,8 @@ def photos(tmp_path_factory):
 def test_a_few_photographs_get_defaults_of_their_own(photos):
     data = inputs.with_validation(inputs.training_data(photos), None)
     config = recipes.resolve(TrainConfig("widelipnet"), data)
-    assert (data.image_shape, len(data.validation)) == ((48, 64, 3), 2)
+    tenth = inputs.training_data(photos).with_validation(0.1).validation
+    assert (data.image_shape, len(data.validation)) == ((48, 64, 3), len(tenth))
     assert (config.epochs, config.options) == (30, {"pooling": "grid"})
     assert klc.data.load(photos).image_shape == (120, 160, 3)
 
@@ -51,7 +52,7 @@ def test_a_pooled_head_does_not_grow_and_keeps_the_bound(family):
 
 
 def test_a_run_from_before_those_defaults_goes_on_with_its_own(photos, tmp_path):
-    first = {"validation": 0, "pooling": "flatten", "batch_size": 24}
+    first = {"validation": 0, "pooling": "flatten", "batch_size": 40}
     data = splitting.as_drawn(loading.read(photos, image_size=(120, 160)))
     klc.train("widelipnet", data, out=tmp_path, **first, **QUICK)
     config = files.read_json(tmp_path / "config.json")
@@ -70,7 +71,9 @@ def test_the_data_command_says_what_it_understood(photos, tmp_path, capsys):
     assert call(*words) == 0
     out = " ".join(capsys.readouterr().out.split())
     weights = klc.models.MLP(3, input_shape=(48, 64, 3), classes=2).count_params()
-    for fact in ("48x64x3", "1 dog 11 1 3", "white is 255", f"{weights:,} weights", "Expected"):
+    splits = klc.data.load(photos, validation=0.1).splits.values()
+    dogs = " ".join(str(split.labels.sum()) for split in splits)
+    for fact in ("48x64x3", f"1 dog {dogs}", "white is 255", f"{weights:,} weights", "Expected"):
         assert fact in out
     assert np.asarray(Image.open(tmp_path / "sheet.png")).std() > 20
     assert call(*words) == 1 and "--overwrite" in capsys.readouterr().err

@@ -18,7 +18,7 @@ QUICK = {"epochs": 10, "batch_size": 16, "width": 8, "verbose": False}
 
 def test_a_table_is_trained_on_predicted_attacked_and_exported(tmp_path, capsys):
     table, model = tmp_path / "t.csv", tmp_path / "run/model.keras"
-    FRAME.assign(label=SIDES).to_csv(table)
+    FRAME.assign(label=SIDES, split=["train"] * 96 + ["test"] * 24).to_csv(table)
     options = ["--width", 8, "--epochs", 10, "--batch-size", 16, "--loss", "hkr"]
     options += ["--learning-rate", 0.03]
     assert call("train", "--data", table, *options, "--out", model.parent) == 0

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 import keras_lipconv as klc
+from keras_lipconv.data import loading, splitting
 from tests import oracles
 from tests.commands import call, read
 
@@ -41,12 +42,14 @@ def test_values_load_as_they_are(tmp_path, shape, options, expected):
 def test_a_data_set_of_sequences(batched):
     source = tf.data.Dataset.from_tensor_slices((signals(30, 1), Y))
     data = klc.data.load(source.batch(8) if batched else source, dims=1)
-    assert (data.image_shape, len(data.train)) == ((30, 1), 32)
+    assert (data.image_shape, len(data.train) + len(data.test)) == ((30, 1), 40)
 
 
 def test_radii_are_in_the_users_units():
     x = signals(30)
-    large, small = (klc.train("lipsignalnet-2", (v, Y), **QUICK) for v in (x, x / 1024))
+    # Drawn by position, since a split by content would differ between the two scales.
+    sets = (splitting.as_drawn(loading.read((v, Y), dims=1)) for v in (x, x / 1024))
+    large, small = (klc.train("lipsignalnet-2", data, **QUICK) for data in sets)
     radii = klc.predict(large.model, x).radii
     np.testing.assert_allclose(radii, 1024 * klc.predict(small.model, x / 1024).radii, rtol=0.01)
     assert large.metrics["test"]["accuracy"] == 1 and np.median(radii) > 100
