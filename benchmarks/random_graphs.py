@@ -16,7 +16,7 @@ import numpy as np
 def _outcomes(seeds: range) -> list[tuple[str, Any]]:
     import keras
 
-    from tests.random_graphs.checks import Fault, Unusable, check
+    from tests.random_graphs.checks import Fault, Overflows, check
 
     warnings.simplefilter("ignore")
     keras.config.disable_traceback_filtering()  # It slows each call.
@@ -28,7 +28,9 @@ def _outcomes(seeds: range) -> list[tuple[str, Any]]:
             result = check(seed)
             outcomes.append(("sound" if result else "rightly refused", result))
         except Exception as error:
-            kinds = {Unusable: "unusable", Fault: str(error).partition(":")[0]}
+            # A failed build leaves variables behind, on which Keras would fail for later models.
+            keras.backend.clear_session(free_memory=False)
+            kinds = {Overflows: "overflow", Fault: str(error).partition(":")[0]}
             outcomes.append((kinds.get(type(error), "crash"), None))
             text = " ".join(str(error).split())[:300]
             print(f"Seed {seed}, {type(error).__name__}: {text}", flush=True)
@@ -57,7 +59,7 @@ def main() -> int:
             f"{radii.sum():.0f} radii attacked. Slope over bound: "
             f"median {np.median(ratios):.3f}, largest {ratios.max():.7f}"
         )
-    return int(bool(counts.keys() - {"sound", "rightly refused", "unusable"}))
+    return int(bool(counts.keys() - {"sound", "rightly refused", "overflow"}))
 
 
 if __name__ == "__main__":

@@ -31,6 +31,14 @@ _WEIGHT_OPTIONS = {
 }
 
 
+def drawn_in_float32(initializer: InitializerLike, dtype: str) -> InitializerLike:
+    """Return an initializer that works for weights of 16 bits, for which backends have no QR."""
+    if dtype not in ("float16", "bfloat16"):
+        return initializer
+    draw = keras.initializers.get(initializer)
+    return lambda shape, dtype=dtype: ops.cast(draw(shape, dtype="float32"), dtype)
+
+
 class VersionedLayer(keras.layers.Layer):
     """A layer that declares its inference form or its bound, and whose config has a version.
 
@@ -126,6 +134,7 @@ class AffineLayer(VersionedLayer):
         for option in _WEIGHT_OPTIONS:
             options[option] = getattr(self, f"{name}_{option}")
         options.update(overrides)
+        options["initializer"] = drawn_in_float32(options["initializer"], self.variable_dtype)
         return self.add_weight(shape=shape, **options)
 
     def _add_kernel_source(self, name: str, shape: Shape) -> keras.Variable:

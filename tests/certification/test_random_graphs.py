@@ -11,14 +11,13 @@ from tests.random_graphs.models import Case
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
+ORTHOGONAL_IN_BFLOAT16 = (132, 169, 215)
 
-@pytest.mark.parametrize("seed", range(1, 41))
+
+@pytest.mark.parametrize("seed", [*range(1, 38), *ORTHOGONAL_IN_BFLOAT16])
 def test_bound_radii_and_copy_are_true_of_a_random_model(seed):
     keras.utils.set_random_seed(seed)
-    try:
-        checks.check(seed)
-    except checks.Unusable as error:
-        pytest.skip(f"Keras cannot run this model: {error}"[:100])
+    checks.check(seed)
 
 
 def plain_case(seed):
@@ -39,4 +38,14 @@ def test_the_checks_notice_a_wrong_rule(owner, name, value, fault, monkeypatch):
     assert checks.check(0)[0] == pytest.approx(1)
     monkeypatch.setattr(owner, name, value)
     with pytest.raises(checks.Fault, match=fault):
+        checks.check(0)
+
+
+def test_a_layer_that_crashes_fails_the_check(monkeypatch):
+    def crash(layer, inputs):
+        raise ZeroDivisionError
+
+    monkeypatch.setattr(checks, "random_case", plain_case)
+    monkeypatch.setattr(keras.layers.Rescaling, "call", crash)
+    with pytest.raises(ZeroDivisionError):
         checks.check(0)

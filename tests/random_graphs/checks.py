@@ -22,8 +22,8 @@ class Fault(AssertionError):
     """The product is wrong about a case. The message starts with the kind of fault."""
 
 
-class Unusable(Exception):
-    """Keras itself cannot run the model that was drawn, so there is no oracle."""
+class Overflows(Exception):
+    """The model that was drawn gives infinite outputs or slopes, so there is no oracle."""
 
 
 def _require(condition, kind, detail=""):
@@ -179,21 +179,15 @@ def _lost_in_16_bits(case):
 
 
 def check(seed):
-    """Raise `Fault` if the product is wrong about this case.
+    """Raise `Fault` if the product is wrong about this case. A crash is passed on as it is.
 
     Returns the steepest slope over the bound and the number of radii attacked, or `None` for a
     model that is rightly refused.
     """
-    try:
-        case = random_case(seed)
-        finite = np.isfinite(_outputs(case.model, case.x)).all()
-        steepest = _steepest(case)
-    except Exception as error:
-        # A failed build leaves variables behind, on which Keras would fail for every later model.
-        keras.backend.clear_session(free_memory=False)
-        raise Unusable(f"{type(error).__name__}: {error}") from error
-    if not (finite and np.isfinite(steepest)):
-        raise Unusable("It overflows.")
+    case = random_case(seed)
+    steepest = _steepest(case)
+    if not (np.isfinite(_outputs(case.model, case.x)).all() and np.isfinite(steepest)):
+        raise Overflows
     shape, dice = case.x.shape[1:], Dice([seed, 1])
     try:
         bound = klc.lipschitz_bound(case.model, shape)

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_lipconv.layers.base import Step, VersionedLayer, register
+from keras_lipconv.layers.base import Step, VersionedLayer, drawn_in_float32, register
 from keras_lipconv.ops import curvature
 from keras_lipconv.ops.tensors import at_least_float32, mix_channels
 from keras_lipconv.utils import arguments
@@ -50,7 +50,8 @@ class SmoothHead(VersionedLayer):
         if input_shape[-1] is None:
             raise arguments.invalid("input_shape", "known in its last axis", input_shape)
         shape = (input_shape[-1], self.hidden_units)
-        self.proxy = self.add_weight(shape, "orthogonal", name="proxy", autocast=False)
+        initializer = drawn_in_float32("orthogonal", self.variable_dtype)
+        self.proxy = self.add_weight(shape, initializer, name="proxy", autocast=False)
         self.bias = self.add_weight(shape[1:], "zeros", name="bias", autocast=False)
         self.logits.build((None, self.hidden_units))
 
