@@ -14,7 +14,7 @@ import numpy as np
 
 import keras_lipconv as klc
 from benchmarks import dimensions, harness, speed
-from keras_lipconv.data.batching import TrainingBatches
+from keras_lipconv.data.batches import TrainingBatches
 from keras_lipconv.training import fitting, recipes, trainer
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.distribution import Runtime

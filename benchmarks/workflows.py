@@ -5,7 +5,7 @@ import numpy as np
 
 import keras_lipconv as klc
 from benchmarks import harness
-from keras_lipconv.data.batching import TrainingBatches
+from keras_lipconv.data.batches import TrainingBatches
 from keras_lipconv.graph.inference import predictor
 
 

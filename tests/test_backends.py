@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import keras_lipconv as klc
-from keras_lipconv.data.batching import TrainingBatches
+from keras_lipconv.data.batches import TrainingBatches
 from tests import oracles
 from tests.commands import TINY, finished, read, started
 

@@ -1,10 +1,10 @@
 """Labelled images from folders, tables, arrays and TensorFlow Datasets."""
 
+from keras_lipconv.data.dataset import ImageData, Split
 from keras_lipconv.data.loading import load, load_for_model
-from keras_lipconv.data.masks import MaskedImages, load_masks
+from keras_lipconv.data.masks.pairs import MaskedImages, load_masks
 from keras_lipconv.data.preparing import prepare
 from keras_lipconv.data.reading import Reading
-from keras_lipconv.data.splits import ImageData, Split
 
 __all__ = [
     "ImageData",

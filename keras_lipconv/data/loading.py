@@ -12,12 +12,15 @@ import keras
 import numpy as np
 import pandas as pd
 
-from keras_lipconv.data import classes, decoding, finding, identity, image_sets, splitting
-from keras_lipconv.data.finding import is_path as is_path
+from keras_lipconv.data import classes, splitting
+from keras_lipconv.data.dataset import UNSPLIT, ImageData, Split
+from keras_lipconv.data.images import decoding, image_sets
+from keras_lipconv.data.readers import finding
+from keras_lipconv.data.readers.finding import is_path as is_path
 from keras_lipconv.data.reading import Reading
+from keras_lipconv.data.samples import identity
+from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.data.source import Source
-from keras_lipconv.data.splits import UNSPLIT, ImageData, Split
-from keras_lipconv.data.store import ImageStore
 from keras_lipconv.models import pixels
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Pair, Shape

@@ -7,14 +7,17 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from keras_lipconv.data import arrays, image_sets, memory, units, walking
-from keras_lipconv.data.finding import is_path
+from keras_lipconv.data.arrays import pixel_arrays
+from keras_lipconv.data.arrays.signals import of_frame
+from keras_lipconv.data.dataset import Split
+from keras_lipconv.data.folders import walking
+from keras_lipconv.data.images import image_sets, units
+from keras_lipconv.data.images.pictures import Picture
 from keras_lipconv.data.limits import check_input_size
-from keras_lipconv.data.pictures import Picture
+from keras_lipconv.data.readers import memory
+from keras_lipconv.data.readers.finding import is_path
 from keras_lipconv.data.reading import Reading
-from keras_lipconv.data.signals import of_frame
-from keras_lipconv.data.splits import Split
-from keras_lipconv.data.store import require_shape
+from keras_lipconv.data.samples.store import require_shape
 from keras_lipconv.data.tables import number_tables, sheets
 from keras_lipconv.models import pixels
 from keras_lipconv.utils import progress
@@ -175,8 +178,10 @@ def image_arrays(
     first = next(chunks, None)
     if first is None:
         raise ValueError("`inputs` holds no images.")
-    data_format = arrays.layout(first.shape, reading)
-    for chunk in arrays.channels_last(itertools.chain([first], chunks), "`inputs`", data_format):
+    data_format = pixel_arrays.layout(first.shape, reading)
+    for chunk in pixel_arrays.channels_last(
+        itertools.chain([first], chunks), "`inputs`", data_format
+    ):
         require_shape(chunk.shape[1:], shape)
         white = units.array_white(chunk.dtype, pixel_max, pixels.usual_white(model))
         units.require_range(float(chunk.min()), float(chunk.max()), chunk.dtype, white, "`inputs`")

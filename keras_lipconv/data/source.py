@@ -4,7 +4,7 @@ import dataclasses
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 
-from keras_lipconv.data.store import ImageStore
+from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.utils.aliases import Pair
 
 # A file's path, or its content.

@@ -4,9 +4,9 @@ import dataclasses
 
 import numpy as np
 
-from keras_lipconv.data import identity
-from keras_lipconv.data.history import History
-from keras_lipconv.data.splits import UNSPLIT, ImageData, Split
+from keras_lipconv.data.dataset import UNSPLIT, ImageData, Split
+from keras_lipconv.data.samples import identity
+from keras_lipconv.data.samples.history import History
 from keras_lipconv.layers import DataInfo
 
 TEST_FRACTION = 0.2

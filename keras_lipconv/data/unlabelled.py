@@ -10,9 +10,10 @@ from typing import TypeAlias
 import keras
 import numpy as np
 
-from keras_lipconv.data import preparing, units
-from keras_lipconv.data.splits import Split
-from keras_lipconv.data.units import Stretch
+from keras_lipconv.data import preparing
+from keras_lipconv.data.dataset import Split
+from keras_lipconv.data.images import units
+from keras_lipconv.data.images.units import Stretch
 from keras_lipconv.models import pixels
 from keras_lipconv.utils.aliases import Nested
 

@@ -11,7 +11,7 @@ from typing import Any
 import keras
 import threadpoolctl
 
-from keras_lipconv.data.batching import TrainingBatches
+from keras_lipconv.data.batches import TrainingBatches
 from keras_lipconv.ops.devices import cores, gpu_count
 from keras_lipconv.utils import arguments
 

@@ -11,7 +11,7 @@ from keras_lipconv.certification import Certificate, Certifier
 from keras_lipconv.certification.lower_bound import lipschitz_lower_bound
 from keras_lipconv.certification.spectra import layer_spectra
 from keras_lipconv.data import ImageData, Split
-from keras_lipconv.data.batching import channel_statistics
+from keras_lipconv.data.batches import channel_statistics
 from keras_lipconv.utils import progress
 from keras_lipconv.utils.aliases import Config
 

@@ -12,7 +12,7 @@ from keras import ops
 
 from keras_lipconv.callbacks import Certify
 from keras_lipconv.data import ImageData
-from keras_lipconv.data.batching import TrainingBatches
+from keras_lipconv.data.batches import TrainingBatches
 from keras_lipconv.models import catalogue
 from keras_lipconv.ops import devices
 from keras_lipconv.training import pace, room

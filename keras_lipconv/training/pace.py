@@ -9,7 +9,7 @@ from typing import Any
 import keras
 
 from keras_lipconv.data import ImageData
-from keras_lipconv.data.batching import steps_per_epoch
+from keras_lipconv.data.batches import steps_per_epoch
 
 # In seconds. After this long the pace is known well enough.
 _ENOUGH = 2.0

@@ -11,8 +11,9 @@ import numpy as np
 
 from keras_lipconv import graph, losses, optimizers
 from keras_lipconv.certification.head import gives_probabilities
-from keras_lipconv.data import ImageData, photos
-from keras_lipconv.data.batching import channel_statistics, steps_per_epoch
+from keras_lipconv.data import ImageData
+from keras_lipconv.data.batches import channel_statistics, steps_per_epoch
+from keras_lipconv.data.images import photos
 from keras_lipconv.graph.inference import freeze
 from keras_lipconv.losses import AdaptedLoss
 from keras_lipconv.models import catalogue, pixels

@@ -8,7 +8,8 @@ import numpy as np
 
 from keras_lipconv.attacks import Attacker
 from keras_lipconv.certification import NoBoundError, certify, radius_from_margin
-from keras_lipconv.data import Split, units
+from keras_lipconv.data import Split
+from keras_lipconv.data.images import units
 from keras_lipconv.utils import arguments, progress
 from keras_lipconv.utils.aliases import Config
 

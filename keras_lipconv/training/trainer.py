@@ -17,7 +17,7 @@ import keras
 from tensorboard.summary import Writer
 
 from keras_lipconv.data import ImageData
-from keras_lipconv.data.batching import steps_per_epoch
+from keras_lipconv.data.batches import steps_per_epoch
 from keras_lipconv.training import fitting, recipes
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.distribution import Runtime

@@ -9,7 +9,7 @@ import keras_tuner
 
 from keras_lipconv.callbacks import Certify
 from keras_lipconv.data import Split
-from keras_lipconv.data.batching import TrainingBatches
+from keras_lipconv.data.batches import TrainingBatches
 from keras_lipconv.models.options import OptionValue
 from keras_lipconv.training import recipes
 from keras_lipconv.training.config import TrainConfig

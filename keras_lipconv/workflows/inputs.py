@@ -12,7 +12,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_lipconv.data import ImageData, image_sets, loading, photos, splitting
+from keras_lipconv.data import ImageData, loading, splitting
+from keras_lipconv.data.images import image_sets, photos
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.graph.inference import has_graph
 from keras_lipconv.models import catalogue, pixels, stored

@@ -4,8 +4,9 @@ import struct
 import numpy as np
 import pytest
 
-from keras_lipconv.data import array_files, load
-from keras_lipconv.data.batching import TrainingBatches, channel_statistics
+from keras_lipconv.data import load
+from keras_lipconv.data.batches import TrainingBatches, channel_statistics
+from keras_lipconv.data.readers import array_files
 from tests.image_files import pixels
 
 X, Y = pixels(0, (20, 5, 4, 3)), np.arange(20) % 2

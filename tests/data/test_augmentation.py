@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import keras_lipconv as klc
-from keras_lipconv.data.batching import TrainingBatches
+from keras_lipconv.data.batches import TrainingBatches
 from tests import oracles
 from tests.oracles import array
 

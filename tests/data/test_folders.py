@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 
 import keras_lipconv as klc
-from keras_lipconv.data import decoding, limits, load, load_for_model
+from keras_lipconv.data import limits, load, load_for_model
+from keras_lipconv.data.images import decoding
 from keras_lipconv.layers import DataInfo
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.recipes import Task

@@ -10,7 +10,8 @@ import tensorflow as tf
 from PIL import Image, ImageFile, ImageOps, PngImagePlugin
 
 import keras_lipconv as klc
-from keras_lipconv.data import decoding, load, load_for_model
+from keras_lipconv.data import load, load_for_model
+from keras_lipconv.data.images import decoding
 from tests import oracles
 from tests.image_files import class_folders, contents, pixels, save
 

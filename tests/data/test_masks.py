@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 import keras_lipconv as klc
-from keras_lipconv.data import masks as module
+from keras_lipconv.data.masks import pairs as module
 
 TRUE = np.random.default_rng(0).integers(0, 3, (4, 3, 4)).repeat(8, 1).repeat(8, 2)
 TRUE[0][TRUE[0] == 0] = 1  # One image lacks a class.

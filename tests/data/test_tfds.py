@@ -10,7 +10,7 @@ import tensorflow_datasets as tfds
 from PIL import Image
 
 from keras_lipconv.data import load, load_for_model
-from keras_lipconv.data.tfds import small_imagenet_classes
+from keras_lipconv.data.readers.tfds import small_imagenet_classes
 from keras_lipconv.models import LipConvNet
 from tests import oracles
 from tests.image_files import pixels

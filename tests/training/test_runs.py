@@ -42,7 +42,7 @@ def test_a_killed_and_interrupted_run_ends_like_an_unbroken_one(tmp_path):
 INTERRUPT_WHILE_LOADING = """
 import threading, time
 from keras_lipconv.cli import main
-from keras_lipconv.data.batching import TrainingBatches
+from keras_lipconv.data.batches import TrainingBatches
 from keras_lipconv.training.fitting import StopOnDivergence
 
 make, interrupted = TrainingBatches._read, threading.Event()

@@ -11,7 +11,7 @@ from keras import layers
 from PIL import Image, ImageOps
 
 import keras_lipconv as klc
-from keras_lipconv.data import decoding, resizing
+from keras_lipconv.data.images import decoding, resizing
 from keras_lipconv.models.pixels import labelled
 from keras_lipconv.workflows.audit import audit
 from tests import oracles

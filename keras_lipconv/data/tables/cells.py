@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from keras_lipconv.data.decoding import is_image_name
+from keras_lipconv.data.images.decoding import is_image_name
 
 # Titles that can only mean the labels, and those that a feature could have too.
 SURE_LABEL_TITLES = ("label", "labels", "target")

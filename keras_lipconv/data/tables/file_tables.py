@@ -4,8 +4,8 @@ import re
 
 import pandas as pd
 
-from keras_lipconv.data import naming
-from keras_lipconv.data.decoding import is_image_name
+from keras_lipconv.data.folders import naming
+from keras_lipconv.data.images.decoding import is_image_name
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.tables import cells, columns, split_columns
 from keras_lipconv.data.tables.locating import Images

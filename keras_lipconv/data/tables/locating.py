@@ -7,11 +7,11 @@ import re
 import unicodedata
 from pathlib import Path
 
-from keras_lipconv.data import naming
-from keras_lipconv.data.decoding import is_image_name
+from keras_lipconv.data.dataset import UNSPLIT
+from keras_lipconv.data.folders import naming
+from keras_lipconv.data.folders.walking import files_below
+from keras_lipconv.data.images.decoding import is_image_name
 from keras_lipconv.data.source import clean_name
-from keras_lipconv.data.splits import UNSPLIT
-from keras_lipconv.data.walking import files_below
 
 
 class Images:

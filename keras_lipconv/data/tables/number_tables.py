@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from keras_lipconv.data.arrays.signals import require_precision
 from keras_lipconv.data.reading import Reading
-from keras_lipconv.data.signals import require_precision
-from keras_lipconv.data.store import ImageStore
+from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.data.tables import cells, columns, split_columns, workbooks
 from keras_lipconv.data.tables.decimals import Numbers
 from keras_lipconv.data.tables.samples import Samples

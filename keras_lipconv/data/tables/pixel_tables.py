@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from keras_lipconv.data import arrays
+from keras_lipconv.data.arrays import pixel_arrays
 from keras_lipconv.data.reading import Reading
-from keras_lipconv.data.store import ImageStore
+from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.data.tables import cells, columns, split_columns
 from keras_lipconv.data.tables.decimals import Numbers
 from keras_lipconv.data.tables.samples import Samples
@@ -69,7 +69,7 @@ def read(table: Table, reading: Reading, label_title: str | None, size: Pair | N
                     yield _packed_image(f"{table}, line {line}", cell, count).reshape(1, *shape)
 
     layout = reading.data_format or "channels_last"
-    part = arrays.part(images(), [], str(table), reading.pixel_max, reading._white, layout)
+    part = pixel_arrays.part(images(), [], str(table), reading.pixel_max, reading._white, layout)
     assert isinstance(part.images, ImageStore)
     notes = ["Tables of pixels often hold digits, so only --augment makes training flip."]
     return Samples(pd.concat(texts), labels, splits, part.images, notes)

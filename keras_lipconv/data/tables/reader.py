@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from keras_lipconv.data.listing import Listing, table_of
+from keras_lipconv.data.dataset import UNSPLIT
+from keras_lipconv.data.folders.listing import Listing, table_of
 from keras_lipconv.data.reading import AS_FOUND, Reading
+from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.data.source import clean_name
-from keras_lipconv.data.splits import UNSPLIT
-from keras_lipconv.data.store import ImageStore
 from keras_lipconv.data.tables import file_tables, number_tables, pixel_tables, workbooks
 from keras_lipconv.data.tables.columns import NoLabelsError
 from keras_lipconv.data.tables.locating import Images, split_above

@@ -4,7 +4,7 @@ import dataclasses
 
 import pandas as pd
 
-from keras_lipconv.data.store import ImageStore
+from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.data.tables.columns import LabelColumns
 from keras_lipconv.data.tables.split_columns import SplitColumns
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 from bs4 import UnicodeDammit
 
-from keras_lipconv.data.decoding import is_image_name
+from keras_lipconv.data.images.decoding import is_image_name
 from keras_lipconv.data.limits import MAX_COLUMNS
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".xlsx")

@@ -5,9 +5,9 @@ import re
 
 import pandas as pd
 
-from keras_lipconv.data import naming
+from keras_lipconv.data.dataset import UNSPLIT
+from keras_lipconv.data.folders import naming
 from keras_lipconv.data.reading import Reading
-from keras_lipconv.data.splits import UNSPLIT
 from keras_lipconv.data.tables import cells
 from keras_lipconv.data.tables.table import MANY_VALUES, Table
 

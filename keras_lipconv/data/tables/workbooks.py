@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from keras_lipconv.data import naming
-from keras_lipconv.data.splits import UNSPLIT
+from keras_lipconv.data.dataset import UNSPLIT
+from keras_lipconv.data.folders import naming
 from keras_lipconv.data.tables import sheets
 from keras_lipconv.data.tables.table import Table
 

@@ -4,10 +4,10 @@ from pathlib import Path, PureWindowsPath
 
 import pandas as pd
 
-from keras_lipconv.data import naming
-from keras_lipconv.data.decoding import is_image_name
-from keras_lipconv.data.listing import Listing
-from keras_lipconv.data.splits import UNSPLIT
+from keras_lipconv.data.dataset import UNSPLIT
+from keras_lipconv.data.folders import naming
+from keras_lipconv.data.folders.listing import Listing
+from keras_lipconv.data.images.decoding import is_image_name
 from keras_lipconv.data.tables import sheets
 
 

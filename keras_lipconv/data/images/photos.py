@@ -2,8 +2,8 @@
 
 import collections
 
-from keras_lipconv.data import decoding, image_sets
-from keras_lipconv.data.splits import ImageData
+from keras_lipconv.data.dataset import ImageData
+from keras_lipconv.data.images import decoding, image_sets
 from keras_lipconv.utils.aliases import Pair
 
 SIDE = 64

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from keras_lipconv.data import arrays, signals
+from keras_lipconv.data.arrays import pixel_arrays, signals
+from keras_lipconv.data.dataset import SPLIT_NAMES, UNSPLIT, Split
 from keras_lipconv.data.reading import Reading
+from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.data.source import Part, Source
-from keras_lipconv.data.splits import SPLIT_NAMES, UNSPLIT, Split
-from keras_lipconv.data.store import ImageStore
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Nested
 
@@ -99,7 +99,7 @@ def _part(source: Nested, split: str, reading: Reading) -> Part:
 
     def images() -> Iterator[np.ndarray]:
         for x, y in _pairs(source, reading, what):
-            labels.extend(arrays.label_names(y, what))
+            labels.extend(pixel_arrays.label_names(y, what))
             if is_stream:
                 keys.extend(hashlib.sha256(image.tobytes()).digest()[:16] for image in x)
             for start in range(0, len(y), _CHUNK):
@@ -107,7 +107,7 @@ def _part(source: Nested, split: str, reading: Reading) -> Part:
         if not labels:
             raise ValueError(f"There are no images in {what}.")
 
-    part = arrays.read(images(), labels, what, reading)
+    part = pixel_arrays.read(images(), labels, what, reading)
     if isinstance(source, Split) and isinstance(part.images, ImageStore):
         part.images.inherited = source.stretches
     if is_stream:

@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
+from keras_lipconv.data.dataset import UNSPLIT
 from keras_lipconv.data.limits import check_class_count
+from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.data.source import Part, Source
-from keras_lipconv.data.splits import UNSPLIT
-from keras_lipconv.data.store import ImageStore
 
 
 @dataclasses.dataclass

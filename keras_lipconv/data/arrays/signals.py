@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from keras_lipconv.data import naming
+from keras_lipconv.data.folders import naming
 from keras_lipconv.data.limits import MAX_SIGNAL_VALUES
 from keras_lipconv.data.reading import Reading
+from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.data.source import Part
-from keras_lipconv.data.store import ImageStore
 
 _AXES = {0: "features", 1: "length", 3: "depth, height, width"}
 # Up to here, float32 holds every whole number.

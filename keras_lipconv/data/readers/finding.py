@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from keras_lipconv.data import archives, array_files, arrays, folders, layouts, memory, tfds
+from keras_lipconv.data.arrays import pixel_arrays
+from keras_lipconv.data.folders import class_folders, layouts
+from keras_lipconv.data.folders.walking import subfolders, visible
+from keras_lipconv.data.readers import archives, array_files, memory, tfds
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.source import Source
 from keras_lipconv.data.tables import sheets
-from keras_lipconv.data.walking import subfolders, visible
 from keras_lipconv.utils.aliases import Pair
 
 
@@ -41,7 +43,7 @@ def opened(source: Any, reading: Reading, size: Pair | None) -> Iterator[Source]
 
 def _named(text: str, path: Path, reading: Reading, size: Pair | None) -> Source:
     if text == "digits":
-        return arrays.digits()
+        return pixel_arrays.digits()
     name = text.removeprefix("tfds:")
     spelled = name.lower().replace("-", "_").replace("cifar_", "cifar")
     if text.startswith("tfds:") or (spelled in tfds.PAPER_SETS and not path.exists()):
@@ -63,7 +65,7 @@ def _named(text: str, path: Path, reading: Reading, size: Pair | None) -> Source
 
 
 def _folder(root: Path, reading: Reading, size: Pair | None) -> Source:
-    levels = folders.levels(root)
+    levels = class_folders.levels(root)
     for folder in filter(array_files.idx_files, levels):
         return array_files.read_idx(folder, reading.pixel_max, reading)
     packed = [Path(e.path) for e in visible(levels[-1]) if e.name.lower().endswith(".npz")]

@@ -7,8 +7,8 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_lipconv.data.dataset import Split
 from keras_lipconv.data.prefetching import as_dataset
-from keras_lipconv.data.splits import Split
 from keras_lipconv.ops.augmentation import augment, reach
 from keras_lipconv.utils.aliases import Tensor
 

@@ -8,8 +8,8 @@ import weakref
 
 import numpy as np
 
-from keras_lipconv.data.pictures import Picture, with_channels
-from keras_lipconv.data.units import Stretch
+from keras_lipconv.data.images.pictures import Picture, with_channels
+from keras_lipconv.data.images.units import Stretch
 from keras_lipconv.utils.aliases import Pair, Shape
 
 _ROWS_AT_ONCE = 256

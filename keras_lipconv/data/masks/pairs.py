@@ -9,9 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_lipconv.data import decoding, image_sets, mask_values, naming, walking
+from keras_lipconv.data.folders import naming, walking
+from keras_lipconv.data.images import decoding, image_sets
 from keras_lipconv.data.limits import MAX_MASKED_PIXELS
-from keras_lipconv.data.mask_values import Value
+from keras_lipconv.data.masks import mask_values
+from keras_lipconv.data.masks.mask_values import Value
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.source import clean_name
 from keras_lipconv.utils import arguments

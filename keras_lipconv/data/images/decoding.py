@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from keras_lipconv.data import png_metadata
+from keras_lipconv.data.images import png_metadata
+from keras_lipconv.data.images.pictures import Picture
 from keras_lipconv.data.limits import MAX_FILE_PIXELS, MAX_FILE_SIDE
-from keras_lipconv.data.pictures import Picture
 from keras_lipconv.data.source import Encoded
 from keras_lipconv.utils.aliases import Pair
 

@@ -13,12 +13,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from keras_lipconv.data import arrays, naming
-from keras_lipconv.data.listing import unlabelled_note
+from keras_lipconv.data.arrays import pixel_arrays
+from keras_lipconv.data.dataset import UNSPLIT
+from keras_lipconv.data.folders import naming
+from keras_lipconv.data.folders.listing import unlabelled_note
+from keras_lipconv.data.folders.walking import visible
 from keras_lipconv.data.reading import AS_FOUND, Reading
 from keras_lipconv.data.source import Source
-from keras_lipconv.data.splits import UNSPLIT
-from keras_lipconv.data.walking import visible
 from keras_lipconv.utils.aliases import Shape
 
 _ROLES = {
@@ -165,7 +166,11 @@ def _source(path: Path, streams: dict[str, dict[str, _Stream]], reading: Reading
                 f"Received: images of shape {images.shape} and labels of shape {labels.shape}"
             )
         if len(images.shape) in (3, 4) and not reading.expects_signals:  # Before any reading.
-            arrays.channel_axis(images.shape, what, arrays.layout(images.shape, reading))
-        names = [name for chunk in labels.chunks() for name in arrays.label_names(chunk, what)]
-        source.parts[split] = arrays.read(images.chunks(), names, what, reading)
+            pixel_arrays.channel_axis(
+                images.shape, what, pixel_arrays.layout(images.shape, reading)
+            )
+        names = [
+            name for chunk in labels.chunks() for name in pixel_arrays.label_names(chunk, what)
+        ]
+        source.parts[split] = pixel_arrays.read(images.chunks(), names, what, reading)
     return source

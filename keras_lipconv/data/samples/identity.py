@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from keras_lipconv.data import decoding
+from keras_lipconv.data.images import decoding
+from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.data.source import Encoded
-from keras_lipconv.data.store import ImageStore
 
 _BYTES = 6
 _BATCH = 128

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from keras_lipconv.data.splits import SPLIT_NAMES
+from keras_lipconv.data.dataset import SPLIT_NAMES
 
 _SPLIT_WORDS = {**SPLIT_NAMES, "dev": "validation"}
 # Words for what holds images, which no class is called.

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from keras_lipconv.data import decoding
+from keras_lipconv.data.images import decoding
+from keras_lipconv.data.images.pictures import Picture
 from keras_lipconv.data.limits import check_input_size
-from keras_lipconv.data.pictures import Picture
 from keras_lipconv.data.reading import Reading
+from keras_lipconv.data.samples.store import FileStore
 from keras_lipconv.data.source import Encoded
-from keras_lipconv.data.store import FileStore
 from keras_lipconv.utils.aliases import Pair
 
 # From the sizes of some images, and the number of all, to the size to give them.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from keras_lipconv.data import decoding
+from keras_lipconv.data.images import decoding
 from keras_lipconv.data.limits import MAX_MASK_CLASSES
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Pair

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from keras_lipconv.data.decoding import is_image_name
+from keras_lipconv.data.images.decoding import is_image_name
 from keras_lipconv.data.source import clean_name
 
 _SYSTEM_NAMES = {

@@ -6,14 +6,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from keras_lipconv.data import folders, naming, side_tables, tables
-from keras_lipconv.data.decoding import is_image_name
-from keras_lipconv.data.listing import Listing
+from keras_lipconv.data import tables
+from keras_lipconv.data.dataset import UNSPLIT
+from keras_lipconv.data.folders import class_folders, naming, side_tables
+from keras_lipconv.data.folders.listing import Listing
+from keras_lipconv.data.folders.walking import files_below, subfolders, visible
+from keras_lipconv.data.images.decoding import is_image_name
 from keras_lipconv.data.reading import Reading
-from keras_lipconv.data.splits import UNSPLIT
 from keras_lipconv.data.tables import columns, sheets
 from keras_lipconv.data.tables.locating import Images
-from keras_lipconv.data.walking import files_below, subfolders, visible
 from keras_lipconv.utils.aliases import Pair
 
 # A folder with more tables than this has one for each image, as detection sets do.
@@ -37,15 +38,15 @@ def of_table(path: Path, reading: Reading, size: Pair | None) -> Listing:
 
 def of_folder(root: Path, reading: Reading, size: Pair | None) -> Listing:
     """Return the listing of a folder: by its tables, unless its class folders say the same."""
-    levels = folders.levels(root)
-    if folders.is_tiny_imagenet(levels[-1]):
-        return folders.find(levels[-1], reading)
+    levels = class_folders.levels(root)
+    if class_folders.is_tiny_imagenet(levels[-1]):
+        return class_folders.find(levels[-1], reading)
     holders = [
         f for f in subfolders(levels[-1]) if naming.split_in(f.name)[0] or naming.is_holder(f.name)
     ]
     paths = [path for folder in (*levels, *holders) for path in _tables_in(folder)]
     if reading.label_column == "none":
-        by_folders = folders.find(levels[-1], reading)
+        by_folders = class_folders.find(levels[-1], reading)
         if reading.split_column == "none":
             return by_folders
         reading = dataclasses.replace(reading, label_column=None)
@@ -62,7 +63,7 @@ def of_folder(root: Path, reading: Reading, size: Pair | None) -> Listing:
         return by_tables
     if asked:
         raise ValueError(f"Found no table in {root} that names its images. Give its path.")
-    return folders.find(levels[-1], reading)
+    return class_folders.find(levels[-1], reading)
 
 
 def _beside_tables(
@@ -121,7 +122,7 @@ def _names(by_tables: Listing, root: Path) -> str:
 def _class_folders(root: Path, reading: Reading) -> Listing | None:
     """Return the listing by folders, if they look like classes."""
     try:
-        found = folders.find(root, reading)
+        found = class_folders.find(root, reading)
     except ValueError:  # A table may do better.
         return None
     are_shards = all(map(naming.is_holder, found.rows.label.unique()))

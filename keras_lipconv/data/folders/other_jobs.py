@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from keras_lipconv.data import naming
-from keras_lipconv.data.decoding import is_image_name
+from keras_lipconv.data.folders import naming
+from keras_lipconv.data.images.decoding import is_image_name
 
 _SOUNDS = (".wav", ".flac", ".mp3", ".ogg", ".m4a", ".aif", ".aiff")
 _MASKS = "masks?|annotations?|labels?|segs?|segmentations?|trimaps?|gt|groundtruths?|truths?"

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from keras_lipconv.data import naming, other_jobs
-from keras_lipconv.data.decoding import is_image_name
+from keras_lipconv.data.dataset import SPLIT_NAMES, UNSPLIT
+from keras_lipconv.data.folders import naming, other_jobs
+from keras_lipconv.data.folders.listing import Listing, table_of, unlabelled_note
+from keras_lipconv.data.folders.listing import file_part as file_part
+from keras_lipconv.data.folders.walking import files_below, has_images, subfolders, visible
+from keras_lipconv.data.folders.walking import image_files as image_files
+from keras_lipconv.data.images.decoding import is_image_name
 from keras_lipconv.data.limits import check_class_count
-from keras_lipconv.data.listing import Listing, table_of, unlabelled_note
-from keras_lipconv.data.listing import file_part as file_part
 from keras_lipconv.data.reading import AS_FOUND, Reading
 from keras_lipconv.data.source import Source, clean_name
-from keras_lipconv.data.splits import SPLIT_NAMES, UNSPLIT
-from keras_lipconv.data.walking import files_below, has_images, subfolders, visible
-from keras_lipconv.data.walking import image_files as image_files
 
 
 def read(root: Path) -> Source:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from keras_lipconv.data import identity
+from keras_lipconv.data.samples import identity
 
 _NO_KEYS = np.zeros(0, "int64")
 

@@ -6,8 +6,8 @@ import math
 import numpy as np
 from PIL import Image, ImageOps
 
-from keras_lipconv.data import resizing
-from keras_lipconv.data.units import Stretch
+from keras_lipconv.data.images import resizing
+from keras_lipconv.data.images.units import Stretch
 from keras_lipconv.utils.aliases import Pair
 
 _LUMINANCE = np.array([[0.299], [0.587], [0.114]])

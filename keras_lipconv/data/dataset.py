@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from keras_lipconv.certification import Certificate
-from keras_lipconv.data import identity, units
-from keras_lipconv.data.history import History
+from keras_lipconv.data.images import units
 from keras_lipconv.data.prefetching import as_dataset
-from keras_lipconv.data.store import ImageStore
+from keras_lipconv.data.samples import identity
+from keras_lipconv.data.samples.history import History
+from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Pair, Shape
 

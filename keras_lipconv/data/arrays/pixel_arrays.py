@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from keras_lipconv.data import signals, units
+from keras_lipconv.data.arrays import signals
+from keras_lipconv.data.images import units
 from keras_lipconv.data.limits import check_input_size
 from keras_lipconv.data.reading import Reading
+from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.data.source import Part, Source, clean_name
-from keras_lipconv.data.store import ImageStore
 from keras_lipconv.utils.aliases import Shape
 
 

@@ -1,0 +1,1 @@
+"""Where decoded samples are kept, and how each is known again."""
