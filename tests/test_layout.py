@@ -6,9 +6,29 @@ import keras_lipconv as klc
 
 # From the bottom up. A module may import from its own entry and those before it.
 ORDER = (
-    "utils ops initializers constraints layers optimizers losses graph "
-    "certification conversion export models "
-    "metrics callbacks attacks data training tuning reports workflows cli __main__"
+    "utils",
+    "ops",
+    "initializers",
+    "constraints",
+    "layers",
+    "optimizers",
+    "losses",
+    "graph",
+    "certification",
+    "conversion",
+    "export",
+    "models",
+    "metrics",
+    "callbacks",
+    "attacks",
+    "data",
+    "tasks",
+    "training",
+    "tuning",
+    "reports",
+    "workflows",
+    "cli",
+    "__main__",
 )
 
 
@@ -20,10 +40,10 @@ def imported(path):
 
 
 def test_imports_point_one_way():
-    root, order = Path(klc.__file__).parent, ORDER.split()
+    root = Path(klc.__file__).parent
     for path in set(root.rglob("*.py")) - {root / "__init__.py"}:
         own = path.relative_to(root).parts[0].removesuffix(".py")
-        assert all(order.index(name) <= order.index(own) for name in imported(path)), path
+        assert all(ORDER.index(name) <= ORDER.index(own) for name in imported(path)), path
 
 
 def test_public_functions_and_classes_have_an_example():

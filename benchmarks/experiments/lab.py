@@ -17,10 +17,10 @@ import keras_lipconv as klc
 from keras_lipconv.attacks import Attacker
 from keras_lipconv.certification import Certifier, radius_from_margin
 from keras_lipconv.data import ImageData, Split
+from keras_lipconv.tasks.evaluation import EPSILONS
+from keras_lipconv.tasks.robustness import measure_robustness
 from keras_lipconv.training import trainer
 from keras_lipconv.training.config import TrainConfig
-from keras_lipconv.training.evaluation import EPSILONS
-from keras_lipconv.training.robustness import measure_robustness
 from keras_lipconv.training.run_folder import RunFolder
 from keras_lipconv.utils import files
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from keras_lipconv.reports.search_tables import hyperparameter_names
-from keras_lipconv.training.evaluation import Evaluation
+from keras_lipconv.tasks.evaluation import Evaluation
 from keras_lipconv.utils import files
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from PIL import Image
 
 import keras_lipconv
 from keras_lipconv.reports import csv_files, plots, search_plots, search_tables, summary, tables
-from keras_lipconv.training.evaluation import Evaluation
+from keras_lipconv.tasks.evaluation import Evaluation
 from keras_lipconv.utils import files
 from keras_lipconv.utils.aliases import Config
 from keras_lipconv.utils.formats import FORMAT

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from keras_lipconv.training.evaluation import Evaluation
-from keras_lipconv.training.robustness import Robustness
+from keras_lipconv.tasks.evaluation import Evaluation
+from keras_lipconv.tasks.robustness import Robustness
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 BLUE = "#0072b2"

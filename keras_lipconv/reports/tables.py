@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from keras_lipconv.training.evaluation import Evaluation
-from keras_lipconv.training.robustness import Robustness
+from keras_lipconv.tasks.evaluation import Evaluation
+from keras_lipconv.tasks.robustness import Robustness
 from keras_lipconv.utils.progress import printable
 
 

@@ -15,10 +15,10 @@ from keras_lipconv.data import ImageData
 from keras_lipconv.data.batches import TrainingBatches
 from keras_lipconv.models import catalogue
 from keras_lipconv.ops import devices
+from keras_lipconv.tasks.evaluation import default_epsilons
 from keras_lipconv.training import pace, room
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.distribution import Runtime, fit_across_workers
-from keras_lipconv.training.evaluation import default_epsilons
 from keras_lipconv.utils import progress
 
 _LINES = 6

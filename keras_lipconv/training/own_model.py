@@ -5,11 +5,10 @@ import hashlib
 from typing import Any
 
 import keras
-import numpy as np
 
-from keras_lipconv import graph
+from keras_lipconv import graph, tasks
 from keras_lipconv.certification import Certifier
-from keras_lipconv.losses import AdaptedLoss
+from keras_lipconv.graph.inference import freeze
 from keras_lipconv.models import pixels
 from keras_lipconv.training import recipes
 from keras_lipconv.training.config import TrainConfig
@@ -66,8 +65,8 @@ class OwnModel:
             return model
         optimizer = type(self.model.optimizer).from_config(self.model.optimizer.get_config())
         optimizer.build(model.trainable_variables)
-        loss = _for_indices(self.model.loss, model.output_shape[-1])
-        model.compile(optimizer, loss, metrics=[recipes.accuracy_of(model)], jit_compile=xla)
+        loss = tasks.find().own_loss(self.model.loss, model.output_shape[-1])
+        model.compile(optimizer, loss, metrics=tasks.find().metrics(freeze(model)), jit_compile=xla)
         return model
 
     def require_bound(self, task: recipes.Task) -> None:
@@ -93,18 +92,6 @@ class OwnModel:
 def asks_for_recipe(config: TrainConfig) -> bool:
     """Whether an unresolved configuration sets anything that `compile` would."""
     return any(getattr(config, name) is not None for name in _RECIPE)
-
-
-def _for_indices(loss: Any, outputs: int) -> Any:
-    """Return a loss that takes class indices, as all batches here hold."""
-    loss = keras.tree.flatten(loss)[0]
-    try:  # One sample more than there are outputs, so that no loss broadcasts by accident.
-        tensors = np.zeros(outputs + 1, "int32"), np.ones((outputs + 1, outputs), "float32")
-        if outputs > 1:
-            keras.losses.get(loss)(*map(keras.ops.convert_to_tensor, tensors))
-    except Exception:  # Each loss and backend has errors of its own.
-        return AdaptedLoss(loss, one_hot=True)
-    return loss
 
 
 def _plain(values: dict[str, Any]) -> tuple[Any, ...]:

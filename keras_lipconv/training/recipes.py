@@ -9,13 +9,11 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_lipconv import graph, losses, optimizers
-from keras_lipconv.certification.head import gives_probabilities
+from keras_lipconv import graph, optimizers, tasks
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.batches import channel_statistics, steps_per_epoch
 from keras_lipconv.data.images import photos
 from keras_lipconv.graph.inference import freeze
-from keras_lipconv.losses import AdaptedLoss
 from keras_lipconv.models import catalogue, pixels
 from keras_lipconv.models.recipes import BATCH_SIZE, RECIPES
 from keras_lipconv.models.recipes import Recipe as Recipe
@@ -138,22 +136,11 @@ def compile_model(model: keras.Model, config: TrainConfig, steps: int, xla: bool
     if radius and pixels.takes_signals(model) and model.layers[1].name == "normalize":
         radius *= float(np.max(model.layers[1].scale))  # It is given in the signal's units.
     temperature = RECIPES[str(config.recipe)].temperature
-    loss, metric = make_loss(str(config.loss), radius, temperature), "accuracy"
-    if config.family is catalogue.OWN:  # It may have one output, or end in a softmax.
-        frozen = freeze(model)
-        if frozen.output_shape[-1] == 1 and config.loss == "cross_entropy":
-            loss = keras.losses.BinaryCrossentropy(from_logits=True)
-        loss = AdaptedLoss(loss, to_logits=True) if gives_probabilities(frozen) else loss
-        metric = accuracy_of(frozen)
+    frozen = freeze(model) if config.family is catalogue.OWN else None
+    task = tasks.find()
+    loss = task.loss(str(config.loss), radius, temperature, frozen)
     optimizer.build(model.trainable_variables)
-    model.compile(optimizer, loss, metrics=[metric], jit_compile=xla)
-
-
-def accuracy_of(model: keras.Model) -> Any:
-    """Return the accuracy metric of a Functional classifier. A lone logit is decided at 0."""
-    if model.output_shape[-1] > 1 or gives_probabilities(freeze(model)):
-        return "accuracy"
-    return keras.metrics.BinaryAccuracy("accuracy", threshold=0.0)
+    model.compile(optimizer, loss, metrics=task.metrics(frozen), jit_compile=xla)
 
 
 def compile_with_recipe(
@@ -225,21 +212,6 @@ def make_optimizer(config: TrainConfig, steps: int) -> keras.Optimizer:
             rate, matrix_decay=decay, direction_dtype=dtype, global_clipnorm=clip
         )
     return keras.optimizers.Adam(rate, global_clipnorm=clip)
-
-
-def make_loss(name: str, offset: float | None, temperature: float = 0.25) -> keras.Loss:
-    """Return a loss that asks for the margin of radius `offset`, or for its default one."""
-    if name == "cross_entropy":
-        if offset is not None:
-            raise ValueError("Plain cross-entropy has no `train_radius`. Choose another `loss`.")
-        return keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-    if name == "hkr":
-        return losses.HKR() if offset is None else losses.HKR(margin=math.sqrt(2) * offset)
-    if name == "epsilon_margin":
-        return losses.EpsilonMargin() if offset is None else losses.EpsilonMargin(offset)
-    if offset is None:
-        return losses.OffsetCrossEntropy(temperature=temperature)
-    return losses.OffsetCrossEntropy(math.sqrt(2) * offset, temperature)
 
 
 def _network(config: TrainConfig, task: Task) -> keras.Model:

@@ -7,8 +7,8 @@ import keras
 
 from keras_lipconv.data.reading import take
 from keras_lipconv.reports import plots
-from keras_lipconv.training.evaluation import EPSILONS, default_epsilons
-from keras_lipconv.training.robustness import Robustness, measure_robustness
+from keras_lipconv.tasks.evaluation import EPSILONS, default_epsilons
+from keras_lipconv.tasks.robustness import Robustness, measure_robustness
 from keras_lipconv.utils import arguments, files, progress
 from keras_lipconv.workflows import inputs, units
 

@@ -7,7 +7,7 @@ import keras
 
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.models import stored
-from keras_lipconv.training import evaluation
+from keras_lipconv.tasks import evaluation
 from keras_lipconv.training.run_folder import history_beside
 from keras_lipconv.utils import progress
 from keras_lipconv.workflows import inputs, units

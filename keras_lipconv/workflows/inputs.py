@@ -19,7 +19,7 @@ from keras_lipconv.graph.inference import has_graph
 from keras_lipconv.models import catalogue, pixels, stored
 from keras_lipconv.models.families import smoothlipnet
 from keras_lipconv.reports import summary
-from keras_lipconv.training.evaluation import EPSILONS
+from keras_lipconv.tasks.evaluation import EPSILONS
 from keras_lipconv.training.run_folder import RunFolder
 from keras_lipconv.utils import arguments, files, progress
 from keras_lipconv.utils.aliases import Config

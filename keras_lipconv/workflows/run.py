@@ -9,7 +9,7 @@ from typing import Any
 import keras
 
 from keras_lipconv.reports import page, tables
-from keras_lipconv.training.evaluation import Evaluation
+from keras_lipconv.tasks.evaluation import Evaluation
 from keras_lipconv.utils.formats import FORMAT
 
 

@@ -12,10 +12,10 @@ from keras_lipconv.data import ImageData
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.data.reading import take
 from keras_lipconv.models import catalogue, pixels, stored, with_new_head
+from keras_lipconv.tasks.evaluation import default_epsilons, evaluate
 from keras_lipconv.training import fitting, recipes, trainer
 from keras_lipconv.training.config import TrainConfig, configure
 from keras_lipconv.training.distribution import Runtime, start_runtime
-from keras_lipconv.training.evaluation import default_epsilons, evaluate
 from keras_lipconv.training.own_model import OwnModel
 from keras_lipconv.training.run_folder import RunFolder
 from keras_lipconv.utils import progress

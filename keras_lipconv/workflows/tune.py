@@ -19,10 +19,10 @@ from keras_lipconv.data.reading import take
 from keras_lipconv.models import catalogue
 from keras_lipconv.ops import devices
 from keras_lipconv.reports import page, search_tables
+from keras_lipconv.tasks.evaluation import default_epsilons, evaluate
 from keras_lipconv.training import fitting, trainer
 from keras_lipconv.training.config import TRIAL_EPOCHS, TrainConfig, split_space
 from keras_lipconv.training.distribution import start_runtime
-from keras_lipconv.training.evaluation import default_epsilons, evaluate
 from keras_lipconv.training.run_folder import RunFolder
 from keras_lipconv.tuning import leaderboard, tuners
 from keras_lipconv.tuning import workers as pool
