@@ -153,7 +153,7 @@ class Freezer:
     def _as_declared(self, name: str, x: Tensor, declared: Tensor) -> Tensor:
         """Do what a nested model does to an input: add or drop a last axis of 1, and cast it."""
         refusals.require_no_rounding([x.dtype], declared.dtype, self._policy_dtypes)
-        steps = []
+        steps: list[Config] = []
         if len(x.shape) == len(declared.shape) + 1 and x.shape[-1] == 1:
             steps.append({"function": "squeeze", "options": {"axis": -1}})
         if len(x.shape) == len(declared.shape) - 1 and declared.shape[-1] == 1:

@@ -10,6 +10,7 @@ from keras_lipconv import graph
 from keras_lipconv.graph import batch_size, patches, refusals
 from keras_lipconv.graph.comparing import same_steps
 from keras_lipconv.graph.draws import DrawWatch
+from keras_lipconv.graph.output_specs import OutputSpecs
 from keras_lipconv.graph.refusals import UntraceableError
 from keras_lipconv.utils.aliases import Config, Nested
 
@@ -69,6 +70,7 @@ class _SymbolicCall:
     layer: keras.Layer
     args: graph.Arguments
     kwargs: Config
+    specs: OutputSpecs = dataclasses.field(default_factory=OutputSpecs)
 
     def at(self, batch: int | None, watch: DrawWatch | None = None) -> graph.Graph:
         def fresh(leaf: Nested) -> Nested:
@@ -86,6 +88,7 @@ class _SymbolicCall:
         try:
             with (
                 patches.symbolic_operands(),
+                self.specs.reused_at(batch),
                 graph.calls_forgotten(self.layer),
                 keras.StatelessScope() as scope,
             ):

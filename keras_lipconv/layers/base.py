@@ -130,7 +130,7 @@ class AffineLayer(VersionedLayer):
 
     def _add_declared(self, name: str, shape: Shape, /, **overrides: Any) -> keras.Variable:
         """Create a declared weight. Mixed precision leaves it alone unless `autocast` is set."""
-        options = {"name": name, "autocast": False}
+        options: Config = {"name": name, "autocast": False}
         for option in _WEIGHT_OPTIONS:
             options[option] = getattr(self, f"{name}_{option}")
         options.update(overrides)

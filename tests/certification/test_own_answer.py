@@ -323,7 +323,7 @@ def nested_with_input(dtype):
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: model_of((2,), layers.Identity(dtype="float8_e4m3fn")),
+        lambda: model_of((2,), layers.Identity(dtype=keras.DTypePolicy("float8_e4m3fn"))),
         lambda: model_of((2,), layers.Flatten(dtype="int32")),
         lambda: model_of((2,), nested_with_input("float8_e5m2")),
         lambda: model_of((2,), nested_with_input("float16")),
