@@ -1,14 +1,17 @@
 """Lipschitz bounds from real weights, and the certificates that follow from them."""
 
 from keras_lipconv.certification import op_rules, own_rules, shape_rules, stock_rules  # noqa: F401
-from keras_lipconv.certification.certificate import Certificate, radius_from_margin
-from keras_lipconv.certification.certifier import Certifier, certify
-from keras_lipconv.certification.conformal import PredictionSets, calibrate
+from keras_lipconv.certification.certificates.certificate import Certificate, radius_from_margin
+from keras_lipconv.certification.certificates.certifier import Certifier, certify
+from keras_lipconv.certification.certificates.intervals import Intervals, certify_regression
+from keras_lipconv.certification.certificates.masks import (
+    SegmentationCertificate,
+    certify_segmentation,
+)
+from keras_lipconv.certification.certificates.sets import PredictionSets, calibrate
+from keras_lipconv.certification.certificates.transport import wasserstein_lower_bound
 from keras_lipconv.certification.lower_bound import lipschitz_lower_bound
 from keras_lipconv.certification.registry import NoBoundError, register_bound
-from keras_lipconv.certification.regression import Intervals, certify_regression
-from keras_lipconv.certification.segmentation import SegmentationCertificate, certify_segmentation
-from keras_lipconv.certification.transport import wasserstein_lower_bound
 from keras_lipconv.certification.walk import LayerBound, layer_bounds, lipschitz_bound
 
 __all__ = [

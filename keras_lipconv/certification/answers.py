@@ -98,6 +98,11 @@ class Answer:
         return self.outputs > 1 and self.threshold is not None
 
     @property
+    def task(self) -> TaskName:
+        """The argument `task` that gives this reading."""
+        return "multilabel" if self.multilabel else "classification"
+
+    @property
     def is_plain(self) -> bool:
         """Whether the outputs are the logits themselves."""
         return self.squash is None and not self.threshold

@@ -9,7 +9,7 @@ from keras import activations, layers
 
 from keras_lipconv import graph
 from keras_lipconv import layers as own
-from keras_lipconv.certification import answers, linear
+from keras_lipconv.certification import answers, endings, linear
 from keras_lipconv.certification.answers import RISING, SOFTMAXES, Activation, Answer, TaskName
 from keras_lipconv.certification.registry import is_users
 from keras_lipconv.certification.shape_rules import ONLY_SELECT, RESAMPLING
@@ -65,14 +65,28 @@ def read(
     """Read the inference model `frozen` as the user of `model` does: one answer per sample."""
     whole = joining.joined(frozen)
     multilabel = is_multilabel(model, frozen, task, labels)
-    after, last, output = _ending(whole)
     count = math.prod(whole.outputs[0].shape[1:])
-    output, answer = _unsquashed(whole, last, output, count, threshold, multilabel)
-    # What only passes values on at the very end is left out, so that a linear head comes last.
-    if any(len(call.inputs[0].shape) != 2 for call in after):
-        for call in after:
-            output = call.operation(output)
+    ranked = whole
+    if count > 1 and not multilabel:
+        ranked = _without_percentages(whole)
+    after, last, output = _ending(ranked)
+    output, answer = _unsquashed(ranked, last, output, count, threshold, multilabel)
+    for call in after:
+        output = call.operation(output)
+    output = endings.straightened(_ending_in(whole, output, None), output)
     return Classifier(whole, _ending_in(whole, output, answer.logit_threshold), answer)
+
+
+def _without_percentages(model: keras.Model) -> keras.Model:
+    """Return a model that ends in a softmax times a number without that last step."""
+    chain = endings.chain_to(model, model.outputs[0])
+    endings.take_last(chain, endings.keeps_values)
+    if not chain or not endings.is_stretch(chain[-1]):
+        return model
+    shorter = _ending_in(model, chain[-1].inputs[0], None)
+    # The tie of a softmax has room for this one more rounding.
+    is_softmax = len(shorter.outputs[0].shape) == 2 and last_squash(shorter) is activations.softmax
+    return shorter if is_softmax else model
 
 
 def is_multilabel(

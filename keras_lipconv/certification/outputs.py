@@ -1,7 +1,7 @@
 """A fixed model with all that every certificate rests on: its bounds, and its rounding."""
 
+import math
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import keras
 import numpy as np
@@ -55,6 +55,13 @@ class Outputs:
         """Bound the L2 change of each sample's computed output, rounded at both ends."""
         return (self.bound + self.allowance.slope) * epsilon + 2 * self.allowance(inputs)
 
+    def margin_slopes(self, classes: np.ndarray) -> np.ndarray:
+        """Bound the Lipschitz constant of the margin from each of these outputs to every one."""
+        if self._vectors is None:
+            count = self.model.outputs[0].shape[-1]
+            return np.full((len(classes), count), math.sqrt(2) * self.bound)
+        return self._body_bound * head.distances_from(self._vectors, classes)
+
     def slopes(self, centred: bool = False) -> np.ndarray:
         """Bound each output's own Lipschitz constant, or that of its lead over their mean."""
         count = self.model.outputs[0].shape[-1]
@@ -78,8 +85,8 @@ def is_worst_case(rounding: str) -> bool:
 
 def run(
     model: keras.Model,
-    x: Any,
-    y: Any,
+    x: samples.Samples,
+    y: samples.Labels,
     batch_size: int,
     rounding: str,
     ending: Callable[[keras.Model], keras.Model] = lambda frozen: frozen,

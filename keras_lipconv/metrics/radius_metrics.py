@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from keras_lipconv.certification.answers import TASKS, Answer, TaskName
-from keras_lipconv.certification.reuse import Fingerprint
+from keras_lipconv.certification.certificates.reuse import Fingerprint
 from keras_lipconv.certification.walk import MeasuredBound
 from keras_lipconv.graph.inference import freeze
 from keras_lipconv.metrics import margins, measuring, tracking

@@ -14,9 +14,8 @@ from keras import tree
 from keras_lipconv import graph
 from keras_lipconv.certification import head
 from keras_lipconv.certification.answers import TaskName
-from keras_lipconv.certification.curvature import radii_of
-from keras_lipconv.certification.curvature_layer import radius_output
-from keras_lipconv.certification.radii import Radii
+from keras_lipconv.certification.methods import GlobalMethod
+from keras_lipconv.certification.methods.radius_layers import radius_output
 from keras_lipconv.certification.samples import Samples, Signature
 from keras_lipconv.export import formats
 from keras_lipconv.graph import folding, joining
@@ -100,8 +99,8 @@ def export_model(
     if radius:
         classifier = head.read(model, frozen, threshold, task)
         with full_precision():
-            radii = radii_of(classifier, worst_case=False)
-            expected.append(radii.run(joining.join(batch))[2])
+            radii = GlobalMethod(classifier, worst_case=False)
+            expected.append(radii(joining.join(batch)).radii)
         exported = _with_radius(frozen, classifier, radii)
     else:
         exported = _named(frozen, frozen)
@@ -168,7 +167,9 @@ def _batch_for(frozen: keras.Model, real: list[np.ndarray]) -> list[np.ndarray]:
     return batch
 
 
-def _with_radius(frozen: keras.Model, classifier: head.Classifier, radii: Radii) -> keras.Model:
+def _with_radius(
+    frozen: keras.Model, classifier: head.Classifier, radii: GlobalMethod
+) -> keras.Model:
     """Return the model with the inputs of `frozen`, and its radius as a second output."""
     whole = classifier.whole
     for layer in classifier.logits.layers:
@@ -241,7 +242,7 @@ def _output_name(frozen: keras.Model) -> str:
 
 
 def _about(
-    model: keras.Model, frozen: keras.Model, exported: keras.Model, radii: Radii | None
+    model: keras.Model, frozen: keras.Model, exported: keras.Model, radii: GlobalMethod | None
 ) -> Config:
     """Return what a program without this library needs to use the file."""
     info = pixels.data_info(model)
@@ -257,8 +258,8 @@ def _about(
         about["inputs"] = {tensor.name: _input_rule(model, tensor) for tensor in exported.inputs}
     if radii:
         about["outputs"].append("radius")
-        about["lipschitz_bound"] = radii.bound
-        about["task"] = "multilabel" if radii.answer.multilabel else "classification"
+        about["lipschitz_bound"] = radii.logits.bound
+        about["task"] = radii.answer.task
         about["threshold"] = radii.answer.threshold
     return about
 

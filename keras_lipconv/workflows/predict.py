@@ -13,7 +13,7 @@ import numpy as np
 
 from keras_lipconv.certification import Certificate
 from keras_lipconv.certification.answers import TaskName
-from keras_lipconv.certification.reuse import kept_certifier
+from keras_lipconv.certification.certificates.reuse import kept_certifier
 from keras_lipconv.data import unlabelled
 from keras_lipconv.models import pixels, stored
 from keras_lipconv.reports import csv_files, tables

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import keras_lipconv as klc
-from keras_lipconv.certification import curvature, head, softplus_head
-from keras_lipconv.certification.curvature_layer import radius_output
+from keras_lipconv.certification import head
+from keras_lipconv.certification.methods import GlobalMethod, curvature, lipschitz, softplus_head
+from keras_lipconv.certification.methods.radius_layers import radius_output
 from tests import oracles
 from tests.oracles import array, normal
 
@@ -77,7 +78,9 @@ def test_no_point_of_a_fine_polar_grid_within_a_radius_has_another_class(seed, c
 def test_the_bends_cover_explicit_hessians(budget, monkeypatch):
     monkeypatch.setattr(softplus_head, "_PAIRS_BUDGET", budget)
     model, (first, bias, second, _) = stock(features=5)
-    bends = curvature.radii_of(head.read(model, klc.to_inference_model(model)), False).head.bends
+    bends = GlobalMethod(
+        head.read(model, klc.to_inference_model(model)), False
+    ).curvature.head.bends
     gates = expit(normal(200, 5) @ first + bias)
     falls = (gates * (1 - gates))[:, None, None] * (second.T[None] - second.T[:, None])
     worst = np.linalg.eigvalsh(np.einsum("ih,nyjh,kh->nyjik", first, falls, first))[..., -1].max(0)
@@ -166,7 +169,44 @@ def test_an_export_has_nearly_the_same_radii_even_far_out(name, classes, tmp_pat
 def test_a_float64_head_exports_only_its_lipschitz_radius():
     keras.config.set_dtype_policy("float64")
     (model, _), x = stock(features=6), normal(20, 6).astype("float64")
-    radii = curvature.radii_of(head.read(model, klc.to_inference_model(model)), False)
-    exported = array(keras.Model(radii.model.inputs[0], radius_output(radii))(x))
-    plain = radii.from_logits(x, radii(x))[2]
-    assert exported.min() > 0 and (exported <= plain).all() and (plain < radii.run(x)[2]).any()
+    radii = GlobalMethod(head.read(model, klc.to_inference_model(model)), False)
+    exported = array(keras.Model(radii.logits.model.inputs[0], radius_output(radii))(x))
+    plain = lipschitz.radii(radii.logits, radii.answer, x, radii.logits(x)).radii
+    assert exported.min() > 0 and (exported <= plain).all() and (plain < radii(x).radii).any()
+
+
+L = keras.layers
+HARMLESS = {
+    "nothing": lambda y: L.Rescaling(1.0)(y),
+    "temperature": lambda y: L.Softmax()(y / 7),
+    "scale and shift": lambda y: L.Rescaling(0.25, 1.0)(y),
+    "reshapes": lambda y: L.Flatten()(L.Rescaling(3.0)(L.Reshape((2, 2))(y))),
+    "percentages": lambda y: L.Rescaling(100.0)(L.Softmax()(y)),
+}
+
+
+@pytest.mark.parametrize("step", HARMLESS)
+def test_a_step_that_changes_no_class_costs_no_radius(step):
+    (model, _), x = stock(features=6), normal(20, 6)
+    longer = keras.Model(model.inputs[0], HARMLESS[step](model.outputs[0]))
+    certificate = klc.certify(longer, x)
+    assert certificate.feature_bound is not None
+    np.testing.assert_allclose(certificate.radii, klc.certify(model, x).radii, 1e-5, atol=5e-5)
+
+
+@pytest.mark.parametrize("classes", [1, 4])
+def test_a_step_that_changes_classes_is_part_of_the_head(classes):
+    (model, weights), x = stock(classes, features=6), normal(20, 6)
+    scale, shift = np.float32([-2, 0.5, 1, 3][:classes]), np.float32([1, -1, 0, 2][:classes])
+    longer = keras.Model(model.inputs[0], keras.ops.subtract(shift, model.outputs[0] * scale))
+    certificate = klc.certify(longer, x)
+    assert not len(klc.attacks.audit(longer, x, certificate.radii, restarts=1).broken)
+    model.set_weights([*weights[:2], -weights[2] * scale, shift - weights[3] * scale])
+    np.testing.assert_allclose(certificate.radii, klc.certify(model, x).radii, 1e-4, atol=1e-4)
+
+
+def test_a_shift_that_rounds_the_margins_away_leaves_no_radius():
+    (model, _), x = stock(features=6), normal(20, 6)
+    longer = keras.Model(model.inputs[0], L.Rescaling(1.0, 1e9)(model.outputs[0]))
+    assert (np.ptp(array(longer(x)), axis=1) == 0).all()
+    assert not klc.certify(longer, x).radii.any()

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from keras import layers, ops
 
 import keras_lipconv as klc
-from keras_lipconv.certification import curvature, head, rounding_sums
-from keras_lipconv.certification.curvature_layer import radius_output
-from keras_lipconv.certification.softplus_head import HeadRounding, SoftplusHead
+from keras_lipconv.certification import head, rounding_sums
+from keras_lipconv.certification.methods import GlobalMethod
+from keras_lipconv.certification.methods.radius_layers import radius_output
+from keras_lipconv.certification.methods.softplus_head import HeadRounding, SoftplusHead
 from tests.oracles import array, model_of, normal
 
 UNIT = 2.0**-24
@@ -81,8 +82,8 @@ def test_a_softplus_head_and_its_export_cover_roundings_that_agree():
     last.set_weights([np.eye(8, 2), np.zeros(2)])
     certificate = klc.certify(model, x)
     assert certificate.feature_bound and not certificate.radii.any()
-    radii = curvature.radii_of(head.read(model, klc.to_inference_model(model)), False)
-    assert not array(keras.Model(radii.model.inputs[0], radius_output(radii))(x)).any()
+    radii = GlobalMethod(head.read(model, klc.to_inference_model(model)), False)
+    assert not array(keras.Model(radii.logits.model.inputs[0], radius_output(radii))(x)).any()
 
 
 @pytest.mark.parametrize("steer", ["hidden", "last"])

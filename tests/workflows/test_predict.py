@@ -9,7 +9,7 @@ import tensorflow as tf
 from PIL import Image
 
 import keras_lipconv as klc
-from keras_lipconv.certification import radii
+from keras_lipconv.certification.methods import GlobalMethod
 from tests import oracles
 from tests.commands import call
 from tests.oracles import array, model_of, normal
@@ -82,8 +82,8 @@ def test_arrays_keep_the_white_of_training():
 
 
 def test_a_second_call_computes_no_bound_unless_the_model_changed(monkeypatch):
-    made, make = [], radii.Radii.__init__
-    monkeypatch.setattr(radii.Radii, "__init__", lambda *args: made.append(1) or make(*args))
+    made, make = [], GlobalMethod.__init__
+    monkeypatch.setattr(GlobalMethod, "__init__", lambda *args: made.append(1) or make(*args))
     scale, dense = keras.layers.Rescaling(1.0), klc.OrthogonalDense(3)
     model, x = model_of((4,), scale, dense), normal(5, 4)
     changes = [

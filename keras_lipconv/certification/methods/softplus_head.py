@@ -12,6 +12,7 @@ from types import ModuleType
 import keras
 import numpy as np
 
+from keras_lipconv.certification.endings import Scaling
 from keras_lipconv.certification.rounding_rules import FUNCTION_UNITS
 from keras_lipconv.certification.rounding_sums import matrix_product, steps
 from keras_lipconv.ops.norms import SLACK
@@ -29,24 +30,33 @@ _REFINEMENTS = 3
 
 
 class SoftplusHead:
-    """The logits softplus(z W + b) V' + b2, from the weights of two dense layers.
+    """The logits softplus(z W + b) V' + b2, from two dense layers and any scaling after them.
 
     Attributes:
         kernel: W.
         bias: b.
         vectors: V, a row for each class. A single logit gets a row of zeros before it.
         last_bias: b2, likewise.
+        bias_sizes: The sum of the sizes of all that b2 is made of.
+        roundings: How often a logit is rounded after the last product.
         gram: W'W, or a little more.
         gram_error: Bounds the norm of that excess, and the float64 error of a product with it.
         norm: A bound on the norm of W.
     """
 
-    def __init__(self, hidden: keras.layers.Dense, last: keras.layers.Dense):
+    def __init__(
+        self, hidden: keras.layers.Dense, last: keras.layers.Dense, scaling: Scaling | None = None
+    ):
+        scaling = scaling or Scaling.of([], last.units)
         self.kernel = to_float64(hidden.kernel)
         self.bias = _bias_of(hidden)
         missing = int(last.units == 1)
-        self.vectors = np.pad(to_float64(last.kernel).T, [(missing, 0), (0, 0)])
-        self.last_bias = np.pad(_bias_of(last), (missing, 0))
+        vectors = scaling.scale[:, None] * to_float64(last.kernel).T
+        self.vectors = np.pad(vectors, [(missing, 0), (0, 0)])
+        scaled_bias = scaling.scale * _bias_of(last)
+        self.last_bias = np.pad(scaled_bias + scaling.shift, (missing, 0))
+        self.bias_sizes = np.pad(np.abs(scaled_bias) + scaling.shift_size, (missing, 0))
+        self.roundings = scaling.roundings
         gram = self.kernel.T @ self.kernel
         # On the diagonal, this outweighs the float64 errors of the matrix and of its products.
         excess = 1e-11 * np.trace(gram)
@@ -111,11 +121,11 @@ class HeadRounding:
         self._per_feature = unit * (product.units + 2 * head.norm)
         self._per_bias = unit * (product.bias_units + 2) * float(np.linalg.norm(head.bias))
         self._softplus = unit * FUNCTION_UNITS
-        self._last_sum = unit * steps(units + 3)
+        self._last_sum = unit * steps(units + 3 + head.roundings)
         self._norm = head.norm * (1 + 2.0**-7)
         self._root_units = math.sqrt(units)
         self._sizes = np.abs(head.vectors).T.astype(dtype)
-        self._bias_sizes = np.abs(head.last_bias).astype(dtype)
+        self._bias_sizes = head.bias_sizes.astype(dtype)
         self._lengths = (np.linalg.norm(head.vectors, axis=1) * (1 + 2.0**-7)).astype(dtype)
         self._peaks = np.abs(head.vectors - head.vectors.mean(0)).max(1).astype(dtype)
 

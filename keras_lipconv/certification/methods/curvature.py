@@ -5,21 +5,24 @@ distance d of z it falls by at most G d + m d^2 / 2, where G is its slope at z a
 can bend down anywhere. G is far below the head's Lipschitz bound, which is the gain.
 """
 
+from typing import NamedTuple
+
 import keras
 import numpy as np
+from keras import activations, layers
 
 from keras_lipconv import graph
-from keras_lipconv.certification import head
-from keras_lipconv.certification.outputs import Outputs
-from keras_lipconv.certification.radii import Radii
-from keras_lipconv.certification.rounding_sums import FLOAT32_UNIT
-from keras_lipconv.certification.softplus_head import (
+from keras_lipconv.certification import endings
+from keras_lipconv.certification.answers import Answer
+from keras_lipconv.certification.methods.softplus_head import (
     HeadRounding,
     SoftplusHead,
     plain_reach,
     reach,
     steepness,
 )
+from keras_lipconv.certification.outputs import Outputs
+from keras_lipconv.certification.rounding_sums import FLOAT32_UNIT
 from keras_lipconv.ops.devices import float32_policy
 from keras_lipconv.ops.norms import SLACK
 
@@ -31,38 +34,52 @@ _FLOAT64_UNIT = 2.0**-40
 _CHUNK = 4096
 
 
-def radii_of(classifier: head.Classifier, worst_case: bool) -> Radii:
-    """Return what gives the largest radii for this classifier."""
-    calls = _smooth_head(classifier.logits)
-    if calls and not classifier.answer.multilabel:
-        return CurvedRadii(classifier, worst_case, calls)
-    return Radii(classifier, worst_case)
+class _HeadCalls(NamedTuple):
+    """The calls from the hidden dense layer to the last one, and the scalings after that."""
+
+    dense: list[graph.Call]
+    scalings: list[graph.Call]
 
 
-def _smooth_head(model: keras.Model) -> list[graph.Call]:
-    """Return the calls from the hidden layer to the logits, or none if there is no such head."""
-    makers = {id(tensor): call for call in graph.calls(model) for tensor in call.outputs}
-    calls: list[graph.Call] = []
-    activations: list[object] = []
-    tensor = model.outputs[0]
-    while (call := makers.get(id(tensor))) and len(call.inputs) == 1:
-        kind, tensor = type(call.operation), call.inputs[0]
-        if kind not in (keras.layers.Dense, keras.layers.Activation, keras.layers.Identity):
-            break
-        calls.insert(0, call)
-        activations.insert(0, getattr(call.operation, "activation", keras.activations.linear))
-        if kind is keras.layers.Dense and len(calls) > 1:
-            bends = [each for each in activations if each is not keras.activations.linear]
-            vectors = head.class_vectors(calls[-1])
-            fits = (
-                vectors is not None and 2 * len(vectors) * vectors.shape[1] ** 3 <= _CLASSES_BUDGET
-            )
-            return calls if fits and bends == [keras.activations.softplus] else []
-    return []
+def curvature_of(logits: Outputs, answer: Answer, worst_case: bool) -> "Curvature | None":
+    """Return the model split at its smooth head, if it has one."""
+    calls = _smooth_head(logits.model)
+    if calls is None or answer.multilabel:
+        return None
+    return Curvature(logits, calls, answer.tie, worst_case)
 
 
-class CurvedRadii(Radii):
-    """`Radii` that takes, for each sample, the larger of the Lipschitz and the curvature radius.
+def _smooth_head(model: keras.Model) -> _HeadCalls | None:
+    chain = endings.chain_to(model, model.outputs[0])
+    scalings = endings.take_last(chain, endings.is_scaling)
+    if not chain or type(chain[-1].operation) is not layers.Dense:
+        return None
+    last = chain.pop()
+    between = endings.take_last(chain, _is_activation_or_nothing)
+    if not chain or type(chain[-1].operation) is not layers.Dense:
+        return None
+    hidden = chain.pop()
+    functions = [_activation_of(call) for call in (hidden, *between)]
+    bends = [function for function in functions if function is not activations.linear]
+    if bends != [activations.softplus] or _activation_of(last) is not activations.linear:
+        return None
+    if 2 * last.operation.units * hidden.operation.units**3 > _CLASSES_BUDGET:
+        return None
+    return _HeadCalls([hidden, *between, last], scalings)
+
+
+def _is_activation_or_nothing(call: graph.Call) -> bool:
+    if type(call.operation) in (layers.Activation, layers.Identity):
+        return True
+    return endings.keeps_values(call) and call.inputs[0].shape == call.outputs[0].shape
+
+
+def _activation_of(call: graph.Call) -> object:
+    return getattr(call.operation, "activation", activations.linear)
+
+
+class Curvature:
+    """A model split at its smooth head, which gives radii from how that head bends.
 
     Attributes:
         features: The symbolic tensor z that the head reads.
@@ -71,30 +88,33 @@ class CurvedRadii(Radii):
         head: The weights of `top`, and how they bend its margins.
     """
 
-    def __init__(self, classifier: head.Classifier, worst_case: bool, calls: list[graph.Call]):
-        super().__init__(classifier, worst_case)
-        self.features = calls[0].inputs[0]
+    def __init__(self, logits: Outputs, calls: _HeadCalls, tie: float, worst_case: bool):
+        self.features = calls.dense[0].inputs[0]
+        self._tie = tie
+        operations = [call.operation for call in (*calls.dense, *calls.scalings)]
         with float32_policy():
-            end = keras.layers.Identity(dtype=self.features.dtype)(self.features)
+            end = layers.Identity(dtype=self.features.dtype)(self.features)
             start = keras.Input(self.features.shape[1:], dtype=self.features.dtype)
             y = start
-            for call in calls:
-                y = call.operation(y)
-            self.body = Outputs(keras.Model(self.model.inputs[0], end), worst_case)
+            for operation in operations:
+                y = operation(y)
+            self.body = Outputs(keras.Model(logits.model.inputs[0], end), worst_case)
             self.top = Outputs(keras.Model(start, y), worst_case)
-        self.head = SoftplusHead(calls[0].operation, calls[-1].operation)
-        dtypes = {start.dtype, *(call.operation.compute_dtype for call in calls)}
+        last = calls.dense[-1].operation
+        scaling = endings.Scaling.of(calls.scalings, last.units)
+        self.head = SoftplusHead(calls.dense[0].operation, last, scaling)
+        dtypes = {start.dtype, *(operation.compute_dtype for operation in operations)}
         unit = _FLOAT64_UNIT if dtypes == {"float64"} else FLOAT32_UNIT
         self._rounding = HeadRounding(self.head, unit, worst_case, "float64")
 
-    def run(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-        z = self.body(inputs)
-        predicted, second, radii, error = self.from_logits(inputs, self.top(z))
+    def radii(
+        self, inputs: np.ndarray, z: np.ndarray, predicted: np.ndarray, second: np.ndarray
+    ) -> np.ndarray:
+        """Return the radii of these inputs, from their features, classes and runners-up."""
         with np.errstate(all="ignore"):
             # The body rounds at x, and again at the changed x.
             distances = self._reach(z, predicted, second) - 2 * self.body.allowance(inputs)
-            curved = distances / (self.body.bound + self.body.allowance.slope)
-        return predicted, second, np.fmax(radii, curved), error
+            return distances / (self.body.bound + self.body.allowance.slope)
 
     def _reach(self, z: np.ndarray, predicted: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Return how far each z can move before the computed head could prefer another class."""
@@ -110,7 +130,7 @@ class CurvedRadii(Radii):
         own[rows, predicted] = 1
         lengths = _gated_lengths(gates, self.head.vectors[predicted], self.head.vectors)
         drift = self._rounding.drift(z, arguments, hidden, own, lengths, np)
-        spare = np.maximum(margins - drift.fixed - self.answer.tie, 0)
+        spare = np.maximum(margins - drift.fixed - self._tie, 0)
         peaks = self._rounding.peaks(own, np)
         bends = self.head.bends[predicted]
 

@@ -9,7 +9,10 @@ import keras
 import numpy as np
 
 from keras_lipconv.certification import answers, head, outputs, samples
-from keras_lipconv.certification.certifier import takes_unit_pixels, warn_unless_unit_pixels
+from keras_lipconv.certification.certificates.certifier import (
+    takes_unit_pixels,
+    warn_unless_unit_pixels,
+)
 from keras_lipconv.utils import arguments
 
 

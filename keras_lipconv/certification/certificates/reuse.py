@@ -8,7 +8,7 @@ import numpy as np
 
 from keras_lipconv import graph
 from keras_lipconv.certification.answers import TaskName
-from keras_lipconv.certification.certifier import Certifier
+from keras_lipconv.certification.certificates.certifier import Certifier
 from keras_lipconv.graph import refusals
 from keras_lipconv.graph.inference import has_graph
 from keras_lipconv.graph.kinds import KEPT_WHOLE, is_own

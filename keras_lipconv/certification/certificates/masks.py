@@ -8,8 +8,9 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_lipconv.certification import head, outputs, radius_picture, samples
+from keras_lipconv.certification import head, outputs, samples
 from keras_lipconv.certification.answers import Answer, class_indices
+from keras_lipconv.certification.certificates import radius_picture
 from keras_lipconv.utils import arguments
 
 

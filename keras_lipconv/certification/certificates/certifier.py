@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import warnings
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -10,12 +11,11 @@ import numpy as np
 from keras_lipconv import graph
 from keras_lipconv.certification import answers, head, samples
 from keras_lipconv.certification.answers import TaskName
-from keras_lipconv.certification.certificate import Certificate
-from keras_lipconv.certification.curvature import CurvedRadii, radii_of
+from keras_lipconv.certification.certificates.certificate import Certificate
+from keras_lipconv.certification.methods import Method, Radii, method_named
 from keras_lipconv.certification.outputs import is_worst_case
-from keras_lipconv.certification.radii import Radii
 from keras_lipconv.certification.samples import Batch, Labels, Samples, Signature
-from keras_lipconv.graph.inference import freeze, has_graph
+from keras_lipconv.graph.inference import freeze
 from keras_lipconv.layers import DataInfo
 from keras_lipconv.ops.devices import full_precision
 from keras_lipconv.ops.tensors import to_float64
@@ -31,6 +31,7 @@ def certify(
     threshold: float | None = None,
     rounding: str = "modelled",
     task: TaskName | None = None,
+    method: str = "global",
 ) -> Certificate:
     """Compute, for each sample, a radius within which no L2 change alters the prediction.
 
@@ -52,6 +53,7 @@ def certify(
             each output have an order of its own, and gives smaller radii.
         task: `"classification"` if the largest output is the class, or `"multilabel"` if each is a
             label of its own. It is needed for several sigmoids, unless `y` or the loss tells.
+        method: The way to certify. `"global"` uses bounds that hold for every input.
 
     Returns:
         A `Certificate`, with a radius and a prediction for each sample.
@@ -65,7 +67,7 @@ def certify(
         >>> certificate.radii.round(3).tolist(), certificate.certified_accuracy(0.5)
         ([0.707, 0.0], 0.5)
     """
-    certifier = Certifier(model, threshold=threshold, rounding=rounding, task=task)
+    certifier = Certifier(model, threshold=threshold, rounding=rounding, task=task, method=method)
     return certifier(x, y, batch_size=batch_size)
 
 
@@ -87,12 +89,14 @@ class Certifier:
         threshold: float | None = None,
         rounding: str = "modelled",
         task: TaskName | None = None,
+        method: str = "global",
     ):
-        has_graph(model)  # It refuses what is no model.
+        graph.has_graph(model)  # It refuses what is no model.
         self._model = model
         self._threshold = threshold
         self._task = task
         self._worst_case = is_worst_case(rounding)
+        self._method = method_named(method)
         self._by_shape: dict[tuple[Shape, ...], _Sized] = {}
 
     def logits_model(self, shape: Shape) -> keras.Model:
@@ -100,81 +104,96 @@ class Certifier:
         shapes = (tuple(shape),)
         if shapes not in self._by_shape:
             self._by_shape[shapes] = _Sized(freeze(self._model, shape, strict=True))
-        return self._read(self._by_shape[shapes], self._task or "classification", None)[0].logits
+        task = self._task or "classification"
+        return self._prepared(self._by_shape[shapes], task, None).classifier.logits
 
     def __call__(self, x: Samples, y: Labels = None, *, batch_size: int = 128) -> Certificate:
         signature = Signature.of(self._model, x)
-        radii, predictions, seconds, labels = [], [], [], []
-        used: dict[int, Radii] = {}
-        allowance = 0.0
+        found = []
+        labels = []
+        methods = []
         task = self._task
-        in_range = takes_unit_pixels(self._model)
+        checks_range = takes_unit_pixels(self._model)
         with full_precision():
             for batch in signature.batches(x, y, batch_size):
-                in_range = in_range and warn_unless_unit_pixels(batch.inputs)
+                if checks_range:  # One warning is enough.
+                    checks_range = warn_unless_unit_pixels(batch.inputs)
                 sized = self._sized(batch, signature)
                 samples.check_integers(batch.arrays, sized.frozen)
-                classifier, bounded = self._read(sized, task, batch.labels)
-                task = "multilabel" if classifier.answer.multilabel else "classification"
-                predicted, second, radius, allowed = bounded.run(batch.inputs)
-                seen = self._as_seen(classifier, signature.pack(batch.arrays), batch, radius)
-                if seen is not None:
-                    radius = np.where(answers.agree(seen, predicted), radius, 0.0)
-                    predicted = seen
+                classifier, method = self._prepared(sized, task, batch.labels)
+                task = classifier.answer.task  # Later batches may not tell.
+                radii = self._as_seen(method(batch.inputs), classifier, signature, batch)
                 if batch.labels is not None:
                     labels.append(classifier.answer.labels(batch.labels))
-                    radius = np.where(answers.agree(predicted, labels[-1]), radius, 0.0)
-                radii.append(radius)
-                predictions.append(predicted)
-                seconds.append(second)
-                used[id(bounded)] = bounded
-                allowance = max(allowance, allowed)
-        loosest = max(used.values(), key=lambda bounded: bounded.bound)
-        return Certificate(
-            radii=np.concatenate(radii),
-            predictions=np.concatenate(predictions),
-            labels=np.concatenate(labels) if labels else None,
-            lipschitz_bound=loosest.bound,
-            rounding_allowance=allowance,
-            input_size=max(math.prod(each.model.inputs[0].shape[1:]) for each in used.values()),
-            layers=tuple(loosest.walk.rows()),
-            runners_up=np.concatenate(seconds),
-            feature_bound=loosest.body.bound if isinstance(loosest, CurvedRadii) else None,
-        )
+                    radii = _only_for(labels[-1], radii)
+                found.append(radii)
+                methods.append(method)
+        return _certificate(found, labels, methods)
 
     def _sized(self, batch: Batch, signature: Signature) -> "_Sized":
         if batch.shapes not in self._by_shape:
             self._by_shape[batch.shapes] = _Sized(signature.freeze(self._model, batch.arrays))
         return self._by_shape[batch.shapes]
 
-    def _read(
+    def _prepared(
         self, sized: "_Sized", task: TaskName | None, labels: np.ndarray | None
-    ) -> tuple[head.Classifier, Radii]:
+    ) -> "_Prepared":
         multilabel = head.is_multilabel(self._model, sized.frozen, task, labels)
-        if multilabel not in sized.readings:
+        if multilabel not in sized.prepared:
             classifier = head.read(self._model, sized.frozen, self._threshold, task, labels)
-            sized.readings[multilabel] = classifier, radii_of(classifier, self._worst_case)
-        return sized.readings[multilabel]
+            method = self._method(classifier, self._worst_case)
+            sized.prepared[multilabel] = _Prepared(classifier, method)
+        return sized.prepared[multilabel]
 
     def _as_seen(
-        self, classifier: head.Classifier, x: Samples, batch: Batch, radii: np.ndarray
-    ) -> np.ndarray | None:
-        """Return the answers as the user sees them, where the logits may not tell."""
+        self, found: Radii, classifier: head.Classifier, signature: Signature, batch: Batch
+    ) -> Radii:
+        """Take the answers from the outputs that the user sees, where the logits may not tell."""
         if _computes_in_16_bits(self._model):
-            outputs = self._model(x, training=False)
-        elif classifier.answer.squash and not radii.all():
+            outputs = self._model(signature.pack(batch.arrays), training=False)
+        elif classifier.answer.squash and not found.radii.all():
             outputs = classifier.whole(batch.inputs, training=False)
         else:
-            return None
-        return classifier.answer.of(to_float64(keras.tree.flatten(outputs)[0]))
+            return found
+        seen = classifier.answer.of(to_float64(keras.tree.flatten(outputs)[0]))
+        return _only_for(seen, found)._replace(predictions=seen)
+
+
+class _Prepared(NamedTuple):
+    classifier: head.Classifier
+    method: Method
 
 
 @dataclasses.dataclass
 class _Sized:
-    """The inference model for samples of one shape, and its readings by being multi-label."""
+    """The inference model for samples of one shape, prepared as multi-label or not."""
 
     frozen: keras.Model
-    readings: dict[bool, tuple[head.Classifier, Radii]] = dataclasses.field(default_factory=dict)
+    prepared: dict[bool, _Prepared] = dataclasses.field(default_factory=dict)
+
+
+def _only_for(wanted: np.ndarray, found: Radii) -> Radii:
+    """Take the radius from each sample whose answer is not the wanted one."""
+    return found._replace(radii=np.where(answers.agree(wanted, found.predictions), found.radii, 0))
+
+
+def _certificate(
+    found: list[Radii], labels: list[np.ndarray], methods: list[Method]
+) -> Certificate:
+    """Join the batches. Where their shapes differ, the bounds are those of the loosest."""
+    loosest = max(methods, key=lambda method: method.logits.bound)
+    shapes = {method.logits.model.inputs[0].shape[1:] for method in methods}
+    return Certificate(
+        radii=np.concatenate([each.radii for each in found]),
+        predictions=np.concatenate([each.predictions for each in found]),
+        labels=np.concatenate(labels) if labels else None,
+        lipschitz_bound=loosest.logits.bound,
+        rounding_allowance=max(each.allowance for each in found),
+        input_size=max(map(math.prod, shapes)),
+        layers=tuple(loosest.logits.walk.rows()),
+        runners_up=np.concatenate([each.runners_up for each in found]),
+        feature_bound=loosest.feature_bound,
+    )
 
 
 def _computes_in_16_bits(model: keras.Model) -> bool:
@@ -184,14 +203,15 @@ def _computes_in_16_bits(model: keras.Model) -> bool:
 def takes_unit_pixels(model: keras.Model) -> bool:
     """Whether the commands trained this model, and nothing was put before it."""
     informed = any(isinstance(layer, DataInfo) for layer in model.layers)
-    return informed and has_graph(model) and model.inputs[0].name == "pixels"
+    return informed and graph.has_graph(model) and model.inputs[0].name == "pixels"
 
 
 def warn_unless_unit_pixels(inputs: np.ndarray) -> bool:
     """Return whether a batch is about in [0, 1], after a warning if it is not."""
-    low, high = inputs.min(), inputs.max()
-    if fits := low >= -0.5 and high <= 1.5:  # Noise or an attack may step a little outside.
-        return bool(fits)
+    low = inputs.min()
+    high = inputs.max()
+    if low >= -0.5 and high <= 1.5:  # Noise or an attack may step a little outside.
+        return True
     warnings.warn(
         f"This model was trained on pixels in [0, 1], but `x` runs from {low:.4g} to {high:.4g}. "
         "Its classes and radii mean little for such input. Divide pixels in 0 to 255 by 255.",

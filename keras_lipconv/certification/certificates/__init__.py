@@ -1,0 +1,1 @@
+"""What is certified: classes, masks, intervals, sets of classes, and distances of samples."""

@@ -1,0 +1,51 @@
+"""What every way to certify a classifier takes, and what it gives."""
+
+import abc
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_lipconv.certification.head import Classifier
+from keras_lipconv.certification.outputs import Outputs
+
+
+class Radii(NamedTuple):
+    """What a method finds for a batch.
+
+    Attributes:
+        predictions: The answers that the logits give.
+        runners_up: The classes with the second highest logits, or the labels nearest to turning.
+        radii: No change of a smaller L2 norm alters the answer, rounding included.
+        allowance: The most that was taken off a margin for rounding.
+    """
+
+    predictions: np.ndarray
+    runners_up: np.ndarray
+    radii: np.ndarray
+    allowance: float
+
+
+class Method(abc.ABC):
+    """A way from a classifier's prepared graph and a batch to radii.
+
+    It is made once for each shape of sample, so work that needs no sample belongs in `__init__`.
+
+    Attributes:
+        answer: How the user reads the outputs.
+        logits: The prepared graph from the input to the logits, with its bound and its rounding.
+        worst_case: Whether to allow for rounding in any order of summation.
+    """
+
+    def __init__(self, classifier: Classifier, worst_case: bool):
+        self.answer = classifier.answer
+        self.logits = Outputs(classifier.logits, worst_case)
+        self.worst_case = worst_case
+
+    @abc.abstractmethod
+    def __call__(self, inputs: np.ndarray) -> Radii:
+        """Return each sample's answer and radius, whatever else is in the batch."""
+
+    @property
+    def feature_bound(self) -> float | None:
+        """The bound from the input to a head's features, where the radii rest on that."""
+        return None
