@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TypedDict, Unpack
 
 import keras
 import numpy as np
@@ -26,6 +26,15 @@ __all__ = ["Attacker", "Audit", "audit", "fgsm", "pgd_l2"]
 Clip = tuple[float, float] | None
 # One radius, or one per sample.
 Radii = ArrayLike
+
+
+class PgdOptions(TypedDict, total=False):
+    """The keyword arguments of `Attacker.pgd_l2`."""
+
+    steps: int
+    restarts: int
+    clip: Clip
+    seed: int
 
 
 def fgsm(
@@ -67,7 +76,7 @@ def pgd_l2(
     *,
     threshold: float | None = None,
     task: TaskName | None = None,
-    **options: Any,
+    **options: Unpack[PgdOptions],
 ) -> Samples:
     """Return the point of least margin that projected gradient descent finds in each L2 ball.
 
@@ -112,7 +121,7 @@ def audit(
     *,
     threshold: float | None = None,
     task: TaskName | None = None,
-    **options: Any,
+    **options: Unpack[PgdOptions],
 ) -> Audit:
     """Attack each sample inside its radius. With true radii, `broken` is always empty.
 
@@ -246,7 +255,7 @@ class Attacker:
 
         return self._each_batch(search, x, y, epsilon, clip)
 
-    def audit(self, x: Samples, radii: Radii, **options: Any) -> Audit:
+    def audit(self, x: Samples, radii: Radii, **options: Unpack[PgdOptions]) -> Audit:
         """Do what the function `audit` does."""
         before = self.predict(x)
         checked = self._checked_radii(np.asarray(radii), len(before))

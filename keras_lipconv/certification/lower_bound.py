@@ -34,10 +34,10 @@ def lipschitz_lower_bound(
 
     run = input_gradient(along)
     shape = (len(x), int(np.prod(model.outputs[0].shape[1:])))
-    direction = unit_samples(
-        np.random.default_rng(seed).normal(size=shape).astype(model.outputs[0].dtype)
-    )
-    ones, best = np.ones_like(direction), 0.0
+    noise = np.random.default_rng(seed).normal(size=shape)
+    direction = unit_samples(noise.astype(model.outputs[0].dtype))
+    ones = np.ones_like(direction)
+    best = 0.0
     with full_precision():
         outputs, _ = run(x, ones)
         for _ in range(arguments.integer("steps", steps)):
@@ -45,5 +45,6 @@ def lipschitz_lower_bound(
             best = max(best, float(sample_norms(gradient).max()))
             # A difference stands in for Jv. It only steers, so its error cannot inflate the result.
             nudge = 1e-3 * np.maximum(sample_norms(x), 1) * unit_samples(gradient)
-            direction = unit_samples(run((x + nudge).astype(x.dtype), ones)[0] - outputs)
+            nudged, _ = run((x + nudge).astype(x.dtype), ones)
+            direction = unit_samples(nudged - outputs)
     return best

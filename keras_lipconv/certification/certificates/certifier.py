@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import warnings
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import keras
 import numpy as np
@@ -97,7 +97,7 @@ class Certifier:
         self._task = task
         self._worst_case = is_worst_case(rounding)
         self._method = method_named(method)
-        self._by_shape: dict[tuple[Shape, ...], _Sized] = {}
+        self._by_shape: Copies = {}
 
     def logits_model(self, shape: Shape) -> keras.Model:
         """Return the model that the certificates of classes are about, for this sample shape."""
@@ -170,6 +170,10 @@ class _Sized:
 
     frozen: keras.Model
     prepared: dict[bool, _Prepared] = dataclasses.field(default_factory=dict)
+
+
+# The inference models of one model, by the shapes of its inputs.
+Copies: TypeAlias = dict[tuple[Shape, ...], _Sized]
 
 
 def _only_for(wanted: np.ndarray, found: Radii) -> Radii:

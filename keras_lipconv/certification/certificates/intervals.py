@@ -1,12 +1,13 @@
 """How far a model's numbers can move: for regression, denoising and embeddings."""
 
 import dataclasses
-from typing import Any
+from typing import NamedTuple
 
 import keras
 import numpy as np
 
 from keras_lipconv.certification import outputs
+from keras_lipconv.certification.samples import Labels, Samples
 from keras_lipconv.utils import arguments
 
 
@@ -43,8 +44,8 @@ class Intervals:
 
 def certify_regression(
     model: keras.Model,
-    x: Any,
-    y: Any = None,
+    x: Samples,
+    y: Labels = None,
     *,
     epsilon: float,
     batch_size: int = 32,
@@ -70,32 +71,62 @@ def certify_regression(
         >>> found.lower.round(3).tolist(), found.upper.round(3).tolist()
         ([[1.0]], [[3.0]])
     """
-    epsilon, parts, errors = arguments.number("epsilon", epsilon), [], []
+    epsilon = arguments.number("epsilon", epsilon)
+    batches = []
+    errors = []
     for bounded, inputs, values, targets in outputs.run(model, x, y, batch_size, rounding):
-        reach = bounded.reach(inputs, epsilon)
-        half = reach.reshape(-1, *[1] * (values.ndim - 1))
-        if values.ndim == 2:  # One output may be less steep than all together.
-            rest = bounded.allowance.slope * epsilon + 2 * bounded.allowance(inputs)
-            half = np.fmin(half, bounded.slopes() * epsilon + rest[:, None])
-        parts.append((values, values - half, values + half, reach))
+        batches.append(_intervals(bounded, inputs, values, epsilon))
         if targets is not None:
-            errors.append(_squared_errors(values, targets, half, reach))
-    values, lower, upper, reach = map(np.concatenate, zip(*parts, strict=True))
-    clean, worst = np.sqrt(np.sum(errors, 0) / values.size).tolist() if errors else (None, None)
-    return Intervals(values, lower, upper, reach, epsilon, bounded.bound, clean, worst)
+            errors.append(_squared_errors(batches[-1], targets))
+    values = np.concatenate([batch.values for batch in batches])
+    half_widths = np.concatenate([batch.half_widths for batch in batches])
+    rmse = None
+    certified_rmse = None
+    if errors:
+        rmse, certified_rmse = np.sqrt(np.sum(errors, 0) / values.size).tolist()
+    return Intervals(
+        outputs=values,
+        lower=values - half_widths,
+        upper=values + half_widths,
+        reach=np.concatenate([batch.reach for batch in batches]),
+        epsilon=epsilon,
+        lipschitz_bound=bounded.bound,
+        rmse=rmse,
+        certified_rmse=certified_rmse,
+    )
 
 
-def _squared_errors(
-    values: np.ndarray, targets: np.ndarray, half: np.ndarray, reach: np.ndarray
-) -> tuple[float, float]:
+class _Batch(NamedTuple):
+    """Outputs, how far each can move alone, and how far a sample's can move together."""
+
+    values: np.ndarray
+    half_widths: np.ndarray
+    reach: np.ndarray
+
+
+def _intervals(
+    bounded: outputs.Outputs, inputs: np.ndarray, values: np.ndarray, epsilon: float
+) -> _Batch:
+    reach = bounded.reach(inputs, epsilon)
+    half_widths = np.expand_dims(reach, tuple(range(1, values.ndim)))
+    if values.ndim == 2:  # One output may be less steep than all together.
+        rounding = bounded.allowance.slope * epsilon + 2 * bounded.allowance(inputs)
+        half_widths = np.fmin(half_widths, bounded.slopes() * epsilon + rounding[:, None])
+    return _Batch(values, half_widths, reach)
+
+
+def _squared_errors(batch: _Batch, targets: np.ndarray) -> tuple[float, float]:
     """Return their sum as it is, and at its worst within both the intervals and the ball."""
+    values = batch.values
     fits = np.squeeze(targets[0]).shape == np.squeeze(values[0]).shape
     if not fits or targets.dtype.kind not in "biuf" or not np.isfinite(targets).all():
         raise ValueError(
             f"`y` must hold finite numbers, for each sample of shape {values.shape[1:]}. "
             f"Received: {targets.dtype} of shape {targets.shape[1:]}"
         )
-    misses, axes = np.abs(values - targets.reshape(values.shape)), tuple(range(1, values.ndim))
+    misses = np.abs(values - targets.reshape(values.shape))
+    axes = tuple(range(1, values.ndim))
     clean = np.sum(misses**2, axes)
-    worst = np.minimum(np.sum((misses + half) ** 2, axes), (np.sqrt(clean) + reach) ** 2)
-    return clean.sum(), worst.sum()
+    within_intervals = np.sum((misses + batch.half_widths) ** 2, axes)
+    within_ball = (np.sqrt(clean) + batch.reach) ** 2
+    return clean.sum(), np.minimum(within_intervals, within_ball).sum()

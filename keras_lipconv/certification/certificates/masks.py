@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import os
-from typing import Any
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from keras_lipconv.certification import head, outputs, samples
 from keras_lipconv.certification.answers import Answer, class_indices
 from keras_lipconv.certification.certificates import radius_picture
+from keras_lipconv.certification.samples import Labels, Samples
 from keras_lipconv.utils import arguments
 
 
@@ -47,17 +48,18 @@ class SegmentationCertificate:
     epsilon: float
     lipschitz_bound: float
 
-    def plot(self, x: Any, path: str | os.PathLike, count: int = 4) -> None:
+    def plot(self, x: Samples, path: str | os.PathLike, count: int = 4) -> None:
         """Write a PNG of the first images of `x`, with their classes and each pixel's radius."""
         shape = (*self.radii.shape[1:], None)
-        images, _ = next(samples.batches(x, None, shape, arguments.integer("count", count, 1, 32)))
+        count = arguments.integer("count", count, 1, 32)
+        images, _ = next(samples.batches(x, None, shape, count))
         radius_picture.write(path, images, self.predictions, self.radii)
 
 
 def certify_segmentation(
     model: keras.Model,
-    x: Any,
-    masks: Any,
+    x: Samples,
+    masks: Labels,
     epsilon: float,
     *,
     ignore_class: int | None = None,
@@ -99,33 +101,81 @@ def certify_segmentation(
         answers.append(classifier.answer)
         return classifier.logits
 
-    predictions, radii, flips, overlaps, right, counted = [], [], [], [], 0, 0
+    images = []
     for bounded, inputs, batch, labels in outputs.run(
         model, x, masks, batch_size, rounding, logits_of
     ):
-        rounded, budgets = bounded.reach(inputs, 0.0), bounded.reach(inputs, epsilon) ** 2
+        rounded = bounded.reach(inputs, 0.0)
+        reach = bounded.reach(inputs, epsilon)
+        slope = bounded.bound + bounded.allowance.slope
         for index, logits in enumerate(batch):
-            predicted, distances = _distances(logits.reshape(-1, logits.shape[-1]), answers[0].tie)
-            classes = distances.shape[1]
-            true = np.where(predicted == ignore_class, -1, predicted)
-            if labels is not None:
-                true = _classes(labels[index], logits.shape[:-1], classes, ignore_class)
-            nearest, is_right = distances.min(1), predicted == true
-            spare = np.where(is_right | (true < 0), nearest - rounded[index], 0.0)
-            with np.errstate(divide="ignore", invalid="ignore"):
-                radius = np.where(spare > 0, spare / (bounded.bound + bounded.allowance.slope), 0)
-            # Downward, so that storing it in half the room cannot enlarge it.
-            radii.append(np.nextafter(radius.astype("float32"), 0).reshape(logits.shape[:-1]))
-            predictions.append(predicted.astype("int32").reshape(logits.shape[:-1]))
-            flips.append(len(_totals(nearest[is_right], budgets[index])) - 1)
-            overlaps.append(_overlaps(predicted, true, distances, budgets[index]))
-            right, counted = right + int(is_right.sum()), counted + int((true >= 0).sum())
+            mask = None if labels is None else labels[index]
+            moves = _Moves(rounded[index], reach[index], slope, answers[0].tie)
+            images.append(_certify_image(logits, mask, ignore_class, moves))
+
+    counted = sum(image.counted for image in images)
     if not counted:
         raise ValueError(f"Every pixel of `masks` has the ignored label {ignore_class}.")
-    iou, certified_iou = np.ma.masked_invalid(overlaps).mean(0).filled(np.nan).T
-    maps = np.stack(predictions), np.stack(radii), np.array(flips)
-    accuracies = right / counted, (right - sum(flips)) / counted
-    return SegmentationCertificate(*maps, *accuracies, iou, certified_iou, epsilon, bounded.bound)
+    right = sum(image.right for image in images)
+    flips = np.array([image.flips for image in images])
+    overlaps = np.ma.masked_invalid([image.overlaps for image in images]).mean(0).filled(np.nan)
+    return SegmentationCertificate(
+        predictions=np.stack([image.predictions for image in images]),
+        radii=np.stack([image.radii for image in images]),
+        flips=flips,
+        accuracy=right / counted,
+        certified_accuracy=(right - int(flips.sum())) / counted,
+        iou=overlaps[:, 0],
+        certified_iou=overlaps[:, 1],
+        epsilon=epsilon,
+        lipschitz_bound=bounded.bound,
+    )
+
+
+class _Moves(NamedTuple):
+    """How far all of one image's logits can move together, in the L2 norm."""
+
+    by_rounding: float
+    at_epsilon: float
+    per_input: float
+    tie: float
+
+
+class _Image(NamedTuple):
+    """One image's part of the certificate. `right` and `counted` are numbers of pixels."""
+
+    predictions: np.ndarray
+    radii: np.ndarray
+    flips: int
+    overlaps: np.ndarray
+    right: int
+    counted: int
+
+
+def _certify_image(
+    logits: np.ndarray, mask: np.ndarray | None, ignored: int | None, moves: _Moves
+) -> _Image:
+    sizes = logits.shape[:-1]
+    predicted, distances = _distances(logits.reshape(-1, logits.shape[-1]), moves.tie)
+    if mask is None:
+        true = np.where(predicted == ignored, -1, predicted)
+    else:
+        true = _classes(mask, sizes, distances.shape[1], ignored)
+    nearest = distances.min(1)
+    is_right = predicted == true
+    spare = np.where(is_right | (true < 0), nearest - moves.by_rounding, 0.0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        radii = np.where(spare > 0, spare / moves.per_input, 0)
+    budget = moves.at_epsilon**2
+    return _Image(
+        predictions=predicted.astype("int32").reshape(sizes),
+        # Downward, so that storing it in half the room cannot enlarge it.
+        radii=np.nextafter(radii.astype("float32"), 0).reshape(sizes),
+        flips=len(_totals(nearest[is_right], budget)) - 1,
+        overlaps=_overlaps(predicted, true, distances, budget),
+        right=int(is_right.sum()),
+        counted=int((true >= 0).sum()),
+    )
 
 
 def _distances(logits: np.ndarray, tie: float) -> tuple[np.ndarray, np.ndarray]:
@@ -151,11 +201,12 @@ def _classes(
             f"{classes} classes. Received: shape {mask.shape}"
         )
     labels = mask.reshape(math.prod(sizes), -1)
-    if labels.shape[1] == 1:
+    if ignored is None:
+        counts = np.ones(len(labels), bool)
+    elif labels.shape[1] == 1:
         counts = labels[:, 0] != ignored
     else:  # A void pixel's one-hot row is empty, or holds the ignored label throughout.
-        is_empty = (labels == 0).all(1) | (labels == ignored).all(1)
-        counts = ~is_empty if ignored is not None else np.ones(len(labels), bool)
+        counts = ~((labels == 0).all(1) | (labels == ignored).all(1))
     true = np.full(len(labels), -1)
     true[counts] = class_indices(labels[counts], classes)
     true[true == ignored] = -1
@@ -175,11 +226,14 @@ def _overlaps(
     """Return each class's IoU, and its least over all ways to share out the budget."""
     found = np.full((distances.shape[1], 2), np.nan)
     for index in np.unique(true[true >= 0]):
-        inside, claimed = true == index, predicted == index
+        inside = true == index
+        claimed = predicted == index
         outside = ~inside & ~claimed & (true >= 0)
-        hits, union = (inside & claimed).sum(), (true >= 0).sum() - outside.sum()
+        hits = (inside & claimed).sum()
+        union = (true >= 0).sum() - outside.sum()
         losses = _totals(distances[inside & claimed].min(1), budget)
         gains = _totals(distances[outside, index], budget)
         added = np.searchsorted(gains, budget - losses, "right") - 1
-        found[index] = hits / union, np.min((hits - np.arange(len(losses))) / (union + added))
+        found[index, 0] = hits / union
+        found[index, 1] = np.min((hits - np.arange(len(losses))) / (union + added))
     return found

@@ -25,20 +25,37 @@ def write(
     figure = Figure(figsize=(2 * count + 1.2, 6), layout="constrained")
     panels = figure.subplots(3, count, squeeze=False, subplot_kw={"xticks": [], "yticks": []})
     top = min(float(radii[:count].max()), 1e30) or 1.0
-    options = {"interpolation": "nearest", "aspect": "auto" if radii.ndim == 2 else "equal"}
-    for column, *arrays in zip(panels.T, images, predictions, radii, strict=False):
-        if radii.ndim != 3:
-            arrays = [a[None] if radii.ndim == 2 else a[len(a) // 2] for a in arrays]
-        image, classes, radius = arrays[0].astype(float), arrays[1], arrays[2]
-        if image.min() < 0 or image.max() > 1:
-            image = (image - image.min()) / (np.ptp(image) or 1)
-        column[0].imshow(image[..., :3] if image.shape[2] > 2 else image[..., 0], "gray", **options)
-        column[1].imshow(colormaps["tab10"](classes % 10), **options)
-        colours = colormaps["viridis"].with_extremes(bad="red")
-        shown = np.ma.masked_equal(radius.clip(0, top), 0)
+    aspect = "auto" if radii.ndim == 2 else "equal"
+    options = {"interpolation": "nearest", "aspect": aspect}
+    colours = colormaps["viridis"].with_extremes(bad="red")
+    axes = radii.ndim - 1
+    for index, column in enumerate(panels.T):
+        column[0].imshow(_drawable(_plane(images[index], axes)), "gray", **options)
+        column[1].imshow(colormaps["tab10"](_plane(predictions[index], axes) % 10), **options)
+        shown = np.ma.masked_equal(_plane(radii[index], axes).clip(0, top), 0)
         drawn = column[2].imshow(shown, colours, vmin=0, vmax=top, **options)
     for panel, title in zip(panels[:, 0], ("input", "class", "radius (red: 0)"), strict=True):
         panel.set_ylabel(title)
     figure.colorbar(drawn, ax=panels[2], label="L2 radius")
-    figure.savefig(content := io.BytesIO(), format="png", dpi=90)
+    content = io.BytesIO()
+    figure.savefig(content, format="png", dpi=90)
     files.write_bytes(Path(path).expanduser(), content.getvalue())
+
+
+def _plane(sample: np.ndarray, axes: int) -> np.ndarray:
+    """Return a sample with two spatial axes, from one with this many."""
+    if axes == 1:
+        return sample[None]
+    if axes == 2:
+        return sample
+    return sample[len(sample) // 2]
+
+
+def _drawable(image: np.ndarray) -> np.ndarray:
+    """Return the first three channels, or the first one, in [0, 1]."""
+    image = image.astype(float)
+    if image.min() < 0 or image.max() > 1:
+        image = (image - image.min()) / (np.ptp(image) or 1)
+    if image.shape[2] > 2:
+        return image[..., :3]
+    return image[..., 0]

@@ -1,16 +1,14 @@
 """Bounds that are kept for as long as their model stays the same."""
 
 import weakref
-from typing import Any
 
 import keras
 import numpy as np
 
 from keras_lipconv import graph
 from keras_lipconv.certification.answers import TaskName
-from keras_lipconv.certification.certificates.certifier import Certifier
+from keras_lipconv.certification.certificates.certifier import Certifier, Copies
 from keras_lipconv.graph import refusals
-from keras_lipconv.graph.inference import has_graph
 from keras_lipconv.graph.kinds import KEPT_WHOLE, is_own
 
 
@@ -36,7 +34,8 @@ class Fingerprint:
 
 
 # By model: its state and threshold, and the fixed copies that were made for them.
-_KEPT: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()
+_KEPT: weakref.WeakKeyDictionary[keras.Model, tuple[Fingerprint, float | None, Copies]]
+_KEPT = weakref.WeakKeyDictionary()
 
 
 def kept_certifier(
@@ -54,25 +53,34 @@ def kept_certifier(
     return certifier
 
 
-def _is_users_code(thing: Any) -> bool:
+def _is_users_code(thing: object) -> bool:
     kind = type(thing) if isinstance(thing, keras.Layer) else thing
     known = graph.is_stock(kind) or is_own(type(thing))
     return not known or kind in (keras.layers.Lambda, *KEPT_WHOLE)
 
 
-def _state(parts: list[keras.Layer]) -> list[Any]:
+def _state(parts: list[keras.Layer]) -> list[object]:
     """Return the weights, public attributes and constants. To compare is quicker than to hash."""
     values = [keras.config.image_data_format(), *parts[0].weights]
     for part in parts:
-        attributes = {} if isinstance(part, keras.Model) else vars(part)
-        public = [value for name, value in attributes.items() if name[0] != "_"]
-        values += [part, part.dtype_policy.name, *keras.tree.flatten(public)]
-        if isinstance(part, keras.Model) and has_graph(part):  # Bare ops hold constants too.
-            values += keras.tree.flatten([(call.args, call.kwargs) for call in graph.calls(part)])
-    arrays = {
-        id(value): np.asarray(keras.ops.convert_to_numpy(value)).tobytes()
-        for value in {id(value): value for value in values}.values()
-        if isinstance(value, keras.Variable | np.ndarray) or keras.ops.is_tensor(value)
-    }
-    plain = (str, int, float, np.generic, type(None))
-    return [arrays, [value if isinstance(value, plain) else id(value) for value in values]]
+        values += [part, part.dtype_policy.name, *keras.tree.flatten(_settings(part))]
+    state: list[object] = []
+    copied = set()
+    for value in values:
+        is_array = isinstance(value, keras.Variable | np.ndarray) or keras.ops.is_tensor(value)
+        if isinstance(value, str | int | float | np.generic | None):
+            state.append(value)
+            continue
+        state.append(id(value))
+        if is_array and id(value) not in copied:
+            copied.add(id(value))
+            state.append(np.asarray(keras.ops.convert_to_numpy(value)).tobytes())
+    return state
+
+
+def _settings(part: keras.Layer) -> list[object]:
+    if not isinstance(part, keras.Model):
+        return [value for name, value in vars(part).items() if not name.startswith("_")]
+    if graph.has_graph(part):  # Bare ops hold constants too.
+        return [(call.args, call.kwargs) for call in graph.calls(part)]
+    return []

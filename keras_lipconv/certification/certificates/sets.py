@@ -3,7 +3,6 @@
 import dataclasses
 import fractions
 import math
-from typing import Any
 
 import keras
 import numpy as np
@@ -13,6 +12,7 @@ from keras_lipconv.certification.certificates.certifier import (
     takes_unit_pixels,
     warn_unless_unit_pixels,
 )
+from keras_lipconv.certification.samples import Labels, Samples
 from keras_lipconv.utils import arguments
 
 
@@ -39,9 +39,11 @@ class PredictionSets:
     _bounded: outputs.Outputs = dataclasses.field(repr=False)
     _unit_pixels: bool = dataclasses.field(repr=False)
 
-    def predict(self, x: Any, *, batch_size: int = 128) -> np.ndarray:
+    def predict(self, x: Samples, *, batch_size: int = 128) -> np.ndarray:
         """Return booleans, samples by classes: whether the class is in the sample's set."""
-        bounded, sets, watched = self._bounded, [], self._unit_pixels
+        bounded = self._bounded
+        watched = self._unit_pixels
+        sets = []
         slopes = bounded.slopes(centred=bounded.model.outputs[0].shape[-1] > 1)
         shape = tuple(bounded.model.inputs[0].shape[1:])
         for inputs, _ in samples.batches(x, None, shape, batch_size):
@@ -53,8 +55,8 @@ class PredictionSets:
 
 def calibrate(
     model: keras.Model,
-    x: Any,
-    y: Any = None,
+    x: Samples,
+    y: Labels = None,
     coverage: float = 0.9,
     *,
     epsilon: float,
@@ -95,7 +97,8 @@ def calibrate(
         return head.read(model, frozen, threshold, "classification").logits
 
     least = []
-    watched = unit_pixels = takes_unit_pixels(model)
+    unit_pixels = takes_unit_pixels(model)
+    watched = unit_pixels
     for bounded, inputs, logits, labels in outputs.run(
         model, x, y, batch_size, rounding, logits_of
     ):
@@ -108,7 +111,8 @@ def calibrate(
     # As it is written, since 1 - 0.9 is below a tenth in binary.
     misses = 1 - fractions.Fraction(str(coverage))
     ordered = np.sort(np.concatenate(least))
-    if (rank := math.floor(misses * (len(ordered) + 1))) < 1:
+    rank = math.floor(misses * (len(ordered) + 1))
+    if rank < 1:
         raise ValueError(
             f"A coverage of {coverage} needs at least {math.ceil(1 / misses) - 1:,} samples. "
             f"Received: {len(ordered):,}"

@@ -1,17 +1,18 @@
 """A lower bound on the Wasserstein-1 distance between two samples."""
 
-from typing import Any
+from collections.abc import Iterator
 
 import keras
 import numpy as np
 
 from keras_lipconv.certification import outputs, samples
+from keras_lipconv.certification.samples import Samples
 
 
 def wasserstein_lower_bound(
     critic: keras.Model,
-    first: Any,
-    second: Any,
+    first: Samples,
+    second: Samples,
     *,
     batch_size: int = 128,
     rounding: str = "modelled",
@@ -35,14 +36,25 @@ def wasserstein_lower_bound(
         2.0
     """
     shape = samples.sample_shape_of(critic)
-    sides = [samples.batches(each, None, shape, batch_size) for each in (first, second)]
-    both = ((x, np.full(len(x), side)) for side, batches in enumerate(sides) for x, _ in batches)
-    sums = np.zeros((2, 3))
-    for bounded, x, scores, side in outputs.run(critic, both, None, batch_size, rounding):
+
+    def labelled_by_side() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for side, sample in enumerate((first, second)):
+            for x, _ in samples.batches(sample, None, shape, batch_size):
+                yield x, np.full(len(x), side)
+
+    totals = np.zeros(2)
+    errors = np.zeros(2)
+    counts = np.zeros(2)
+    both = labelled_by_side()
+    for bounded, x, scores, sides in outputs.run(critic, both, None, batch_size, rounding):
         if scores.size != len(x):
             raise ValueError(f"A critic must have one output. Received: shape {scores.shape[1:]}")
-        assert side is not None
-        sums[side[0]] += scores.sum(), bounded.allowance(x).sum(), len(x)
-    means, errors = sums[:, :2].T / sums[:, 2]
-    gap = abs(means[0] - means[1]) - errors.sum()
-    return float(gap / bounded.bound) if gap > 0 else 0.0
+        assert sides is not None
+        totals[sides[0]] += scores.sum()
+        errors[sides[0]] += bounded.allowance(x).sum()
+        counts[sides[0]] += len(x)
+    means = totals / counts
+    gap = abs(means[0] - means[1]) - np.sum(errors / counts)
+    if gap <= 0:
+        return 0.0
+    return float(gap / bounded.bound)
