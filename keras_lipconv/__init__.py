@@ -42,10 +42,11 @@ from keras_lipconv.layers import (
 
 if TYPE_CHECKING:
     from keras_lipconv import data, tuning
+    from keras_lipconv.tasks.prediction import Prediction
     from keras_lipconv.training.recipes import compile_with_recipe
     from keras_lipconv.workflows.evaluate import evaluate
     from keras_lipconv.workflows.export import export_model
-    from keras_lipconv.workflows.predict import Prediction, predict
+    from keras_lipconv.workflows.predict import predict
     from keras_lipconv.workflows.run import Run
     from keras_lipconv.workflows.train import train
     from keras_lipconv.workflows.tune import tune
@@ -94,7 +95,7 @@ __all__ = [
 # Imported at first use, so that a program that only needs the layers loads no tuner or file reader.
 _LATE_MODULES = ("data", "tuning")
 _LATE_NAMES = {
-    "Prediction": "workflows.predict",
+    "Prediction": "tasks.prediction",
     "Run": "workflows.run",
     "compile_with_recipe": "training.recipes",
     "evaluate": "workflows.evaluate",

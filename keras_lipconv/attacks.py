@@ -178,10 +178,13 @@ class Attacker:
         task: TaskName | None = None,
         x: Samples = None,
         y: Labels = None,
+        _frozen: keras.Model | None = None,
     ):
         signature = Signature.of(model, x)
         labels = None if y is None else np.asarray(y)
-        if x is None:
+        if _frozen is not None:
+            frozen = _frozen
+        elif x is None:
             frozen = freeze(model, input_shape)
         else:
             first = next(signature.batches(x, None, batch_size))

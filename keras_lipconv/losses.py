@@ -415,10 +415,15 @@ class AdaptedLoss(keras.losses.Loss):
             indices = ops.cast(ops.reshape(y_true, (-1,)), "int32")
             y_true = ops.one_hot(indices, y_pred.shape[-1])
         if self.to_logits:
-            y_pred = _logits_of(y_pred)
+            y_pred = _logits_of(y_pred, self._reads_each_output())
         if isinstance(self.loss, keras.losses.Loss):
             return self.loss.call(y_true, y_pred)  # Not reduced: that is left to this loss.
         return self.loss(y_true, y_pred)
+
+    def _reads_each_output(self) -> bool:
+        if isinstance(self.loss, ClassLoss):
+            return self.loss.multi_label
+        return isinstance(self.loss, keras.losses.BinaryCrossentropy)
 
     def get_config(self) -> Config:
         return {
@@ -429,8 +434,8 @@ class AdaptedLoss(keras.losses.Loss):
         }
 
 
-def _logits_of(probabilities: Tensor) -> Tensor:
+def _logits_of(probabilities: Tensor, are_sigmoids: bool) -> Tensor:
     logs = ops.log(probabilities + _TINY)
-    if probabilities.shape[-1] == 1:
+    if are_sigmoids or probabilities.shape[-1] == 1:
         return logs - ops.log(1 - probabilities + _TINY)
     return logs

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import subprocess
 import sys
@@ -68,9 +69,10 @@ def test_nothing_is_lost(tmp_path, monkeypatch):
         klc.export_model(model, tmp_path / "notes.txt", "saved_model")
     with pytest.raises(ValueError, match="no earlier export"):
         klc.export_model(model, tmp_path, "saved_model", overwrite=True)
-    monkeypatch.setitem(
-        formats._RUNTIMES, "saved_model", lambda path, x: {"y": np.full((3, 2), 9.0)}
+    wrong = dataclasses.replace(
+        formats.FORMATS["saved_model"], run=lambda path, x: {"y": np.full((3, 2), 9.0)}
     )
+    monkeypatch.setitem(formats.FORMATS, "saved_model", wrong)
     with pytest.raises(ValueError, match="off by"):
         klc.export_model(model, tmp_path / "wrong")
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]

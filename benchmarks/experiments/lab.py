@@ -17,8 +17,8 @@ import keras_lipconv as klc
 from keras_lipconv.attacks import Attacker
 from keras_lipconv.certification import Certifier, radius_from_margin
 from keras_lipconv.data import ImageData, Split
-from keras_lipconv.tasks.evaluation import EPSILONS
-from keras_lipconv.tasks.robustness import measure_robustness
+from keras_lipconv.tasks.epsilons import EPSILONS
+from keras_lipconv.tasks.robustness import Attack, measure_robustness
 from keras_lipconv.training import trainer
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.run_folder import RunFolder
@@ -117,7 +117,8 @@ class Run:
 
         def compute(model: keras.Model) -> dict[str, Any]:
             sample = self._lab.data.test.sample(count)
-            found = measure_robustness(model, sample, "pgd", EPSILONS, claimed_bound=claimed_bound)
+            attack = Attack("pgd", EPSILONS, claimed_bound=claimed_bound)
+            found = measure_robustness(model, sample, attack)
             return {
                 "by_radii": [100 * v for v in (found.accuracy, *found.certified.values())],
                 "standing": [100 * v for v in (found.accuracy, *found.attacked.values())],

@@ -26,7 +26,11 @@ def lipschitz_lower_bound(
         >>> round(lipschitz_lower_bound(model, np.ones((1, 3))), 4)
         2.0
     """
-    model = to_inference_model(model, np.shape(x)[1:], x=x)
+    return steepest_slope(to_inference_model(model, np.shape(x)[1:], x=x), x, steps, seed)
+
+
+def steepest_slope(model: keras.Model, x: np.ndarray, steps: int = 10, seed: int = 0) -> float:
+    """Do what `lipschitz_lower_bound` does, for a model that is frozen already."""
     x = np.asarray(x, model.inputs[0].dtype)
 
     def along(x: Tensor, direction: Tensor) -> Tensor:

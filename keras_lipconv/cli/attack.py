@@ -5,11 +5,13 @@ import sys
 
 from keras_lipconv.cli import flags as shared
 from keras_lipconv.cli import startup, values
-from keras_lipconv.reports import tables
+from keras_lipconv.tasks.robustness import NORMS, Attack
 from keras_lipconv.utils.progress import printable
-from keras_lipconv.workflows.audit import NORMS, audit
+from keras_lipconv.workflows.audit import audit
 
 BROKEN_STATUS = 3
+# The flags that are fields of `Attack`, under the same names.
+_OF_ATTACK = ("count", "steps", "restarts", "seed", "claimed_bound", "threshold")
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +19,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_model_file(parser)
     shared.add_data(parser, training=False)
     shared.add_output(parser, "a folder for attack.json and its curve (default: only print)")
-    shared.add(parser, "--attack", ("pgd", "fgsm"), "L2 PGD, or L-infinity FGSM", "pgd")
+    shared.add(parser, "--attack", NORMS, "L2 PGD, or L-infinity FGSM", "pgd")
     shared.add_epsilons(parser, "36/255,72/255,108/255, or 1/255 to 16/255 for fgsm")
     shared.add(parser, "--count N", values.count, "test images to draw", 1000)
     shared.add(parser, "--steps N", values.count, "of each PGD run", 30)
@@ -25,6 +27,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     meaning = "audit the radii margin / (sqrt(2) L) in place of the computed ones"
     shared.add(parser, "--claimed-bound L", values.positive, meaning)
     shared.add(parser, "--seed N", int, "seed of the draw and the restarts", 0)
+    shared.add_task(parser)
     shared.add_threshold(parser)
     shared.add_device(parser)
 
@@ -32,18 +35,15 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def run(flags: argparse.Namespace) -> int:
     """Do what the flags ask. The status is `BROKEN_STATUS` if an attack got inside a radius."""
     startup.start_backend(flags)
-    result = audit(**startup.options(flags))
-    kind = "claimed" if flags.claimed_bound else "certified"
-    print(f"\n{tables.attack_table(result, NORMS[flags.attack], kind)}\n")
-    for remark in tables.attack_remarks(result, kind):
-        print(remark)
+    settings = {name: getattr(flags, name) for name in _OF_ATTACK}
+    attack = Attack(flags.attack, flags.epsilons or {}, **settings)
+    result = audit(attack=attack, **startup.options(flags, "attack", "epsilons", *_OF_ATTACK))
+    print(f"\n{result}")
     if flags.out:
         print(f"Wrote attack.json and attack.png in {flags.out}.")
     if not result.broken:
         return 0
     first = printable(result.broken[0])
-    print(
-        f"error: {len(result.broken)} {kind} radii are false, among them that of image {first}.",
-        file=sys.stderr,
-    )
+    finding = f"{len(result.broken)} {result.kind} radii are false"
+    print(f"error: {finding}, among them that of sample {first}.", file=sys.stderr)
     return BROKEN_STATUS

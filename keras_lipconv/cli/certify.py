@@ -5,7 +5,7 @@ import argparse
 import keras_lipconv
 from keras_lipconv.cli import flags as shared
 from keras_lipconv.cli import startup
-from keras_lipconv.reports import tables
+from keras_lipconv.tasks.findings import layer_table
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +16,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         parser, "a folder for metrics.json, report.html and radii.csv (default: only print)"
     )
     shared.add_epsilons(parser)
+    shared.add_task(parser)
     shared.add_threshold(parser)
     shared.add(parser, "--layers", bool, "also print each layer's bound")
     shared.add_device(parser)
@@ -26,7 +27,7 @@ def run(flags: argparse.Namespace) -> None:
     startup.start_backend(flags)
     result = keras_lipconv.evaluate(**startup.options(flags, "layers"))
     if flags.layers:
-        print(f"\n{tables.layer_table(result.evaluation)}")
+        print(f"\n{layer_table(result.evaluation.layer_bounds())}")
     print(f"\n{result}")
     if flags.out:
         print(f"Wrote metrics.json, report.html and radii.csv in {flags.out}.")

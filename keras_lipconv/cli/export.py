@@ -4,6 +4,7 @@ import argparse
 
 from keras_lipconv.cli import flags as shared
 from keras_lipconv.cli import startup, values
+from keras_lipconv.export.formats import FORMATS
 from keras_lipconv.models import stored
 from keras_lipconv.utils.aliases import Pair, Shape
 from keras_lipconv.workflows.export import export_model
@@ -14,10 +15,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_model_file(parser)
     meaning = "a .tflite or .onnx file, or a folder for a SavedModel"
     shared.add_output(parser, meaning, required=True)
-    shared.add(parser, "--format", ("saved_model", "litert", "onnx"), "default: by --out's ending")
+    shared.add(parser, "--format", FORMATS, "default: by --out's ending")
     shared.add(parser, "--image-size N|HxW", values.size, "for a model that leaves the size open")
     shared.add(parser, "--radius", bool, "also return each sample's certified radius")
     shared.add(parser, "--fold-head", bool, "fold the last hidden layer, for a smaller file")
+    shared.add_task(parser)
     shared.add_threshold(parser)
 
 

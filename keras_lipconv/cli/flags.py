@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from keras_lipconv.cli import values
 from keras_lipconv.models import catalogue
 from keras_lipconv.models.options import Option
+from keras_lipconv.tasks import TASKS
 from keras_lipconv.training.config import CHOICES
 
 SOURCES = "digits, tfds:NAME, or the path of a folder, a zip or tar file, a table or an .npz file"
@@ -111,6 +112,12 @@ def add_output(group: Group, meaning: str, required: bool = False) -> None:
     """Add where to write."""
     add(group, "--out PATH", Path, meaning, required=required)
     add(group, "--overwrite", bool, "replace earlier results there")
+
+
+def add_task(group: Group) -> None:
+    """Add the choice of a trained model's job."""
+    meaning = "the model's job (default: classification, unless the model shows another)"
+    add(group, "--task", TASKS, meaning)
 
 
 def add_threshold(group: Group) -> None:

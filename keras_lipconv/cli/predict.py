@@ -6,7 +6,7 @@ from pathlib import Path
 import keras_lipconv
 from keras_lipconv.cli import flags as shared
 from keras_lipconv.cli import startup
-from keras_lipconv.models import stored
+from keras_lipconv.models import pixels, stored
 
 _SHOWN_WITH_CSV = 20
 
@@ -20,9 +20,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_output(parser, "a CSV file for the results (default: only print)")
     shared.add_decoding(parser)
     shared.add_input_max(parser)
+    shared.add_task(parser)
     shared.add_threshold(parser)
-    meaning = "whether the largest output is the class, or each output is a label of its own"
-    shared.add(parser, "--task", ("classification", "multilabel"), meaning)
     shared.add_device(parser)
 
 
@@ -33,19 +32,15 @@ def run(flags: argparse.Namespace) -> None:
     if flags.out and flags.out.exists() and not flags.overwrite:
         raise ValueError(f"{flags.out} exists. Choose another --out, or pass --overwrite.")
     startup.start_backend(flags)
-
-    from keras_lipconv.models.pixels import takes_signals
-
     model = stored.load(flags.model)
     result = keras_lipconv.predict(model, **startup.options(flags, "model", "out", "overwrite"))
-    if flags.out:
-        result.to_csv(flags.out)
     lines = str(result).split("\n")
     if flags.out:
+        result.to_csv(flags.out)
         lines = lines[: _SHOWN_WITH_CSV + 1]
     print(*lines, sep="\n")
     unit = "It is for the file's own pixels, with white as 1."
-    if takes_signals(model):
+    if pixels.takes_signals(model):
         unit = "It is in the input's own units."
     print(f"\nNo change of a smaller L2 norm than the radius alters the class. {unit}")
     if flags.out:

@@ -2,6 +2,8 @@
 
 import bisect
 import contextlib
+import dataclasses
+import importlib.util
 import io
 import json
 import zipfile
@@ -14,6 +16,7 @@ import numpy as np
 
 from keras_lipconv import graph
 from keras_lipconv.ops.devices import full_precision
+from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config, Tensor
 
 # What the metadata are stored under, in every format.
@@ -23,10 +26,58 @@ METADATA = "keras_lipconv.json"
 Batch: TypeAlias = dict[str, np.ndarray]
 
 
+@dataclasses.dataclass(frozen=True)
+class Format:
+    """One kind of export.
+
+    Attributes:
+        suffix: The ending of its path.
+        modules: What it needs, which the extra of its name brings.
+        write: Takes a model, a path, the sorted names of the outputs, and the metadata as text.
+        run: Returns the outputs of a file for a batch, from the format's own runtime.
+    """
+
+    suffix: str
+    modules: tuple[str, ...]
+    write: Callable[[keras.Model, Path, list[str], str], None]
+    run: Callable[[Path, Batch], Batch]
+
+
+def choose(format: str | None, path: Path) -> str:
+    """Return the format that the user named, or else that of the path, if it can be written."""
+    by_suffix = {each.suffix: name for name, each in FORMATS.items()}
+    format = arguments.choice("format", format or by_suffix.get(path.suffix.lower()), FORMATS)
+    if keras.backend.backend() != "tensorflow":
+        raise ValueError("Export needs the TensorFlow backend. Set KERAS_BACKEND=tensorflow.")
+    if not all(map(importlib.util.find_spec, FORMATS[format].modules)):
+        raise ValueError(
+            f'Export to {format} needs an extra. In the checkout: pip install ".[{format}]"'
+        )
+    return format
+
+
 def write_and_run(
     model: keras.Model, path: Path, format: str, x: Batch, names: list[str], about: Config
 ) -> list[np.ndarray]:
-    """Export a model whose outputs have these names, and return the file's outputs for `x`."""
+    """Export a model whose outputs have these names, and return the file's outputs for `x`.
+
+    Raises:
+        ValueError: The format cannot hold a layer, which the message names.
+    """
+    try:
+        return _write_and_run(model, path, format, x, names, about)
+    except OSError:
+        raise
+    except Exception as error:  # Each converter and runtime has errors of its own.
+        raise ValueError(
+            f"The {format} format cannot hold {_culprit(model, path, format)}. "
+            "Replace that layer, or choose another format."
+        ) from error
+
+
+def _write_and_run(
+    model: keras.Model, path: Path, format: str, x: Batch, names: list[str], about: Config
+) -> list[np.ndarray]:
     for layer in graph.all_layers(model):  # Our own copies, not the user's layers.
         activation = getattr(layer, "activation", None)
         if format == "onnx" and activation is keras.activations.gelu:
@@ -40,8 +91,8 @@ def write_and_run(
     with contextlib.redirect_stdout(io.StringIO()), full_precision():
         # Keras exports only a model that has been called.
         named(keras.tree.pack_sequence_as(model.input, list(x.values())))
-        _WRITERS[format](named, path, sorted(names), json.dumps(about))
-        found = _RUNTIMES[format](path, x)
+        FORMATS[format].write(named, path, sorted(names), json.dumps(about))
+        found = FORMATS[format].run(path, x)
     if len(names) == 1:
         return keras.tree.flatten(found)
     return [np.asarray(found[name]) for name in names]
@@ -101,7 +152,7 @@ def _softplus_in_range(x: Tensor) -> Tensor:
     return keras.ops.relu(x) + keras.ops.log(1.0 + keras.ops.exp(-keras.ops.abs(x)))
 
 
-def culprit(model: keras.Model, path: Path, format: str) -> str:
+def _culprit(model: keras.Model, path: Path, format: str) -> str:
     """Name the first layer that fails to export, by halving the part of the model that does."""
     calls = graph.calls(model)
 
@@ -113,7 +164,7 @@ def culprit(model: keras.Model, path: Path, format: str) -> str:
         part = keras.Model(sources, [tensor for tensor in made if id(tensor) not in read])
         try:
             names = [f"output_{number}" for number in range(len(part.outputs))]
-            write_and_run(part, path.with_stem(f"part_{index}"), format, x, names, {})
+            _write_and_run(part, path.with_stem(f"part_{index}"), format, x, names, {})
         except Exception:
             return True
         return False
@@ -155,9 +206,8 @@ def _by_names(x: Batch, names: list[str]) -> Batch:
     return {name: x[name] for name in names}
 
 
-_WRITERS = {"saved_model": _write_saved_model, "litert": _write_litert, "onnx": _write_onnx}
-_RUNTIMES: dict[str, Callable[[Path, Batch], Batch]] = {
-    "saved_model": _run_saved_model,
-    "litert": _run_litert,
-    "onnx": _run_onnx,
+FORMATS = {
+    "saved_model": Format("", (), _write_saved_model, _run_saved_model),
+    "litert": Format(".tflite", ("ai_edge_litert",), _write_litert, _run_litert),
+    "onnx": Format(".onnx", ("tf2onnx", "onnxruntime"), _write_onnx, _run_onnx),
 }

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import matplotlib
 import numpy as np
@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from keras_lipconv.tasks.evaluation import Evaluation
+from keras_lipconv.tasks.findings import Layers, RadiusCurves
 from keras_lipconv.tasks.robustness import Robustness
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
@@ -44,7 +44,7 @@ def png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
-def learning_curves(history: Sequence[dict[str, float]]) -> bytes:
+def learning_curves(history: Sequence[Mapping[str, float | None]]) -> bytes:
     """Loss and accuracy by epoch."""
     figure, (loss, accuracy) = make_panels(1, 2, (9, 3.2))
     epochs = np.arange(1, len(history) + 1)
@@ -67,16 +67,15 @@ def learning_curves(history: Sequence[dict[str, float]]) -> bytes:
     return png(figure)
 
 
-def certified_curve(evaluation: Evaluation) -> bytes:
+def certified_curve(curves: RadiusCurves) -> bytes:
     """Certified accuracy against the radius, for each split."""
     figure, (panel,) = make_panels(1, 1, (9, 3.6))
-    reach = _usual_reach(evaluation)
+    reach = _usual_reach(curves.radii.values())
     grid = np.linspace(0, 1.05 * reach, 400)
-    for split, certificate in evaluation.certificates.items():
-        radii = np.sort(certificate.radii)
-        above = 1 - np.searchsorted(radii, grid, side="right") / len(radii)
+    for split, radii in curves.radii.items():
+        above = 1 - np.searchsorted(np.sort(radii), grid, side="right") / len(radii)
         panel.plot(grid, above, color=_SPLIT_COLOURS[split], label=split)
-    for name, epsilon in evaluation.epsilons.items():
+    for name, epsilon in curves.epsilons.items():
         if epsilon >= reach:
             continue
         panel.axvline(epsilon, color=GREY, linewidth=0.8, linestyle=":")
@@ -89,22 +88,21 @@ def certified_curve(evaluation: Evaluation) -> bytes:
     return png(figure)
 
 
-def _usual_reach(evaluation: Evaluation) -> float:
+def _usual_reach(splits: Iterable[np.ndarray]) -> float:
     """Return a radius above most others. A few huge ones would squeeze the curves to the left."""
     reaches = []
-    for certificate in evaluation.certificates.values():
-        radii = certificate.radii
+    for radii in splits:
         certified = radii[np.isfinite(radii) & (radii > 0)]
         if len(certified):
             reaches.append(float(np.quantile(certified, 0.97)))
     return max(reaches, default=1.0)
 
 
-def layer_plots(evaluation: Evaluation) -> bytes:
+def layer_plots(layers: Layers) -> bytes:
     """The running bound through the model, and each linear layer's singular values."""
     figure, (left, right) = make_panels(1, 2, (9, 3.6))
-    _draw_running_bound(left, [row.running_bound for row in evaluation.test.layers])
-    _draw_spectra(right, evaluation.spectra)
+    _draw_running_bound(left, [row.running_bound for row in layers.bounds])
+    _draw_spectra(right, layers.spectra)
     return png(figure)
 
 
@@ -119,7 +117,7 @@ def _draw_running_bound(panel: Axes, bounds: list[float]) -> None:
         panel.set_ylim(0, 1.15 * max(steps))
 
 
-def _draw_spectra(panel: Axes, spectra: dict[str, np.ndarray]) -> None:
+def _draw_spectra(panel: Axes, spectra: Mapping[str, np.ndarray]) -> None:
     count = len(spectra)
     named = np.linspace(0, count - 1, min(count, _NAMED_SPECTRA)).round()
     shares = np.linspace(0, 1, 200)
@@ -138,19 +136,20 @@ def _draw_spectra(panel: Axes, spectra: dict[str, np.ndarray]) -> None:
         panel.legend(frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def attack_curve(result: Robustness, norm: str, kind: str, of_pixels: bool = True) -> bytes:
+def attack_curve(result: Robustness) -> bytes:
     """Accuracy under attack and certified (or claimed) accuracy against the radius."""
     figure, (panel,) = make_panels(1, 1, (6.5, 3.8))
     epsilons = np.array([0.0, *result.epsilons.values()])
-    x_label = f"{norm} radius"
-    if of_pixels:
+    x_label = f"{result.norm} radius"
+    if result.of_pixels:
         epsilons *= 255
         x_label += ", in 255ths"
     panel.axhline(result.accuracy, color=GREY, linestyle=":", label="clean")
     attacked = [result.accuracy, *result.attacked.values()]
     panel.plot(epsilons, attacked, "o-", color=ORANGE, label=f"under {result.attack.upper()}")
     if result.certified:
-        panel.plot(epsilons[1:], list(result.certified.values()), "s-", color=BLUE, label=kind)
+        certified = list(result.certified.values())
+        panel.plot(epsilons[1:], certified, "s-", color=BLUE, label=result.kind)
     panel.set(xlabel=x_label, ylabel="accuracy", ylim=(-0.02, 1.02))
     panel.yaxis.set_major_formatter(PercentFormatter(1))
     panel.legend(frameon=False)

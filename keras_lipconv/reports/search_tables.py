@@ -4,10 +4,11 @@ import os
 import shlex
 import subprocess
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from keras_lipconv.reports.tables import Table, percent
 from keras_lipconv.utils.aliases import Config
+from keras_lipconv.utils.tables import Table, percent, write_csv
 
 if TYPE_CHECKING:  # The reports of `train` and `certify` do without KerasTuner.
     from keras_lipconv.tuning.leaderboard import TrialResult
@@ -109,3 +110,31 @@ def leaderboard_table(results: Sequence["TrialResult"]) -> Table:
         row += [value_text(name, result.values.get(name)) for name in names]
         rows.append(row)
     return Table(header, rows)
+
+
+def write_leaderboard(
+    path: Path, results: Sequence["TrialResult"], front: Sequence["TrialResult"]
+) -> None:
+    """Write every trial as CSV."""
+    names = hyperparameter_names(results)
+    header = ["trial", "val_accuracy", "val_certified_accuracy", "lipschitz_bound", "pareto"]
+    header += ["epochs", *names, "failure"]
+    has_costs = any(result.weights for result in results)
+    if has_costs:
+        header += ["weights", "latency_ms"]
+    rows = []
+    for result in results:
+        row = [
+            result.trial_id,
+            result.accuracy,
+            result.certified_accuracy,
+            result.lipschitz_bound,
+            result in front,
+            result.epochs,
+            *map(result.values.get, names),
+            result.failure,
+        ]
+        if has_costs:
+            row += [result.weights, result.latency]
+        rows.append(row)
+    write_csv(path, header, rows)

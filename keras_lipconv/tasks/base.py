@@ -2,27 +2,75 @@
 
 import abc
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import ClassVar, Generic, TypeVar
 
 import keras
 
+from keras_lipconv.certification import lipschitz_bound
 from keras_lipconv.data import ImageData
+from keras_lipconv.data.unlabelled import Unlabelled
+from keras_lipconv.export.radius import ExportedRadius
 from keras_lipconv.tasks.evaluation import Evaluation
-from keras_lipconv.utils.aliases import Shape
+from keras_lipconv.tasks.prediction import Prediction
+from keras_lipconv.tasks.robustness import Attack, Robustness
+from keras_lipconv.utils.aliases import Config, Shape
+
+Data = TypeVar("Data")
 
 
-class Task(abc.ABC):
+class Task(abc.ABC, Generic[Data]):
     """One job, such as classification. It holds no state, so one instance serves every run.
 
+    Every task can be compiled for and evaluated. It gains `train`, `predict`, `attack` and a
+    radius in its exports by overriding the methods that refuse them here.
+
     Attributes:
-        name: The value of `task=` and `--task`, and what a run records.
+        name: The value of `task=` and `--task`.
+        advice: What a user can do today, which ends each refusal.
     """
 
     name: ClassVar[str]
+    advice: ClassVar[str] = ""
+
+    # Labelled data, and what is certified on them.
 
     @abc.abstractmethod
-    def default_model(self, data: ImageData) -> str:
-        """Return the name in the catalogue of the model to train if the user names none."""
+    def read(
+        self, model: keras.Model, source: object, input_max: float | None, reading: Config
+    ) -> tuple[keras.Model, Data]:
+        """Read labelled data for a trained model.
+
+        Args:
+            model: The user's model.
+            source: What the user gave as `data`.
+            input_max: The value that the model takes for white, if the user said.
+            reading: The fields of `data.Reading` that the user set.
+
+        Returns:
+            The model, made to take the data in their units, and the data.
+        """
+
+    @abc.abstractmethod
+    def describe(self, data: Data, in_full: bool = False) -> str:
+        """Say what was read."""
+
+    @abc.abstractmethod
+    def default_epsilons(self, data: Data) -> dict[str, float]:
+        """Return the radii to report, by their names, if the user gives none."""
+
+    @abc.abstractmethod
+    def evaluate(
+        self,
+        model: keras.Model,
+        data: Data,
+        epsilons: dict[str, float],
+        *,
+        threshold: float | None = None,
+        show_progress: bool = False,
+    ) -> Evaluation:
+        """Certify a model on the data."""
+
+    # What to compile with.
 
     @abc.abstractmethod
     def loss(
@@ -39,37 +87,57 @@ class Task(abc.ABC):
         """
 
     @abc.abstractmethod
-    def own_loss(self, loss: keras.Loss | str, outputs: int) -> keras.Loss | str:
-        """Return the loss that a user compiled with, made to take this task's batches."""
-
-    @abc.abstractmethod
     def metrics(self, frozen: keras.Model | None = None) -> list[keras.Metric | str]:
         """Return the metrics to compile with. `frozen` is as in `loss`."""
 
-    @abc.abstractmethod
+    # What `train` and `tune` need besides.
+
+    def default_model(self, data: ImageData) -> str:
+        """Return the name in the catalogue of the model to train if the user names none."""
+        raise self.refusal("`train`")
+
+    def own_loss(self, loss: keras.Loss | str, outputs: int) -> keras.Loss | str:
+        """Return the loss that a user compiled with, made to take this task's batches."""
+        return loss
+
     def require_bound(self, model: keras.Model, input_shape: Shape) -> None:
         """Raise before training, and not after it, if the model cannot be certified."""
+        lipschitz_bound(model, input_shape)
 
-    @abc.abstractmethod
-    def validation(self, data: ImageData) -> list[keras.callbacks.Callback]:
-        """Return the callbacks that certify the validation split after each epoch, if any."""
+    def validation(
+        self, data: ImageData, epsilon: float | None = None
+    ) -> list[keras.callbacks.Callback]:
+        """Return the callbacks that certify the validation split after each epoch, if any.
 
-    @abc.abstractmethod
+        Without `epsilon`, they take the smallest of the default radii.
+        """
+        raise self.refusal("`train`")
+
     def epoch_figures(self, logs: Mapping[str, float]) -> str:
         """Say in a few words how well an epoch went."""
+        return f"loss {logs['loss']:.3g}"
 
-    @abc.abstractmethod
-    def default_epsilons(self, data: ImageData) -> dict[str, float]:
-        """Return the radii to report, by their names, if the user gives none."""
+    # A trained model in use.
 
-    @abc.abstractmethod
-    def evaluate(
-        self,
-        model: keras.Model,
-        data: ImageData,
-        epsilons: dict[str, float],
-        *,
-        threshold: float | None = None,
-        show_progress: bool = False,
-    ) -> Evaluation:
-        """Certify a model on every split."""
+    def predict(
+        self, model: keras.Model, samples: Unlabelled, threshold: float | None
+    ) -> Prediction:
+        """Return each sample's answer and its certificate."""
+        raise self.refusal("`predict`")
+
+    def attack(
+        self, model: keras.Model, data: Data, attack: Attack, verbose: bool = False
+    ) -> Robustness:
+        """Attack the test samples, and try to break their certificates."""
+        raise self.refusal("`attack`")
+
+    def exported_radius(
+        self, model: keras.Model, frozen: keras.Model, threshold: float | None
+    ) -> ExportedRadius:
+        """Return the certificate as a second output of `frozen`, the model's inference model."""
+        raise self.refusal("An exported radius")
+
+    def refusal(self, what: str) -> ValueError:
+        """Return the error for something that this task cannot do."""
+        message = f"{what} is not available for the task {self.name!r}. {self.advice}"
+        return ValueError(message.rstrip())

@@ -1,7 +1,9 @@
 """One class for each sample."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
+from typing import ClassVar
 
 import keras
 import numpy as np
@@ -9,21 +11,62 @@ import numpy as np
 from keras_lipconv import losses
 from keras_lipconv.callbacks import Certify
 from keras_lipconv.certification import Certifier
+from keras_lipconv.certification.answers import TaskName
 from keras_lipconv.certification.head import gives_probabilities
 from keras_lipconv.data import ImageData
+from keras_lipconv.data.batches import channel_statistics
+from keras_lipconv.data.unlabelled import Unlabelled
+from keras_lipconv.export.radius import ExportedRadius
 from keras_lipconv.models import catalogue
-from keras_lipconv.tasks import evaluation
+from keras_lipconv.tasks import class_data, prediction
 from keras_lipconv.tasks.base import Task
-from keras_lipconv.utils.aliases import Shape
+from keras_lipconv.tasks.class_evaluation import ClassEvaluation
+from keras_lipconv.tasks.epsilons import EPSILONS, SIGNALS_READ, for_rows, for_signals
+from keras_lipconv.tasks.margin_losses import margin_loss
+from keras_lipconv.tasks.robustness import NORMS, Attack, Robustness, measure_robustness
+from keras_lipconv.utils import progress
+from keras_lipconv.utils.aliases import Config, Shape
+
+_FGSM_EPSILONS = {f"{levels}/255": levels / 255 for levels in (1, 2, 4, 8, 16)}
 
 
-class Classification(Task):
+class Classification(Task[ImageData]):
     """The answer is the largest output, or whether a lone output is above its threshold."""
 
     name = "classification"
+    # How `predict` and an export read the outputs.
+    _reading: ClassVar[TaskName | None] = "classification"
 
-    def default_model(self, data: ImageData) -> str:
-        return catalogue.DEFAULTS[data.noun]
+    def read(
+        self, model: keras.Model, source: object, input_max: float | None, reading: Config
+    ) -> tuple[keras.Model, ImageData]:
+        data = class_data.read(model, source, reading)
+        white = class_data.white_of(model, source, data, input_max)
+        return class_data.on_data(model, data, white), data
+
+    def describe(self, data: ImageData, in_full: bool = False) -> str:
+        return class_data.describe(data, in_full)
+
+    def default_epsilons(self, data: ImageData) -> dict[str, float]:
+        if not data.are_signals:
+            return EPSILONS
+        split = next(iter(data.splits.values()))
+        if data.noun == "row":
+            _, deviations = channel_statistics(split)
+            return for_rows(deviations)
+        x, _ = split.sample(SIGNALS_READ).arrays()
+        return for_signals(x)
+
+    def evaluate(
+        self,
+        model: keras.Model,
+        data: ImageData,
+        epsilons: dict[str, float],
+        *,
+        threshold: float | None = None,
+        show_progress: bool = False,
+    ) -> ClassEvaluation:
+        return ClassEvaluation.of(model, data, epsilons, threshold, show_progress)
 
     def loss(
         self, name: str, radius: float | None, temperature: float, frozen: keras.Model | None = None
@@ -37,24 +80,30 @@ class Classification(Task):
             return losses.AdaptedLoss(loss, to_logits=True)
         return loss
 
+    def metrics(self, frozen: keras.Model | None = None) -> list[keras.Metric | str]:
+        if frozen is None or frozen.output_shape[-1] > 1 or gives_probabilities(frozen):
+            return ["accuracy"]
+        return [keras.metrics.BinaryAccuracy("accuracy", threshold=0.0)]
+
+    def default_model(self, data: ImageData) -> str:
+        return catalogue.DEFAULTS[data.noun]
+
     def own_loss(self, loss: keras.Loss | str, outputs: int) -> keras.Loss | str:
         loss = keras.tree.flatten(loss)[0]
         if outputs == 1 or _takes_indices(loss, outputs):
             return loss
         return losses.AdaptedLoss(loss, one_hot=True)
 
-    def metrics(self, frozen: keras.Model | None = None) -> list[keras.Metric | str]:
-        if frozen is None or frozen.output_shape[-1] > 1 or gives_probabilities(frozen):
-            return ["accuracy"]
-        return [keras.metrics.BinaryAccuracy("accuracy", threshold=0.0)]
-
     def require_bound(self, model: keras.Model, input_shape: Shape) -> None:
         Certifier(model).logits_model(input_shape)
 
-    def validation(self, data: ImageData) -> list[keras.callbacks.Callback]:
+    def validation(
+        self, data: ImageData, epsilon: float | None = None
+    ) -> list[keras.callbacks.Callback]:
         if not data.validation:
             return []
-        epsilon = min(self.default_epsilons(data).values())
+        if epsilon is None:
+            epsilon = min(self.default_epsilons(data).values())
         return [Certify(data.validation, epsilon=epsilon, task="classification")]
 
     def epoch_figures(self, logs: Mapping[str, float]) -> str:
@@ -64,34 +113,40 @@ class Classification(Task):
             figures += f" ({logs['val_certified_accuracy']:.1%} certified)"
         return figures
 
-    def default_epsilons(self, data: ImageData) -> dict[str, float]:
-        return evaluation.default_epsilons(data)
+    def predict(
+        self, model: keras.Model, samples: Unlabelled, threshold: float | None
+    ) -> prediction.Prediction:
+        return prediction.predict(model, samples, threshold, self._reading)
 
-    def evaluate(
-        self,
-        model: keras.Model,
-        data: ImageData,
-        epsilons: dict[str, float],
-        *,
-        threshold: float | None = None,
-        show_progress: bool = False,
-    ) -> evaluation.Evaluation:
-        return evaluation.evaluate(model, data, epsilons, show_progress, threshold)
+    def attack(
+        self, model: keras.Model, data: ImageData, attack: Attack, verbose: bool = False
+    ) -> Robustness:
+        epsilons = attack.epsilons or self._attacked_epsilons(data, attack.name)
+        split = data.test.sample(attack.count, attack.seed)
+        how = f"{NORMS[attack.name]} {attack.name.upper()}"
+        progress.say(f"Attacking {len(split):,} {data.noun}s with {how}.", verbose)
+        attack = dataclasses.replace(attack, epsilons=epsilons)
+        return measure_robustness(model, split, attack, verbose and progress.is_watched())
+
+    def exported_radius(
+        self, model: keras.Model, frozen: keras.Model, threshold: float | None
+    ) -> ExportedRadius:
+        return ExportedRadius(model, frozen, threshold, self._reading)
+
+    def _attacked_epsilons(self, data: ImageData, attack: str) -> dict[str, float]:
+        if attack == "fgsm" and not data.are_signals:
+            return _FGSM_EPSILONS
+        return self.default_epsilons(data)
 
 
-def margin_loss(name: str, radius: float | None, temperature: float) -> keras.Loss:
-    """Return a loss that asks for the margin of this radius, or else for its default one."""
-    if name == "cross_entropy":
-        if radius is not None:
-            raise ValueError("Plain cross-entropy has no `train_radius`. Choose another `loss`.")
-        return keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-    if name == "hkr":
-        return losses.HKR() if radius is None else losses.HKR(margin=math.sqrt(2) * radius)
-    if name == "epsilon_margin":
-        return losses.EpsilonMargin() if radius is None else losses.EpsilonMargin(radius)
-    if radius is None:
-        return losses.OffsetCrossEntropy(temperature=temperature)
-    return losses.OffsetCrossEntropy(math.sqrt(2) * radius, temperature)
+class ClassesOrLabels(Classification):
+    """The task of a user's model if they name none.
+
+    It is classification, unless the model's loss or its last layer says that each output is a
+    label of its own. That shows only once the model is frozen, so `certify` decides it.
+    """
+
+    _reading = None
 
 
 def _takes_indices(loss: keras.Loss | str, outputs: int) -> bool:

@@ -10,12 +10,12 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_lipconv import tasks
 from keras_lipconv.callbacks import Certify
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.batches import TrainingBatches
 from keras_lipconv.models import catalogue
 from keras_lipconv.ops import devices
-from keras_lipconv.tasks.evaluation import default_epsilons
 from keras_lipconv.training import pace, room
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.distribution import Runtime, fit_across_workers
@@ -82,7 +82,7 @@ def rehearse(model: keras.Model, config: TrainConfig, data: ImageData) -> float:
 def _validation(data: ImageData) -> list[keras.callbacks.Callback]:
     if not data.validation:
         return []
-    epsilon = min(default_epsilons(data).values())
+    epsilon = min(tasks.find().default_epsilons(data).values())
     return [Certify(data.validation, epsilon=epsilon, task="classification")]
 
 

@@ -6,7 +6,8 @@ from typing import Any
 from keras_lipconv.data import ImageData, load_for_model
 from keras_lipconv.data.reading import take
 from keras_lipconv.models import catalogue
-from keras_lipconv.reports import summary
+from keras_lipconv.reports import samples
+from keras_lipconv.tasks import class_data
 from keras_lipconv.training import fitting, recipes, trainer
 from keras_lipconv.training.config import configure
 from keras_lipconv.training.distribution import Runtime
@@ -32,9 +33,9 @@ def describe(
     else:
         images = inputs.training_data(data, None, config.family, image_size=image_size, **reading)
         images = inputs.with_validation(images, validation)
-    progress.say(summary.text(images, in_full=True))
+    progress.say(class_data.describe(images, in_full=True))
     if sheet:
-        files.write_bytes(sheet, summary.sheet(images))
+        files.write_bytes(sheet, samples.sheet(images))
         progress.say(f"Wrote a sheet of samples to {sheet}.")
     if stored:
         progress.say(fitting.model_line(stored))

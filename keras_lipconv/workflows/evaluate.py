@@ -1,13 +1,13 @@
-"""From a trained model and labelled images to certified accuracy and a report."""
+"""From a trained model and labelled data to certified figures and a report."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from pathlib import Path
 
 import keras
 
+from keras_lipconv import tasks
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.models import stored
-from keras_lipconv.tasks import evaluation
 from keras_lipconv.training.run_folder import history_beside
 from keras_lipconv.utils import progress
 from keras_lipconv.workflows import inputs, units
@@ -21,24 +21,29 @@ def evaluate(
     out: inputs.PathLike | None = None,
     overwrite: bool = False,
     epsilons: float | Sequence[float] | Mapping[str, float] | None = None,
+    task: str | None = None,
     threshold: float | None = None,
     pixel_max: float | None = None,
     input_max: float | None = None,
     verbose: bool = True,
-    **reading: Any,
+    **reading: object,
 ) -> Run:
-    """Certify a model on labelled images, as `keras-lipconv certify` does.
+    """Certify a model on labelled data, as `keras-lipconv certify` does.
 
     Args:
         model: A `keras.Model`, or the path of a stored one.
         data: As in `train`. Images without splits are all test images, unless the model was
             trained on them: see `data.load_for_model`.
         out: A folder for `metrics.json`, `report.html` and `radii.csv`.
+        task: `"classification"`, which is the default, `"multilabel"`, `"segmentation"` or
+            `"regression"`. The last three take `data` as `(x, y)`, all of which are test samples.
+            Segmentation also takes what `data.load_masks` returns.
         threshold: As in `certify`. The other arguments are those of `train`.
 
     Returns:
-        A run without training. Its radii are for pixels in [0, 1], whatever range the model takes,
-        and hold for the pixels of image files before any resizing.
+        A run without training. A classifier's radii are for pixels in [0, 1], whatever range the
+        model takes, and hold for the pixels of image files before any resizing. In the other
+        tasks they are in the units of `x`, or for pixels in [0, 1] if the model is from the zoo.
 
     Raises:
         NoBoundError: A layer or an op has no known bound. The message names it.
@@ -51,13 +56,23 @@ def evaluate(
         >>> list(run.metrics["test"]["certified_accuracy"])
         ['0.1']
     """
-    folder = inputs.refuse_to_replace(out, overwrite, "metrics.json", "report.html", "radii.csv")
-    if folder and (folder / "config.json").exists() and not (folder / "metrics.json").exists():
-        raise ValueError(f"{folder} holds an unfinished run. Choose another --out.")
-    watched = verbose and progress.is_watched()
-    network, images = units.model_and_data(model, data, pixel_max, input_max, verbose, **reading)
-    radii = inputs.named_radii(epsilons, evaluation.default_epsilons(images))
-    found = evaluation.evaluate(network, images, radii, watched, threshold)
+    folder = _free_folder(out, overwrite)
+    network = inputs.model_of(model)
+    job = tasks.of_model(network, task)
+    reading["pixel_max"] = pixel_max
+    network, labelled = units.model_and_data(job, network, data, input_max, reading, verbose)
+
+    radii = inputs.named_radii(epsilons, job.default_epsilons(labelled))
+    is_watched = verbose and progress.is_watched()
+    found = job.evaluate(network, labelled, radii, threshold=threshold, show_progress=is_watched)
+
     history = history_beside(stored.locate(model)) if is_path(model) else []
     run = Run(network, found, folder, history)
     return run.write(f"{network.name} on {inputs.data_name(data)}")
+
+
+def _free_folder(out: inputs.PathLike | None, overwrite: bool) -> Path | None:
+    folder = inputs.refuse_to_replace(out, overwrite, "metrics.json", "report.html", "radii.csv")
+    if folder and (folder / "config.json").exists() and not (folder / "metrics.json").exists():
+        raise ValueError(f"{folder} holds an unfinished run. Choose another --out.")
+    return folder

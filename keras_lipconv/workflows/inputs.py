@@ -18,8 +18,8 @@ from keras_lipconv.data.loading import is_path
 from keras_lipconv.graph.inference import has_graph
 from keras_lipconv.models import catalogue, pixels, stored
 from keras_lipconv.models.families import smoothlipnet
-from keras_lipconv.reports import summary
-from keras_lipconv.tasks.evaluation import EPSILONS
+from keras_lipconv.tasks import class_data
+from keras_lipconv.tasks.epsilons import EPSILONS
 from keras_lipconv.training.run_folder import RunFolder
 from keras_lipconv.utils import arguments, files, progress
 from keras_lipconv.utils.aliases import Config
@@ -126,7 +126,7 @@ def with_validation(data: ImageData, share: float | None) -> ImageData:
 def announce(data: ImageData, verbose: bool = True) -> None:
     """Say what was read."""
     if verbose:
-        progress.say(summary.text(data))
+        progress.say(class_data.describe(data))
 
 
 def suggest_model(data: ImageData, verbose: bool) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import keras
 
-from keras_lipconv.reports import page, tables
+from keras_lipconv.reports import page
 from keras_lipconv.tasks.evaluation import Evaluation
 from keras_lipconv.utils.formats import FORMAT
 
@@ -56,8 +56,4 @@ class Run:
         return self
 
     def __str__(self) -> str:
-        table, remarks = (
-            tables.accuracy_table(self.evaluation),
-            tables.bound_remarks(self.evaluation),
-        )
-        return "\n".join([f"{table}\n", *remarks])
+        return str(self.evaluation)

@@ -8,18 +8,19 @@ from typing import Any
 
 import keras
 
+from keras_lipconv import tasks
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.data.reading import take
 from keras_lipconv.models import catalogue, pixels, stored, with_new_head
-from keras_lipconv.tasks.evaluation import default_epsilons, evaluate
+from keras_lipconv.tasks import class_data
 from keras_lipconv.training import fitting, recipes, trainer
 from keras_lipconv.training.config import TrainConfig, configure
 from keras_lipconv.training.distribution import Runtime, start_runtime
 from keras_lipconv.training.own_model import OwnModel
 from keras_lipconv.training.run_folder import RunFolder
 from keras_lipconv.utils import progress
-from keras_lipconv.workflows import inputs, units
+from keras_lipconv.workflows import inputs
 from keras_lipconv.workflows.run import Run
 
 
@@ -117,7 +118,7 @@ def train(
     digest = hashlib.sha256(origin.read_bytes()).hexdigest()[:16] if origin else None
 
     def own_model(start: keras.Model, images: ImageData) -> OwnModel:
-        white = units.white_of(start, data, images, input_max)
+        white = class_data.white_of(start, data, images, input_max)
         info = pixels.data_info(start)
         if new_head or freeze_body or (info and info.class_names != images.class_names):
             keras.utils.set_random_seed(config.seed)
@@ -139,7 +140,7 @@ def train(
             folder = RunFolder.under(_command.runs, name, settings)
         if folder and folder.continues(settings, overwrite):
             break
-    radii = inputs.named_radii(epsilons, default_epsilons(whole))
+    radii = inputs.named_radii(epsilons, tasks.find().default_epsilons(whole))
     inputs.announce(images, verbose)
     if model is None:
         inputs.suggest_model(images, verbose)
@@ -187,7 +188,7 @@ def run_training(
                 on_epoch_end=lambda _, logs: history.append({k: float(v) for k, v in logs.items()})
             )
             fitting.fit(model, resolved, data, range(settings["epochs"]), [record], runtime, level)
-        found = evaluate(model, data, epsilons, watched)
+        found = tasks.find().evaluate(model, data, epsilons, show_progress=watched)
         run = Run(model, found, place.path if place else None, history)
         run.write(title, settings=settings)
         if folder is None:

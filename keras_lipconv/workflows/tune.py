@@ -14,12 +14,13 @@ from typing import Any
 import keras
 import keras_tuner
 
+from keras_lipconv import tasks
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.data.reading import take
 from keras_lipconv.models import catalogue
 from keras_lipconv.ops import devices
 from keras_lipconv.reports import page, search_tables
-from keras_lipconv.tasks.evaluation import default_epsilons, evaluate
+from keras_lipconv.tasks import class_data
 from keras_lipconv.training import fitting, trainer
 from keras_lipconv.training.config import TRIAL_EPOCHS, TrainConfig, split_space
 from keras_lipconv.training.distribution import start_runtime
@@ -29,7 +30,7 @@ from keras_lipconv.tuning import workers as pool
 from keras_lipconv.tuning.hypermodels import OwnHyperModel
 from keras_lipconv.tuning.search import Outcome, Search
 from keras_lipconv.utils import arguments, progress
-from keras_lipconv.workflows import inputs, units
+from keras_lipconv.workflows import inputs
 from keras_lipconv.workflows.run import Run
 from keras_lipconv.workflows.train import run_training
 
@@ -112,12 +113,12 @@ def tune(
         kept = out is not None or _command is not None
         folder = RunFolder(scratch / "search" if out is None else Path(out).expanduser())
         for whole in inputs.data_to_try(data, like, earlier, config.family, **reading):
-            radii = inputs.named_radii(epsilons, default_epsilons(whole))
+            radii = inputs.named_radii(epsilons, tasks.find().default_epsilons(whole))
             scored_at, epsilon = next(iter(radii.items()))
             make = None
             if callable(build):
                 white = functools.partial(
-                    units.white_of, source=data, data=whole, input_max=input_max
+                    class_data.white_of, source=data, data=whole, input_max=input_max
                 )
                 make = functools.partial(OwnHyperModel, build, white)
             images = whole.with_validation(validation)
@@ -163,7 +164,8 @@ def tune(
             source = {"data": os.fspath(data) if is_path(data) else "PATH", **reading}
             summary["command"] = search_tables.train_command(_as_options(outcome.settings, source))
             progress.say(f"To train the winner:\n  {summary['command']}\n", verbose)
-        found = evaluate(outcome.model, images, radii, verbose and progress.is_watched())
+        watched = verbose and progress.is_watched()
+        found = tasks.find().evaluate(outcome.model, images, radii, show_progress=watched)
         run = Run(
             outcome.model, found, place.path if kept else None, outcome.history, results, summary
         )

@@ -4,11 +4,11 @@ import os
 import re
 import shutil
 import subprocess
-import types
 
 import pytest
 
-from keras_lipconv.reports import tables
+from keras_lipconv.tasks import epsilons
+from keras_lipconv.utils import tables
 from tests import oracles
 from tests.commands import call
 from tests.image_files import class_folders
@@ -123,6 +123,5 @@ def test_a_printed_bound_is_never_rounded_down():
 
 @pytest.mark.parametrize(("epsilon", "levels"), [(36 / 255, "36"), (0.5, "127"), (0.01, "2.55")])
 def test_a_radius_in_grey_levels_is_never_rounded_up(epsilon, levels):
-    data = types.SimpleNamespace(image_shape=(8, 8, 1), are_signals=False, original_size=None)
-    evaluation = types.SimpleNamespace(data=data, epsilons={"r": epsilon})
-    assert f"or of {levels} in a single one" in tables.radius_remark(evaluation)
+    meaning = epsilons.meaning({"r": epsilon}, (8, 8, 1), of_pixels=True)
+    assert f"or of {levels} in a single one" in meaning

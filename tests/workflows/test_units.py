@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 import keras_lipconv as klc
 from keras_lipconv.data.images import decoding, resizing
 from keras_lipconv.models.pixels import labelled
+from keras_lipconv.tasks.robustness import Attack
 from keras_lipconv.workflows.audit import audit
 from tests import oracles
 from tests.image_files import pixels, save
@@ -152,7 +153,8 @@ def test_every_workflow_reports_the_radii_of_the_files(tmp_path):
     for source in (tmp_path, {"train": data.train, "test": data.test}):
         found = klc.evaluate(model, source, verbose=False).evaluation.test
         np.testing.assert_allclose(found.radii, expected, rtol=1e-3)
-    result = audit(model, tmp_path, epsilons=[0.01, between], steps=2, restarts=1, verbose=False)
+    attack = Attack("pgd", {"small": 0.01, "between": between}, steps=2, restarts=1)
+    result = audit(model, tmp_path, attack, verbose=False)
     assert list(result.certified.values()) == [1, 0] and not result.broken
 
 

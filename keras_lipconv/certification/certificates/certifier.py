@@ -101,11 +101,18 @@ class Certifier:
 
     def logits_model(self, shape: Shape) -> keras.Model:
         """Return the model that the certificates of classes are about, for this sample shape."""
+        task = self._task or "classification"
+        return self._prepared(self._of_shape(shape), task, None).classifier.logits
+
+    def inference_model(self, shape: Shape) -> keras.Model:
+        """Return the fixed copy of the whole model that is certified, for this sample shape."""
+        return self._of_shape(shape).frozen
+
+    def _of_shape(self, shape: Shape) -> "_Sized":
         shapes = (tuple(shape),)
         if shapes not in self._by_shape:
             self._by_shape[shapes] = _Sized(freeze(self._model, shape, strict=True))
-        task = self._task or "classification"
-        return self._prepared(self._by_shape[shapes], task, None).classifier.logits
+        return self._by_shape[shapes]
 
     def __call__(self, x: Samples, y: Labels = None, *, batch_size: int = 128) -> Certificate:
         signature = Signature.of(self._model, x)

@@ -1,5 +1,6 @@
-"""What was understood of a data set, as text and as a sheet of samples."""
+"""Pictures of samples: one at a time, or a sheet of each class."""
 
+import io
 import math
 
 import numpy as np
@@ -8,59 +9,18 @@ from PIL import Image, ImageDraw
 
 from keras_lipconv.data import ImageData
 from keras_lipconv.reports.plots import BLUE, GREEN, ORANGE, png
-from keras_lipconv.reports.tables import Table
 
 _SHOWN = 20
 _SAMPLES = 8
-_VALUES_READ = 2**22
 
 
-def text(data: ImageData, in_full: bool = False) -> str:
-    """Return the splits, the size, the range, the classes in order, and the notes.
-
-    The first classes share a line, unless `in_full` asks for a table of all.
-    """
-    lines = [f"Data: {data}.", _classes(data, in_full)]
-    if data.columns:
-        lines.append(_columns(data, in_full))
-    lines.append(_value_range(data))
-    lines += [f"note: {note}" for note in data.notes]
-    return "\n".join(lines)
-
-
-def _classes(data: ImageData, in_full: bool) -> str:
-    total = len(data.class_names)
-    counts = [np.bincount(split.labels, minlength=total) for split in data.splits.values()]
-    names = data.class_names if in_full else data.class_names[:_SHOWN]
-    rows = []
-    for label, name in enumerate(names):
-        figures = [f"{by_label[label]:,}" for by_label in counts]
-        rows.append([str(label), name, *figures])
-    if in_full:
-        return str(Table(["", "class", *data.splits], rows, text_columns=2))
-    listed = ", ".join(f"{name} ({'/'.join(figures)})" for _, name, *figures in rows)
-    if total > _SHOWN:
-        listed += f", and {total - _SHOWN:,} more that `keras-lipconv data` lists"
-    return f"Classes in order ({'/'.join(data.splits)}): {listed}."
-
-
-def _columns(data: ImageData, in_full: bool) -> str:
-    if in_full or len(data.columns) <= _SHOWN:
-        return f"Columns: {', '.join(data.columns)}."
-    return f"Columns: {', '.join(data.columns[:_SHOWN])}, and {len(data.columns) - _SHOWN:,} more."
-
-
-def _value_range(data: ImageData) -> str:
-    split = next(iter(data.splits.values()))
-    count = max(_VALUES_READ // math.prod(data.image_shape), 8)
-    sample, _ = split.sample(count).arrays()
-    low = data.pixel_max * sample.min()
-    high = data.pixel_max * sample.max()
-    if data.are_signals:
-        scale = "Values: the model gets them as they are."
-    else:
-        scale = f"Pixels: white is {data.pixel_max:g}, which the model gets as 1."
-    return f"{scale} A sample runs from {low:.5g} to {high:.5g}."
+def thumbnail(values: np.ndarray) -> bytes:
+    """Return a small PNG of one sample."""
+    image = Image.fromarray(as_bytes(values))
+    image.thumbnail((192, 192))
+    buffer = io.BytesIO()
+    image.save(buffer, "png")
+    return buffer.getvalue()
 
 
 def as_bytes(pixels: np.ndarray) -> np.ndarray:

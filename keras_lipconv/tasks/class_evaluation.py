@@ -1,0 +1,264 @@
+"""A classifier's certificates on every split of a data set, and its part of the report."""
+
+import collections
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+
+import keras
+import numpy as np
+
+from keras_lipconv.certification import Certificate, Certifier, LayerBound
+from keras_lipconv.certification.lower_bound import steepest_slope
+from keras_lipconv.certification.spectra import layer_spectra
+from keras_lipconv.data import ImageData, Split
+from keras_lipconv.tasks import epsilons as units
+from keras_lipconv.tasks import findings
+from keras_lipconv.tasks.evaluation import Evaluation
+from keras_lipconv.tasks.findings import Block, Example, Gallery, Section
+from keras_lipconv.utils import progress
+from keras_lipconv.utils.aliases import Config
+from keras_lipconv.utils.tables import Table, bound_text, percent, radius_text
+
+_EXAMPLES = 8
+_MISTAKES = 24
+# Past this many classes, a list of the commonest mistakes stands for the confusion matrix.
+_MATRIX_CLASSES = 30
+# A constant model has infinite radii, which JSON cannot hold.
+_LARGEST_RADIUS = 1e300
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassEvaluation(Evaluation):
+    """A classifier's certificates on a data set.
+
+    Attributes:
+        data: The data set.
+        certificates: One per split. Their radii hold for the pixels of the files too.
+        epsilons: The radii to report, by their names.
+        lower_bound: A slope that the logits really reach.
+        spectra: Singular values by layer name.
+    """
+
+    data: ImageData
+    certificates: dict[str, Certificate]
+    epsilons: dict[str, float]
+    lower_bound: float
+    spectra: dict[str, np.ndarray]
+
+    @classmethod
+    def of(
+        cls,
+        model: keras.Model,
+        data: ImageData,
+        epsilons: dict[str, float],
+        threshold: float | None,
+        show_progress: bool,
+    ) -> "ClassEvaluation":
+        """Certify every split. The model is frozen and bounded once for all of them."""
+        certifier = Certifier(model, threshold=threshold, task="classification")
+
+        def counted(split: Split) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            for images, labels in split.batches():
+                yield images, labels
+                bar.update(len(labels))
+
+        certificates = {}
+        total = sum(map(len, data.splits.values()))
+        with progress.bar("Certifying", total, show_progress) as bar:
+            for name, split in data.splits.items():
+                certificates[name] = split.in_source_units(certifier(counted(split)))
+        logits = certifier.logits_model(data.image_shape)
+        some_samples, _ = data.test.sample(8).arrays()
+        lower_bound = steepest_slope(logits, some_samples)
+        return cls(data, certificates, epsilons, lower_bound, layer_spectra(logits))
+
+    @property
+    def test(self) -> Certificate:
+        """The test split's certificate."""
+        return self.certificates[self.data.test_name]
+
+    def layer_bounds(self) -> Sequence[LayerBound]:
+        return self.test.layers
+
+    def metrics(self) -> Config:
+        content: Config = {
+            "lipschitz_bound": self.test.lipschitz_bound,
+            "lipschitz_lower_bound": self.lower_bound,
+            "class_names": list(self.data.class_names),
+        }
+        for split, certificate in self.certificates.items():
+            content[split] = {
+                "count": len(certificate.radii),
+                "accuracy": certificate.accuracy,
+                "certified_accuracy": self._certified(certificate),
+                "mean_radius": min(float(certificate.radii.mean()), _LARGEST_RADIUS),
+                "rounding_allowance": certificate.rounding_allowance,
+            }
+        content["layers"] = [dataclasses.asdict(row) for row in self.test.layers]
+        return content
+
+    def table(self) -> Table:
+        figures = {}
+        rows = []
+        for split, certificate in self.certificates.items():
+            figures[split] = [certificate.accuracy, *self._certified(certificate).values()]
+            rows.append([split, f"{len(certificate.radii):,}", *map(percent, figures[split])])
+        if "train" in figures and "test" in figures:
+            gaps = np.subtract(figures["train"], figures["test"])
+            rows.append(["gap", "", *(f"{100 * gap:+.1f} " for gap in gaps)])
+        return Table(["", *self._figure_titles()], rows)
+
+    def remarks(self) -> list[str]:
+        test = self.test
+        remarks = [
+            f"Lipschitz bound from the weights: {bound_text(test.lipschitz_bound)} (steepest slope "
+            f"found: {self.lower_bound:.4g}). {units.unit(not self.data.are_signals)}"
+        ]
+        if test.feature_bound is not None:
+            remarks.append(
+                f"Up to the smooth head it is {bound_text(test.feature_bound)}. The radii rest on "
+                "that and on the head's curvature."
+            )
+        smallest = min(self.epsilons, key=self.epsilons.__getitem__)
+        if test.certified_accuracy(self.epsilons[smallest]) < 0.001:
+            remarks.append(self._why_nothing_is_certified(smallest))
+        return remarks
+
+    def introduction(self) -> list[str]:
+        data = self.data
+        definition = (
+            f"Each {data.noun} is certified at a radius if it is classified correctly and no "
+            "change of that L2 size can alter the prediction."
+        )
+        meaning = units.meaning(self.epsilons, data.image_shape, not data.are_signals)
+        if data.original_size and data.original_size != data.image_shape[:2]:
+            height, width = data.original_size
+            meaning += f" The same L2 radius holds for the files, of about {height}x{width} pixels."
+        notes = [f"Note: {note}" for note in data.notes]
+        return [definition, meaning, *self.remarks(), *notes]
+
+    def sections(self) -> list[Section]:
+        radii = {split: certificate.radii for split, certificate in self.certificates.items()}
+        curves = findings.RadiusCurves(radii, self.epsilons)
+        sections = [
+            Section("Certified accuracy against radius", [curves]),
+            Section(f"Classes of the {self.data.test_name} split", [self._class_table()]),
+        ]
+        if self._has_matrix:
+            sections.append(Section("Confusion matrix", [self._confusions()]))
+        sections.append(Section("Mistakes", self._mistakes()))
+        sections.append(Section(f"{self.data.noun.capitalize()}s by radius", self._extremes()))
+        sections.append(Section("Layers", [findings.Layers(self.test.layers, self.spectra)]))
+        return sections
+
+    def sample_rows(self) -> Iterator[Sequence[object]]:
+        yield ["split", "image", "label", "prediction", "radius"]
+        names = self.data.class_names
+        for split_name, certificate in self.certificates.items():
+            split = self.data.splits[split_name]
+            for position in range(len(split)):
+                label = names[split.labels[position]]
+                prediction = names[certificate.predictions[position]]
+                radius = float(certificate.radii[position])
+                yield [split_name, split.name(position), label, prediction, radius]
+
+    def _certified(self, certificate: Certificate) -> dict[str, float]:
+        return {
+            name: certificate.certified_accuracy(epsilon) for name, epsilon in self.epsilons.items()
+        }
+
+    def _figure_titles(self) -> list[str]:
+        certified = [f"certified {name}" for name in self.epsilons]
+        return [f"{self.data.noun}s", "clean", *certified]
+
+    def _why_nothing_is_certified(self, radius_name: str) -> str:
+        test = self.test
+        largest = radius_text(float(test.radii.max()), 2)
+        finding = (
+            f"almost no {self.data.noun} is certified at {radius_name}; "
+            f"the largest radius is {largest}"
+        )
+        if (test.feature_bound or test.lipschitz_bound) <= 2:
+            return f"The bound is small, but so are the margins: {finding}. Train for longer."
+        worst = max(test.layers, key=lambda row: row.bound)
+        return (
+            f"This model has no useful bound: {finding}. That does not show that it can be "
+            f"attacked. Its layers' norms multiply, and the largest is {bound_text(worst.bound)}, "
+            f"in {worst.name}. For certificates, train a lipconvnet in orthogonal or compact mode."
+        )
+
+    @property
+    def _has_matrix(self) -> bool:
+        return len(self.data.class_names) <= _MATRIX_CLASSES
+
+    @property
+    def _is_correct(self) -> np.ndarray:
+        return self.test.predictions == self.data.test.labels
+
+    def _class_table(self) -> Table:
+        labels = self.data.test.labels
+        is_correct = self._is_correct
+        rows = []
+        for label in np.unique(labels):
+            radii = self.test.radii[labels == label]
+            clean = percent(np.mean(is_correct[labels == label]))
+            certified = [percent(np.mean(radii > epsilon)) for epsilon in self.epsilons.values()]
+            name = self.data.class_names[label]
+            rows.append([name, f"{len(radii):,}", clean, *certified, f"{radii.mean():.3g}"])
+        return Table(["class", *self._figure_titles(), "mean radius"], rows)
+
+    def _confusions(self) -> findings.Confusions:
+        names = self.data.class_names
+        counts = np.zeros((len(names), len(names)), int)
+        np.add.at(counts, (self.data.test.labels, self.test.predictions), 1)
+        return findings.Confusions(names, counts)
+
+    def _mistakes(self) -> list[Block]:
+        noun = self.data.noun
+        wrong = np.flatnonzero(~self._is_correct)
+        if not len(wrong):
+            return [f"Every {noun} is classified correctly."]
+        spacing = math.ceil(len(wrong) / _MISTAKES)  # Those shown are spread over them all.
+        examples = []
+        for position in wrong[::spacing]:
+            prediction = self.data.class_names[self.test.predictions[position]]
+            examples.append(self._example(position, f"taken for {prediction}"))
+        caption = f"{len(examples)} of the {len(wrong):,} {noun}s that are classified wrongly."
+        if self._has_matrix:
+            return [caption, Gallery(examples)]
+        return [self._commonest_mistakes(wrong), caption, Gallery(examples)]
+
+    def _commonest_mistakes(self, wrong: np.ndarray) -> Table:
+        names = self.data.class_names
+        pairs = zip(self.data.test.labels[wrong], self.test.predictions[wrong], strict=True)
+        rows = [
+            [names[label], names[prediction], f"{count:,}"]
+            for (label, prediction), count in collections.Counter(pairs).most_common(_MISTAKES)
+        ]
+        return Table(["class", "taken for", f"{self.data.noun}s"], rows, text_columns=2)
+
+    def _extremes(self) -> list[Block]:
+        correct = np.flatnonzero(self._is_correct)
+        if not len(correct):
+            return [f"No {self.data.noun} is classified correctly."]
+        rising = correct[np.argsort(self.test.radii[correct], kind="stable")]
+        return [
+            self._by_radius("Most robust", rising[::-1]),
+            self._by_radius("Least robust, of those classified correctly", rising),
+        ]
+
+    def _by_radius(self, heading: str, positions: np.ndarray) -> Gallery:
+        examples = []
+        for position in positions[:_EXAMPLES]:
+            radius = radius_text(float(self.test.radii[position]))
+            examples.append(self._example(position, f"radius {radius}"))
+        return Gallery(examples, heading)
+
+    def _example(self, position: int, caption: str) -> Example:
+        split = self.data.test
+        values = None
+        if self.data.noun != "row":
+            values = split.images([position])[0]
+        label = self.data.class_names[split.labels[position]]
+        return Example(values, label, caption, split.name(position))

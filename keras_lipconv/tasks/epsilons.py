@@ -1,0 +1,59 @@
+"""The radii to report when the user gives none, and what a radius means."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from keras_lipconv.utils.aliases import Shape
+from keras_lipconv.utils.tables import radius_text
+
+# The radii that papers report for pixels in [0, 1].
+EPSILONS = {f"{levels}/255": levels / 255 for levels in (36, 72, 108)}
+# How many signals are enough to tell their usual norm.
+SIGNALS_READ = 64
+
+
+def for_rows(deviations: Iterable[float]) -> dict[str, float]:
+    """Return three round multiples of a tenth of the narrowest column's deviation."""
+    varying = [deviation for deviation in deviations if deviation > 0]
+    return _multiples(0.1 * min(varying, default=0))
+
+
+def for_signals(x: np.ndarray) -> dict[str, float]:
+    """Return three round multiples of 1% of these samples' usual norm, about their mean."""
+    x = x.astype("float64")
+    channel_means = x.reshape(-1, x.shape[-1]).mean(0)
+    norm = math.sqrt(np.sum((x - channel_means) ** 2) / len(x))
+    return _multiples(0.01 * norm)
+
+
+def _multiples(step: float) -> dict[str, float]:
+    round_step = float(f"{step or 1:.0e}")
+    names = [f"{times * round_step:g}" for times in (1, 2, 3)]
+    return {name: float(name) for name in names}
+
+
+def unit(of_pixels: bool) -> str:
+    """Say what radii are measured in."""
+    if of_pixels:
+        return "Radii are L2, for pixels in [0, 1]."
+    return "Radii are L2, in the data's own units."
+
+
+def meaning(epsilons: dict[str, float], shape: Shape, of_pixels: bool) -> str:
+    """Say what the first radius is as a change of each value of a sample, and of a single one."""
+    name, epsilon = next(iter(epsilons.items()))
+    size = "x".join(map(str, shape))
+    root = math.sqrt(math.prod(shape))
+    if not of_pixels:
+        return (
+            f"A radius of {name} covers a change of {radius_text(epsilon / root, 2)} in all the "
+            f"{size} values at once, or of {name} in a single one."
+        )
+    levels = 255 * epsilon * (1 + 1e-12)  # So that N/255 gives N, and not a hair less.
+    return (
+        f"A radius of {name} covers a change of {radius_text(levels / root, 2)} grey levels "
+        f"(of 255) in every pixel and channel of the {size} image at once, or of "
+        f"{radius_text(levels, 3)} in a single one."
+    )

@@ -1,0 +1,97 @@
+"""The answers of a classifier or a multi-label model, each with its radius."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from keras_lipconv.certification.answers import TaskName
+from keras_lipconv.certification.certificates.reuse import kept_certifier
+from keras_lipconv.data.unlabelled import Unlabelled
+from keras_lipconv.models import pixels
+from keras_lipconv.utils import tables
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Prediction:
+    """What `predict` returns, with one entry per input. Print it for a table.
+
+    Attributes:
+        predictions: The classes, as indices. For a multi-label model, a row of 0 and 1 per input.
+        radii: No change of a smaller L2 norm alters the prediction. That does not make it right.
+        runners_up: The classes with the second highest logits, or the labels nearest to turning.
+        class_names: The name of each class: the model's own, or else its index.
+        files: The image files or the tables' lines, or `None` for other inputs.
+
+    Example:
+        >>> result = Prediction(np.array([1]), np.array([0.25]), np.array([0]), ("cat", "dog"))
+        >>> print(result)
+        input  class  runner-up  radius
+        0      dog    cat          0.25
+    """
+
+    predictions: np.ndarray
+    radii: np.ndarray
+    runners_up: np.ndarray
+    class_names: tuple[str, ...] = dataclasses.field(repr=False)
+    files: list[str] | None = dataclasses.field(default=None, repr=False)
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the predicted classes. Several labels are joined with `"; "`."""
+        if self.predictions.ndim == 1:
+            return [self.class_names[index] for index in self.predictions]
+        return [label_names(self.class_names, row) for row in self.predictions]
+
+    def rows(self) -> Iterator[tuple[str, str, str, float]]:
+        """Yield each input's file or index, class, runner-up and radius."""
+        for index, (name, second) in enumerate(zip(self.names, self.runners_up, strict=True)):
+            source = self.files[index] if self.files else str(index)
+            yield source, name, self.class_names[second], float(self.radii[index])
+
+    def to_csv(self, path: str | os.PathLike) -> None:
+        """Write the columns `input`, `class`, `radius` and `runner_up`."""
+        rows = ([source, name, radius, second] for source, name, second, radius in self.rows())
+        tables.write_csv(Path(path), ["input", "class", "radius", "runner_up"], rows)
+
+    def __str__(self) -> str:
+        rows = [[*names, tables.radius_text(radius)] for *names, radius in self.rows()]
+        return str(tables.Table(["input", "class", "runner-up", "radius"], rows, text_columns=3))
+
+
+def predict(
+    model: keras.Model, samples: Unlabelled, threshold: float | None, reading: TaskName | None
+) -> Prediction:
+    """Certify the samples, with the outputs read as classes, as labels, or as the model shows."""
+    certificate = kept_certifier(model, threshold, reading)(samples.batches())
+    if certificate.labels is not None or certificate.runners_up is None:
+        raise ValueError("`inputs` must hold no labels. To score a model, call `evaluate`.")
+    predictions = certificate.predictions
+    if predictions.ndim == 2:
+        count = predictions.shape[1]
+    else:
+        count = max(predictions.max(), certificate.runners_up.max()) + 1
+    return Prediction(
+        predictions=predictions,
+        radii=samples.in_users_units(certificate.radii),
+        runners_up=certificate.runners_up,
+        class_names=class_names(model, count),
+        files=samples.names,
+    )
+
+
+def class_names(model: keras.Model, count: int) -> tuple[str, ...]:
+    """Return the names that a model carries, or else the first `count` indices."""
+    info = pixels.data_info(model)
+    if info:
+        return info.class_names
+    return tuple(map(str, range(count)))
+
+
+def label_names(names: Sequence[str], row: np.ndarray) -> str:
+    """Name the labels that are on in a row of 0 and 1."""
+    return "; ".join(itertools.compress(names, row))
