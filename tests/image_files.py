@@ -3,6 +3,8 @@
 import numpy as np
 from PIL import Image
 
+from keras_lipconv.data.images import decoding
+
 
 def pixels(seed, shape=(8, 6, 3)):
     return np.random.default_rng(seed).integers(0, 256, shape, dtype="uint8")
@@ -12,6 +14,11 @@ def save(path, image, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(path, **options)
     return path
+
+
+def stamp_of(file, size):
+    """A file as 8-bit RGB of this size, which is what fingerprints are made of."""
+    return decoding.read(file).stamp(size, is_grey=False, white=None)
 
 
 def class_folders(root, classes=("cat", "dog"), count=5, seed=0):

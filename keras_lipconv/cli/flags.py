@@ -10,6 +10,7 @@ from keras_lipconv.models import catalogue
 from keras_lipconv.models.options import Option
 from keras_lipconv.tasks import TASKS
 from keras_lipconv.training.config import CHOICES
+from keras_lipconv.utils.messages import flag_for as flag_for
 
 SOURCES = "digits, tfds:NAME, or the path of a folder, a zip or tar file, a table or an .npz file"
 
@@ -70,7 +71,8 @@ def add_reading(group: Group, training: bool) -> None:
         add(group, "--image-size N|HxW", values.size, meaning)
     add(group, "--label-column NAME", str, "a table's labels; `none` takes a folder's names")
     add(group, "--file-column NAME", str, "a table's file names or ids")
-    add(group, "--feature-columns A,B,...", str, "a table's numbers (default: all but the ids)")
+    meaning = "a table's numbers, by title, by number or as a span like 2-30 (default: all but ids)"
+    add(group, "--feature-columns A,B,...", str, meaning)
     add(group, "--split-column NAME", str, "a table's splits, or `none`")
     add(group, "--image-dir PATH", Path, "the folder of the images that a table names")
     add(group, "--encoding NAME", str, "of a table or of a zip file's names, such as cp1251")
@@ -189,11 +191,6 @@ def add_options(group: Group, searched: bool) -> None:
         if option.per_layer and not searched:
             meaning += ": one value, or one per layer"
         add(group, f"{flag_for(name)} {metavar}", kind, meaning)
-
-
-def flag_for(name: str) -> str:
-    """Return the flag that stands for an argument."""
-    return "--" + name.replace("_", "-")
 
 
 def word_for_none(name: str) -> str:

@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import re
 import sys
 import warnings
 from typing import NoReturn
@@ -12,7 +13,7 @@ from absl.flags import argparse_flags
 
 import keras_lipconv
 from keras_lipconv.cli import attack, certify, data, export, models, predict, train, tune
-from keras_lipconv.utils import errors
+from keras_lipconv.utils import errors, messages
 from keras_lipconv.utils.progress import printable
 
 DESCRIPTION = "Train, certify, search, attack and export Keras models with provable structure."
@@ -68,6 +69,17 @@ def parse(argv: list[str]) -> argparse.Namespace:
 
 def main(flags: argparse.Namespace) -> int:
     """Run a subcommand and return the exit status."""
+    with messages.showing(_flags_of(flags.command)):
+        return _status(flags)
+
+
+def _flags_of(command: str) -> list[str]:
+    parser = argparse.ArgumentParser()
+    COMMANDS[command].add_flags(parser)
+    return re.findall(r"--[a-z-]+", parser.format_usage())
+
+
+def _status(flags: argparse.Namespace) -> int:
     try:
         return COMMANDS[flags.command].run(flags) or 0
     except KeyboardInterrupt:
@@ -94,7 +106,7 @@ def _explanation(error: Exception) -> str | None:
             return "Out of memory. Lower --batch-size, --width or --image-size."
     elif not isinstance(error, ValueError | OSError):
         return None
-    return printable(str(error))
+    return printable(messages.worded(str(error)))
 
 
 def run() -> None:
@@ -109,5 +121,5 @@ def _main_with_plain_output(flags: argparse.Namespace) -> int:
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         logging.set_verbosity(logging.ERROR)
         warnings.filterwarnings("ignore", module="keras_tuner|sklearn")
-        warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+        warnings.formatwarning = lambda message, *_, **__: messages.worded(f"warning: {message}\n")
     return main(flags)

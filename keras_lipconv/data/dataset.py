@@ -2,8 +2,9 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,9 @@ from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Pair, Shape
 
+if TYPE_CHECKING:
+    import tensorflow as tf
+
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
@@ -24,6 +28,8 @@ SPLIT_NAMES = {
 }
 # The key of images that their source does not split.
 UNSPLIT = "all"
+# Indices, a slice or a mask.
+Positions: TypeAlias = np.ndarray | Sequence[int] | slice
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -68,7 +74,7 @@ class Split:
         row = int(self._rows[position])
         return str(row) if self._names is None else self._names[row]
 
-    def images(self, positions: Any) -> np.ndarray:
+    def images(self, positions: Positions) -> np.ndarray:
         """Return the images at these positions, as float32 in [0, 1]."""
         return self._store.read(self._rows[positions])
 
@@ -82,26 +88,28 @@ class Split:
             positions = slice(start, start + batch_size)
             yield self.images(positions), self.labels[positions]
 
-    def dataset(self, batch_size: int = 128) -> Any:
+    def dataset(self, batch_size: int = 128) -> "tf.data.Dataset":
         """Return the batches, in order, as a `tf.data.Dataset`."""
 
         def batch(index: int) -> tuple[np.ndarray, np.ndarray]:
             positions = slice(index * batch_size, (index + 1) * batch_size)
             return self.images(positions), self.labels[positions]
 
-        return as_dataset(batch, range(-(-len(self) // batch_size)), (None, *self.image_shape))
+        indices = range(math.ceil(len(self) / batch_size))
+        return as_dataset(batch, indices, (None, *self.image_shape))
 
     def in_source_units(self, certificate: Certificate) -> Certificate:
         """Turn a certificate of these images into one that also holds for their files."""
         return units.in_source_units(certificate, self.stretches)
 
-    def subset(self, positions: Any) -> "Split":
+    def subset(self, positions: Positions) -> "Split":
         """Return the images at these positions as a split of their own."""
         return dataclasses.replace(self, _rows=self._rows[positions], labels=self.labels[positions])
 
     def sample(self, count: int, seed: int = 0) -> "Split":
         """Return at most `count` images, drawn at random and kept in order."""
-        return self.subset(np.sort(np.random.default_rng(seed).permutation(len(self))[:count]))
+        order = np.random.default_rng(seed).permutation(len(self))
+        return self.subset(np.sort(order[:count]))
 
     def places(self, salt: str) -> np.ndarray:
         """Return a number from 0 to 1 for each sample, which its content and `salt` decide."""
@@ -128,15 +136,18 @@ class Split:
         order = np.random.default_rng(seed).permutation(len(self))
         order = order[np.argsort(self.labels[order], kind="stable")]
         held = np.zeros(len(self), bool)
-        for members in np.split(order, np.flatnonzero(np.diff(self.labels[order])) + 1):
-            held[members[: min(max(round(fraction * len(members)), 1), len(members) - 1)]] = True
+        class_starts = np.flatnonzero(np.diff(self.labels[order])) + 1
+        for members in np.split(order, class_starts):
+            count = max(round(fraction * len(members)), 1)
+            count = min(count, len(members) - 1)
+            held[members[:count]] = True
         return self._parted(held)
 
     def _parted(self, held: np.ndarray) -> tuple["Split", "Split"]:
         if not held.any():
             raise ValueError(
                 "There are too few images to hold some out: no class has two different ones to "
-                "spare. Add more. If equal samples are not copies, give --keep-copies."
+                "spare. Add more. If equal samples are not copies, give `keep_copies=True`."
             )
         return self.subset(~held), self.subset(held)
 
@@ -178,7 +189,9 @@ class ImageData:
 
     def __str__(self) -> str:
         counts = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
-        shape = "x".join(map(str, self.image_shape)) + " numbers" * (self.noun == "row")
+        shape = "x".join(map(str, self.image_shape))
+        if self.noun == "row":
+            shape += " numbers"
         return f"{counts} {self.noun}s of {shape} in {len(self.class_names)} classes"
 
     @property

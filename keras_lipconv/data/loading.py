@@ -1,43 +1,36 @@
-"""From a name or a path to decoded, labelled and split images."""
+"""From a name, a path or arrays to decoded, labelled and split samples."""
 
 import dataclasses
 import functools
-import hashlib
-import itertools
-import os
 from collections.abc import Sequence
-from typing import Any
 
 import keras
 import numpy as np
-import pandas as pd
 
-from keras_lipconv.data import classes, splitting
-from keras_lipconv.data.dataset import UNSPLIT, ImageData, Split
-from keras_lipconv.data.images import decoding, image_sets
-from keras_lipconv.data.readers import finding
-from keras_lipconv.data.readers.finding import is_path as is_path
-from keras_lipconv.data.reading import Reading
-from keras_lipconv.data.samples import identity
-from keras_lipconv.data.samples.store import ImageStore
-from keras_lipconv.data.source import Source
+from keras_lipconv.data import classes, readers, splitting
+from keras_lipconv.data.assembling import assemble
+from keras_lipconv.data.dataset import UNSPLIT, ImageData
+from keras_lipconv.data.images import image_sets
+from keras_lipconv.data.readers.base import Labelled as Labelled
+from keras_lipconv.data.readers.base import Request
+from keras_lipconv.data.reading import Option, Reading
+from keras_lipconv.data.source import Source, StoredPart
+from keras_lipconv.data.source import is_path as is_path
+from keras_lipconv.layers import DataInfo
 from keras_lipconv.models import pixels
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Pair, Shape
 
-MAX_DEFAULT_SIDE = image_sets.MAX_DEFAULT_SIDE
-_ORDER = ("train", UNSPLIT, "validation", "test")
-
 
 def load(
-    source: Any = "digits",
+    source: Labelled = "digits",
     *,
     image_size: int | Pair | None = None,
     validation: float = 0.0,
     pixel_max: float | None = None,
     seed: int = 0,
     channels: int | None = None,
-    **reading: Any,
+    **reading: Option,
 ) -> ImageData:
     """Read labelled images for training. Pixels come out in [0, 1].
 
@@ -73,43 +66,31 @@ def load(
 
 
 def read(
-    source: Any,
+    source: Labelled,
     *,
     image_size: int | Pair | None = None,
     pixel_max: float | None = None,
     seed: int = 0,
     channels: int | None = None,
     sizing: image_sets.Sizing = image_sets.for_loading,
-    **reading: Any,
+    **reading: Option,
 ) -> ImageData:
     """Return data to train on, with only the splits that their source gives."""
-    size = None if image_size is None else arguments.pair("image_size", image_size)
-    options, what = Reading(pixel_max, **reading), source if is_path(source) else "The data set"
-    with finding.opened(source, options, size) as listing:
-        if not {"train", UNSPLIT} & set(listing.parts):
-            raise ValueError(f"{what} has no train split, only: {', '.join(listing.parts)}.")
-        names = classes.in_order(classes.find_classes(listing), options)
-        if len(names) < 2:
-            raise ValueError(
-                f"{what} has only the class {names[0]!r}. A classifier needs two or more."
-            )
-        data = _decode(listing, names, (*(size or (None, None)), channels), options, sizing)
-    first, *others = data.splits.values()
-    trained = np.unique(first.labels)
-    if listing.by_folders and others and not np.isin(others[-1].labels, trained).any():
-        raise ValueError(
-            f"No class of the test images has a training image: {names[others[-1].labels[0]]!r} "
-            f"against {names[trained[0]]!r}. If the test images have no labels, move them away."
-        )
-    absent = np.setdiff1d(np.arange(len(names)), trained).tolist()
-    if absent:
-        note = f"{len(absent)} class(es) have no training image, such as {names[absent[0]]!r}."
-        data = data.with_note(note)
-    return _ready_to_split(data, source, seed)
+    size = None
+    if image_size is not None:
+        size = arguments.pair("image_size", image_size)
+    height, width = size or (None, None)
+    request = Request(source, Reading(pixel_max, **reading), size)
+    with readers.opened(request) as found:
+        names = _classes_to_learn(found, request)
+        data = assemble(found, names, (height, width, channels), request.reading, sizing)
+    if found.by_folders:
+        _require_shared_classes(data)
+    return _ready_to_split(_with_note_on_absent_classes(data), request, seed)
 
 
 def load_for_model(
-    source: Any, model: keras.Model, *, pixel_max: float | None = None, **reading: Any
+    source: Labelled, model: keras.Model, *, pixel_max: float | None = None, **reading: Option
 ) -> ImageData:
     """Read labelled images with the class names, size and channels that a model was trained with.
 
@@ -127,115 +108,99 @@ def load_for_model(
         >>> len(load_for_model("digits", LipConvNet(width=2, input_shape=(8, 8, 1))).test)
         359
     """
-    info, shape = pixels.data_info(model), pixels.image_shape(model)
-    own: Any = {"_white": pixels.usual_white(model), "_columns": info.columns if info else ()}
-    options = Reading(
-        pixel_max, **reading, **own, _shape=shape, _takes_pixels=pixels.takes_pixels(model)
-    )
-    options = dataclasses.replace(options, _classes=info.class_names if info else ())
-    with finding.opened(
-        source, options, None if None in shape[:2] or len(shape) != 3 else shape[:2]
-    ) as listing:
-        first = next(iter(listing.parts.values())).images
-        if info and options.class_order is not None:
-            rule = "left out for a model that carries its class names"
-            raise arguments.invalid("class_order", rule, options.class_order)
-        outputs = pixels.classes(model, first.shape if isinstance(first, ImageStore) else shape)
-        names = info.class_names if info else classes.for_plain_model(listing, outputs, options)
-        if not is_path(source) and not any(name.isdecimal() for name in names):
-            by_index = {str(index): name for index, name in enumerate(names)}
-            for part in listing.parts.values():  # Arrays may hold the indices of named classes.
-                part.labels = [by_index.get(label, label) for label in part.labels]
-        data = _decode(listing, names, shape, options, image_sets.for_loading)
+    info = pixels.data_info(model)
+    shape = pixels.image_shape(model)
+    options = _for_model(Reading(pixel_max, **reading), model, info, shape)
+    request = Request(source, options, _fixed_size(shape))
+    with readers.opened(request) as found:
+        names = options._classes or _classes_of_plain_model(found, model, shape, options)
+        if not is_path(source):
+            _name_indices(found, names)
+        data = assemble(found, names, shape, options, image_sets.for_loading)
     if info is None and UNSPLIT in data.splits and is_path(source):
         data = data.with_note("These images have no split, so all of them count as test images.")
     if options.keep_copies and info and info.fingerprint != data.fingerprint:
         info = None  # Being equal to a training sample then says nothing.
-    return splitting.for_evaluation(_ready_to_split(data, source, seed=0), info)
+    return splitting.for_evaluation(_ready_to_split(data, request, seed=0), info)
 
 
-def _ready_to_split(data: ImageData, source: Any, seed: int) -> ImageData:
+def _classes_to_learn(found: Source, request: Request) -> list[str]:
+    what = request.name or "The data set"
+    if "train" not in found.parts and UNSPLIT not in found.parts:
+        raise ValueError(f"{what} has no train split, only: {', '.join(found.parts)}.")
+    names = classes.in_order(classes.find_classes(found), request.reading)
+    if len(names) < 2:
+        raise ValueError(f"{what} has only the class {names[0]!r}. A classifier needs two or more.")
+    return names
+
+
+def _require_shared_classes(data: ImageData) -> None:
+    """Refuse test images in a folder like `test/unknown`, whose name is no class."""
+    splits = list(data.splits.values())
+    trained = splits[0].labels
+    tested = splits[-1].labels
+    if not np.isin(tested, trained).any():
+        raise ValueError(
+            f"No class of the test images has a training image: {data.class_names[tested[0]]!r} "
+            f"against {data.class_names[trained.min()]!r}. If the test images have no labels, "
+            "move them away."
+        )
+
+
+def _with_note_on_absent_classes(data: ImageData) -> ImageData:
+    trained = next(iter(data.splits.values())).labels
+    absent = np.setdiff1d(np.arange(len(data.class_names)), trained)
+    if not len(absent):
+        return data
+    first = data.class_names[absent[0]]
+    return data.with_note(f"{len(absent)} class(es) have no training image, such as {first!r}.")
+
+
+def _for_model(
+    reading: Reading, model: keras.Model, info: DataInfo | None, shape: Shape
+) -> Reading:
+    """Add what a model knows of its data to the user's options."""
+    reading = dataclasses.replace(
+        reading,
+        _white=pixels.usual_white(model),
+        _takes_pixels=pixels.takes_pixels(model),
+        _shape=shape,
+    )
+    if info is None:
+        return reading
+    if reading.class_order is not None:
+        rule = "left out for a model that carries its class names"
+        raise arguments.invalid("class_order", rule, reading.class_order)
+    return dataclasses.replace(reading, _columns=info.columns, _classes=info.class_names)
+
+
+def _fixed_size(shape: Shape) -> Pair | None:
+    """Return the (height, width) of a model that takes images of one size."""
+    if len(shape) != 3 or None in shape[:2]:
+        return None
+    return shape[0], shape[1]
+
+
+def _classes_of_plain_model(
+    found: Source, model: keras.Model, shape: Shape, reading: Reading
+) -> list[str]:
+    first = next(iter(found.parts.values()))
+    if isinstance(first, StoredPart):
+        shape = first.store.shape
+    return classes.for_plain_model(found, pixels.classes(model, shape), reading)
+
+
+def _name_indices(found: Source, names: Sequence[str]) -> None:
+    """Let the labels of arrays be the indices of classes, unless a class is called by a number."""
+    if any(name.isdecimal() for name in names):
+        return
+    by_index = {str(index): name for index, name in enumerate(names)}
+    for part in found.parts.values():
+        part.labels = [by_index.get(label, label) for label in part.labels]
+
+
+def _ready_to_split(data: ImageData, request: Request, seed: int) -> ImageData:
     # The digits never change, and published figures rest on their drawn split.
-    is_digits = is_path(source) and os.fspath(source) == "digits"
+    is_digits = request.name == "digits"
     drawn = functools.partial(splitting.as_drawn, data, seed)
     return dataclasses.replace(data, _is_drawn=is_digits, _as_drawn=drawn)
-
-
-def _decode(
-    listing: Source, names: Sequence[str], shape: Shape, reading: Reading, sizing: image_sets.Sizing
-) -> ImageData:
-    """Return the source's own splits in this shape, where `None` is left to the images."""
-    if UNSPLIT in listing.parts and len(listing.parts) > 1:
-        raise ValueError(
-            "Some images are in a named split and some are not. Name the split of all or none."
-        )
-    parts = {split: listing.parts[split] for split in _ORDER if split in listing.parts}
-    labels = {split: classes.class_indices(part.labels, names) for split, part in parts.items()}
-    first, notes = next(iter(parts.values())), listing.notes
-    if isinstance(first.images, ImageStore) and len(first.images.shape) != 3:
-        # A model of (length, channels) could have meant an image of one channel.
-        own = first.images.shape
-        if len(own) == 1 and None not in shape and len(shape) != 1:
-            raise ValueError(f"These are rows of numbers, where samples of {shape} are needed.")
-        shape = shape if len(shape) == len(own) else own if None in shape else shape[:-1]
-        listing.can_flip = False
-    elif len(shape) != 3 or reading.dims not in (None, 2):
-        needed = "rows of numbers" if reading.expects_rows else "sequences or volumes"
-        raise ValueError(f"These are images, and {needed} are needed, as arrays.")
-    size, channels = None if None in shape[:-1] else shape[:-1], shape[-1]
-    files, original = None, None
-    if not isinstance(first.images, ImageStore):
-        size = size or listing.image_size
-        if first.names is not None or size is None:
-            found = decoding.sizes(first.images(), len(first.labels))
-            original = image_sets.usual_size(found)
-            size = size or _noted(sizing(found, sum(map(len, labels.values()))), original, notes)
-        readers: Any = [part.images for part in parts.values()]
-        files = image_sets.ImageSet(size, reading, itertools.chain(*(r() for r in readers)))
-    splits, digest = {}, hashlib.sha256()
-    for split, part in parts.items():
-        store, known = part.images, part.names
-        own_keys = None
-        if not isinstance(store, ImageStore):
-            assert files
-            encoded = store
-            store = files.store(encoded(), channels)
-            if not files.kept.all():
-                labels[split] = labels[split][files.kept]
-                known = known and list(itertools.compress(known, files.kept))
-            if len(parts) == 1:
-                own_keys = identity.of_files(itertools.compress(encoded(), files.kept))
-        size, channels = size or store.shape[:-1], channels or store.channels
-        store.require_shape((*size, channels))
-        keys = identity.of_store(store)
-        splits[split] = Split(store, np.arange(store.count), labels[split], keys, known, own_keys)
-        digest.update(store.digest() + labels[split].tobytes())
-    notes += files.finish(must_differ=first.names is not None) if files else []
-    for split in (split for split in splits if not len(splits[split])):
-        raise ValueError(f"No image of the {split} split can be read.")
-    if reading.keep_copies:
-        splits = _with_copies_apart(splits)
-    white = first.images.scale if isinstance(first.images, ImageStore) else files and files.scale
-    about = digest.hexdigest()[:32], listing.can_flip, tuple(notes), float(white or 255)
-    return ImageData(splits, tuple(names), *about, original, getattr(first.images, "columns", ()))
-
-
-def _noted(size: Pair, original: Pair, notes: list[str]) -> Pair:
-    if size != original:
-        notes.append(
-            f"Images are scaled from {original[0]}x{original[1]} to {size[0]}x{size[1]}; "
-            "--image-size changes that."
-        )
-    return size
-
-
-def _with_copies_apart(splits: dict[str, Split]) -> dict[str, Split]:
-    """Give each repeat of a sample a key of its own."""
-    keys = np.concatenate([split.keys for split in splits.values()])
-    repeats = pd.Series(keys).groupby(keys).cumcount().to_numpy()
-    keys = np.where(repeats == 0, keys, identity.salted(keys, repeats.tolist()))
-    apart = {}
-    for name, split in splits.items():
-        apart[name] = dataclasses.replace(split, _keys=keys[: len(split)], _own_keys=None)
-        keys = keys[len(split) :]
-    return apart

@@ -6,23 +6,29 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from keras_lipconv.ops.devices import cores
-from keras_lipconv.utils.aliases import Shape
+from keras_lipconv.utils.aliases import Shape, Tensor
 
-# In seconds: how long without a batch counts as done, and the longest wait at exit.
-_QUIET, _PATIENCE = 0.2, 30.0
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+# At exit: how long without a batch counts as done, and the longest wait.
+_QUIET_SECONDS = 0.2
+_PATIENCE_SECONDS = 30.0
+# Each call in flight holds a batch. Together they hold at most a gibibyte of float32.
+_VALUES_IN_FLIGHT = 2**28
 
 
 def as_dataset(
     batch: Callable[[int], tuple[np.ndarray, ...]],
     indices: range,
     shape: Shape,
-    finish: Callable[[Any, Any], Any] | None = None,
-) -> Any:
+    finish: Callable[[Tensor, Tensor], Tensor] | None = None,
+) -> "tf.data.Dataset":
     """Return a `tf.data.Dataset` of `batch(index)`, made ahead on several cores and kept in order.
 
     The images have this shape. With `finish`, a batch has a third array, of three integers per
@@ -39,9 +45,11 @@ def as_dataset(
         finally:
             loading.discard(threading.get_ident())
 
-    def load(index: Any) -> tuple[Any, Any]:
-        kinds = ("float32", "int64", "int32")[: 3 if finish else 2]
-        images, labels, *moves = tf.numpy_function(make, [index], kinds)
+    def load(index: Tensor) -> tuple[Tensor, Tensor]:
+        dtypes = ["float32", "int64"]
+        if finish:
+            dtypes.append("int32")
+        images, labels, *moves = tf.numpy_function(make, [index], dtypes)
         images = tf.ensure_shape(images, shape)
         if finish:
             images = finish(images, tf.ensure_shape(moves[0], (shape[0], 3)))
@@ -53,9 +61,10 @@ def as_dataset(
     options = tf.data.Options()
     options.autotune.enabled = False
     dataset = dataset.with_options(options)
-    # Each call in flight holds a batch, so a gibibyte of them is the most.
-    calls = min(cores(), max(2**28 // math.prod(size or 128 for size in shape), 1))
-    return dataset.map(tf.autograph.experimental.do_not_convert(load), calls, True).prefetch(2)
+    batch_values = math.prod(size or 128 for size in shape)
+    calls = min(cores(), max(_VALUES_IN_FLIGHT // batch_values, 1))
+    unconverted = tf.autograph.experimental.do_not_convert(load)
+    return dataset.map(unconverted, num_parallel_calls=calls, deterministic=True).prefetch(2)
 
 
 @functools.cache
@@ -69,10 +78,11 @@ def _awaited_at_exit() -> set[int]:
 
     @atexit.register
     def wait() -> None:
-        start = busy = time.monotonic()
-        while (now := time.monotonic()) < min(busy + _QUIET, start + _PATIENCE):
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        last_busy = time.monotonic()
+        while time.monotonic() < min(last_busy + _QUIET_SECONDS, deadline):
             if loading:
-                busy = now
+                last_busy = time.monotonic()
             time.sleep(0.001)
 
     return loading

@@ -15,9 +15,9 @@ from keras_lipconv.data.images import image_sets, units
 from keras_lipconv.data.images.pictures import Picture
 from keras_lipconv.data.limits import check_input_size
 from keras_lipconv.data.readers import memory
-from keras_lipconv.data.readers.finding import is_path
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.samples.store import require_shape
+from keras_lipconv.data.source import is_path
 from keras_lipconv.data.tables import number_tables, sheets
 from keras_lipconv.models import pixels
 from keras_lipconv.utils import progress
@@ -103,10 +103,11 @@ def _as_batch(samples: np.ndarray, shape: Shape) -> np.ndarray:
 
 def paths_in(inputs: Nested) -> list[Path]:
     """Return the inputs as paths, or nothing if they are anything else."""
-    given = [inputs] if is_path(inputs) else inputs
-    if not isinstance(given, list | tuple) or not all(map(is_path, given)):
+    if is_path(inputs):
+        inputs = [inputs]
+    if not isinstance(inputs, list | tuple) or not all(map(is_path, inputs)):
         return []
-    return [Path(path).expanduser() for path in given]
+    return [Path(path).expanduser() for path in inputs]
 
 
 class ImageFiles:
@@ -121,18 +122,21 @@ class ImageFiles:
         model: keras.Model,
         inputs: Nested,
         pixel_max: float | None,
-        skip_corrupt: bool = False,
+        skip_corrupt: bool | None = None,
     ):
+        """`skip_corrupt` is `None` for a call that has no such argument."""
         self._shape = _image_shape(model)
         self._channels = self._shape[2] or 3
         if self._channels not in (1, 3):
             raise ValueError(
                 f"Image files have 1 or 3 channels, but the model takes {self._channels}."
             )
-        self._files = [file for path in paths_in(inputs) for file in _files_at(path)]
+        self._files: list[str] = []
+        for path in paths_in(inputs):
+            self._files += _files_at(path)
         self._usual = pixels.usual_white(model)
-        reading = Reading(pixel_max, skip_corrupt=skip_corrupt, _white=self._usual)
-        self._reader = image_sets.FileReader(reading)
+        reading = Reading(pixel_max, skip_corrupt=bool(skip_corrupt), _white=self._usual)
+        self._reader = image_sets.FileReader(reading, offers_skipping=skip_corrupt is not None)
         self.left_out: str | None = None
 
     def __iter__(self) -> Iterator[tuple[str, np.ndarray, units.Stretch]]:
@@ -146,7 +150,7 @@ class ImageFiles:
                 self._require_clear_white(file, picture)
                 size = self._size_for(picture)
                 image = picture.fitted(size, self._channels)
-                yield file, image, picture.stretch(size, self._channels)
+                yield file, image, picture.form.stretch(size, self._channels)
         self.left_out = self._reader.left_out()
 
     def _size_for(self, picture: Picture) -> Pair:
@@ -162,7 +166,7 @@ class ImageFiles:
         if 0 < peak <= self._usual:
             raise ValueError(
                 f"{file} has 16 bits, but its pixels reach only {peak:g}. Give its white with "
-                f"--pixel-max (`pixel_max`): {self._usual:g}, or 65535 if it is really that dark."
+                f"`pixel_max`: {self._usual:g}, or 65535 if it is really that dark."
             )
 
 
@@ -179,9 +183,9 @@ def image_arrays(
     if first is None:
         raise ValueError("`inputs` holds no images.")
     data_format = pixel_arrays.layout(first.shape, reading)
-    for chunk in pixel_arrays.channels_last(
-        itertools.chain([first], chunks), "`inputs`", data_format
-    ):
+    chunks = itertools.chain([first], chunks)
+    advice = f"The model takes images of shape {shape}."
+    for chunk in pixel_arrays.channels_last(chunks, "`inputs`", data_format, advice):
         require_shape(chunk.shape[1:], shape)
         white = units.array_white(chunk.dtype, pixel_max, pixels.usual_white(model))
         units.require_range(float(chunk.min()), float(chunk.max()), chunk.dtype, white, "`inputs`")
@@ -193,8 +197,8 @@ def _image_shape(model: keras.Model) -> Shape:
     shape = pixels.image_shape(model)
     if len(shape) != 3:
         raise ValueError(
-            f"The model takes samples of shape {shape}, not images. Give it arrays, without "
-            "--pixel-max and --input-max."
+            f"The model takes samples of shape {shape}, not images. Give it arrays in its own "
+            "units, without a value of white."
         )
     return shape
 
@@ -211,7 +215,7 @@ def _files_at(path: Path) -> list[str]:
 
 
 def _chunks(inputs: Nested, shape: Shape) -> Iterator[np.ndarray]:
-    if isinstance(inputs, Split) or hasattr(inputs, "element_spec"):
+    if isinstance(inputs, Split) or memory.is_tf_dataset(inputs):
         return (keras.tree.flatten(batch)[0] for batch in memory.chunks(inputs))
     if isinstance(inputs, list | tuple) and len({np.asarray(x).dtype for x in inputs}) > 1:
         # NumPy would give all of them one dtype, and so change the white of some.

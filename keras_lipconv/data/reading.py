@@ -3,12 +3,14 @@
 import dataclasses
 import os
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape
 
 ORDERS = ("number", "text")
+# The value of a field of `Reading`, as a keyword. Each field has a type of its own.
+Option: TypeAlias = Any
 _Value = TypeVar("_Value")
 
 
@@ -51,12 +53,13 @@ class Reading:
     dims: int | None = None
     feature_columns: str | Sequence[str | int] | None = None
     keep_copies: bool = False
-    # What the model says: its white, its input's shape and columns, and what it is made for.
+    # What a trained model says of its data.
     _white: float | None = None
     _takes_pixels: bool = False
     _shape: Shape | None = None
     _columns: Sequence[str] = ()
     _classes: Sequence[str] = ()
+    # What a family of models is made for: sequences or volumes, or rows of numbers.
     _signals: bool = False
     _rows: bool = False
 
@@ -66,13 +69,16 @@ class Reading:
         arguments.optional_integer("dims", self.dims, 0, 3)
         if self.data_format is not None:
             arguments.choice("data_format", self.data_format, ("channels_last", "channels_first"))
-        try:
-            "".encode(self.encoding or "ascii").decode(self.encoding or "ascii")
-        except LookupError:
-            rule = "the name of one, like cp1251 or shift_jis"
-            raise arguments.invalid("encoding", rule, self.encoding) from None
+        if self.encoding:
+            _require_encoding(self.encoding)
         if len(set(self.listed_classes)) < len(self.listed_classes):
             raise arguments.invalid("class_order", "free of repeats", self.class_order)
+
+    @property
+    def asks_for_table(self) -> bool:
+        """Whether an option names a table's column, or the folder of its images."""
+        given = (self.label_column, self.file_column, self.image_dir)
+        return given != (None, None, None) or self.split_column not in (None, "none")
 
     @property
     def expects_signals(self) -> bool:
@@ -116,6 +122,14 @@ class Reading:
         return _listed(self.class_order)
 
 
+def _require_encoding(name: str) -> None:
+    try:
+        "".encode(name)
+    except LookupError:
+        rule = "the name of one, like cp1251 or shift_jis"
+        raise arguments.invalid("encoding", rule, name) from None
+
+
 def _listed(given: str | Sequence[str | int] | None) -> list[str]:
     if given is None:
         return []
@@ -125,7 +139,6 @@ def _listed(given: str | Sequence[str | int] | None) -> list[str]:
 
 
 OPTIONS = tuple(field.name for field in dataclasses.fields(Reading) if field.name[0] != "_")
-AS_FOUND = Reading()
 
 
 def take(options: dict[str, _Value]) -> dict[str, _Value]:

@@ -1,29 +1,49 @@
-"""What each reader hands to `load`."""
+"""What `load` is given, and what each reader makes of it."""
 
 import dataclasses
+import os
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias, TypeGuard
 
 from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.utils.aliases import Pair
 
 # A file's path, or its content.
-Encoded = str | bytes
+Encoded: TypeAlias = str | bytes
 
 
 @dataclasses.dataclass
-class Part:
-    """One split, as its source has it.
+class StoredPart:
+    """One split of arrays or of a table's rows.
+
+    Attributes:
+        labels: Each sample's class name.
+        store: The samples.
+        names: Each sample's name, if it has one.
+    """
+
+    labels: Sequence[str]
+    store: ImageStore
+    names: Sequence[str] | None = None
+
+
+@dataclasses.dataclass
+class FilePart:
+    """One split of image files that are not decoded yet.
 
     Attributes:
         labels: Each image's class name.
-        images: The stored pixels, or a function that yields the files to decode.
+        files: Yields the files, each time from the first.
         names: Each image's name, if it has one.
     """
 
     labels: Sequence[str]
-    images: ImageStore | Callable[[], Iterator[Encoded]]
+    files: Callable[[], Iterator[Encoded]]
     names: Sequence[str] | None = None
+
+
+Part: TypeAlias = StoredPart | FilePart
 
 
 @dataclasses.dataclass
@@ -34,6 +54,8 @@ class Source:
         parts: By `"train"`, `"validation"` and `"test"`, or one under `UNSPLIT`.
         class_names: The classes in order, if the source defines one.
         image_size: The size that the source prescribes, if it does.
+        can_flip: False for sets known to hold digits, which a mirror would change.
+        notes: What the user should know about how it was read.
         by_folders: Whether the labels are the names of folders.
     """
 
@@ -43,6 +65,11 @@ class Source:
     can_flip: bool = True
     notes: list[str] = dataclasses.field(default_factory=list)
     by_folders: bool = False
+
+
+def is_path(source: object) -> TypeGuard[str | os.PathLike]:
+    """Whether this is a name or a path, and not data."""
+    return isinstance(source, str | os.PathLike)
 
 
 def clean_name(name: str) -> str:

@@ -102,7 +102,7 @@ def _without_copies(data: ImageData) -> ImageData:
     if not copies.any():
         return data
     train = data.train.subset(~copies)
-    advice = "If they are other samples that happen to be equal, --keep-copies keeps them."
+    advice = "If they are other samples that happen to be equal, `keep_copies=True` keeps them."
     lost = np.setdiff1d(data.train.labels, train.labels)
     if len(lost):
         raise ValueError(

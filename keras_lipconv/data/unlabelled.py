@@ -14,6 +14,7 @@ from keras_lipconv.data import preparing
 from keras_lipconv.data.dataset import Split
 from keras_lipconv.data.images import units
 from keras_lipconv.data.images.units import Stretch
+from keras_lipconv.data.readers.memory import is_tf_dataset
 from keras_lipconv.models import pixels
 from keras_lipconv.utils.aliases import Nested
 
@@ -52,7 +53,7 @@ class Unlabelled(abc.ABC):
 
     def _refuse_ranges(self, what: str) -> None:
         if self.pixel_max is not None or self.input_max is not None:
-            raise ValueError(f"{what} keep their own units: leave out --pixel-max and --input-max.")
+            raise ValueError(f"{what} keep their own units: leave out `pixel_max` and `input_max`.")
 
 
 class SeveralInputs(Unlabelled):
@@ -65,7 +66,7 @@ class SeveralInputs(Unlabelled):
         self._refuse_ranges("Several inputs")
         if preparing.paths_in(self.inputs):
             raise ValueError("This model has several inputs. Give a list or dict of arrays.")
-        if not hasattr(self.inputs, "element_spec"):
+        if not is_tf_dataset(self.inputs):
             return self.inputs
         spec = self.inputs.element_spec
         if isinstance(spec, tuple) and keras.tree.is_nested(spec[0]):
@@ -169,7 +170,7 @@ def find(
 
 def _without_labels(inputs: Nested) -> Nested:
     """Drop a data set's labels, which would take the radii of wrong predictions."""
-    if hasattr(inputs, "element_spec"):
+    if is_tf_dataset(inputs):
         return inputs.map(lambda x, *_: x)
     if isinstance(inputs, Split):
         return (x for x, _ in inputs.batches())

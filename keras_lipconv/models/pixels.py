@@ -69,7 +69,7 @@ def input_white(model: keras.Model, shape: Shape, input_max: float | None = None
     if span < _LEAST_SPAN or offset > _MOST_SPANS_AWAY * span:
         raise ValueError(
             f"Model {model.name!r} scales its input itself, and not as if pixels were in [0, 1]. "
-            "Give the value that it takes for white with --input-max (`input_max`), such as 255."
+            "Give the value that it takes for white with `input_max`, such as 255."
         )
     return 1.0
 

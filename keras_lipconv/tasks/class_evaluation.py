@@ -18,6 +18,7 @@ from keras_lipconv.tasks.evaluation import Evaluation
 from keras_lipconv.tasks.findings import Block, Example, Gallery, Section
 from keras_lipconv.utils import progress
 from keras_lipconv.utils.aliases import Config
+from keras_lipconv.utils.messages import worded
 from keras_lipconv.utils.tables import Table, bound_text, percent, radius_text
 
 _EXAMPLES = 8
@@ -135,7 +136,7 @@ class ClassEvaluation(Evaluation):
         if data.original_size and data.original_size != data.image_shape[:2]:
             height, width = data.original_size
             meaning += f" The same L2 radius holds for the files, of about {height}x{width} pixels."
-        notes = [f"Note: {note}" for note in data.notes]
+        notes = [f"Note: {worded(note)}" for note in data.notes]
         return [definition, meaning, *self.remarks(), *notes]
 
     def sections(self) -> list[Section]:

@@ -6,8 +6,8 @@ import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+from keras_lipconv.utils.aliases import Config
 from keras_lipconv.utils.formats import FORMAT, check_format
 
 
@@ -30,10 +30,11 @@ def atomic(path: Path) -> Iterator[Path]:
 
 def cannot_write(path: Path, error: OSError) -> OSError:
     """Return an error that names the file, and for a full disk says what to do."""
-    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-    advice = " Free some space and repeat the command: nothing earlier is lost." * is_full
     reason = os.strerror(error.errno) if error.errno else error
-    named = type(error)(f"Cannot write {path}: {reason}.{advice}")
+    message = f"Cannot write {path}: {reason}."
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        message += " Free some space and repeat the command: nothing earlier is lost."
+    named = type(error)(message)
     named.errno = error.errno
     return named
 
@@ -49,12 +50,12 @@ def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode("utf-8", "replace"))
 
 
-def write_json(path: Path, content: dict[str, Any]) -> None:
+def write_json(path: Path, content: Config) -> None:
     """Write a JSON object atomically, with the format version first."""
     write_text(path, json.dumps({"format": FORMAT, **content}, indent=2, allow_nan=False) + "\n")
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> Config:
     """Read what `write_json` wrote."""
     try:
         content = json.loads(path.read_bytes())

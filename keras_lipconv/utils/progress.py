@@ -4,6 +4,8 @@ import sys
 
 from tqdm import tqdm
 
+from keras_lipconv.utils.messages import worded
+
 _BAR_LAYOUT = "{desc} {percentage:3.0f}% |{bar}| {remaining} left{postfix}"
 
 
@@ -30,7 +32,7 @@ def bar(title: str, total: float, show: bool, done: float = 0) -> tqdm:
 def say(text: str, show: bool = True) -> None:
     """Print a line, without the control characters with which a name could steer a terminal."""
     if show:
-        tqdm.write(printable(text), sys.stdout)
+        tqdm.write(printable(worded(text)), sys.stdout)
         sys.stdout.flush()
 
 

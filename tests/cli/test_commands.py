@@ -221,13 +221,13 @@ def test_user_errors_are_one_line(run, tmp_path, capsys):
     (tmp_path / "old.h5").write_bytes(b"")
     digits, model = ["--data", "digits"], run / "model.keras"
     cases = {
-        "`k` must be": ["train", "--k", 10],
-        "`t` must be": ["train", "--t", 500],
+        "--k must be": ["train", "--k", 10],
+        "--t must be": ["train", "--t", 500],
         "no model file gone.keras": ["certify", "gone.keras", *digits],
         "each of the 5 layers": ["train", "--k", "1,2", "--out", tmp_path / "a"],
-        "`width` must be even": ["train", "--width", 3, "--out", tmp_path / "a"],
-        "`model` must be": ["train", "--model", "lipconvnet-7"],
-        "`mode` must be left out": ["train", "--model", "resnet-18", "--mode", "paper"],
+        "--width must be even": ["train", "--width", 3, "--out", tmp_path / "a"],
+        "--model must be": ["train", "--model", "lipconvnet-7"],
+        "--mode must be left out": ["train", "--model", "resnet-18", "--mode", "paper"],
         "no file or folder": ["train", "--data", tmp_path / "missing"],
         "sees no GPU": ["train", "--device", "gpu"],
         "finished results": ["train", "--out", run],

@@ -61,7 +61,7 @@ def test_kill_resume_continue_and_refuse(tmp_path, capsys):
     )
     for change, named in (
         (["--k", "1,3"], "`space`"),
-        (["--data", class_folders(tmp_path / "data")], "`data`"),
+        (["--data", class_folders(tmp_path / "data")], "--data"),
     ):
         assert call(*words, *change) == 1
         assert f"different {named}" in capsys.readouterr().err

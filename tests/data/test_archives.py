@@ -26,7 +26,7 @@ def test_accents_as_windows_and_macos_zip_them(tmp_path, encoding):
 
 def test_another_script_asks_for_its_encoding(tmp_path):
     path = zip_with_unmarked_name(tmp_path, "собака".encode("cp866"))
-    with pytest.raises(ValueError, match="--encoding"):
+    with pytest.raises(ValueError, match="`encoding`"):
         load(path)
     assert load(path, encoding="cp866").class_names == ("ant", "собака")
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from keras_lipconv.data import load
+from keras_lipconv.data.arrays import streams
 from keras_lipconv.data.batches import TrainingBatches, channel_statistics
-from keras_lipconv.data.readers import array_files
 from tests.image_files import pixels
 
 X, Y = pixels(0, (20, 5, 4, 3)), np.arange(20) % 2
@@ -33,7 +33,7 @@ def npz(tmp_path, **arrays):
     "y", [Y, np.eye(2)[Y], Y[:, None].astype("float32"), np.array(["0", "1"])[Y]]
 )
 def test_every_scale_and_layout_gives_the_same_data(tmp_path, monkeypatch, x, y):
-    monkeypatch.setattr(array_files, "_CHUNK_BYTES", 500)
+    monkeypatch.setattr(streams, "_CHUNK_BYTES", 500)
     data = load(
         npz(tmp_path, x_train=x, y_train=y, testImages=x[:4], test_labels=y[:4]), keep_copies=True
     )
@@ -44,7 +44,7 @@ def test_every_scale_and_layout_gives_the_same_data(tmp_path, monkeypatch, x, y)
 
 @pytest.mark.parametrize("x", [X // 16, X // 128, X.astype("uint16") * 257, X / 100])
 def test_an_unclear_scale_is_refused_until_it_is_given(tmp_path, x):
-    with pytest.raises(ValueError, match="--pixel-max"):
+    with pytest.raises(ValueError, match="`pixel_max`"):
         load(npz(tmp_path, x=x, y=Y))
     assert load(tmp_path / "data.npz", pixel_max=float(x.max())).train.arrays()[
         0

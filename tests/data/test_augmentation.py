@@ -49,6 +49,6 @@ def test_a_model_trains_through_it_and_is_certified_without_it():
     parts = [klc.layers.Augmentation("crop_flip"), keras.layers.Flatten(), klc.OrthogonalDense(2)]
     model = oracles.model_of(X.shape[1:], *parts)
     model.compile("adam", klc.losses.OffsetCrossEntropy(), jit_compile=True)
-    assert np.isfinite(model.fit(X, np.arange(40) % 2, verbose=0).history["loss"][0])
+    assert np.isfinite(model.train_on_batch(X, np.arange(40) % 2))
     assert klc.lipschitz_bound(model) == pytest.approx(1, abs=1e-4)
     assert len(klc.to_inference_model(model).layers) == 3

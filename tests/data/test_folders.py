@@ -12,7 +12,7 @@ from keras_lipconv.data.images import decoding
 from keras_lipconv.layers import DataInfo
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.recipes import Task
-from tests.image_files import class_folders, contents, pixels, save
+from tests.image_files import class_folders, contents, pixels, save, stamp_of
 from tests.oracles import model_of
 
 
@@ -120,9 +120,7 @@ COLOUR, GREY = pixels(0), pixels(1, (8, 6))
 def test_every_kind_of_image_decodes_to_the_same_pixels(tmp_path, name, make, expected):
     image, options = make()
     path = str(save(tmp_path / name, image, **options))
-    np.testing.assert_array_equal(
-        decoding.decode(path, (8, 6)), np.broadcast_to(expected, (8, 6, 3))
-    )
+    np.testing.assert_array_equal(stamp_of(path, (8, 6)), np.broadcast_to(expected, (8, 6, 3)))
     np.testing.assert_allclose(
         255 * decoding.read(path).fitted((8, 6), 3), np.broadcast_to(expected, (8, 6, 3)), atol=1e-9
     )
@@ -132,9 +130,7 @@ def test_every_kind_of_image_decodes_to_the_same_pixels(tmp_path, name, make, ex
 def test_cmyk_jpeg_is_not_inverted():
     file = io.BytesIO()
     Image.new("RGB", (8, 8), (200, 40, 90)).convert("CMYK").save(file, "jpeg", quality=100)
-    np.testing.assert_allclose(
-        decoding.decode(file.getvalue(), (8, 8))[0, 0], (200, 40, 90), atol=2
-    )
+    np.testing.assert_allclose(stamp_of(file.getvalue(), (8, 8))[0, 0], (200, 40, 90), atol=2)
 
 
 def test_size_and_channels_follow_the_images(tmp_path):
@@ -145,7 +141,7 @@ def test_size_and_channels_follow_the_images(tmp_path):
             np.dstack([grey] * 3) if index == 3 else grey,
         )
     data = load(tmp_path)
-    assert data.image_shape == (80, 160, 1) and "--image-size" in data.notes[0]
+    assert data.image_shape == (80, 160, 1) and "`image_size`" in data.notes[0]
     assert load(tmp_path, image_size=12).image_shape == (12, 12, 1)
 
 

@@ -13,7 +13,7 @@ import keras_lipconv as klc
 from keras_lipconv.data import load, load_for_model
 from keras_lipconv.data.images import decoding
 from tests import oracles
-from tests.image_files import class_folders, contents, pixels, save
+from tests.image_files import class_folders, contents, pixels, save, stamp_of
 
 TWELVE_BITS = np.random.default_rng(0).integers(0, 4096, (8, 6, 5, 3)).astype("uint16")
 
@@ -26,9 +26,9 @@ def test_twelve_bits_need_their_white_and_then_lose_nothing(tmp_path, kind):
         save(path, image[..., 0].astype("float32" if kind == "float.tif" else "uint16"))
         if kind == "colour.png":
             path.write_bytes(tf.io.encode_png(image).numpy())
-    with pytest.raises(ValueError, match="--pixel-max"):
+    with pytest.raises(ValueError, match="`pixel_max`"):
         load(tmp_path)
-    with pytest.raises(ValueError, match="--pixel-max is 1023"):
+    with pytest.raises(ValueError, match="`pixel_max` is 1023"):
         load(tmp_path, pixel_max=1023)
     data = load(tmp_path, pixel_max=4095)
     np.testing.assert_allclose(data.test.arrays()[0] * 4095, values[4:], atol=1e-3)
@@ -70,7 +70,7 @@ def test_a_png_with_much_xmp(tmp_path):
     text = PngImagePlugin.PngInfo()
     text.add_itxt("XML:com.adobe.xmp", "<x/>" * 2**19, zip=True)
     path = save(tmp_path / "a.png", pixels(0), pnginfo=text)
-    np.testing.assert_array_equal(decoding.decode(str(path), (8, 6)), pixels(0))
+    np.testing.assert_array_equal(stamp_of(str(path), (8, 6)), pixels(0))
     assert PngImagePlugin.MAX_TEXT_CHUNK == ImageFile.SAFEBLOCK  # As Pillow sets it.
 
 
@@ -79,7 +79,7 @@ def test_a_png_that_claims_one_endless_row_is_named_or_skipped(tmp_path):
     content[16:24] = struct.pack(">II", 170_000_000, 1)
     content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
     (tmp_path / "dog/row.png").write_bytes(content)
-    with pytest.raises(ValueError, match=r"(?s)row\.png: a side is past.*--skip-corrupt"):
+    with pytest.raises(ValueError, match=r"(?s)row\.png: a side is past.*`skip_corrupt=True`"):
         load(tmp_path)
     assert "row.png" in "".join(load(tmp_path, skip_corrupt=True).notes)
     model = oracles.model_of((8, 6, 3), keras.layers.Flatten(), keras.layers.Dense(2))
@@ -97,14 +97,14 @@ def test_every_rotation_survives_a_mistyped_tag(tmp_path, orientation):
     right = ImageOps.exif_transpose(Image.open(save(tmp_path / "a.jpg", pixels(0), exif=exif())))
     path = save(tmp_path / "b.jpg", pixels(0), exif=exif(resolution_as_text))
     (size,) = decoding.sizes([str(path)], 1)
-    np.testing.assert_array_equal(decoding.decode(str(path), size), right)
+    np.testing.assert_array_equal(stamp_of(str(path), size), right)
 
 
 def test_corrupt_images_are_all_named_and_can_be_skipped(tmp_path):
     clean = load(class_folders(tmp_path))
     for name in ("cat/00.png", "dog/9.jpg"):
         (tmp_path / name).write_text("<html>")
-    with pytest.raises(ValueError, match=r"(?s)00\.png.*9\.jpg.*--skip-corrupt"):
+    with pytest.raises(ValueError, match=r"(?s)00\.png.*9\.jpg.*`skip_corrupt=True`"):
         load(tmp_path)
     data = load(tmp_path, skip_corrupt=True)
     assert (data.fingerprint, data.test.name(1)) == (clean.fingerprint, clean.test.name(1))
@@ -124,7 +124,7 @@ def test_numbered_folders_have_two_orders_for_a_model_without_names(tmp_path):
     learnt = np.eye(12)[:, sorted(range(12), key=str)]
     head = keras.layers.Dense(12, kernel_initializer=keras.initializers.Constant(learnt))
     model = oracles.model_of((1, 12, 1), keras.layers.Flatten(), head)
-    with pytest.raises(ValueError, match=r"--class-order text.*0, 1, 10, 11"):
+    with pytest.raises(ValueError, match=r"`class_order=.text.`.*0, 1, 10, 11"):
         load_for_model(tmp_path, model)
     runs = [klc.evaluate(model, tmp_path, class_order=order) for order in ("text", "number")]
     assert [run.metrics["test"]["accuracy"] for run in runs] == [1, 2 / 12]

@@ -325,20 +325,20 @@ def two_columns_of_ids(root):
     [
         (
             written("filename,x,y,w,h,species,set", "{id}.png,1,{id},3,4,{label},{split}"),
-            "'x', 'y', 'w', 'h', 'species'.*--label-column",
+            "'x', 'y', 'w', 'h', 'species'.*`label_column`",
             {"label_column": "species"},
         ),
         (
             written("", "{id}.png,{split},7,{label}"),
-            "number 3.*--label-column",
+            "number 3.*`label_column`",
             {"label_column": 4},
         ),
-        (in_two_folders, "line 2: '0010' could be.*--image-dir", {"image_dir": "images"}),
-        (two_columns_of_ids, "--file-column", {"file_column": "b"}),
-        (with_a_flag_column, "'test'.*--split-column", {"split_column": "test"}),
+        (in_two_folders, "line 2: '0010' could be.*`image_dir`", {"image_dir": "images"}),
+        (two_columns_of_ids, "`file_column`", {"file_column": "b"}),
+        (with_a_flag_column, "'test'.*`split_column`", {"split_column": "test"}),
         (
             written("file,label,set,use", "{id}.png,{label},A,{split}"),
-            "line 2: the split must be.*--split-column",
+            "line 2: the split must be.*`split_column`",
             {"split_column": "use"},
         ),
     ],
@@ -413,7 +413,7 @@ def test_what_cannot_be_read_is_refused_with_its_cause(tmp_path, build, message)
 def test_labels_in_other_encodings_are_right_or_name_the_flag(tmp_path, encoding, names):
     rows = frame().replace(dict(zip(CLASSES, names, strict=True)))
     rows.to_csv(images(tmp_path, FLAT) / "a.csv", index=False, encoding=encoding)
-    with pytest.raises(ValueError, match="--encoding"):
+    with pytest.raises(ValueError, match="`encoding`"):
         raise ValueError(load(tmp_path / "a.csv").notes)
     assert set(load(tmp_path / "a.csv", encoding=encoding).class_names) == set(names)
 
@@ -433,7 +433,7 @@ def test_a_table_that_contradicts_the_folders_wins_and_can_be_turned_off(tmp_pat
     expected = contents(load(images(tmp_path, "{label}/{id}.png")))
     table(tmp_path / "metadata.csv", "file_name,label", "{label}/{id}.png,in {split} light")
     data = load(tmp_path)
-    assert len(data.class_names) == 2 and "--label-column none" in data.notes[0]
+    assert len(data.class_names) == 2 and '`label_column="none"`' in data.notes[0]
     assert contents(load(tmp_path, label_column="none")) == expected
 
 

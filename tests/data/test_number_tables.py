@@ -94,7 +94,7 @@ def test_what_could_be_misread_is_refused(tmp_path):
         klc.data.load(written(tmp_path, "a;b;label\n" + "1,250;3;x\n2,500;4;y\n" * 5))
     with pytest.raises(ValueError, match="line 32: there are more cells than columns"):
         klc.data.load(written(tmp_path, FRAME.to_csv(**CSV) + "1,250,3,4,5\n"))
-    with pytest.raises(ValueError, match="--image-dir"):
+    with pytest.raises(ValueError, match="`image_dir`"):
         klc.data.load(written(tmp_path, "image_id,w,h,label\n" + "7,30,40,x\n8,50,60,y\n" * 5))
 
 
@@ -119,7 +119,9 @@ def rows_of(split):
     ],
 )
 def test_it_asks_where_several_columns_could_be_the_labels(columns, asked, tmp_path):
-    with pytest.raises(ValueError, match=f"holds the labels: {asked}. Pick one with --label-col"):
+    with pytest.raises(
+        ValueError, match=f"holds the labels: {asked}. Pick one with `label_column`"
+    ):
         load(tmp_path, FRAME.drop(columns="kind").assign(**columns))
 
 
@@ -160,7 +162,7 @@ def test_a_column_of_splits_is_used_and_is_no_feature(columns, tmp_path):
     ],
 )
 def test_unclear_splits_name_their_flag(columns, message, tmp_path):
-    with pytest.raises(ValueError, match=f"{message}.*--split-column"):
+    with pytest.raises(ValueError, match=f"{message}.*`split_column`"):
         load(tmp_path, LABELLED.assign(**columns))
 
 
@@ -208,7 +210,7 @@ def test_a_second_sheet_of_samples_is_not_dropped(tmp_path):
     ],
 )
 def test_no_column_is_dropped_unasked(column, message, tmp_path):
-    with pytest.raises(ValueError, match=f"{message}.*--feature-columns mass,price,pH$"):
+    with pytest.raises(ValueError, match=f"{message}.*`feature_columns=.mass,price,pH.`$"):
         load(tmp_path, LABELLED.assign(**column))
     data = load(tmp_path, LABELLED.assign(**column), feature_columns="1-3")
     assert whole(data)[0].tolist() == X.astype("float32").tolist()
@@ -254,7 +256,7 @@ def test_images_nearby_do_not_change_what_a_table_means(tmp_path):
     for age in frame.mass:
         save(tmp_path / f"seg/images/{age}.png", pixels(age))
     assert load(tmp_path, frame).fingerprint == alone.fingerprint
-    with pytest.raises(ValueError, match=r"could name images.*--file-column.*--dims 0"):
+    with pytest.raises(ValueError, match=r"could name images.*`file_column`.*`dims=0`"):
         load(tmp_path, frame.rename(columns={"mass": "id"}))
 
 

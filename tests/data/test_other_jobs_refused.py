@@ -36,5 +36,5 @@ def test_sound_files_are_refused_by_name(tmp_path):
     for name in ("no", "yes"):
         (tmp_path / name).mkdir()
         (tmp_path / name / "1.wav").write_bytes(b"RIFF")
-    with pytest.raises(ValueError, match=r"sound files, such as no/1\.wav.*--dims 1"):
+    with pytest.raises(ValueError, match=r"sound files, such as no/1\.wav.*`dims=1`"):
         load(tmp_path)

@@ -107,7 +107,7 @@ def test_copies_of_the_users_test_samples_are_left_out_and_counted(tmp_path):
 def test_rows_that_are_equal_by_chance_can_be_kept():
     rows = np.tile(np.eye(2), (50, 1))
     for source in ((rows, Y[:100]), ((rows, Y[:100]), (rows, Y[:100]))):
-        with pytest.raises(ValueError, match="--keep-copies"):
+        with pytest.raises(ValueError, match="`keep_copies=True`"):
             load(source, dims=0)
         data = load(source, dims=0, keep_copies=True)
         assert len(samples(data.train)) == len(samples(data.test)) == 2
@@ -181,7 +181,7 @@ def test_splits_inside_class_folders(tmp_path, pattern):
     assert_marked_split(load(tmp_path))
     assert list(loading.read(tmp_path, split_column="none").splits) == ["all"]
     save(tmp_path / "cat/stray.png", X[20])
-    with pytest.raises(ValueError, match=r"stray\.png is in no split.*--split-column none"):
+    with pytest.raises(ValueError, match=r"stray\.png is in no split.*`split_column=.none.`"):
         load(tmp_path)
 
 
@@ -204,7 +204,7 @@ def test_class_folders_take_the_splits_of_a_table(tmp_path):
 )
 def test_splits_in_a_table_that_cannot_be_used_are_not_passed_over(tmp_path, change):
     change(write(tmp_path, "{label}/{index}.png")).to_csv(tmp_path / "a.csv", index=False)
-    with pytest.raises(ValueError, match=r"seems to mark test images.*--split-column none"):
+    with pytest.raises(ValueError, match=r"seems to mark test images.*`split_column=.none.`"):
         load(tmp_path)
     assert load(tmp_path, split_column="none").class_names == ("cat", "dog")
 
@@ -224,7 +224,7 @@ def test_a_table_that_contradicts_the_folders_needs_a_flag(tmp_path, column, val
     rows = write(tmp_path, "{split}/{label}/{index}.png")
     rows.loc[0, column] = value
     rows.to_csv(tmp_path / "labels.csv", index=False)
-    with pytest.raises(ValueError, match=f"line 2: train/cat/0.png.*--{column}-column none"):
+    with pytest.raises(ValueError, match=f"line 2: train/cat/0.png.*`{column}_column=.none.`"):
         load(tmp_path)
     assert_marked_split(load(tmp_path, **{f"{column}_column": "none"}))
     by_table = load(tmp_path, **{f"{column}_column": column})
@@ -235,14 +235,14 @@ def test_a_table_that_contradicts_the_folders_needs_a_flag(tmp_path, column, val
 def test_a_flat_test_folder_is_a_class_only_if_the_user_says_so(tmp_path, name):
     expected = contents(load(class_folders(tmp_path)))
     class_folders(tmp_path, [name], seed=1)
-    with pytest.raises(ValueError, match="--class-order cat,dog leaves"):
+    with pytest.raises(ValueError, match=r"`class_order=.cat,dog.` leaves"):
         load(tmp_path)
     assert contents(load(tmp_path, class_order="cat,dog")) == expected
     assert len(load(tmp_path, class_order=f"cat,dog,{name}").class_names) == 3
 
 
 @pytest.mark.parametrize(
-    ("more", "message"), [("is_test", "--split-column none"), ("labels", "two arrays of labels")]
+    ("more", "message"), [("is_test", "`split_column=.none.`"), ("labels", "two arrays of labels")]
 )
 def test_an_npz_that_says_more_is_not_half_read(tmp_path, more, message):
     np.savez(tmp_path / "a.npz", x=X, y=Y, **{more: 1 - Y})

@@ -69,7 +69,7 @@ def test_split_column_and_numeric_labels(table):
     [
         ("", "labels.csv is empty"),
         ("file,label\n", "is empty: it has a line of titles"),
-        (lines([(ROWS[0][0], "CAFÉ"), *ROWS[1:]]), "only in letter case.*--class-order"),
+        (lines([(ROWS[0][0], "CAFÉ"), *ROWS[1:]]), "only in letter case.*`class_order`"),
         (lines([*ROWS, ("gone.png", "dog")]), "line 12: there is no file 'gone.png'"),
         (lines([*ROWS, ROWS[0]]), "line 12.*already listed on line 2"),
         (lines([(ROWS[0][0], ""), *ROWS[1:]]), "line 2.*has no label"),
@@ -153,7 +153,7 @@ def test_untitled_pixels_with_their_label_last_are_asked_about(tmp_path):
     labels = np.arange(20) % 2
     np.savetxt(tmp_path / "first.csv", np.c_[labels, images], "%d", ",")
     np.savetxt(tmp_path / "last.csv", np.c_[images, labels], "%d", ",")
-    with pytest.raises(ValueError, match=r"number 1, number 17.*--label-column"):
+    with pytest.raises(ValueError, match=r"number 1, number 17.*`label_column`"):
         load(tmp_path / "last.csv")
     first = load(tmp_path / "first.csv")
     assert first.fingerprint == load(tmp_path / "last.csv", label_column=17).fingerprint

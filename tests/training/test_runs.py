@@ -87,7 +87,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch, capsys):
     assert "No space left" in capsys.readouterr().err
     assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["epoch-0001.keras"]
     assert call(*SHORT, "--seed", 1, "--out", tmp_path) == 1
-    assert "different `seed` (0 then, 1 now)" in capsys.readouterr().err
+    assert "different --seed (0 then, 1 now)" in capsys.readouterr().err
     assert call(*SHORT, "--out", tmp_path) == 0
     assert "Resuming after epoch 1" in capsys.readouterr().out
 

@@ -77,7 +77,7 @@ def test_one_training_image_does_not_set_the_scale_of_the_rest():
     x[0, 0, 0] = 1.001
     assert klc.data.load((x, y)).pixel_max == 1
     x[0, 0, 0] = 200
-    with pytest.raises(ValueError, match=r"some images only to about 1.*--pixel-max"):
+    with pytest.raises(ValueError, match=r"some images only to about 1.*`pixel_max`"):
         klc.data.load((x, y))
 
 
@@ -113,7 +113,7 @@ def test_a_stretch_bounds_the_jacobian_from_the_files_bytes(tmp_path, mode, chan
     slope = np.linalg.norm(
         [255 * (prepared(values + step) - prepared(values)) for step in steps], 2
     )
-    factor = decoding.read(str(tmp_path / "a.tif")).stretch((3, 3), channels).factor
+    factor = decoding.read(str(tmp_path / "a.tif")).form.stretch((3, 3), channels).factor
     assert slope <= factor <= 1.15 * slope
 
 
@@ -243,7 +243,7 @@ def test_a_deep_file_is_judged_alone(tmp_path):
     together = klc.predict(model, files).radii
     np.testing.assert_allclose(together, np.array([65, 57535]) / 65535, rtol=0.02)
     assert klc.predict(model, files[1]).radii[0] == pytest.approx(together[1])
-    with pytest.raises(ValueError, match=r"bytes\.png has 16 bits.*--pixel-max"):
+    with pytest.raises(ValueError, match=r"bytes\.png has 16 bits.*`pixel_max`"):
         klc.predict(model, flat(tmp_path / "bytes.png", 200, dtype="uint16"))
 
 
@@ -280,7 +280,7 @@ def test_one_cell_of_a_table_does_not_set_the_scale_of_the_rest(counts, tmp_path
     assert klc.data.load_for_model(table, counts).pixel_max == 16
     rows[0, 1] = 40
     np.savetxt(table, rows, "%d", ",", header=header, comments="")
-    with pytest.raises(ValueError, match="--pixel-max"):
+    with pytest.raises(ValueError, match="`pixel_max`"):
         klc.data.load_for_model(table, counts)
 
 

@@ -1,40 +1,38 @@
-"""Images that come as arrays: their layout, their range and their labels."""
+"""Images that come as arrays: where their channels are, and which value is white."""
 
-import itertools
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from keras_lipconv.data.arrays import signals
 from keras_lipconv.data.images import units
 from keras_lipconv.data.limits import check_input_size
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.samples.store import ImageStore
-from keras_lipconv.data.source import Part, Source, clean_name
 from keras_lipconv.utils.aliases import Shape
 
-
-def digits() -> Source:
-    """Return the 1,797 handwritten 8x8 digits that ship inside scikit-learn."""
-    from sklearn.datasets import load_digits
-
-    bunch = load_digits()
-    train = part(iter([bunch.images]), label_names(bunch.target, "digits"), "digits", 16)
-    return Source({"train": train}, can_flip=False)
+_MOST_CHANNELS = 64
+_OTHER_READINGS = (
+    "`data_format` says where the channels are. For sequences, give `dims=1`, and for rows of "
+    "numbers `dims=0`."
+)
 
 
-def channel_axis(shape: Shape, what: str, data_format: str | None = None) -> int | None:
-    """Return the channel axis of a batch of images, or `None` if it has none."""
+def channel_axis(
+    shape: Shape, what: str, data_format: str | None, advice: str = _OTHER_READINGS
+) -> int | None:
+    """Return the channel axis of a batch of images, or `None` if it has none.
+
+    `advice` ends the error for a shape that no images have.
+    """
     axis = None
     if len(shape) == 4:
         data_format = data_format or _likely_format(shape)
         axis = 1 if data_format == "channels_first" else 3
-    if len(shape) not in (3, 4) or 0 in shape or (axis and shape[axis] > 64):
+    has_too_many_channels = axis is not None and shape[axis] > _MOST_CHANNELS
+    if len(shape) not in (3, 4) or 0 in shape or has_too_many_channels:
         raise ValueError(
-            f"The images of {what} must have shape (count, height, width), with or without "
-            f"up to 64 channels; --data-format says where those are. For sequences, give "
-            f"--dims 1, and for rows of numbers --dims 0. Received: shape {shape}"
+            f"The images of {what} must have shape (count, height, width), with or without up to "
+            f"{_MOST_CHANNELS} channels, but have shape {shape}. {advice}"
         )
     check_input_size(tuple(size for index, size in enumerate(shape) if index not in (0, axis)))
     return axis
@@ -59,60 +57,21 @@ def layout(shape: Shape, reading: Reading) -> str | None:
     return None
 
 
-def read(chunks: Iterator[np.ndarray], labels: list[str], what: str, reading: Reading) -> Part:
-    """Store a stream of images as these options say."""
-    first = next(chunks)
-    chunks = itertools.chain([first], chunks)
-    dims = signals.dims_of(first, reading)
-    if dims != 2:
-        return signals.part(chunks, labels, what, dims, reading)
-    white = reading.pixel_max
-    if reading._takes_pixels:
-        white = units.array_white(first.dtype, reading.pixel_max, reading._white or 255.0)
-    return part(chunks, labels, what, white, reading._white, layout(first.shape, reading))
-
-
-def label_names(labels: np.ndarray, what: str) -> list[str]:
-    """Return integer, -1/1, one-hot or text labels as class names."""
-    if (
-        labels.ndim == 2
-        and labels.shape[1] > 1
-        and np.isin(labels, (0, 1)).all()
-        and (labels.sum(1) == 1).all()
-    ):
-        labels = labels.argmax(1)
-    if labels.size != len(labels):
-        raise ValueError(f"The labels of {what} must be one class per image, or one-hot rows.")
-    labels = labels.reshape(-1)
-    if labels.dtype.kind in "SU":
-        texts = np.char.decode(labels, "utf-8") if labels.dtype.kind == "S" else labels
-        return [sys.intern(clean_name(text)) for text in texts.tolist()]
-    if np.isin(labels, (-1, 1)).all():
-        return ["1" if label > 0 else "-1" for label in labels.tolist()]
-    wrong = ~(np.isfinite(labels) & (labels >= 0) & (labels == np.round(labels.astype("float64"))))
-    if wrong.any():
-        raise ValueError(
-            f"The labels of {what} must be whole numbers from 0, or all -1 and 1. "
-            f"Received: label {labels[wrong][0]}"
-        )
-    return [sys.intern(str(int(label))) for label in labels.tolist()]
-
-
-def part(
-    chunks: Iterator[np.ndarray],
-    labels: list[str],
+def stored(
+    chunks: Iterable[np.ndarray],
     what: str,
     pixel_max: float | None,
     usual: float | None = None,
     data_format: str | None = None,
-) -> Part:
+) -> ImageStore:
     """Store a stream of images whose white is `pixel_max`, or else one that all of them show."""
     store = None
     low = np.inf
     peaks = []
     for chunk in channels_last(chunks, what, data_format):
         if store is None:
-            store = ImageStore(chunk.shape[1:], "uint8" if chunk.dtype == "uint8" else "float32")
+            dtype = "uint8" if chunk.dtype == "uint8" else "float32"
+            store = ImageStore(chunk.shape[1:], dtype)
         low = min(low, float(chunk.min()))
         peaks.append(chunk.max((1, 2, 3)))
         store.append(chunk)
@@ -123,26 +82,33 @@ def part(
     else:
         units.require_range(low, float(all_peaks.max()), all_peaks.dtype, pixel_max, what)
         store.scale = float(pixel_max)
-    return Part(labels, store)
+    return store
 
 
 def channels_last(
-    chunks: Iterator[np.ndarray], what: str, data_format: str | None
+    chunks: Iterable[np.ndarray], what: str, data_format: str | None, advice: str = _OTHER_READINGS
 ) -> Iterator[np.ndarray]:
     """Yield batches of finite images with their channels last."""
     count = 0
     for chunk in chunks:
-        axis = channel_axis(chunk.shape, what, data_format)
+        axis = channel_axis(chunk.shape, what, data_format, advice)
         if chunk.dtype.kind not in "biuf":
             raise ValueError(
                 f"The images of {what} must hold numbers. Received: dtype={chunk.dtype}"
             )
-        finite = np.isfinite(chunk).reshape(len(chunk), -1).all(1)
-        if not finite.all():
-            number = count + finite.argmin()
-            raise ValueError(f"Image {number} of {what} holds NaN or infinite values.")
+        require_finite(chunk, "Image", count, what)
         count += len(chunk)
         if axis is None:
             yield chunk[..., None]
         else:
             yield np.moveaxis(chunk, axis, -1)
+
+
+def require_finite(chunk: np.ndarray, noun: str, first: int, what: str) -> None:
+    """Refuse a sample with NaN or infinity by its number. The chunk starts at number `first`."""
+    if chunk.dtype.kind != "f":
+        return
+    is_finite = np.isfinite(chunk).reshape(len(chunk), -1).all(1)
+    if not is_finite.all():
+        number = first + is_finite.argmin()
+        raise ValueError(f"{noun} {number} of {what} holds NaN or infinite values.")

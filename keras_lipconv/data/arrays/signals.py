@@ -1,16 +1,16 @@
 """Rows, sequences and volumes, which keep their own units and their sign."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
+from keras_lipconv.data.arrays.pixel_arrays import require_finite
 from keras_lipconv.data.folders import naming
 from keras_lipconv.data.limits import MAX_SIGNAL_VALUES
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.samples.store import ImageStore
-from keras_lipconv.data.source import Part
 
 _AXES = {0: "features", 1: "length", 3: "depth, height, width"}
 # Up to here, float32 holds every whole number.
@@ -78,12 +78,10 @@ def require_precision(rows: np.ndarray, names: Sequence[str], what: str) -> None
         )
 
 
-def part(
-    chunks: Iterator[np.ndarray], labels: list[str], what: str, dims: int, reading: Reading
-) -> Part:
+def stored(chunks: Iterable[np.ndarray], what: str, dims: int, reading: Reading) -> ImageStore:
     """Store a stream of samples as they are, with their channels last."""
     if reading.pixel_max is not None:
-        raise ValueError(f"Signals keep their own units, so leave out --pixel-max for {what}.")
+        raise ValueError(f"Signals keep their own units, so leave out `pixel_max` for {what}.")
     store = None
     for chunk in chunks:
         _require_samples(chunk, what, dims)
@@ -96,16 +94,13 @@ def part(
             raise ValueError(f"The samples of {what} differ in shape. Pad or cut them to one.")
         with np.errstate(over="ignore"):
             values = chunk.astype("float32")
-        finite = np.isfinite(values).reshape(len(chunk), -1).all(1)
-        if not finite.all():
-            number = store.count + finite.argmin()
-            raise ValueError(f"Sample {number} of {what} holds NaN or infinite values.")
+        require_finite(values, "Sample", store.count, what)
         if dims == 0 and not reading._classes:  # A trained model takes float32 in any case.
             require_precision(chunk, _column_names(chunk.shape[1], reading), what)
         store.append(values)
-    assert store
+    assert store is not None
     store.scale = 1.0
-    return Part(labels, store)
+    return store
 
 
 def _require_samples(chunk: np.ndarray, what: str, dims: int) -> None:

@@ -2,16 +2,15 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from keras_lipconv.data.dataset import UNSPLIT
 from keras_lipconv.data.limits import check_class_count
 from keras_lipconv.data.samples.store import ImageStore
-from keras_lipconv.data.source import Part, Source
+from keras_lipconv.data.source import FilePart, Part, Source, StoredPart
 
 
 @dataclasses.dataclass
@@ -23,6 +22,7 @@ class Listing:
         rows: `file`, `label` (empty if there is none) and `split`. Those from a table also have its
             path in `table`, and their `line`.
         origin: What gave the labels: `"folders"`, `"names"` or `"table"`.
+        notes: What the user should know about how they were found.
         stores: By the path of a table of pixels, its images. A row's is number `image` there.
     """
 
@@ -32,49 +32,46 @@ class Listing:
     notes: list[str] = dataclasses.field(default_factory=list)
     stores: dict[str, ImageStore] = dataclasses.field(default_factory=dict)
 
+    @property
+    def has_splits(self) -> bool:
+        """Whether any row has a split."""
+        return set(self.rows.split) != {UNSPLIT}
+
     def checked(self) -> Source:
         """Return the splits, or raise at the first row that is wrong."""
-        rows, notes = self.rows, list(self.notes)
-        labelled = (rows.label != "").groupby(rows.split).transform("any")
-        if (bare := ~labelled & ~rows.split.isin(("train", UNSPLIT))).any():
-            notes.append(unlabelled_note(bare.sum(), rows.split[bare].iloc[0]))
-            rows = rows[~bare]
-        for row in rows[rows.label == ""].head(1).itertuples():
-            raise ValueError(
-                f"{_place(row)}: {row.file} has no label. If a word like NA is a class, list the "
-                "classes with --class-order."
-            )
-        for row in rows[rows.file.duplicated()].head(1).itertuples():
-            first = next(rows[rows.file == row.file].itertuples())
-            where = f"on line {first.line}" if first.table == row.table else f"in {_place(first)}"
-            raise ValueError(f"{_place(row)}: {row.file} is already listed {where}.")
+        rows = self.rows
+        notes = list(self.notes)
+        split_has_labels = (rows.label != "").groupby(rows.split).transform("any")
+        is_left_out = ~split_has_labels & ~rows.split.isin(("train", UNSPLIT))
+        if is_left_out.any():
+            notes.append(unlabelled_note(is_left_out.sum(), rows.split[is_left_out].iloc[0]))
+            rows = rows[~is_left_out]
+        _require_labels(rows)
+        _require_no_repeats(rows)
         check_class_count(rows.label.nunique())
-        parts = {str(split): self._part(part) for split, part in rows.groupby("split", sort=False)}
+        parts = {str(split): self._part(own) for split, own in rows.groupby("split", sort=False)}
         by_folders = self.origin == "folders"
         return Source(parts, can_flip=not self.stores, notes=notes, by_folders=by_folders)
 
     def _part(self, rows: pd.DataFrame) -> Part:
+        names = rows.file.tolist()
         codes, classes = pd.factorize(rows.label)  # One string per class, however many rows.
-        names, labels = rows.file.tolist(), classes.to_numpy(object)[codes].tolist()
+        labels = classes.to_numpy(object)[codes].tolist()
         if "image" not in rows or rows.image.isna().any():
-            return file_part(self.root, names, labels)
+            return _file_part(str(self.root), names, labels)
         first, *others = rows.table.unique()
         if others:
             raise ValueError(
                 f"Both {first} and {others[0]} have {rows.split.iloc[0]} samples. Keep them in one."
             )
-        store = self.stores[first]
-        return Part(labels, store.reordered(rows.image.to_numpy(int)), names)
+        return StoredPart(labels, self.stores[first].reordered(rows.image.to_numpy(int)), names)
 
 
-def table_of(files: Sequence[str], labels: Any, split: Any, **more: Any) -> pd.DataFrame:
-    """Return the rows of a `Listing`."""
+def table_of(
+    files: Sequence[str], labels: Collection[str], split: Collection[str], **more: Collection
+) -> pd.DataFrame:
+    """Return the rows of a `Listing`. Where a column is given as one string, all rows have that."""
     return pd.DataFrame({"file": files, "label": labels, "split": split, **more}, dtype=object)
-
-
-def file_part(root: Path, names: list[str], labels: list[str]) -> Part:
-    """Return the part made of these files, named relative to `root`."""
-    return Part(labels, lambda: (os.path.join(root, name) for name in names), names)
 
 
 def unlabelled_note(count: int, where: str) -> str:
@@ -82,5 +79,33 @@ def unlabelled_note(count: int, where: str) -> str:
     return f"The {count:,} images of {where} have no labels, so only `predict` can use them."
 
 
-def _place(row: Any) -> str:
+def place_of(row: pd.Series) -> str:
+    """Return the table and the line that a row came from."""
     return f"{row.table}, line {row.line}"
+
+
+def _file_part(root: str, names: list[str], labels: list[str]) -> FilePart:
+    def files() -> Iterator[str]:
+        return (os.path.join(root, name) for name in names)
+
+    return FilePart(labels, files, names)
+
+
+def _require_labels(rows: pd.DataFrame) -> None:
+    unlabelled = rows[rows.label == ""]
+    if len(unlabelled):
+        row = unlabelled.iloc[0]
+        raise ValueError(
+            f"{place_of(row)}: {row.file} has no label. If a word like NA is a class, list the "
+            "classes in `class_order`."
+        )
+
+
+def _require_no_repeats(rows: pd.DataFrame) -> None:
+    repeats = rows[rows.file.duplicated()]
+    if repeats.empty:
+        return
+    row = repeats.iloc[0]
+    first = rows[rows.file == row.file].iloc[0]
+    where = f"on line {first.line}" if first.table == row.table else f"in {place_of(first)}"
+    raise ValueError(f"{place_of(row)}: {row.file} is already listed {where}.")

@@ -1,5 +1,6 @@
 """What the name of a folder, a file or a column says."""
 
+import collections
 import re
 from collections.abc import Iterable
 
@@ -33,15 +34,26 @@ def words(name: str) -> list[str]:
 
 def split_in(name: str) -> tuple[str | None, list[str]]:
     """Return the one split that a name mentions, if it does, and its other words."""
-    splits = {_SPLIT_WORDS[word] for word in words(name) if word in _SPLIT_WORDS}
-    rest = [word for word in words(name) if word not in _SPLIT_WORDS]
-    return splits.pop() if len(splits) == 1 else None, rest
+    every = words(name)
+    splits = {_SPLIT_WORDS[word] for word in every if word in _SPLIT_WORDS}
+    others = [word for word in every if word not in _SPLIT_WORDS]
+    if len(splits) != 1:
+        return None, others
+    return splits.pop(), others
+
+
+def mentioned_split(name: str) -> str | None:
+    """Return the one split that a name mentions, whatever its other words."""
+    split, _ = split_in(name)
+    return split
 
 
 def split_of(name: str) -> str | None:
     """Return the split that a name stands for: `training_set` does, and `test_tube` does not."""
-    split, rest = split_in(name)
-    return split if all(word.isdecimal() or re.fullmatch(_HOLDERS, word) for word in rest) else None
+    split, others = split_in(name)
+    if all(word.isdecimal() or re.fullmatch(_HOLDERS, word) for word in others):
+        return split
+    return None
 
 
 def split_in_cell(cell: str) -> str | None:
@@ -59,12 +71,18 @@ def split_flagged_by(title: str) -> str | None:
 
 def splits_among(names: Iterable[str]) -> dict[str, str]:
     """Return the split of each name that has one. `seg_train` has, if `seg_test` is beside it."""
-    parsed = {name: found for name in names if (found := split_in(name))[0]}
-    return {
-        name: str(split)
-        for name, (split, rest) in parsed.items()
-        if split_of(name) or any(split != other and rest == r for other, r in parsed.values())
-    }
+    mentions = {}
+    splits_by_words = collections.defaultdict(set)
+    for name in names:
+        split, others = split_in(name)
+        if split:
+            mentions[name] = (split, tuple(others))
+            splits_by_words[tuple(others)].add(split)
+    splits = {}
+    for name, (split, other_words) in mentions.items():
+        if split_of(name) or len(splits_by_words[other_words]) > 1:
+            splits[name] = split
+    return splits
 
 
 def is_holder(name: str) -> bool:

@@ -11,6 +11,7 @@ from keras_lipconv.data.images.decoding import is_image_name
 _SOUNDS = (".wav", ".flac", ".mp3", ".ogg", ".m4a", ".aif", ".aiff")
 _MASKS = "masks?|annotations?|labels?|segs?|segmentations?|trimaps?|gt|groundtruths?|truths?"
 _IMAGES = "images?|imgs?|photos?|pictures?|frames?|inputs?|rgb"
+_MASK_WORD = re.compile(_MASKS)
 _MASK_FILE = re.compile(rf"(?:{_MASKS})[ _.-]+(.+)|(.+?)[ _.-]+(?:{_MASKS})", re.IGNORECASE)
 _IMAGE_MARK = re.compile(rf"^(?:{_IMAGES})[ _.-]+|[ _.-]+(?:{_IMAGES})$", re.IGNORECASE)
 
@@ -34,14 +35,14 @@ def refuse_sounds(root: Path, files: Collection[str]) -> None:
         raise ValueError(
             f"{root} holds sound files, such as {sounds[0]}, which are not read. Cut them to one "
             "length, save them in an .npz file as x of shape (count, length) with their labels "
-            "as y, and give that with --dims 1."
+            "as y, and give that with `dims=1`."
         )
 
 
 def _folder_of_masks(images: list[str]) -> str | None:
     """Return a folder like `masks` that lies beside one like `images`."""
     folders = set()
-    for path in set(map(posixpath.dirname, images)):
+    for path in {file.rpartition("/")[0] for file in images}:
         parts = path.split("/")
         folders |= {("/".join(parts[:depth]), name) for depth, name in enumerate(parts)}
     with_images = {parent for parent, name in folders if _says(name, _IMAGES)}
@@ -60,6 +61,8 @@ def _says(name: str, pattern: str) -> bool:
 
 def _mask_beside_its_image(images: list[str]) -> str | None:
     """Return a file like `1_mask.png` beside `1.png`, if more than a stray few are such pairs."""
+    if not _MASK_WORD.search("\n".join(images).lower()):  # This spares most sets the work below.
+        return None
     stems = {file: posixpath.split(posixpath.splitext(file)[0]) for file in images}
     names = {(folder, _IMAGE_MARK.sub("", stem)) for folder, stem in stems.values()}
     masks = []
@@ -67,4 +70,6 @@ def _mask_beside_its_image(images: list[str]) -> str | None:
         match = _MASK_FILE.fullmatch(stem)
         if match and (folder, _IMAGE_MARK.sub("", match[1] or match[2])) in names:
             masks.append(file)
-    return masks[0] if len(masks) > len(images) / 10 else None
+    if len(masks) > len(images) / 10:
+        return masks[0]
+    return None

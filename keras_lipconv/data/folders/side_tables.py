@@ -6,9 +6,13 @@ import pandas as pd
 
 from keras_lipconv.data.dataset import UNSPLIT
 from keras_lipconv.data.folders import naming
-from keras_lipconv.data.folders.listing import Listing
+from keras_lipconv.data.folders.listing import Listing, place_of
+from keras_lipconv.data.folders.walking import prefix_of
 from keras_lipconv.data.images.decoding import is_image_name
+from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.tables import sheets
+
+_NEEDS_LABELS = "splits must be in one table with the images' names and their labels."
 
 
 def labels_differ(by_folders: Listing, by_tables: Listing) -> bool:
@@ -25,9 +29,9 @@ def labels_differ(by_folders: Listing, by_tables: Listing) -> bool:
     if len(disputed):
         row = disputed.iloc[0]
         raise ValueError(
-            f"{row.table}, line {row.line}: {row.file} has the label {row.label_in_table!r}, but "
-            f"lies in the folder {row.label!r}. Give --label-column with the table's column, or "
-            "--label-column none for the folders' names."
+            f"{place_of(row)}: {row.file} has the label {row.label_in_table!r}, but "
+            f"lies in the folder {row.label!r}. Give `label_column` with the table's column, or "
+            '`label_column="none"` for the folders\' names.'
         )
     pairs = pd.DataFrame({"folder": folder_labels, "table": table_labels}).drop_duplicates()
     return not (pairs.folder.is_unique and pairs.table.is_unique)
@@ -45,15 +49,15 @@ def require_same_tests(by_folders: Listing, by_tables: Listing) -> None:
     if len(disputed):
         row = disputed.iloc[0]
         raise ValueError(
-            f"{row.table}, line {row.line}: {row.file} is in the {row.split_in_table} split, but "
-            f"its folder says {row.split}. Give --split-column with the table's column, or "
-            "--split-column none for the folders' splits."
+            f"{place_of(row)}: {row.file} is in the {row.split_in_table} split, but "
+            f"its folder says {row.split}. Give `split_column` with the table's column, or "
+            '`split_column="none"` for the folders\' splits.'
         )
 
 
 def give_splits(by_folders: Listing, by_tables: Listing) -> None:
     """Give the rows of a table without splits those of their folders."""
-    if set(by_tables.rows.split) != {UNSPLIT}:
+    if by_tables.has_splits:
         return
     splits = _joined(by_folders, by_tables).set_index("file").split
     by_tables.rows["split"] = by_tables.rows.file.map(splits).fillna(UNSPLIT)
@@ -70,27 +74,43 @@ def take_splits(by_folders: Listing, by_tables: Listing, names: str) -> None:
     # A file that a list of the training files lacks may well be a test file.
     is_unknown = ~is_listed & (rows.split == UNSPLIT) & (rows.split_in_table == "train").any()
     by_folders.rows = by_folders.rows.assign(split=splits.array)[~is_unknown.to_numpy()]
-    by_folders.notes.append(f"Splits come from {names}; --split-column none ignores them.")
+    by_folders.notes.append(f'Splits come from {names}; `split_column="none"` ignores them.')
     if is_unknown.any():
         first = rows.file[is_unknown].iloc[0]
         by_folders.notes.append(f"Left out {is_unknown.sum():,} unlisted file(s), such as {first}.")
 
 
-def require_no_splits(found: Listing, path: Path, encoding: str | None, reason: str) -> None:
-    """Raise if a table that was not used names some of these files, and speaks of splits."""
+def require_no_unread_splits(
+    listings: list[Listing], paths: list[Path], reading: Reading, reason: str = _NEEDS_LABELS
+) -> None:
+    """Before a test split is made for these listings, make sure that no other table gives one."""
+    if reading.split_column == "none" or any(listing.has_splits for listing in listings):
+        return
+    used: set[str] = set()
+    for listing in listings:
+        used.update(listing.rows.get("table", ()))
+    for path in paths:
+        if str(path) not in used and _marks_tests_among(listings[0], path, reading.encoding):
+            raise ValueError(
+                f"{path} seems to mark test images, and cannot be used: {reason} Mend it, or give "
+                '`split_column="none"` to ignore it.'
+            )
+
+
+def _marks_tests_among(listing: Listing, path: Path, encoding: str | None) -> bool:
+    """Whether a table names some of these files, and speaks of splits."""
+    cells: set[str] = set()
     try:
-        lines = [cells for sheet in sheets.read(path, encoding) for _, cells in sheet.lines()]
+        for sheet in sheets.read(path, encoding):
+            for _, line in sheet.lines():
+                cells.update(map(str.strip, line))
     except ValueError:
-        return
-    cells = {cell.strip() for line in lines for cell in line}
-    if set(map(_stem, cells)).isdisjoint(map(_stem, found.rows.file)):
-        return
-    named = naming.split_in(path.stem)[0] in ("test", "validation") or "split" in path.stem.lower()
-    if named or any(map(_marks_tests, cells)):
-        raise ValueError(
-            f"{path} seems to mark test images, and cannot be used: {reason} Mend it, or give "
-            "--split-column none to ignore it."
-        )
+        return False
+    if set(map(_stem, cells)).isdisjoint(map(_stem, listing.rows.file)):
+        return False
+    if naming.mentioned_split(path.stem) in ("test", "validation") or "split" in path.stem.lower():
+        return True
+    return any(map(_marks_tests, cells))
 
 
 def _stem(name: str) -> str:
@@ -99,14 +119,16 @@ def _stem(name: str) -> str:
 
 def _marks_tests(cell: str) -> bool:
     """Whether a cell is like `test`, or a title like `is_valid`."""
-    if cell.lower().startswith("is") and not is_image_name(cell):
-        return naming.split_in(cell)[0] is not None
-    return naming.split_of(cell) in ("test", "validation") and not is_image_name(cell)
+    if is_image_name(cell):
+        return False
+    if cell.lower().startswith("is"):
+        return naming.mentioned_split(cell) is not None
+    return naming.split_of(cell) in ("test", "validation")
 
 
 def _joined(by_folders: Listing, by_tables: Listing) -> pd.DataFrame:
     """Return each row of `by_folders`, with what the tables say of its file."""
-    prefix = "".join(f"{part}/" for part in by_folders.root.relative_to(by_tables.root).parts)
+    prefix = prefix_of(by_folders.root, by_tables.root)
     files = by_folders.rows.assign(file=prefix + by_folders.rows.file)
     # Of a file that is listed twice, the row that holds it out counts.
     listed = by_tables.rows.sort_values("split", key=lambda splits: splits == "train")

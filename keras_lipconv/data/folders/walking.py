@@ -8,16 +8,30 @@ from keras_lipconv.data.images.decoding import is_image_name
 from keras_lipconv.data.source import clean_name
 
 _SYSTEM_NAMES = {
-    *("__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"),
-    *("lost+found", "thumbs.db", "desktop.ini", "icon\r"),
+    "$recycle.bin",
+    "@eadir",
+    "__macosx",
+    "__pycache__",
+    "desktop.ini",
+    "icon\r",
+    "lost+found",
+    "system volume information",
+    "thumbs.db",
 }
 
 
 def visible(folder: Path | str) -> list[os.DirEntry]:
     """List a folder without hidden and system entries."""
     with os.scandir(folder) as entries:
-        kept = [e for e in entries if e.name[0] != "." and e.name.lower() not in _SYSTEM_NAMES]
-    return sorted(kept, key=lambda entry: clean_name(entry.name).casefold() + "\0" + entry.name)
+        return sorted(filter(_is_visible, entries), key=_place_in_order)
+
+
+def _is_visible(entry: os.DirEntry) -> bool:
+    return not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_NAMES
+
+
+def _place_in_order(entry: os.DirEntry) -> str:
+    return f"{clean_name(entry.name).casefold()}\0{entry.name}"
 
 
 def subfolders(folder: Path) -> list[Path]:
@@ -25,7 +39,7 @@ def subfolders(folder: Path) -> list[Path]:
     return [Path(entry.path) for entry in visible(folder) if entry.is_dir()]
 
 
-def files_below(folder: Path | str, prefix: str, above: tuple[str, ...] = ()) -> Iterator[str]:
+def files_below(folder: Path | str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterator[str]:
     """Yield the name of each file in a folder and in those below it, after `prefix`."""
     real = os.path.realpath(folder)
     if real in above:  # A link back to a folder that holds it.
@@ -35,6 +49,11 @@ def files_below(folder: Path | str, prefix: str, above: tuple[str, ...] = ()) ->
             yield from files_below(entry.path, f"{prefix}{entry.name}/", (*above, real))
         else:
             yield prefix + entry.name
+
+
+def prefix_of(folder: Path, root: Path) -> str:
+    """Return what stands before the name of a file in `folder`, in its path from `root`."""
+    return "".join(f"{name}/" for name in folder.relative_to(root).parts)
 
 
 def image_files(folder: Path) -> list[str]:

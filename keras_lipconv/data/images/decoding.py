@@ -3,13 +3,14 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import io
 import itertools
+import math
 import re
 import struct
 import warnings
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
@@ -47,7 +48,10 @@ _UPRIGHT = {
     "7": Image.Transpose.TRANSVERSE,
     "8": Image.Transpose.ROTATE_90,
 }
+_ON_ITS_SIDE = ("5", "6", "7", "8")
+_PACKS_16_BITS = re.compile(";16[BLN]")
 _WHITE_OF_16_BITS = 65535
+_SIZES_COUNTED = 256
 
 
 class UnreadableError(ValueError):
@@ -59,9 +63,12 @@ def is_image_name(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
-def decode(encoded: Encoded, size: Pair) -> np.ndarray:
-    """Return an upright 8-bit RGB copy of this (height, width), by which to know an image."""
-    return read(encoded).stamp(size, is_grey=False, white=None)
+def content_of(encoded: Encoded) -> bytes:
+    """Return a file's bytes."""
+    if isinstance(encoded, bytes):
+        return encoded
+    with open(encoded, "rb", buffering=0) as file:
+        return file.read()
 
 
 def read(encoded: Encoded, white: float | None = None) -> Picture:
@@ -107,7 +114,7 @@ def _of_deep_values(values: np.ndarray, image: Image.Image, white: float | None)
     colours = values[..., :3]
     if not 0 <= colours.min() <= colours.max() <= white:
         raise ValueError(
-            f"its pixels run from {colours.min():g} to {colours.max():g}, and --pixel-max is "
+            f"its pixels run from {colours.min():g} to {colours.max():g}, and `pixel_max` is "
             f"{white:g}"
         )
     is_blended = values.shape[-1] == 4
@@ -121,7 +128,7 @@ def _png_colours(encoded: Encoded, loaded: Image.Image) -> np.ndarray:
     """Return all 16 bits of a colour PNG, upright. Pillow keeps only the high bytes."""
     import tensorflow as tf
 
-    content = Path(encoded).read_bytes() if isinstance(encoded, str) else encoded
+    content = content_of(encoded)
     try:
         values = tf.io.decode_png(content, len(loaded.getbands()), tf.uint16).numpy()
     except tf.errors.InvalidArgumentError as error:
@@ -158,18 +165,21 @@ def any_deep(images: Iterable[Encoded]) -> bool:
 def sizes(images: Iterable[Encoded], count: int) -> collections.Counter[Pair]:
     """Count the upright (height, width) of up to 256 evenly spread images."""
     found: collections.Counter[Pair] = collections.Counter()
-    for encoded in itertools.islice(images, 0, None, -(-count // 256)):
+    for encoded in itertools.islice(images, 0, None, math.ceil(count / _SIZES_COUNTED)):
         with contextlib.suppress(UnreadableError), _opened(encoded) as image:
             # Pillow already reports a TIFF's size upright.
-            on_its_side = image.format != "TIFF" and _orientation(image) in ("5", "6", "7", "8")
-            found[image.size if on_its_side else image.size[::-1]] += 1
+            if image.format != "TIFF" and _orientation(image) in _ON_ITS_SIDE:
+                found[image.width, image.height] += 1
+            else:
+                found[image.height, image.width] += 1
     return found or collections.Counter([(1, 1)])  # Decoding will name them.
 
 
 def commonest(found: collections.Counter[Pair]) -> Pair:
     """Return the commonest size, or the middle one of several."""
     most = max(found.values())
-    tied = sorted((size for size in found if found[size] == most), key=lambda s: (s[0] * s[1], s))
+    tied = [size for size in found if found[size] == most]
+    tied.sort(key=lambda size: (math.prod(size), size))
     return tied[len(tied) // 2]
 
 
@@ -178,9 +188,7 @@ def _opened(encoded: Encoded) -> Iterator[Image.Image]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Odd metadata, and a size that we check ourselves.
-            Image.init()
-            formats = [name for name in _FORMATS if name in Image.OPEN]
-            with Image.open(_for_pillow(encoded), formats=formats) as image:
+            with Image.open(_for_pillow(encoded), formats=_available_formats()) as image:
                 if image.width * image.height > MAX_FILE_PIXELS:
                     raise Image.DecompressionBombError
                 if max(image.size) > MAX_FILE_SIDE:
@@ -200,9 +208,15 @@ def _opened(encoded: Encoded) -> Iterator[Image.Image]:
     raise UnreadableError(f"Cannot read the image {name}: {reason}.")
 
 
+@functools.cache
+def _available_formats() -> tuple[str, ...]:
+    Image.init()
+    return tuple(name for name in _FORMATS if name in Image.OPEN)
+
+
 def _for_pillow(encoded: Encoded) -> str | io.BytesIO:
     if isinstance(encoded, str):
-        with open(encoded, "rb") as file:
+        with open(encoded, "rb", buffering=0) as file:
             if file.read(len(png_metadata.SIGNATURE)) != png_metadata.SIGNATURE:
                 return encoded
             encoded = png_metadata.SIGNATURE + file.read()
@@ -218,22 +232,29 @@ def _orientation(image: Image.Image) -> str:
 
 def _upright(pixels: Image.Image, loaded: Image.Image) -> Image.Image:
     turn = _UPRIGHT.get(_orientation(loaded))
-    return pixels if turn is None else pixels.transpose(turn)
+    if turn is None:
+        return pixels
+    return pixels.transpose(turn)
 
 
 def _is_deep(image: Image.Image) -> bool:
     """Whether an image that is not loaded yet has more than 8 bits."""
-    return image.mode[0] in "IF" or bool(re.search(";16[BLN]", str(getattr(image, "tile", ""))))
+    if image.mode.startswith(("I", "F")):
+        return True
+    # A tile's last field says how the file packs its pixels.
+    return any(_PACKS_16_BITS.search(str(tile[-1])) for tile in getattr(image, "tile", None) or ())
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
     if image.mode == "F":
-        raise ValueError("its pixels are floats of unknown range. Give their white as --pixel-max")
+        raise ValueError(
+            "its pixels are floats of unknown range. Give their white with `pixel_max`"
+        )
     if image.mode.startswith("I"):
         # Pillow's own conversion would clip 16-bit values at 255.
         values = np.asarray(image).astype("int64")
         if values.min() < 0 or values.max() > _WHITE_OF_16_BITS:
-            raise ValueError("its pixels have more than 16 bits. Give their white as --pixel-max")
+            raise ValueError("its pixels have more than 16 bits. Give their white with `pixel_max`")
         return Image.fromarray(((values + 128) // 257).astype("uint8"))
     return _on(image, "white")
 

@@ -1,15 +1,18 @@
 """Decoding many files: the size to give them, and what can be wrong with them as a set."""
 
+import array
 import collections
+import dataclasses
 import math
 from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from keras_lipconv.data.images import decoding
-from keras_lipconv.data.images.pictures import Picture
+from keras_lipconv.data.images.pictures import Picture, looks_grey
 from keras_lipconv.data.limits import check_input_size
 from keras_lipconv.data.reading import Reading
+from keras_lipconv.data.samples import identity
 from keras_lipconv.data.samples.store import FileStore
 from keras_lipconv.data.source import Encoded
 from keras_lipconv.utils.aliases import Pair
@@ -30,13 +33,17 @@ def usual_size(sizes: collections.Counter[Pair]) -> Pair:
     heights, widths = np.array(list(sizes.elements()), float).T
     area = np.median(heights * widths)
     shape = np.exp(np.median(np.log(widths / heights)))
-    return max(round(math.sqrt(area / shape)), 1), max(round(math.sqrt(area * shape)), 1)
+    return _in_pixels(math.sqrt(area / shape), math.sqrt(area * shape))
 
 
 def at_most(size: Pair, side: int) -> Pair:
     """Scale a size down to this longer side."""
     factor = min(side / max(size), 1)
-    return max(round(size[0] * factor), 1), max(round(size[1] * factor), 1)
+    return _in_pixels(size[0] * factor, size[1] * factor)
+
+
+def _in_pixels(height: float, width: float) -> Pair:
+    return max(round(height), 1), max(round(width), 1)
 
 
 def for_loading(sizes: collections.Counter[Pair], count: int) -> Pair:
@@ -51,11 +58,13 @@ class FileReader:
         white: That of files of more than 8 bits, if an argument or the model gives it.
     """
 
-    def __init__(self, reading: Reading):
+    def __init__(self, reading: Reading, offers_skipping: bool):
+        """`offers_skipping` says that the user's call has the argument `skip_corrupt`."""
         self.white = reading.pixel_max
         if self.white is None and reading._white is not None and reading._white > 255:
             self.white = reading._white
         self._skips = reading.skip_corrupt
+        self._offers_skipping = offers_skipping
         self._errors: list[str] = []
         self._count = 0
 
@@ -78,9 +87,24 @@ class FileReader:
             lines.append(f"... and {len(self._errors) - _NAMED:,} more.")
         if self._skips and self._count:
             return "\n".join([f"Left out {len(self._errors):,} corrupt image(s).", *lines])
-        if self._count:
-            lines.append("--skip-corrupt leaves out the images that cannot be read.")
+        if self._count and self._offers_skipping:
+            lines.append("`skip_corrupt=True` leaves out the images that cannot be read.")
         raise ValueError("\n".join(lines))
+
+
+@dataclasses.dataclass(frozen=True)
+class Decoded:
+    """The files of one split.
+
+    Attributes:
+        store: Those that could be read.
+        kept: For each file, whether it could.
+        own_keys: For each in the store, its `identity.of_file`, if that was asked for.
+    """
+
+    store: FileStore
+    kept: np.ndarray
+    own_keys: np.ndarray | None
 
 
 class ImageSet:
@@ -88,42 +112,46 @@ class ImageSet:
 
     Attributes:
         scale: The value of white that was given for its deep files, or else 255.
-        kept: Of the last files that were stored, whether each could be read.
     """
 
-    def __init__(self, size: Pair, reading: Reading, images: Iterable[Encoded]):
+    def __init__(
+        self, size: Pair, reading: Reading, images: Iterable[Encoded], offers_skipping: bool = True
+    ):
         """`images` are all that will be stored. They are looked at only if a white is known."""
         check_input_size(size)
         self._size = size
-        self._reader = FileReader(reading)
+        self._reader = FileReader(reading, offers_skipping)
         self._white = None
         if self._reader.white and decoding.any_deep(images):
             self._white = self._reader.white
         self.scale = float(self._white or 255)
-        self.kept = np.zeros(0, bool)
         self._deep_peak: float | None = None
         self._first: np.ndarray | None = None
         self._count = 0
         self._differ = False
 
-    def store(self, images: Iterable[Encoded], channels: int | None) -> FileStore:
+    def decode(
+        self, files: Iterable[Encoded], channels: int | None, with_own_keys: bool = False
+    ) -> Decoded:
         """Store files. With `channels` open, they have one channel if every pixel is grey."""
         store = FileStore(self._size, self._white, is_grey=channels == 1)
         kept = []
-        are_grey = True
-        for encoded in images:
-            picture = self._reader.read(encoded)
+        own_keys = array.array("q")
+        are_grey = channels in (None, 1)
+        for file in files:
+            picture = self._reader.read(file)
             kept.append(picture is not None)
             if picture is None:
                 continue
             stamp = picture.stamp(self._size, channels == 1, self._white)
-            are_grey = are_grey and bool((stamp == stamp[..., :1]).all())
+            are_grey = are_grey and looks_grey(stamp)
             store.add(picture, stamp)
             self._observe(picture, stamp)
-        if are_grey and channels in (None, 1):
+            if with_own_keys:
+                own_keys.append(identity.of_file(file, picture))
+        if are_grey:
             store.channels = 1
-        self.kept = np.array(kept, bool)
-        return store
+        return Decoded(store, np.array(kept, bool), np.array(own_keys) if with_own_keys else None)
 
     def finish(self, must_differ: bool = False) -> list[str]:
         """Raise if the files were misread or some are corrupt. Returns notes on the rest."""
@@ -134,8 +162,7 @@ class ImageSet:
         if self._deep_peak is not None and self._deep_peak < _DARK:
             raise ValueError(
                 f"The 16-bit images reach only about {65535 * self._deep_peak:,.0f} of 65,535, so "
-                "they would be nearly black. Give their white with --pixel-max (`pixel_max`): 4095 "
-                "for 12 bits."
+                "they would be nearly black. Give their white with `pixel_max`: 4095 for 12 bits."
             )
         if self._first is not None and self._count > 1 and not self._differ:
             if must_differ and np.ptp(self._first, (0, 1)).max() == 0:

@@ -23,8 +23,9 @@ def are_few(data: ImageData) -> bool:
 
 def for_training(sizes: collections.Counter[Pair], count: int) -> Pair:
     """Return the size that `train` and `tune` give images."""
-    size = image_sets.for_loading(sizes, count)
-    return image_sets.at_most(image_sets.usual_size(sizes), SIDE) if count < FEW else size
+    if count < FEW:
+        return image_sets.at_most(image_sets.usual_size(sizes), SIDE)
+    return image_sets.for_loading(sizes, count)
 
 
 def for_first_runs(sizes: collections.Counter[Pair], count: int) -> Pair:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -13,7 +14,31 @@ from keras_lipconv.utils.aliases import Pair
 _LUMINANCE = np.array([[0.299], [0.587], [0.114]])
 
 
-@dataclasses.dataclass(frozen=True)
+class Form(NamedTuple):
+    """All that decides how reading a file changes distances. The fields are a `Picture`'s."""
+
+    size: Pair
+    channels: int
+    is_blended: bool
+    error: float
+
+    def stretch(self, size: Pair, channels: int) -> Stretch:
+        """Bound what `Picture.fitted` does to a change in the file's values, with white as 1."""
+        norm, pixels = resizing.norm_and_pixels(self.size, size)
+        own = self.channels
+        gain = 1.0
+        if own < channels:
+            gain = math.sqrt(3)
+        elif own > channels:
+            gain = math.hypot(*_LUMINANCE.ravel())
+        if self.is_blended:
+            # Each colour c becomes a * c + (1 - a), so a change of a can move all channels at once.
+            gain = math.sqrt(gain**2 + channels)
+            own += 1
+        return Stretch.of(norm * gain, pixels * own, self.error)
+
+
+@dataclasses.dataclass
 class Picture:
     """An upright image at its own size and depth.
 
@@ -38,6 +63,11 @@ class Picture:
         """(height, width)."""
         return self.values.shape[0], self.values.shape[1]
 
+    @property
+    def form(self) -> Form:
+        """What its `Stretch` depends on."""
+        return Form(self.size, self.values.shape[-1], self.is_blended, self.error)
+
     def is_ready(self, size: Pair, channels: int) -> bool:
         """Whether `fitted` would only divide its bytes by 255, and perhaps repeat them."""
         fits = self.size == tuple(size) and self.values.shape[-1] <= channels
@@ -45,23 +75,9 @@ class Picture:
 
     def fitted(self, size: Pair, channels: int) -> np.ndarray:
         """Return it in float64 in [0, 1]. Nothing is rounded: that would turn slopes into jumps."""
-        pixels = resizing.fit(self.values, size) / self.white
-        return with_channels(pixels.clip(0, 1), channels)
-
-    def stretch(self, size: Pair, channels: int) -> Stretch:
-        """Bound what `fitted` does to a change in the file's values, with white as 1."""
-        norm, pixels = resizing.norm_and_pixels(self.size, size)
-        own = self.values.shape[-1]
-        gain = 1.0
-        if own < channels:
-            gain = math.sqrt(3)
-        elif own > channels:
-            gain = math.hypot(*_LUMINANCE.ravel())
-        if self.is_blended:
-            # Each colour c becomes a * c + (1 - a), so a change of a can move all channels at once.
-            gain = math.sqrt(gain**2 + channels)
-            own += 1
-        return Stretch.of(norm * gain, pixels * own, self.error)
+        pixels = resizing.fit(self.values, size)
+        pixels /= self.white
+        return with_channels(pixels.clip(0, 1, out=pixels), channels)
 
     def stamp(self, size: Pair, is_grey: bool, white: float | None) -> np.ndarray:
         """Return the small copy that fingerprints are made of: bytes, or floats up to `white`.
@@ -74,7 +90,10 @@ class Picture:
         if self.is_ready(size, channels):
             pixels = with_channels(self.values, channels)
         else:
-            image = self.in_bytes.convert("L" if is_grey else "RGB")
+            image = self.in_bytes
+            mode = "L" if is_grey else "RGB"
+            if image.mode != mode:
+                image = image.convert(mode)
             pixels = _fitted_by_pillow(image, size).reshape(*size, channels)
         if white is None:
             return pixels
@@ -95,6 +114,14 @@ def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
     if pixels.shape[-1] < channels:
         return pixels.repeat(channels, axis=-1)
     return pixels
+
+
+def looks_grey(pixels: np.ndarray) -> bool:
+    """Whether all the channels of an image are equal."""
+    if pixels.shape[-1] == 1:
+        return True
+    red = pixels[..., 0].tobytes()  # For a thumbnail, comparing arrays takes several times as long.
+    return red == pixels[..., 1].tobytes() and red == pixels[..., 2].tobytes()
 
 
 def _fitted_by_pillow(image: Image.Image, size: Pair) -> np.ndarray:

@@ -9,23 +9,64 @@ from scipy import linalg, sparse
 
 from keras_lipconv.utils.aliases import Pair
 
-# So many columns of a photograph are turned into floats at a time.
-_COLUMNS = 512
+# So many rows of a matrix are multiplied as one dense block.
+_BLOCK_ROWS = 8
+# So many values of a photograph are turned into floats at a time, which stay in the cache.
+_VALUES_AT_ONCE = 2**15
 
 
 @dataclasses.dataclass(frozen=True)
 class Axis:
-    """What happens along one axis.
+    """The banded matrix that is applied along one axis.
 
     Attributes:
-        used: The positions in the image that have any effect.
-        weights: A matrix from those to the positions in the result.
-        norm: Its largest singular value, rounded up.
+        positions: For each position in the result, the consecutive ones in the image that make it.
+        weights: The weight of each of those. It is 0 outside the image.
     """
 
-    used: slice
-    weights: sparse.csr_array
-    norm: float
+    positions: np.ndarray
+    weights: np.ndarray
+
+    @functools.cached_property
+    def used(self) -> slice:
+        """The positions in the image that have any effect."""
+        positions = self.positions[self.weights != 0]
+        return slice(int(positions.min()), int(positions.max()) + 1)
+
+    @functools.cached_property
+    def norm(self) -> float:
+        """The matrix's largest singular value, rounded up."""
+        rows, taps = np.nonzero(self.weights)
+        columns = self.positions[rows, taps] - self.used.start
+        return _norm(sparse.csr_array((self.weights[rows, taps], (rows, columns))))
+
+    def applied(self, values: np.ndarray) -> np.ndarray:
+        """Multiply the first axis of `values`, which holds only the `used` positions."""
+        flat = values.reshape(len(values), -1)
+        result = np.empty((len(self.weights), flat.shape[1]))
+        for rows, sources, block in self._blocks:
+            width = max(_VALUES_AT_ONCE // block.shape[1], 64)
+            for start in range(0, flat.shape[1], width):
+                columns = slice(start, start + width)
+                np.matmul(block, flat[sources, columns].astype("float64"), result[rows, columns])
+        return result.reshape(-1, *values.shape[1:])
+
+    @functools.cached_property
+    def _blocks(self) -> list[tuple[slice, slice, np.ndarray]]:
+        """Each block's rows, its columns among the `used` ones, and its weights."""
+        count = len(self.weights)
+        positions = self.positions - self.used.start
+        origins = positions[::_BLOCK_ROWS, 0]
+        offsets = positions - origins.repeat(_BLOCK_ROWS)[:count, None]
+        dense = np.zeros((count, offsets.max() + 1))
+        np.put_along_axis(dense, offsets, self.weights, axis=1)
+        blocks = []
+        for index, origin in enumerate(origins.tolist()):
+            rows = slice(index * _BLOCK_ROWS, (index + 1) * _BLOCK_ROWS)
+            first = max(origin, 0)
+            last = min(origin + dense.shape[1], _count(self.used))
+            blocks.append((rows, slice(first, last), dense[rows, first - origin : last - origin]))
+        return blocks
 
 
 def fit(values: np.ndarray, size: Pair) -> np.ndarray:
@@ -33,8 +74,8 @@ def fit(values: np.ndarray, size: Pair) -> np.ndarray:
     if values.shape[:2] == tuple(size):
         return values.astype("float64")
     down, across = _axes(values.shape[:2], size)
-    lowered = _along_first_axis(down.weights, values[down.used, across.used])
-    return _along_first_axis(across.weights, lowered.swapaxes(0, 1)).swapaxes(0, 1)
+    lowered = down.applied(values[down.used, across.used])
+    return across.applied(lowered.swapaxes(0, 1)).swapaxes(0, 1)
 
 
 def norm_and_pixels(original: Pair, size: Pair) -> tuple[float, int]:
@@ -42,7 +83,11 @@ def norm_and_pixels(original: Pair, size: Pair) -> tuple[float, int]:
     if tuple(original) == tuple(size):
         return 1.0, math.prod(size)
     down, across = _axes(original, size)
-    return down.norm * across.norm, down.weights.shape[1] * across.weights.shape[1]
+    return down.norm * across.norm, _count(down.used) * _count(across.used)
+
+
+def _count(positions: slice) -> int:
+    return positions.stop - positions.start
 
 
 def _axes(original: Pair, size: Pair) -> tuple[Axis, Axis]:
@@ -50,7 +95,7 @@ def _axes(original: Pair, size: Pair) -> tuple[Axis, Axis]:
     return _axis(original[0], size[0], step), _axis(original[1], size[1], step)
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=64)
 def _axis(length: int, count: int, step: float) -> Axis:
     """Return the bicubic filter that takes `count` samples, `step` apart, around the middle."""
     centres = length / 2 + step * (np.arange(count) + 0.5 - count / 2)
@@ -60,19 +105,15 @@ def _axis(length: int, count: int, step: float) -> Axis:
     weights = _cubic(np.abs(positions + 0.5 - centres[:, None]) / width)
     weights[(positions < 0) | (positions >= length)] = 0
     weights /= weights.sum(1, keepdims=True)
-
-    rows, taps = np.nonzero(weights)
-    columns = positions[rows, taps]
-    first = int(columns.min())
-    matrix = sparse.csr_array((weights[rows, taps], (rows, columns - first)))
-    return Axis(slice(first, first + matrix.shape[1]), matrix, _norm(matrix))
+    return Axis(positions, weights)
 
 
 def _cubic(distance: np.ndarray) -> np.ndarray:
     """Return Keys's kernel with a = -1/2, which is what Pillow calls bicubic."""
     near = (1.5 * distance - 2.5) * distance**2 + 1
     far = ((2.5 - 0.5 * distance) * distance - 4) * distance + 2
-    return np.select([distance < 1, distance < 2], [near, far])
+    far[distance >= 2] = 0
+    return np.where(distance < 1, near, far)
 
 
 def _norm(matrix: sparse.csr_array) -> float:
@@ -84,10 +125,3 @@ def _norm(matrix: sparse.csr_array) -> float:
     bands = np.zeros((diagonals.max() + 1, gram.shape[0]))
     bands[diagonals, gram.col[lower]] = gram.data[lower]
     return math.sqrt(linalg.eigvals_banded(bands, lower=True).max()) * (1 + 1e-9)
-
-
-def _along_first_axis(weights: sparse.csr_array, values: np.ndarray) -> np.ndarray:
-    flat = values.reshape(len(values), -1)
-    starts = range(0, flat.shape[1], _COLUMNS)
-    parts = [weights @ flat[:, start : start + _COLUMNS] for start in starts]
-    return np.concatenate(parts, axis=1).reshape(-1, *values.shape[1:])

@@ -16,7 +16,7 @@ from keras_lipconv.certification import Certificate
 _OVERSHOOT = 0.5
 # Below this peak, values could as well be on a scale of their own, like 0-16.
 _LEAST_BYTE_PEAK = 32
-_ASK = "Give the value of white with --pixel-max (`pixel_max`)."
+_ASK = "Give the value of white with `pixel_max`."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,7 +82,7 @@ def require_range(low: float, high: float, dtype: np.dtype, white: float, what: 
     if dtype.kind == "f":
         slack = _OVERSHOOT * white
     if low < -slack:
-        raise _negative(low, high, what)
+        raise ValueError(_negative(low, high, what))
     if high > white + slack:
         raise ValueError(f"{_found(low, high, what)}, but white is taken to be {white:g}. {_ASK}")
 
@@ -103,7 +103,7 @@ def data_set_white(
     """
     high = float(peaks.max())
     if low < 0:
-        raise _negative(low, high, what)
+        raise ValueError(f"{_negative(low, high, what)} Give `dims=1` or `dims=3` for those.")
     if dtype.kind in "bf":
         are_bright = peaks[peaks > 0] > 1 + _OVERSHOOT
         if not are_bright.any():
@@ -125,8 +125,8 @@ def _found(low: float, high: float, what: str) -> str:
     return f"The pixels of {what} run from {low:g} to {high:g}"
 
 
-def _negative(low: float, high: float, what: str) -> ValueError:
-    return ValueError(
+def _negative(low: float, high: float, what: str) -> str:
+    return (
         f"{_found(low, high, what)}. Save them from 0 up, without normalising: the model does "
-        "that. Sequences and volumes need a model that was trained on them, with --dims 1 or 3."
+        "that. Sequences and volumes need a model that is made for them."
     )

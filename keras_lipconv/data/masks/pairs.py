@@ -99,16 +99,17 @@ def load_masks(
     """
     pairs = _pairs(images, masks)
     files = list(pairs)
-    found = image_size or image_sets.for_loading(decoding.sizes(files, len(files)), len(files))
-    size = arguments.pair("image_size", found)
+    if image_size is None:
+        image_size = image_sets.for_loading(decoding.sizes(files, len(files)), len(files))
+    size = arguments.pair("image_size", image_size)
     if len(files) * size[0] * size[1] > MAX_MASKED_PIXELS:
         raise ValueError(
             f"{len(files):,} images of {size[0]}x{size[1]} are past the limit of "
             f"{MAX_MASKED_PIXELS:,} pixels in all. Give a smaller `image_size`."
         )
-    decoded = image_sets.ImageSet(size, Reading(pixel_max), files)
-    store = decoded.store(files, None)
-    decoded.finish()
+    image_set = image_sets.ImageSet(size, Reading(pixel_max), files, offers_skipping=False)
+    store = image_set.decode(files, channels=None).store
+    image_set.finish()
     for image, mask in pairs.items():
         _require_same_shape(image, mask)
     classes, values = mask_values.read(list(pairs.values()), size, values)

@@ -1,1 +1,72 @@
 """One reader for each layout of labelled data."""
+
+import contextlib
+import dataclasses
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from keras_lipconv.data.folders import archives
+from keras_lipconv.data.readers import (
+    class_folders,
+    digits,
+    folder_with_tables,
+    idx,
+    memory,
+    named_files,
+    npz,
+    table,
+    tfds,
+    tiny_imagenet,
+)
+from keras_lipconv.data.readers.base import Reader, Request
+from keras_lipconv.data.source import Source
+from keras_lipconv.data.tables import sheets
+
+# The first that matches reads the data.
+READERS: tuple[Reader, ...] = (
+    memory,
+    digits,
+    tfds,
+    table,
+    idx,
+    npz,
+    tiny_imagenet,
+    class_folders,
+    folder_with_tables,
+    named_files,
+)
+
+
+@contextlib.contextmanager
+def opened(request: Request) -> Iterator[Source]:
+    """Yield the data's splits, whose files can be read until the block ends.
+
+    An archive is read as the folder that it unpacks to.
+    """
+    if not request.is_file(archives.SUFFIXES):
+        yield _read(request)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        notes = archives.unpack(request.path, Path(folder), request.reading.encoding)
+        try:
+            source = _read(dataclasses.replace(request, given=folder))
+            source.notes += notes
+            yield source
+        except ValueError as error:
+            raise ValueError(str(error).replace(folder, str(request.path))) from error
+
+
+def _read(request: Request) -> Source:
+    for reader in READERS:
+        if reader.matches(request):
+            return reader.read(request)
+    if not request.name or not request.path.exists():
+        raise ValueError(
+            f"There is no file or folder {request.name!r}. The data can be a path, digits or "
+            "tfds:NAME."
+        )
+    raise ValueError(
+        f"Cannot read {request.name}. The data must be a folder, a zip or tar file of one, an .npz "
+        f"file, or a table ({', '.join(sheets.SUFFIXES)})."
+    )

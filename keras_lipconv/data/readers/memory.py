@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from keras_lipconv.data.arrays import pixel_arrays, signals
+from keras_lipconv.data.arrays import labels, signals, storing
 from keras_lipconv.data.dataset import SPLIT_NAMES, UNSPLIT, Split
+from keras_lipconv.data.readers.base import Request
 from keras_lipconv.data.reading import Reading
-from keras_lipconv.data.samples.store import ImageStore
-from keras_lipconv.data.source import Part, Source
+from keras_lipconv.data.source import Source, StoredPart, is_path
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Nested
 
@@ -18,29 +18,39 @@ _CHUNK = 1024
 _FORMS = "a path, (x, y), a tf.data.Dataset of (x, y), or (train, test) or a dict of those"
 
 
-def read(source: Nested, reading: Reading) -> Source:
-    """Store one set of labelled images, or one per split."""
-    sets = _by_split(source)
+def matches(request: Request) -> bool:
+    """Whether the data are no name or path."""
+    return not is_path(request.given)
+
+
+def read(request: Request) -> Source:
+    """Store one set of labelled samples, or one for each split."""
+    sets = _by_split(request.given)
     if not sets or not all(map(_is_one_set, sets.values())):
-        raise ValueError(f"The data must be {_FORMS}. Received: a {type(source).__name__}")
-    listing = Source({})
+        raise ValueError(f"The data must be {_FORMS}. Received: a {type(request.given).__name__}")
+    reading = request.reading
+    source = Source({})
     for split, one_set in sets.items():
         titles: tuple[str, ...] = ()
         if _holds_rows_in_a_frame(one_set, reading):
-            x, titles = signals.of_frame(one_set[0], reading, "the data")
-            one_set = (x, one_set[1])
+            rows, titles = signals.of_frame(one_set[0], reading, "the data")
+            one_set = (rows, one_set[1])
             reading = dataclasses.replace(reading, dims=0, _columns=titles)
         part = _part(one_set, split, reading)
-        assert isinstance(part.images, ImageStore)
-        part.images.columns = titles
-        listing.parts[split] = part
+        part.store.columns = titles
+        source.parts[split] = part
     # Keras's `image_dataset_from_directory` names its classes so.
-    classes = getattr(next(iter(sets.values())), "class_names", None)
-    if classes:
-        listing.class_names = classes
-        for part in listing.parts.values():
-            part.labels = [classes[int(label)] for label in part.labels]
-    return listing
+    class_names = getattr(next(iter(sets.values())), "class_names", None)
+    if class_names:
+        source.class_names = class_names
+        for labelled in source.parts.values():
+            labelled.labels = [class_names[int(label)] for label in labelled.labels]
+    return source
+
+
+def is_tf_dataset(source: object) -> bool:
+    """Whether this is a `tf.data.Dataset`, which can be told without importing TensorFlow."""
+    return hasattr(source, "element_spec")
 
 
 def chunks(source: Nested, of_signals: bool = False) -> Iterator[Nested]:
@@ -78,7 +88,7 @@ def _by_split(source: Nested) -> dict[str, Nested]:
 
 def _is_one_set(source: Nested) -> bool:
     if not isinstance(source, tuple | list):
-        return isinstance(source, Split) or hasattr(source, "element_spec")
+        return isinstance(source, Split) or is_tf_dataset(source)
     if len(source) != 2:
         return False
     is_list_of_samples = isinstance(source[0], list) and len(source[0]) != 2
@@ -91,28 +101,27 @@ def _holds_rows_in_a_frame(one_set: Nested, reading: Reading) -> bool:
     return reading.expects_rows or reading._rows or not reading.expects_signals
 
 
-def _part(source: Nested, split: str, reading: Reading) -> Part:
+def _part(source: Nested, split: str, reading: Reading) -> StoredPart:
     what = "the data" if split == UNSPLIT else f"the {split} data"
-    labels: list[str] = []
-    keys: list[bytes] = []
-    is_stream = hasattr(source, "element_spec")
+    names: list[str] = []
+    hashes: list[bytes] = []
 
-    def images() -> Iterator[np.ndarray]:
+    def samples() -> Iterator[np.ndarray]:
         for x, y in _pairs(source, reading, what):
-            labels.extend(pixel_arrays.label_names(y, what))
-            if is_stream:
-                keys.extend(hashlib.sha256(image.tobytes()).digest()[:16] for image in x)
+            names.extend(labels.as_names(y, what))
+            if is_tf_dataset(source):
+                hashes.extend(hashlib.sha256(sample.tobytes()).digest()[:16] for sample in x)
             for start in range(0, len(y), _CHUNK):
                 yield np.asarray(x[start : start + _CHUNK])
-        if not labels:
+        if not names:
             raise ValueError(f"There are no images in {what}.")
 
-    part = pixel_arrays.read(images(), labels, what, reading)
-    if isinstance(source, Split) and isinstance(part.images, ImageStore):
-        part.images.inherited = source.stretches
-    if is_stream:
-        return _sorted(part, keys)
-    return part
+    store = storing.stored(samples(), what, reading)
+    if isinstance(source, Split):
+        store.inherited = source.stretches
+    if is_tf_dataset(source):
+        return _sorted(StoredPart(names, store), hashes)
+    return StoredPart(names, store)
 
 
 def _pairs(source: Nested, reading: Reading, what: str) -> Iterator[tuple[Nested, np.ndarray]]:
@@ -140,8 +149,7 @@ def _pairs(source: Nested, reading: Reading, what: str) -> Iterator[tuple[Nested
         yield x, y
 
 
-def _sorted(part: Part, keys: list[bytes]) -> Part:
+def _sorted(part: StoredPart, hashes: list[bytes]) -> StoredPart:
     """Order a data set by content, so that one that shuffles gives the same splits each time."""
-    order = np.array(sorted(range(len(keys)), key=lambda row: (keys[row], part.labels[row])))
-    assert isinstance(part.images, ImageStore)
-    return Part([part.labels[row] for row in order], part.images.reordered(order))
+    order = sorted(range(len(hashes)), key=lambda row: (hashes[row], part.labels[row]))
+    return StoredPart([part.labels[row] for row in order], part.store.reordered(np.array(order)))

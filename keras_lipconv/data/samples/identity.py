@@ -7,44 +7,39 @@ from collections.abc import Iterable
 import numpy as np
 
 from keras_lipconv.data.images import decoding
+from keras_lipconv.data.images.pictures import Picture, looks_grey
 from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.data.source import Encoded
 
 _BYTES = 6
 _BATCH = 128
-# A file with a longer side is known by its bytes, since a second decoding would be slow.
+# A file with a longer side is known by its bytes, which are fewer than its pixels.
 _LARGEST_DECODED = 160
 
 
 def of_store(store: ImageStore) -> np.ndarray:
     """Return each sample's key. Images are compared at 8 bits, whatever their type in the file."""
+    read = store.as_bytes if len(store.shape) == 3 else store.stamps
     keys = []
     for start in range(0, store.count, _BATCH):
-        samples = store.stamps(np.arange(start, min(start + _BATCH, store.count)))
-        if len(store.shape) == 3:
-            samples = (255 * samples).round().astype("uint8")
+        samples = read(np.arange(start, min(start + _BATCH, store.count)))
         keys += [_key(sample.tobytes()) for sample in samples]
     return np.array(keys, "int64")
 
 
-def of_files(files: Iterable[Encoded]) -> np.ndarray:
-    """Return keys that do not depend on the size or the channels at which the files are read."""
-    return np.array([_key(_own_content(file)) for file in files], "int64")
-
-
-def _own_content(file: Encoded) -> bytes:
-    if isinstance(file, str):
-        with open(file, "rb") as opened:
-            file = opened.read()
-    (size,) = decoding.sizes([file], 1)
-    if max(size) > _LARGEST_DECODED:
-        return file
-    try:
-        pixels = decoding.decode(file, size)
-    except decoding.UnreadableError:  # Its pixels are floats, which need a value of white.
-        return file
-    is_grey = (pixels == pixels[..., :1]).all()
-    return pixels[..., 0].tobytes() if is_grey else pixels.tobytes()
+def of_file(file: Encoded, picture: Picture) -> int:
+    """Return a key that does not depend on the size, channels or white at which a file is read."""
+    if max(picture.size) > _LARGEST_DECODED:
+        return _key(decoding.content_of(file))
+    if picture.in_bytes is None:  # It was read with the user's white.
+        try:
+            picture = decoding.read(file)
+        except decoding.UnreadableError:  # Its pixels are floats, which need a value of white.
+            return _key(decoding.content_of(file))
+    pixels = picture.stamp(picture.size, is_grey=False, white=None)
+    if looks_grey(pixels):
+        return _key(pixels[..., 0].tobytes())
+    return _key(pixels.tobytes())
 
 
 def salted(keys: np.ndarray, salts: Iterable[object]) -> np.ndarray:

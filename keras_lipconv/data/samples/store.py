@@ -8,7 +8,7 @@ import weakref
 
 import numpy as np
 
-from keras_lipconv.data.images.pictures import Picture, with_channels
+from keras_lipconv.data.images.pictures import Form, Picture, with_channels
 from keras_lipconv.data.images.units import Stretch
 from keras_lipconv.utils.aliases import Pair, Shape
 
@@ -25,8 +25,6 @@ class ImageStore:
         inherited: The stretch of each image, if they were copied from a store of files.
     """
 
-    columns: tuple[str, ...] = ()
-
     def __init__(self, shape: Shape, dtype: str):
         self._shape = tuple(shape)
         self._dtype = np.dtype(dtype)
@@ -38,16 +36,13 @@ class ImageStore:
         self.count = 0
         self.scale = 255.0
         self.channels = shape[-1]
+        self.columns: tuple[str, ...] = ()
         self.inherited: list[Stretch] = []
 
     @property
     def shape(self) -> Shape:
         """The shape of one image as `read` returns it."""
         return (*self._shape[:-1], self.channels)
-
-    def require_shape(self, shape: Shape) -> None:
-        """Raise unless the images have this shape, in which `None` is any size."""
-        require_shape(self.shape, shape)
 
     def stretches(self, rows: np.ndarray) -> list[Stretch]:
         """Return what reading each of these samples did to distances in its source."""
@@ -81,6 +76,12 @@ class ImageStore:
         """Return these images in the form by which stored models know them again."""
         return self._stored(rows)[..., : self.channels].astype("float32") / np.float32(self.scale)
 
+    def as_bytes(self, rows: np.ndarray) -> np.ndarray:
+        """Return `stamps` in 8 bits."""
+        if self._dtype == np.uint8 and self.scale == 255:
+            return self._stored(rows)[..., : self.channels]
+        return (255 * self.stamps(rows)).round().astype("uint8")
+
     def reordered(self, rows: np.ndarray) -> "ImageStore":
         """Return a store of these images, in this order."""
         store = ImageStore(self._shape, self._dtype.name)
@@ -94,10 +95,21 @@ class ImageStore:
     def _stored(self, rows: np.ndarray) -> np.ndarray:
         images = np.empty((len(rows), *self._shape), self._dtype)
         with self._lock:
-            for image, row in zip(images, rows.tolist(), strict=True):
-                self._file.seek(row * self._bytes)
-                self._file.readinto(image.data.cast("B"))
+            if len(rows) > 1 and (np.diff(rows) == 1).all():
+                self._read_into(images, int(rows[0]))
+            else:
+                for image, row in zip(images, rows.tolist(), strict=True):
+                    self._read_into(image, row)
         return images
+
+    def _read_into(self, images: np.ndarray, first_row: int) -> None:
+        self._file.seek(first_row * self._bytes)
+        pending = images.data.cast("B")
+        while pending:  # One call reads at most 2 GiB.
+            count = self._file.readinto(pending)
+            if not count:
+                raise IndexError(f"The store holds only {self.count} images.")
+            pending = pending[count:]
 
 
 class FileStore(ImageStore):
@@ -110,24 +122,26 @@ class FileStore(ImageStore):
         self._size = size
         self._unrounded = ImageStore((*size, 1 if is_grey else 3), "float32")
         self._unrounded_rows: dict[int, int] = {}
-        self._stretches: dict[int, list[Stretch]] = {1: [], 3: []}
-        self._distinct: dict[Stretch, Stretch] = {}
+        self._forms: list[Form] = []
+        self._distinct_forms: dict[Form, Form] = {}
+        self._stretches: dict[Form, Stretch] = {}
 
     def add(self, picture: Picture, stamp: np.ndarray) -> None:
         """Add one file."""
-        stamp = with_channels(stamp, 3)
         if stamp.dtype != np.uint8 or not picture.is_ready(self._size, self._unrounded.channels):
             pixels = picture.fitted(self._size, self._unrounded.channels)
             self._unrounded_rows[self.count] = self._unrounded.count
             self._unrounded.append(pixels[None])
-        self.append(stamp[None])
-        # The channels are known only after the last file.
-        for channels, stretches in self._stretches.items():
-            stretch = picture.stretch(self._size, channels)
-            stretches.append(self._distinct.setdefault(stretch, stretch))
+        self.append(with_channels(stamp, 3)[None])
+        form = picture.form
+        self._forms.append(self._distinct_forms.setdefault(form, form))
 
     def stretches(self, rows: np.ndarray) -> list[Stretch]:
-        return [self._stretches[self.channels][row] for row in rows]
+        forms = [self._forms[row] for row in rows]
+        # Not in `add`: the channels are known only after the last file, and norms take time.
+        for form in set(forms).difference(self._stretches):
+            self._stretches[form] = form.stretch(self._size, self.channels)
+        return [self._stretches[form] for form in forms]
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         places = np.array([self._unrounded_rows.get(row, -1) for row in rows.tolist()], "int64")

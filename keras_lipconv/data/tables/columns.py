@@ -2,18 +2,33 @@
 
 import collections
 import dataclasses
+import re
 import unicodedata
+from collections.abc import Collection
 
 import pandas as pd
 
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.source import clean_name
 from keras_lipconv.data.tables import cells
+from keras_lipconv.data.tables.sheets import EncodingError
 from keras_lipconv.data.tables.table import MANY_VALUES, Table
 
 LABEL_TITLES = (*cells.SURE_LABEL_TITLES, *cells.LIKELY_LABEL_TITLES, "y")
 # Whole numbers with more different values than this are taken for measurements.
 _MOST_CODES = 20
+_PLAIN_LETTER = re.compile("[A-Za-z]")
+_ACCENTED_LETTER = re.compile("[À-ÖØ-öø-ÿ]")
+# What other scripts look like in Windows-1252. Western words have accents too, but not like this.
+_NOT_WESTERN = re.compile(
+    r"""
+    [^\0-\x7f]{4}                        # Four in a row.
+    | (^|[ _]) [^\0-\x7f]{2,} ($|[ _\d])  # A word of nothing else.
+    | [ƒ†‡ˆ¤¦¨¬¯¸]                       # Halves of Chinese and Japanese characters.
+    | [¹³£¥¼¾][a-z] | [a-z][¹¿¡]         # Signs within a word, which are Polish or Czech letters.
+    """,  # noqa: RUF001
+    re.VERBOSE,
+)
 
 
 class NoLabelsError(ValueError):
@@ -59,7 +74,7 @@ class LabelColumns:
         if has_several.any():
             raise ValueError(
                 f"{self.table}, line {has_several.idxmax()}: several classes are marked, but an "
-                "image must have one. To learn one column alone, pick it with --label-column."
+                "image must have one. To learn one column alone, pick it with `label_column`."
             )
         labels = marks.idxmax(axis=1).map(self.table.header.__getitem__)
         return labels.where(marks.any(axis=1), "")
@@ -70,7 +85,7 @@ def given(table: Table, reading: Reading, title: str | None) -> LabelColumns | N
     if title and table.header and title not in table.titles:
         raise NoLabelsError(f"{table} has no column {title!r}.")
     if reading.label_column is not None:
-        return LabelColumns(table, [table.named("--label-column", reading.label_column)])
+        return LabelColumns(table, [table.named("label_column", reading.label_column)])
     if title and table.header:
         return LabelColumns(table, [table.titles.index(title)])
     titled = [column for column, own in enumerate(table.titles) if own in cells.SURE_LABEL_TITLES]
@@ -193,8 +208,22 @@ def _one_hot_columns(table: Table, free: list[int]) -> list[int]:
 def _question(table: Table, columns: list[int]) -> ValueError:
     return ValueError(
         f"Cannot tell which column of {table} holds the labels: {table.listed(columns)}. Pick one "
-        "with --label-column, or give it a header row with one column named 'label'."
+        "with `label_column`, or give it a header row with one column named 'label'."
     )
+
+
+def require_western(table: Table, labels: Collection[str]) -> None:
+    """Refuse labels that no Western language has, in a table that was read as Windows-1252.
+
+    Almost any bytes decode as that, so only the labels can show that the table is not.
+    """
+    garbled = list(filter(_NOT_WESTERN.search, labels))
+    if not any(map(_PLAIN_LETTER.search, labels)):  # Such as the letters of another alphabet.
+        garbled += filter(_ACCENTED_LETTER.search, labels)
+    if garbled:
+        raise EncodingError(
+            f"{table} is not UTF-8, and as Windows-1252 it has the label {garbled[0]!r}."
+        )
 
 
 def usual_spellings(labels: pd.Series, reading: Reading) -> pd.Series:
@@ -222,6 +251,6 @@ def _require_one_case(labels: list[str]) -> None:
         if other != label and len(label) > 1:
             raise ValueError(
                 f"The labels {other!r} and {label!r} differ only in letter case. List all the "
-                "classes with --class-order: with both if they are two classes, and with one of "
+                "classes with `class_order`: with both if they are two classes, and with one of "
                 "them if they are the same."
             )

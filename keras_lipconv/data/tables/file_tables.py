@@ -26,7 +26,7 @@ def speaks_of_images(table: Table) -> bool:
 def file_column(table: Table, images: Images, reading: Reading, expects_images: bool) -> int | None:
     """Return the column that names the images, if one does."""
     if reading.file_column is not None:
-        return table.named("--file-column", reading.file_column)
+        return table.named("file_column", reading.file_column)
     for row in table.head[:_ROWS_TRIED]:
         for column, cell in enumerate(row):
             if column not in table.numeric and cells.is_file(cell):
@@ -42,11 +42,11 @@ def file_column(table: Table, images: Images, reading: Reading, expects_images: 
     best = [column for column in found if found[column] == most]
     best = [column for column in best if not table.is_index(column)] or best
     if len(best) > 1:
-        raise ValueError(f"Cannot tell which column of {table} has the images. Give --file-column.")
+        raise ValueError(f"Cannot tell which column of {table} has the images. Give `file_column`.")
     if could_be_rows and best[0] in table.numeric:
         raise ValueError(
             f"The column {table.shown(best[0])} of {table} could name images under {images.root}. "
-            "If it does, pick it with --file-column. To learn from the numbers, give --dims 0."
+            "If it does, pick it with `file_column`. To learn from the numbers, give `dims=0`."
         )
     return best[0]
 
@@ -72,11 +72,11 @@ def locate(table: Table, line: int, cell: str, split: str, images: Images) -> st
     if len(found) == 1:
         return found[0]
     if found:
-        reason = f"{cell!r} could be {found[0]} or {found[1]}. Give their folder with --image-dir"
+        reason = f"{cell!r} could be {found[0]} or {found[1]}. Give their folder with `image_dir`"
     elif cells.is_unread_file(cell):
         reason = f"{cell!r} is in a format that is not read. Convert it to PNG or JPEG"
     elif is_image_name(cell):
-        reason = f"there is no file {cell!r} under {images.root}. --image-dir names another folder"
+        reason = f"there is no file {cell!r} under {images.root}. `image_dir` names another folder"
     else:
         reason = f"expected an image's file name or id, not {cell!r}: none is under {images.root}"
     raise ValueError(f"{table}, line {line}: {reason}.")

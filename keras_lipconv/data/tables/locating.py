@@ -60,7 +60,7 @@ class Images:
     @functools.cached_property
     def _by_stem(self) -> dict[str, list[str]]:
         found = collections.defaultdict(list)
-        for name in filter(is_image_name, files_below(self.root, "")):
+        for name in filter(is_image_name, files_below(self.root)):
             found[_stem(_key(name))].append(name)
         return found
 

@@ -13,6 +13,7 @@ from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.data.tables import cells, columns, split_columns, workbooks
 from keras_lipconv.data.tables.decimals import Numbers
 from keras_lipconv.data.tables.samples import Samples
+from keras_lipconv.data.tables.sheets import EncodingError
 from keras_lipconv.data.tables.table import Table, text_of
 
 _ROW_NUMBER_TITLES = ("", "no", "nr", "num", "number", "row", "rownames", "rownumber", "idx")
@@ -39,7 +40,7 @@ def read(table: Table, reading: Reading, label_title: str | None) -> Samples:
     if reading.listed_features and taken & set(splits.used):
         raise ValueError(
             f"The splits of {table}, {table.listed(splits.used)}, cannot be a feature. "
-            "If they are no splits, give --split-column none."
+            'If they are no splits, give `split_column="none"`.'
         )
     notes = []
     if reading.label_column is None and table.titles[label] not in cells.SURE_LABEL_TITLES:
@@ -55,7 +56,7 @@ def read(table: Table, reading: Reading, label_title: str | None) -> Samples:
     if rows[label].nunique() > max(len(rows) / 2, 20):
         raise ValueError(
             f"Most rows of {table} have a label of their own, so {table.shown(label)} holds no "
-            "classes. --label-column picks another column."
+            "classes. `label_column` picks another column."
         )
     return Samples(rows, labels, splits, store, notes)
 
@@ -64,7 +65,10 @@ def unlabelled(path: Path, names: Sequence[str], count: int) -> tuple[np.ndarray
     """Return the columns that a model takes, by name if it has any, and each row's place."""
     batches = []
     places = []
-    tables, _ = workbooks.tables_in(path, None)
+    try:
+        tables, _ = workbooks.tables_in(path, None)
+    except EncodingError as error:  # `predict` has no `encoding`.
+        raise ValueError(f"{error.cause} Save it as UTF-8.") from None
     for table, _ in tables:
         if names and table.header:
             features = _by_title(table, names)
@@ -112,7 +116,7 @@ def _given_features(table: Table, reading: Reading) -> list[int]:
         ):
             features += range(max(int(span[1]) - 1, 0), int(span[2]))
         else:
-            features.append(table.named("--feature-columns", name))
+            features.append(table.named("feature_columns", name))
     return features
 
 
@@ -140,7 +144,7 @@ def _require_numbers(table: Table, features: list[int]) -> None:
     if texts:
         advice = (
             f"Write each category of {table.listed(texts)} as a column of 0 and 1, or do without "
-            f"them: --feature-columns {_as_flag(table, usable or ids)}"
+            f"them: {_as_argument(table, usable or ids)}"
         )
         numbers = Numbers(table, texts, advice)
         for rows in table.chunks():
@@ -148,7 +152,7 @@ def _require_numbers(table: Table, features: list[int]) -> None:
     if ids:
         raise ValueError(
             f"In {table}, {table.listed(ids)} could be ids or features. List the features, as in "
-            f"--feature-columns {_as_flag(table, usable or ids)}"
+            f"{_as_argument(table, usable or ids)}"
         )
 
 
@@ -157,8 +161,12 @@ def _may_be_id(table: Table, column: int) -> bool:
     return is_titled or _counts_rows(table, column)
 
 
-def _as_flag(table: Table, features: list[int]) -> str:
-    """Return the value of --feature-columns that picks these columns."""
+def _as_argument(table: Table, features: list[int]) -> str:
+    return f'`feature_columns="{_as_list(table, features)}"`'
+
+
+def _as_list(table: Table, features: list[int]) -> str:
+    """Return the value of `feature_columns` that picks these columns."""
     if table.header and len(features) <= 8:
         titles = [table.header[column] for column in features]
         if all(map(str.isidentifier, titles)):
@@ -185,7 +193,7 @@ def _store(
     store.scale = 1.0
     advice = ""
     if reading._shape is None and not reading.expects_sequences:
-        advice = "--feature-columns can leave the column out."
+        advice = "`feature_columns` can leave the column out."
     numbers = Numbers(table, features, advice)
     texts = []
     for rows in table.chunks():

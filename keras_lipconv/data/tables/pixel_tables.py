@@ -9,7 +9,6 @@ import pandas as pd
 
 from keras_lipconv.data.arrays import pixel_arrays
 from keras_lipconv.data.reading import Reading
-from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.data.tables import cells, columns, split_columns
 from keras_lipconv.data.tables.decimals import Numbers
 from keras_lipconv.data.tables.samples import Samples
@@ -69,10 +68,9 @@ def read(table: Table, reading: Reading, label_title: str | None, size: Pair | N
                     yield _packed_image(f"{table}, line {line}", cell, count).reshape(1, *shape)
 
     layout = reading.data_format or "channels_last"
-    part = pixel_arrays.part(images(), [], str(table), reading.pixel_max, reading._white, layout)
-    assert isinstance(part.images, ImageStore)
-    notes = ["Tables of pixels often hold digits, so only --augment makes training flip."]
-    return Samples(pd.concat(texts), labels, splits, part.images, notes)
+    store = pixel_arrays.stored(images(), str(table), reading.pixel_max, reading._white, layout)
+    notes = ["Tables of pixels often hold digits, so by default training does not flip them."]
+    return Samples(pd.concat(texts), labels, splits, store, notes)
 
 
 def _is_square(count: int) -> bool:
@@ -143,7 +141,7 @@ def _shape(table: Table, count: int, size: Pair | None, reading: Reading) -> Sha
             continue
         if channels == 3 and reading.data_format is None:
             raise ValueError(
-                f"The rows of {table} are colour images. Give --data-format channels_last if "
+                f'The rows of {table} are colour images. Give `data_format="channels_last"` if '
                 "they run R, G, B, R, G, B, or channels_first if all the red comes first."
             )
         if reading.data_format == "channels_first":
@@ -152,5 +150,5 @@ def _shape(table: Table, count: int, size: Pair | None, reading: Reading) -> Sha
     wanted = f"{size[0]}x{size[1]}" if size else "square"
     message = f"The rows of {table} have {count:,} pixels, which make no {wanted} image."
     if reading._shape is None:
-        message += " Give their size with --image-size, or --dims 0 if they are no images."
+        message += " Give their size with `image_size`, or `dims=0` if they are no images."
     raise ValueError(message)

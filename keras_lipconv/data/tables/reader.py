@@ -7,10 +7,10 @@ import pandas as pd
 
 from keras_lipconv.data.dataset import UNSPLIT
 from keras_lipconv.data.folders.listing import Listing, table_of
-from keras_lipconv.data.reading import AS_FOUND, Reading
+from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.data.source import clean_name
-from keras_lipconv.data.tables import file_tables, number_tables, pixel_tables, workbooks
+from keras_lipconv.data.tables import columns, file_tables, number_tables, pixel_tables, workbooks
 from keras_lipconv.data.tables.columns import NoLabelsError
 from keras_lipconv.data.tables.locating import Images, split_above
 from keras_lipconv.data.tables.samples import Samples
@@ -29,7 +29,7 @@ class RowsError(NoImagesError):
 def find(
     path: Path,
     images: Images,
-    reading: Reading = AS_FOUND,
+    reading: Reading,
     split: str = UNSPLIT,
     label_title: str | None = None,
     size: Pair | None = None,
@@ -84,8 +84,8 @@ def _samples(
         return pixel_tables.read(table, reading, label_title, size)
     message = (
         f"Found no row in {table} with an image's file name and a label, as in cat1.jpg,cat. "
-        f"For ids, the images must be under {images.root} or under --image-dir. For rows of "
-        "numbers, give --dims 0."
+        f"For ids, the images must be under {images.root} or under `image_dir`. For rows of "
+        "numbers, give `dims=0`."
     )
     if expects_images or file_tables.speaks_of_images(table) or not number_tables.matches(table):
         raise NoImagesError(message)
@@ -98,6 +98,8 @@ def _rows(
     """Return the rows of a `Listing`."""
     lines = samples.rows.index
     labels = samples.labels.read(samples.rows, reading)
+    if table.sheet.is_taken_for_western:
+        columns.require_western(table, labels.unique())
     splits = _splits(table, samples, split)
     if isinstance(samples.content, ImageStore):
         files = [f"{table.name}:{line}" for line in lines]
@@ -125,7 +127,7 @@ def _splits(table: Table, samples: Samples, split: str) -> pd.Series:
     if split not in ("train", UNSPLIT) and is_train.any():
         raise ValueError(
             f"{table}, line {is_train.idxmax()}: the row is marked as train, in a table of {split} "
-            "samples. Rename the table, or give --split-column none to go by its name."
+            'samples. Rename the table, or give `split_column="none"` to go by its name.'
         )
     if split == "test":
         return pd.Series(split, splits.index, dtype=object)

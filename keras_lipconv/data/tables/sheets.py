@@ -16,6 +16,8 @@ from keras_lipconv.data.images.decoding import is_image_name
 from keras_lipconv.data.limits import MAX_COLUMNS
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".xlsx")
+_WESTERN = "cp1252"
+_ENCODINGS = ("utf-8", "utf-16le", "utf-16be", _WESTERN)
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _PADDING = " \t\r\n\xa0\u3000\u200b\ufeff\x1a\0"
 
@@ -32,6 +34,7 @@ class Sheet:
         name: The sheet's name, in a workbook that has several.
         separator: What parts the cells, if the file is plain text.
         has_header: Whether the format itself says that the first line holds the titles.
+        is_taken_for_western: Whether it is read as Windows-1252 only because it is not Unicode.
     """
 
     path: Path
@@ -39,24 +42,32 @@ class Sheet:
     name: str = ""
     separator: str | None = None
     has_header: bool = False
-    notes: tuple[str, ...] = ()
+    is_taken_for_western: bool = False
+
+
+class EncodingError(ValueError):
+    """A file's text is not in the encoding that it was read in."""
+
+    def __init__(self, cause: str):
+        super().__init__(
+            f"{cause} Save it as UTF-8, or name its `encoding`, such as cp1251, cp1250, shift_jis "
+            "or gbk."
+        )
+        self.cause = cause
 
 
 def read(path: Path, encoding: str | None) -> list[Sheet]:
     """Open a file. Only a workbook has more than one sheet."""
     if path.suffix.lower() == ".xlsx":
         return _workbook(path)
-    notes: tuple[str, ...] = ()
-    if encoding is None:
-        encoding = _encoding_of(path)
-        if not encoding.startswith("utf"):
-            notes = (f"{path.name} is read as {encoding} text; --encoding names another.",)
+    used = encoding or _encoding_of(path)
+    is_western = encoding is None and used == _WESTERN
     if path.suffix.lower() == ".jsonl":
-        records = functools.partial(_records, path, encoding)
-        return [Sheet(path, records, has_header=True, notes=notes)]
-    separator = _separator(list(itertools.islice(_text(path, encoding), 200)))
-    lines = functools.partial(_separated, path, encoding, separator)
-    return [Sheet(path, lines, separator=separator, notes=notes)]
+        records = functools.partial(_records, path, used)
+        return [Sheet(path, records, has_header=True, is_taken_for_western=is_western)]
+    separator = _separator(list(itertools.islice(_text(path, used), 200)))
+    lines = functools.partial(_separated, path, used, separator)
+    return [Sheet(path, lines, separator=separator, is_taken_for_western=is_western)]
 
 
 def _encoding_of(path: Path) -> str:
@@ -64,7 +75,10 @@ def _encoding_of(path: Path) -> str:
         start = file.read(2**24) + file.readline(2**24)
     if not start:
         return "utf-8"
-    return UnicodeDammit(start, user_encodings=["utf-8", "cp1252"]).original_encoding or "utf-8"
+    found = UnicodeDammit(start, user_encodings=["utf-8", _WESTERN]).original_encoding
+    if found not in _ENCODINGS:  # Any other would be a guess.
+        raise EncodingError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text.")
+    return found
 
 
 def _text(path: Path, encoding: str) -> Iterator[str]:
@@ -73,7 +87,7 @@ def _text(path: Path, encoding: str) -> Iterator[str]:
             for line in file:
                 yield line.removeprefix("\ufeff")
     except UnicodeError:
-        raise ValueError(f"{path} is not {encoding} text. Save it as UTF-8.") from None
+        raise EncodingError(f"{path} is not {encoding} text.") from None
 
 
 def _separator(lines: list[str]) -> str:

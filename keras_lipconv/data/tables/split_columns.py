@@ -53,7 +53,7 @@ class SplitColumns:
                 line = clashes.idxmax()
                 raise ValueError(
                     f"{self.table}, line {line}: the row is marked as both {splits[line]} and "
-                    f"{own[line]}. --split-column picks one of {self.table.listed(self.used)}."
+                    f"{own[line]}. `split_column` picks one of {self.table.listed(self.used)}."
                 )
             splits = own.where(is_marked, splits)
         if "train" in self.flags.values():
@@ -73,7 +73,7 @@ class SplitColumns:
             line = splits.isna().idxmax()
             raise ValueError(
                 f"{self.table}, line {line}: {rule}, not {own[line]!r}. "
-                "--split-column picks another column, or none."
+                "`split_column` picks another column, or none."
             )
         return splits
 
@@ -107,14 +107,14 @@ def find(table: Table, free: list[int], reading: Reading) -> SplitColumns:
         if doubtful and not names and not flags:
             raise ValueError(
                 f"The column {table.shown(doubtful[0])} of {table} may say which rows are for "
-                "testing. If it does, pick it with --split-column; its cells must say train, "
-                "validation or test. If it does not, give --split-column none."
+                "testing. If it does, pick it with `split_column`; its cells must say train, "
+                'validation or test. If it does not, give `split_column="none"`.'
             )
         return SplitColumns(table, names, flags, [])
     ignored = [*names, *flags]
     if reading.split_column == "none":
         return SplitColumns(table, [], {}, ignored)
-    column = table.named("--split-column", reading.split_column)
+    column = table.named("split_column", reading.split_column)
     flag = flags.get(column)
     if table.header and not flag:
         flag, _ = naming.split_in(table.header[column])

@@ -155,8 +155,8 @@ class Table:
             plainest[self.titles[column]].append(column)
         return as_typed, plainest
 
-    def named(self, flag: str, name: str | int) -> int:
-        """Return the column that a flag names, by its title or else its number from 1."""
+    def named(self, argument: str, name: str | int) -> int:
+        """Return the column that an argument names, by its title or else its number from 1."""
         name = str(name)
         column = self.titled(name)
         if column is not None:
@@ -167,7 +167,7 @@ class Table:
             advice = f"Its columns are {self.listed(self.columns)}."
         else:
             advice = "It has no header, so give a number from 1."
-        raise ValueError(f"{self} has no one column {name!r} for {flag}. {advice}")
+        raise ValueError(f"{self} has no one column {name!r} for `{argument}`. {advice}")
 
 
 def text_of(rows: pd.DataFrame, columns: list[int]) -> pd.DataFrame:

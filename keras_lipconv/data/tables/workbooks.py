@@ -30,7 +30,9 @@ def tables_in(path: Path, encoding: str | None) -> tuple[list[tuple[Table, str]]
         if alike:
             chosen.append((_longest(alike), "train"))
     chosen.sort(key=lambda entry: entry[1] != "train")
-    notes = list(tables[0].sheet.notes)
+    notes = []
+    if tables[0].sheet.is_taken_for_western:
+        notes.append(f"{path.name} is read as Windows-1252 text; `encoding` names another.")
     if len(chosen) < len(tables):
         names = ", ".join(repr(table.sheet.name) for table, _ in chosen)
         notes.append(f"Of the sheets in {path.name}, these are read: {names}.")

@@ -23,7 +23,7 @@ def unpack(path: Path, folder: Path, encoding: str | None) -> list[str]:
         _untar(path, folder)
         return []
     except UnicodeError:
-        advice = "Give their encoding with --encoding, such as cp866, cp852, shift_jis or gbk."
+        advice = "Name their `encoding`, such as cp866, cp852, shift_jis or gbk."
         raise ValueError(f"Cannot read the names in {path}. {advice}") from None
     except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError) as error:
         raise ValueError(f"Cannot unpack {path}, which is damaged or locked: {error}") from None
@@ -47,7 +47,7 @@ def _unzip(path: Path, folder: Path, encoding: str | None) -> list[str]:
         raise UnicodeError
     if not accented:
         return []
-    return [f"Names are read as code page 437. If {accented[0]} looks wrong, give --encoding."]
+    return [f"Names are read as code page 437. If {accented[0]} looks wrong, give `encoding`."]
 
 
 def _untar(path: Path, folder: Path) -> None:
@@ -74,7 +74,8 @@ def _untar(path: Path, folder: Path) -> None:
 
 
 def _require_room(path: Path, size: int, folder: Path) -> None:
-    if size > (free := shutil.disk_usage(folder).free):
+    free = shutil.disk_usage(folder).free
+    if size > free:
         raise ValueError(
             f"{path} unpacks to {size / 1e9:.3g} GB, and {folder.parent} has {free / 1e9:.3g} GB "
             "free. Set TMPDIR to a folder with more room."
