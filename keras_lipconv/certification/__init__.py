@@ -1,6 +1,6 @@
 """Lipschitz bounds from real weights, and the certificates that follow from them."""
 
-from keras_lipconv.certification import op_rules, own_rules, shape_rules, stock_rules  # noqa: F401
+from keras_lipconv.certification.bounds import LayerBound, layer_bounds, lipschitz_bound
 from keras_lipconv.certification.certificates.certificate import Certificate, radius_from_margin
 from keras_lipconv.certification.certificates.certifier import Certifier, certify
 from keras_lipconv.certification.certificates.intervals import Intervals, certify_regression
@@ -11,8 +11,8 @@ from keras_lipconv.certification.certificates.masks import (
 from keras_lipconv.certification.certificates.sets import PredictionSets, calibrate
 from keras_lipconv.certification.certificates.transport import wasserstein_lower_bound
 from keras_lipconv.certification.lower_bound import lipschitz_lower_bound
-from keras_lipconv.certification.registry import NoBoundError, register_bound
-from keras_lipconv.certification.walk import LayerBound, layer_bounds, lipschitz_bound
+from keras_lipconv.certification.rules import register_bound, time_distributed  # noqa: F401
+from keras_lipconv.utils.errors import NoBoundError
 
 __all__ = [
     "Certificate",

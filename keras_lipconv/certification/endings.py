@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import keras
 import numpy as np
-from keras import activations, layers
 
 from keras_lipconv import graph
-from keras_lipconv.certification import linear
-from keras_lipconv.layers import TracedOp
+from keras_lipconv.certification.linear import Affine
+from keras_lipconv.certification.rules import Role, rule_of
 from keras_lipconv.ops.tensors import to_float64
 from keras_lipconv.utils.aliases import Tensor
 
@@ -38,14 +37,16 @@ def take_last(chain: list[graph.Call], fits: Callable[[graph.Call], bool]) -> li
     return taken
 
 
-def _affine(call: graph.Call) -> tuple[np.ndarray, np.ndarray] | None:
-    """Return the factor of a call that computes a * x + b, and the size of its b."""
+def _affine(call: graph.Call) -> Affine | None:
+    """Return a and b of a call that computes a * x + b with constants that it holds."""
     source = call.inputs[0]
     (output,) = call.outputs
-    is_alike = source.shape == output.shape and source.dtype == output.dtype
-    if not is_alike or type(call.operation) not in (layers.Rescaling, TracedOp):
+    if source.shape != output.shape or source.dtype != output.dtype:
         return None
-    return linear.scale_and_shift(call.operation, tuple(source.shape))
+    affine = rule_of(call).affine()
+    if affine is None or affine.is_computed:
+        return None
+    return affine
 
 
 def is_scaling(call: graph.Call) -> bool:
@@ -53,7 +54,7 @@ def is_scaling(call: graph.Call) -> bool:
     affine = _affine(call)
     if affine is None:
         return False
-    sizes = np.abs(affine[0])
+    sizes = np.abs(affine.scale)
     return bool(((sizes >= 1 / _MOST) & (sizes <= _MOST)).all())
 
 
@@ -62,25 +63,17 @@ def is_stretch(call: graph.Call) -> bool:
     affine = _affine(call)
     if affine is None or not is_scaling(call):
         return False
-    scale, shift = affine
-    return bool(scale.ndim == 0 and scale > 0 and not shift.any())
+    return bool(affine.scale.ndim == 0 and affine.scale > 0 and not affine.offset.any())
 
 
 def keeps_values(call: graph.Call) -> bool:
     """Whether a call gives each sample's values as they are and in order, in whatever shape."""
-    layer = call.operation
     if call.inputs[0].dtype != call.outputs[0].dtype:
         return False
     affine = _affine(call)
     if affine is not None:
-        return bool((affine[0] == 1).all() and not affine[1].any())
-    if type(layer) is TracedOp:
-        return layer.function in ("squeeze", "expand_dims")
-    if type(layer) is layers.Activation:
-        return layer.activation is activations.linear
-    if type(layer) is layers.Flatten:
-        return layer.data_format == "channels_last" or len(call.inputs[0].shape) < 3
-    return type(layer) in (*linear.IDENTITIES, layers.Reshape)
+        return bool((affine.scale == 1).all() and not affine.offset.any())
+    return rule_of(call).role_with_activation() in (Role.UNCHANGED, Role.RESHAPES)
 
 
 def straightened(model: keras.Model, output: Tensor) -> Tensor:
@@ -107,7 +100,7 @@ def _is_plain_step(call: graph.Call) -> bool:
     if affine is None:
         return False
     # A constant with axes fits the shape that it was applied to, and no other.
-    return len(call.inputs[0].shape) == 2 or affine[0].ndim == affine[1].ndim == 0
+    return len(call.inputs[0].shape) == 2 or affine.scale.ndim == affine.offset.ndim == 0
 
 
 class Scaling(NamedTuple):
@@ -134,8 +127,8 @@ class Scaling(NamedTuple):
         for call in calls:
             affine = _affine(call)
             assert affine is not None
-            scale = affine[0] * scale
-            shift_size = np.abs(affine[0]) * shift_size + np.abs(affine[1])
+            scale = affine.scale * scale
+            shift_size = np.abs(affine.scale) * shift_size + affine.offset_size
             shift = to_float64(call.operation(shift.astype(call.inputs[0].dtype)))
         # A division may be a product with a rounded inverse, so a step rounds up to three times.
         return cls(scale[0], shift[0], shift_size[0], 6 * len(calls))

@@ -1,44 +1,22 @@
 """A classifier's logits, and the linear layer that gives them."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import numpy as np
 from keras import activations, layers
 
 from keras_lipconv import graph
-from keras_lipconv import layers as own
-from keras_lipconv.certification import answers, endings, linear
+from keras_lipconv.certification import answers, endings
 from keras_lipconv.certification.answers import RISING, SOFTMAXES, Activation, Answer, TaskName
-from keras_lipconv.certification.registry import is_users
-from keras_lipconv.certification.shape_rules import ONLY_SELECT, RESAMPLING
+from keras_lipconv.certification.rules import Role, rule_of
 from keras_lipconv.graph import joining
 from keras_lipconv.graph.copying import Copy
-from keras_lipconv.layers.frozen import traced_op
 from keras_lipconv.ops.devices import float32_policy
-from keras_lipconv.ops.tensors import to_float64
 from keras_lipconv.utils.aliases import Tensor
 
-_RESHAPES = (*linear.IDENTITIES, layers.Flatten, layers.Reshape, layers.Permute)
-_RESHAPING_OPS = ("squeeze", "expand_dims", "transpose", "swapaxes", "moveaxis", "cast")
-# Layers with weights, whose output can be anything; and what keeps a logit a logit.
-_AFFINE = (
-    *(layers.Dense, layers.EinsumDense, layers.BatchNormalization, own.SOCConv2D, *linear.BANDED),
-    *(*linear.CONVS, *linear.DEPTHWISE, *linear.SEPARABLE, *linear.TRANSPOSED, *linear.FACTORED),
-)
-_KEEP_LOGITS = (
-    *(*_RESHAPES, *ONLY_SELECT, *RESAMPLING, layers.Activation, layers.Rescaling),
-    *(layers.Normalization, layers.Add, layers.Subtract, layers.Average, own.ConvexResidual),
-    own.CropConcatenate,
-    *(own.BatchCentering, own.SpaceToDepth, own.SpaceToDepth1D, own.SpaceToDepth3D),
-    *(own.DepthToSpace, own.DepthToSpace1D, own.DepthToSpace3D),
-    *(own.ScaledAveragePooling1D, own.ScaledAveragePooling2D, own.ScaledAveragePooling3D),
-)
-_KEEPING_OPS = (
-    *(*traced_op.MOVES, "stack", "cast", "negative", "sum", "mean", "max", "min", "einsum"),
-    *("add", "subtract", "multiply", "divide"),
-)
+_PASS_VALUES_ON = (Role.UNCHANGED, Role.RESHAPES, Role.REARRANGES)
 
 
 class Classifier(NamedTuple):
@@ -118,8 +96,11 @@ def _ending(model: keras.Model) -> tuple[list[graph.Call], graph.Call | None, Te
     makers = {id(tensor): call for call in graph.calls(model) for tensor in call.outputs}
     after: list[graph.Call] = []
     output = model.outputs[0]
-    while (last := makers.get(id(output))) and _only_reshapes(last.operation):
-        after, output = [last, *after], last.inputs[0]
+    last = makers.get(id(output))
+    while last and _role(last) in _PASS_VALUES_ON:
+        after.insert(0, last)
+        output = last.inputs[0]
+        last = makers.get(id(output))
     return after, last, output
 
 
@@ -131,15 +112,13 @@ def read_pixels(model: keras.Model, threshold: float | None = None) -> Classifie
             "A segmentation model must have an output of shape (batch, sizes..., classes). For "
             f"one label per sample, call `certify`. Received: output_shape={model.output_shape}"
         )
-    count, (after, last, before) = output.shape[-1], _ending(model)
+    count = output.shape[-1]
+    after, last, before = _ending(model)
+    in_place = all(_role(call) is Role.UNCHANGED for call in after)
     # A softmax over other values than a pixel's classes ranks them differently, so it stays.
-    in_place = all(
-        type(call.operation) in (*linear.IDENTITIES, layers.Activation) for call in after
-    )
-    axis = last.operation.axis if last and type(last.operation) is layers.Softmax else -1
-    axes = np.ravel(axis) % len(before.shape)
-    if not in_place or axes.tolist() != [len(output.shape) - 1]:
-        last, before = None, output
+    if not in_place or (last and _ends_along_other_axes(last)):
+        last = None
+        before = output
     output, answer = _unsquashed(model, last, before, count, threshold, multilabel=False)
     return Classifier(model, _ending_in(model, output, answer.logit_threshold), answer)
 
@@ -186,41 +165,44 @@ def _ending_in(model: keras.Model, output: Tensor, threshold: float | None) -> k
         return keras.Model(source, output, name=model.name)
 
 
-def _is_linear(layer: Any) -> bool:
-    activation = getattr(layer, "activation", activations.linear)
-    return activation is activations.linear and not is_users(type(layer))
+def _role(call: graph.Call) -> Role:
+    return rule_of(call).role_with_activation()
 
 
-def _only_reshapes(layer: Any) -> bool:
-    if type(layer) is own.TracedOp:
-        return layer.function in _RESHAPING_OPS
-    return type(layer) in (*_RESHAPES, layers.Activation) and _is_linear(layer)
+def _ends_along_other_axes(call: graph.Call) -> bool:
+    ending = rule_of(call).last_function()
+    rank = len(call.outputs[0].shape)
+    return ending is not None and [axis % rank for axis in ending.axes] != [rank - 1]
 
 
-def _squash_of(call: graph.Call, count: int) -> Any:
+def _squash_of(call: graph.Call, count: int) -> Activation | None:
     """Return the function that ends this call, if the values before it rank the classes alike."""
-    layer, shape = call.operation, call.outputs[0].shape
-    if type(layer) is layers.Softmax:
-        squash, axes = activations.softmax, np.ravel(layer.axis)
-    elif type(layer) in (*_AFFINE, layers.Activation) and not layer.quantization_mode:
-        squash, axes = getattr(layer, "activation", None), np.array([-1])
-    else:
+    ending = rule_of(call).last_function()
+    if ending is None:
         return None
-    if squash in SOFTMAXES and count == 1:
-        raise ValueError(f"Layer {layer.name!r} takes a softmax of one value, which is constant.")
-    if squash in SOFTMAXES:
-        whole = all(axes % len(shape)) and math.prod(shape[axis] for axis in axes) == count
-        return squash if whole else None
-    return squash if squash in RISING else None
+    if ending.function in RISING:
+        return ending.function
+    if ending.function not in SOFTMAXES:
+        return None
+    if count == 1:
+        name = call.operation.name
+        raise ValueError(f"Layer {name!r} takes a softmax of one value, which is constant.")
+    shape = call.outputs[0].shape
+    mixes_samples = any(axis % len(shape) == 0 for axis in ending.axes)
+    if mixes_samples or math.prod(shape[axis] for axis in ending.axes) != count:
+        return None
+    return ending.function
 
 
 def _without_squash(call: graph.Call, shared: bool) -> Tensor:
-    layer = call.operation
-    if type(layer) in (layers.Softmax, layers.Activation):
+    ending = rule_of(call).last_function()
+    if ending and ending.is_whole_layer:
         return call.inputs[0]
     # A copy, since the layer may also be used earlier in the model.
+    layer = call.operation
     twin = Copy(layer.dtype, {id(layer.activation): activations.linear}).layer(layer, layer.name)
-    twin.name += "_logits" if shared else ""
+    if shared:
+        twin.name += "_logits"
     return twin(*call.args, **call.kwargs)
 
 
@@ -229,40 +211,39 @@ def last_activation(model: keras.Model) -> keras.Layer | None:
 
     A logit comes from affine layers, or the input, through linear steps and pooling alone.
     """
-    found = _open_paths(model)
-    return found if isinstance(found, keras.Layer) else None
+    return _paths_back(model).bent_by
 
 
-def _open_paths(model: keras.Model) -> keras.Layer | bool:
-    """Return that layer, or else whether a path back reaches the input before an affine layer."""
+class _Paths(NamedTuple):
+    """Where the paths back from an output end, if not at a layer that makes logits."""
+
+    bent_by: keras.Layer | None = None
+    reach_input: bool = False
+
+
+def _paths_back(model: keras.Model) -> _Paths:
     reached = set(map(id, model.outputs))
     for call in reversed(graph.calls(model)):
-        layer, kind = call.operation, type(call.operation)
         if reached.isdisjoint(map(id, call.outputs)):
             continue
-        if kind is layers.TimeDistributed and graph.is_graph(layer.layer):
-            goes_on = _open_paths(layer.layer)
-        elif kind is own.TracedOp:
-            goes_on = layer.function in _KEEPING_OPS or layer
-        elif not _is_linear(layer):
-            goes_on = layer
-        else:
-            keeps = kind in _KEEP_LOGITS or (graph.is_stock(kind) and "Pooling" in kind.__name__)
-            # An r-ReLU is decided at 0 too: above it, the input is outside its ball.
-            goes_on = kind not in (*_AFFINE, own.RadialReLU) and (keeps or layer)
-        if isinstance(goes_on, keras.Layer):
-            return goes_on
-        if goes_on:
+        paths = _paths_through(call)
+        if paths.bent_by is not None:
+            return paths
+        if paths.reach_input:
             reached.update(map(id, call.inputs))
-    return not reached.isdisjoint(map(id, model.inputs))
+    return _Paths(reach_input=not reached.isdisjoint(map(id, model.inputs)))
 
 
-def class_vectors(call: graph.Call) -> np.ndarray | None:
-    """Return the (classes, features) weights if this call is a linear head."""
-    layer = call.operation
-    if type(layer) is layers.Dense and layer.activation is activations.linear:
-        return to_float64(layer.kernel).T
-    return None
+def _paths_through(call: graph.Call) -> _Paths:
+    rule = rule_of(call)
+    inner = rule.inner_model()
+    if inner is not None:
+        return _paths_back(inner)
+    role = rule.role_with_activation()
+    # An op that is no layer stands only in a model without a bound, which can still be attacked.
+    if role is Role.BENDS and isinstance(call.operation, keras.Layer):
+        return _Paths(bent_by=call.operation)
+    return _Paths(reach_input=role is not Role.MAKES_LOGITS)
 
 
 def distances_from(vectors: np.ndarray, classes: np.ndarray) -> np.ndarray:

@@ -18,18 +18,23 @@ from keras_lipconv.utils import arguments
 class Outputs:
     """An inference model of one input and one output, for samples of one shape.
 
+    Args:
+        model: The model.
+        worst_case: Whether each output of a matrix product may be summed in an order of its own.
+        whole: The walk over a model that this one is a part of, whose work is then reused.
+
     Attributes:
         bound: Its Lipschitz bound in exact arithmetic.
         allowance: How far rounding can move its output.
     """
 
-    def __init__(self, model: keras.Model, worst_case: bool):
+    def __init__(self, model: keras.Model, worst_case: bool, whole: Walk | None = None):
         self.model = model
-        self.walk = Walk(model)
+        self.walk = Walk(model) if whole is None else whole.part(model)
         self.bound = self.walk.bound
         self.allowance = Allowance(self.walk, worst_case)
         self._checked = False
-        self._vectors = head.class_vectors(self.walk.calls[-1])
+        self._vectors = self.walk.nodes[-1].rule.class_vectors()
         body = self.walk.calls[-1].inputs
         run = self.walk.runs.get(id(model.outputs[0]))
         if run and run.operator.kernel.ndim == 2:  # Linear layers in a row are one head.

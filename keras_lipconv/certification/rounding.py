@@ -7,24 +7,24 @@ after that step, or the largest column would be charged at the narrowest one's g
 """
 
 import contextlib
-import functools
 import math
 
 import keras
-import ml_dtypes
 import numpy as np
 from keras import ops, tree
 
 from keras_lipconv import graph
-from keras_lipconv.certification import linear, rounding_rules
-from keras_lipconv.certification.registry import Bound, is_users, refuse
+from keras_lipconv.certification.node import Node, combine
 from keras_lipconv.certification.rounding_sums import FLOAT32_UNIT
-from keras_lipconv.certification.shape_rules import RESAMPLING
-from keras_lipconv.certification.walk import Walk, combine
+from keras_lipconv.certification.rules.base import unit_of
+from keras_lipconv.certification.rules.costs import Cost
+from keras_lipconv.certification.walk import Walk
 from keras_lipconv.graph.copying import Copy
+from keras_lipconv.graph.kinds import KEPT_WHOLE
 from keras_lipconv.ops.autodiff.gradients import sample_norms
 from keras_lipconv.ops.tensors import dtype_of, to_float64
 from keras_lipconv.utils.aliases import Config, Nested, Tensor
+from keras_lipconv.utils.errors import refuse
 
 # Constant inputs, of which each sample takes the nearest: zero, and grey in either pixel range.
 _CENTERS = (0.0, 0.5, 127.5)
@@ -81,8 +81,8 @@ class Allowance:
         self.weights = scale / top
         self.centers = -offset[None] / top
         (z,) = self._walk.calls[0].outputs
-        rest = Walk(keras.Model(z, self._walk.model.outputs[0]))
-        constant, slope = output_error(rest, self._worst_case)
+        rest = self._walk.part(keras.Model(z, self._walk.model.outputs[0]))
+        slope, constant = output_error(rest, self._worst_case)
         # A few roundings of |scale * x| + |offset|, which is at most |z| + 2 |offset|.
         unit = 16 * FLOAT32_UNIT
         gain = rest.bound + slope
@@ -98,17 +98,19 @@ class Allowance:
             return np.r_[sample_norms(to_float64(values[id(x)])).ravel(), walk.gains([x])]
 
         # The user's x may itself have to be rounded to the input's dtype.
-        errors = {id(source): _unit(source.dtype) * norm(source)}
+        errors = {id(source): unit_of(source.dtype) * norm(source)}
         added = [errors[id(source)]]
-        own = {}
-        for call, bound, step in zip(walk.calls, walk.bounds, walk.steps, strict=True):
+        own: dict[Node, np.ndarray] = {}
+        for step in walk.steps:
+            node = step.node
             # A norm at c was itself computed with an error.
-            incoming = np.sum([norm(x) + 2 * errors[id(x)] for x in call.inputs], 0)
-            own[id(call)] = self._own_error(call, bound, incoming, values)
-            added.append(own[id(call)] + sum(gain * own[id(c)] for c, gain in step.absorbed))
+            incoming = np.sum([norm(x) + 2 * errors[id(x)] for x in node.call.inputs], 0)
+            own[node] = self._own_error(node, incoming, values)
+            in_run = sum(gain * own[earlier] for earlier, gain in step.absorbed)
+            added.append(own[node] + in_run)
             carried = np.array([errors[id(x)] for x in step.sources]).T
             error = added[-1] + [combine(step.bound, column) for column in carried]
-            errors.update(dict.fromkeys(map(id, call.outputs), error))
+            errors.update(dict.fromkeys(map(id, node.call.outputs), error))
         (output,) = walk.model.outputs
         # Going backwards is tighter where branches carry separate parts of one tensor.
         reach = walk.sensitivities([output])
@@ -131,30 +133,16 @@ class Allowance:
         graph.Graph.of(self._walk.model).run([values[id(source)]], apply)
         return values
 
-    def _own_error(
-        self, call: graph.Call, bound: Bound, incoming: np.ndarray, values: dict[int, Tensor]
-    ) -> np.ndarray:
-        layer = call.operation
-        shape = tuple(call.inputs[0].shape)
+    def _own_error(self, node: Node, incoming: np.ndarray, values: dict[int, Tensor]) -> np.ndarray:
+        """Return what a node's own rounding adds, for inputs whose norms sum to `incoming`."""
+        call = node.call
         size = sum(math.prod(values[id(x)].shape[1:]) for x in call.outputs)
-        largest = float(np.max(bound))
         dtype = dtype_of(values[id(call.outputs[0])])
-        if type(layer) is keras.layers.TimeDistributed and not is_users(type(layer)):
-            constant, slope = output_error(Walk(layer.layer), self._worst_case)
-            constant *= math.sqrt(shape[1])
-        else:
-            site = rounding_rules.Site(
-                layer, shape, len(call.inputs), size, largest, self._worst_case
-            )
-            unit = _unit(dtype)
-            if type(layer) in RESAMPLING:  # Its coordinates are float32 whatever its dtype.
-                unit = FLOAT32_UNIT
-            cost = rounding_rules.cost(site)
-            slope = unit * cost.slope
-            constant = unit * cost.constant
+        largest = float(np.max(node.bound))
+        slope, constant = node.rounding(size, dtype, self._worst_case)
         if dtype == "float32" and any(dtype_of(values[id(x)]) == "float64" for x in call.inputs):
             slope += FLOAT32_UNIT * largest
-        constant += _UNDERFLOW * (1 + largest) * math.sqrt(size + math.prod(shape[1:]))
+        constant += _UNDERFLOW * (1 + largest) * math.sqrt(size + math.prod(node.rule.shape[1:]))
         return slope * incoming + np.r_[[constant] * len(self.centers), 0.0]
 
     def check(self, x: np.ndarray, outputs: np.ndarray) -> None:
@@ -168,7 +156,7 @@ class Allowance:
 
         def apply(call: graph.Call, args: tuple[Nested, ...], kwargs: Config) -> Nested:
             # A user's code may hold float32 of its own, and 3-D pooling has no other kernel.
-            if not any(is_users(type(layer)) for layer in graph.all_layers(call.operation)):
+            if not any(type(layer) in KEPT_WHOLE for layer in graph.all_layers(call.operation)):
                 with contextlib.suppress(tf.errors.OpError):
                     return widen(call.operation)(*args, **kwargs)
             return call.operation(*args, **kwargs)
@@ -191,36 +179,25 @@ class Allowance:
 def _scaling_of_rows(walk: Walk) -> tuple[np.ndarray, np.ndarray] | None:
     """Return the scale and the offset of each column, if a model of rows starts with them."""
     (source,) = walk.model.inputs
-    first, *later = walk.calls
-    layer = first.operation
-    z = first.outputs[0]
-    if type(layer) not in (keras.layers.Rescaling, keras.layers.Normalization) or not later:
+    first, *later = walk.nodes
+    z = first.call.outputs[0]
+    affine = first.rule.affine()
+    if affine is None or not first.rule.prepares_columns or not later:
         return None
     if len(source.shape) != 2 or source.shape != z.shape:
         return None
     if source.dtype != "float32" or z.dtype != "float32":
         return None
-    for call in later:
-        if any(x is source for x in call.inputs):
+    for node in later:
+        if any(x is source for x in node.call.inputs):
             return None
-    affine = linear.scale_and_shift(layer, source.shape)
-    assert affine is not None
-    scale, shift = (np.broadcast_to(part, (1, source.shape[1]))[0] for part in affine)
-    if not scale.any():
+    if not affine.scale.any():
         return None
-    if type(layer) is keras.layers.Normalization and not layer.invert:
-        return scale, -shift
-    return scale, shift
+    row = (1, source.shape[1])
+    return np.broadcast_to(affine.scale, row)[0], np.broadcast_to(affine.offset, row)[0]
 
 
-@functools.cache
-def _unit(dtype: str) -> float:
-    if "float" not in dtype:
-        return 0.0
-    return float(ml_dtypes.finfo(dtype).eps) / 2
-
-
-def output_error(walk: Walk, worst_case: bool = False) -> tuple[float, float]:
-    """Return (a, b): the L2 error allowed in the model's output at input x is a + b * |x|."""
+def output_error(walk: Walk, worst_case: bool = False) -> Cost:
+    """Return the L2 error that is allowed in the model's output, by the norm of its input."""
     allowance = Allowance(walk, worst_case, after_scaling=False)
-    return float(allowance.constants[0]), allowance.slope
+    return Cost(allowance.slope, float(allowance.constants[0]))

@@ -13,6 +13,8 @@ import numpy as np
 from keras_lipconv.ops.norms import spectral_norm
 
 FLOAT32_UNIT = 2.0**-24
+# Units allowed for a library's exp, tanh and the like, of the argument's size plus 1.
+FUNCTION_UNITS = 16
 # How many orders of summation a runtime may use among the outputs that read the same inputs. A
 # kernel has one for its full tiles of outputs, and may have others for those that are left over.
 ORDERS = 4

@@ -1,32 +1,23 @@
-"""The walk over a model that multiplies its layers' bounds along every path."""
+"""The walk that prepares a model's graph, and multiplies its layers' bounds along every path."""
 
 import collections
 import dataclasses
 import math
-import weakref
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import keras
 import numpy as np
-from keras import tree
 
 from keras_lipconv import graph
-from keras_lipconv.certification.activations import activation_bound
-from keras_lipconv.certification.linear import Linear, linear_of
-from keras_lipconv.certification.op_rules import copy_counts
-from keras_lipconv.certification.registry import (
-    Bound,
-    bound_of,
-    is_users,
-    refuse,
-    require_rule,
-    rule_for,
-)
-from keras_lipconv.graph.inference import freeze
-from keras_lipconv.layers import TracedOp
+from keras_lipconv.certification.linear import Linear
+from keras_lipconv.certification.node import Node, combine, require_plain_call
+from keras_lipconv.certification.rules import Bound, Rule, rule_of
 from keras_lipconv.ops.norms import SLACK
-from keras_lipconv.utils.aliases import Shape, Shapes, Tensor
+from keras_lipconv.utils.aliases import Tensor
+
+# One number for a whole tensor, or one for each value of a sample.
+_Weight: TypeAlias = float | np.ndarray
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +33,7 @@ class LayerBound:
             product of the rows where a run of linear layers is bounded as one.
 
     Example:
+        >>> from keras_lipconv import layer_bounds
         >>> layer_bounds(keras.Sequential([keras.Input((8,)), keras.layers.ReLU(name="a")]))
         [LayerBound(name='a', kind='ReLU', bound=1.0, running_bound=1.0)]
     """
@@ -52,92 +44,156 @@ class LayerBound:
     running_bound: float
 
 
-def combine(bound: Bound, changes: Sequence[float]) -> float:
-    """Bound the change of a layer's output from the changes of its inputs."""
-    if isinstance(bound, tuple):
-        return sum(factor * change for factor, change in zip(bound, changes, strict=True))
-    return bound * math.hypot(*changes)
-
-
 class Step(NamedTuple):
-    """How far a call's output can move with earlier tensors.
+    """How far a node's output can move with earlier tensors.
 
     Attributes:
-        sources: The call's inputs, or the start of the linear run that it ends.
+        node: The node.
+        sources: Its inputs, or the start of the linear run that it ends.
         bound: From these to the output.
-        absorbed: The earlier calls of that run, each with the gain from its output to this one's.
-        counts: For a call that picks values, how often it picks each.
+        absorbed: The earlier nodes of that run, each with the gain from its output to this one's.
     """
 
+    node: Node
     sources: list[Tensor]
     bound: Bound
-    absorbed: tuple[tuple[graph.Call, float], ...] = ()
-    counts: np.ndarray | None = None
+    absorbed: tuple[tuple[Node, float], ...] = ()
 
 
 class Run(NamedTuple):
-    """Linear layers in a row, as one operator on `step.sources`, with the call that ends them."""
+    """Linear layers in a row, as one operator on `step.sources`."""
 
     operator: Linear
     step: Step
-    last: graph.Call
+
+
+class _Known:
+    """The costly results of a walk, which the walks over its parts share."""
+
+    def __init__(self) -> None:
+        # By a layer's id and its input shape. The node holds the layer, so the id stays its own.
+        self._nodes: dict[tuple[int, str], Node] = {}
+        self._run_norms: dict[tuple[Rule, ...], float] = {}
+
+    def node(self, call: graph.Call, rule: Rule) -> Node:
+        key = (id(rule.layer), repr(rule.input_shape))
+        if key not in self._nodes:
+            self._nodes[key] = Node.of(call, rule)
+        return self._nodes[key].at(call)
+
+    def run_norm(self, nodes: list[Node], operator: Linear) -> float:
+        key = tuple(node.rule for node in nodes)
+        if key not in self._run_norms:
+            self._run_norms[key] = operator.norm()
+        return self._run_norms[key]
 
 
 class Walk:
-    """The bound of each call of an inference model, and from its input to each tensor.
+    """An inference model as a graph of nodes, with the bound from its input to each tensor.
 
     Attributes:
-        calls: The model's calls, in order.
-        bounds: The bound of each, from its own inputs.
+        model: The model.
+        calls: Its calls, each after those that feed it.
+        nodes: The node of each.
         steps: The tightest way found to reach each one's output.
-        runs: By the id of an output, the linear layers that lead up to it.
+        runs: By the id of an output of the model, the linear layers that lead up to it.
     """
 
-    def __init__(self, model: keras.Model):
+    def __init__(self, model: keras.Model, known: _Known | None = None):
         self.model = model
         self.calls = graph.calls(model)
-        for call in self.calls:  # Refuse before the costly part.
-            _check(call)
-        self.bounds: list[Bound] = []
+        self.nodes: list[Node] = []
         self.steps: list[Step] = []
         self.runs: dict[int, Run] = {}
+        self._known = known or _Known()
         self._gains = dict.fromkeys(map(id, model.inputs), 1.0)
-        for call in self.calls:
-            shapes = [tuple(tensor.shape) for tensor in call.inputs]
-            takes_list = not isinstance(call.args[0], keras.KerasTensor) or len(call.args) > 1
-            shape: Any = shapes if takes_list else shapes[0]
-            self.bounds.append(bound_of(call.operation, shape))
-            step = Step(call.inputs, self.bounds[-1])
-            if not is_users(type(call.operation)):
-                step = self._joined(
-                    call, step._replace(counts=copy_counts(call.operation, shape)), shape
-                )
-            self.steps.append(step)
-            gain = combine(step.bound, self.gains(step.sources))
-            if len(step.sources) > 1:
-                gain = self._tighter(gain, call.outputs[:1])
-            self._gains.update(dict.fromkeys(map(id, call.outputs), gain))
-        self.runs = {id(y): self.runs[id(y)] for y in model.outputs if id(y) in self.runs}
 
-    def _joined(self, call: graph.Call, step: Step, shape: Any) -> Step:
-        """Return the step from the start of the linear run that this call continues, if any."""
-        layer, operator = call.operation, linear_of(call.operation, shape)
-        if operator is None:
-            return step
-        before = self.runs.get(id(call.inputs[0]))
-        if before and (joint := before.operator.then(operator)):
-            own = combine(step.bound, [1.0])
-            bound = own * combine(before.step.bound, [1.0])
-            if before.operator.kernel.ndim and operator.kernel.ndim:
-                slope = activation_bound(layer, shape) if hasattr(layer, "activation") else 1.0
-                # The second term outweighs any cancellation in the kernels' product.
-                bound = min(bound, joint.norm() * slope * SLACK + 1e-11 * bound)
-            absorbed = [*before.step.absorbed, (before.last, 1.0)]
-            step = Step(before.step.sources, bound, tuple((c, g * own) for c, g in absorbed))
-            operator = joint
-        if getattr(layer, "activation", keras.activations.linear) is keras.activations.linear:
-            self.runs[id(call.outputs[0])] = Run(operator, step, call)
-        return step
+        rules = [rule_of(call) for call in self.calls]
+        for call, rule in zip(self.calls, rules, strict=True):  # Refuse before the costly part.
+            rule.check()
+            require_plain_call(call, rule)
+        for call, rule in zip(self.calls, rules, strict=True):
+            self._add(self._known.node(call, rule))
+        # The other runs were only needed on the way, and their kernels are large.
+        outputs = set(map(id, model.outputs))
+        self.runs = {key: run for key, run in self.runs.items() if key in outputs}
+
+    def part(self, model: keras.Model) -> "Walk":
+        """Return the walk over a model that shares layers with this one, and reuse their nodes."""
+        return Walk(model, self._known)
+
+    @property
+    def bound(self) -> float:
+        """The bound from all the model's inputs to all its outputs."""
+        outputs = self.model.outputs
+        gain = math.hypot(*self.gains(outputs))
+        if len(outputs) > 1:
+            return self._tighter(gain, outputs)
+        return gain
+
+    def gains(self, tensors: Iterable[Tensor]) -> list[float]:
+        """Return the Lipschitz bound from the model's input to each of these tensors."""
+        return [self._gains[id(tensor)] for tensor in tensors]
+
+    def rows(self) -> list[LayerBound]:
+        """Return the table of `layer_bounds`."""
+        return [self._row(node) for node in self.nodes]
+
+    def _row(self, node: Node) -> LayerBound:
+        before = self.gains(node.call.inputs)
+        after = self.gains(node.call.outputs)[0]
+        largest = max(before)
+        if len(before) > 1 and 0 < largest < math.inf:
+            relative = [gain / largest for gain in before]
+            own = min(combine(node.bound, relative), after / largest)
+        else:
+            own = combine(node.bound, [1.0] * len(before))
+        layer = node.call.operation
+        return LayerBound(layer.name, type(layer).__name__, own, after)
+
+    def _add(self, node: Node) -> None:
+        """Find the bound up to a node's outputs, from those of the nodes before it."""
+        step = Step(node, node.call.inputs, node.bound)
+        if node.linear is not None:
+            run = self._run_to(step, node.linear)
+            step = run.step
+            if node.activation.function is keras.activations.linear:
+                self.runs[id(node.call.outputs[0])] = run
+        self.nodes.append(node)
+        self.steps.append(step)
+        gain = combine(step.bound, self.gains(step.sources))
+        if len(step.sources) > 1:
+            gain = self._tighter(gain, node.call.outputs[:1])
+        for output in node.call.outputs:
+            self._gains[id(output)] = gain
+
+    def _run_to(self, step: Step, operator: Linear) -> Run:
+        """Return the run that a linear layer continues, or else one that starts with it."""
+        node = step.node
+        before = self.runs.get(id(node.call.inputs[0]))
+        if before is None:
+            return Run(operator, step)
+        joint = before.operator.then(operator)
+        if joint is None:
+            return Run(operator, step)
+        own = combine(node.bound, [1.0])
+        earlier = (*before.step.absorbed, (before.step.node, 1.0))
+        absorbed = tuple((each, gain * own) for each, gain in earlier)
+        bound = own * combine(before.step.bound, [1.0])
+        if not before.operator.is_number and not operator.is_number:
+            nodes = [each for each, _ in earlier]
+            norm = self._known.run_norm([*nodes, node], joint)
+            # The second term outweighs any cancellation in the kernels' product.
+            bound = min(bound, norm * node.activation.slope * SLACK + 1e-11 * bound)
+        return Run(joint, Step(node, before.step.sources, bound, absorbed))
+
+    def _tighter(self, gain: float, tensors: Sequence[Tensor]) -> float:
+        """Return the smaller of `gain` and the bound that going backwards finds."""
+        reach = self.sensitivities(tensors)
+        backwards = float(np.max([reach.get(id(x), 0.0) for x in self.model.inputs])) * SLACK
+        if backwards < gain:  # Not so for NaN, which an overflow can give.
+            return backwards
+        return gain
 
     def sensitivities(self, tensors: Sequence[Tensor]) -> dict[int, float]:
         """Bound how far these tensors move together with each one before them, by its id.
@@ -147,30 +203,24 @@ class Walk:
         a slice, parts that do not overlap do not add up. For the model's inputs, the largest of
         these bounds holds for a change of all of them at once.
         """
-        weights: dict[int, Any] = collections.Counter(map(id, tensors))
-        pairs: dict[frozenset[int], dict[str, float]] = collections.defaultdict(dict)
+        weights: dict[int, _Weight] = collections.defaultdict(float)
+        for tensor in tensors:
+            weights[id(tensor)] += 1.0
+        pairs = _SortedPairs()
         with np.errstate(over="ignore", invalid="ignore"):
-            for call, step in zip(
-                self.calls[len(self.steps) - 1 :: -1], self.steps[::-1], strict=False
-            ):
-                weight = sum(np.max(weights.get(id(x), 0.0), initial=0) for x in call.outputs)
-                side = _extreme(call.operation)
-                pair = frozenset(map(id, step.sources))
-                if side and len(pair) == len(step.sources) == 2:
-                    # A maximum and a minimum of the very same two tensors only sort them.
-                    sides = pairs[pair]
-                    paid = max(sides.values(), default=0.0)
-                    sides[side] = sides.get(side, 0.0) + weight
-                    weight = max(sides.values()) - paid
-                if weight != 0:
-                    for source, share in zip(step.sources, self._shares(step), strict=True):
-                        weights[id(source)] = weights[id(source)] + weight * share
-        return {key: math.sqrt(np.max(weight, initial=0)) for key, weight in weights.items()}
+            for step in reversed(self.steps):
+                weight = sum(_largest(weights.get(id(y), 0.0)) for y in step.node.call.outputs)
+                weight = pairs.unpaid(step, weight)
+                if weight == 0:
+                    continue
+                for source, share in zip(step.sources, self._shares(step), strict=True):
+                    weights[id(source)] = weights[id(source)] + weight * share
+        return {key: math.sqrt(_largest(weight)) for key, weight in weights.items()}
 
-    def _shares(self, step: Step) -> list[Any]:
+    def _shares(self, step: Step) -> Sequence[_Weight]:
         """Return s such that the output's squared change is at most the sum of s * change^2."""
-        if step.counts is not None:
-            return [step.counts]
+        if step.node.copy_counts is not None:
+            return [step.node.copy_counts]
         if not isinstance(step.bound, tuple):
             return [step.bound * step.bound] * len(step.sources)
         # Cauchy-Schwarz holds for any positive weights, and is tight for the gains.
@@ -178,104 +228,27 @@ class Walk:
         gains = gains + (1e-12 * gains.max() or 1.0)
         return list(np.array(step.bound) * np.dot(step.bound, gains) / gains)
 
-    def _tighter(self, gain: float, tensors: Sequence[Tensor]) -> float:
-        reach = self.sensitivities(tensors)
-        other = float(np.max([reach.get(id(x), 0.0) for x in self.model.inputs])) * SLACK
-        return other if other < gain else gain
 
-    @property
-    def bound(self) -> float:
-        """The bound from all the model's inputs to all its outputs."""
-        gain = math.hypot(*self.gains(self.model.outputs))
-        return self._tighter(gain, self.model.outputs) if self.model.outputs[1:] else gain
+class _SortedPairs:
+    """A maximum and a minimum of the very same two tensors only sort them.
 
-    def gains(self, tensors: Iterable[Any]) -> list[float]:
-        """Return the Lipschitz bound from the model's input to each of these tensors."""
-        return [self._gains[id(tensor)] for tensor in tensors]
-
-    def rows(self) -> list[LayerBound]:
-        """Return the table of `layer_bounds`."""
-        rows = []
-        for call, bound in zip(self.calls, self.bounds, strict=True):
-            before, after = self.gains(call.inputs), self.gains(call.outputs)[0]
-            largest = max(before)
-            relative = [gain / largest if 0 < largest < math.inf else 1.0 for gain in before]
-            own = combine(bound, relative)
-            if len(before) > 1 and 0 < largest < math.inf:
-                own = min(own, after / largest)
-            rows.append(LayerBound(call.operation.name, type(call.operation).__name__, own, after))
-        return rows
-
-
-@rule_for(keras.layers.TimeDistributed)
-def _time_distributed(layer: Any, input_shape: Shape) -> float:
-    if not graph.is_graph(layer.layer):
-        raise refuse(layer, "it may be given a mask.")
-    return Walk(layer.layer).bound
-
-
-def _extreme(layer: Any) -> str | None:
-    """Return whether a layer takes the maximum or the minimum of its inputs, if either."""
-    name = layer.function if type(layer) is TracedOp else type(layer).__name__.lower()
-    stock = type(layer) in (TracedOp, keras.layers.Maximum, keras.layers.Minimum)
-    return name if stock and name in ("maximum", "minimum") else None
-
-
-def _check(call: graph.Call) -> None:
-    layer = call.operation
-    require_rule(layer)
-    if not call.args or not all(isinstance(x, keras.KerasTensor) for x in tree.flatten(call.args)):
-        raise refuse(layer, "its inputs must be tensors of the model, passed by position.")
-    for name, value in call.kwargs.items():
-        if any(leaf is not None and leaf is not False for leaf in tree.flatten(value)):
-            raise refuse(
-                layer, f"it is called with {name}={value!r}, which its rule does not cover."
-            )
-
-
-class MeasuredBound(float):
-    """A bound that knows its model, so that a metric can measure it again when weights change."""
-
-    model: "weakref.ref[keras.Model]"
-    input_shape: Shapes | None
-
-    def __reduce__(self) -> tuple[type[float], tuple[float]]:
-        return float, (float(self),)
-
-
-def lipschitz_bound(model: keras.Model, input_shape: Shapes | None = None) -> float:
-    """Return an upper bound on the model's L2 Lipschitz constant, from its present weights.
-
-    Args:
-        model: Any built Keras model. Subclasses, your own layers and `Lambda` are traced.
-        input_shape: Shape of one sample; for several inputs, a list or dict of shapes. Without
-            it, the bound holds for every size that the model leaves open; for a subclassed model,
-            it is for the shape of its first call.
-
-    Raises:
-        NoBoundError: A layer has no known bound. The message names it.
-
-    Example:
-        >>> from keras_lipconv.layers import OrthogonalDense
-        >>> layers = [keras.Input((8,)), keras.layers.Rescaling(3.0), OrthogonalDense(2)]
-        >>> round(lipschitz_bound(keras.Sequential(layers)), 4)
-        3.0
+    So together they pass on the larger of their two weights, and not the sum.
     """
-    bound = MeasuredBound(Walk(freeze(model, input_shape, strict=True)).bound)
-    bound.model = weakref.ref(model)
-    bound.input_shape = input_shape
-    return bound
+
+    def __init__(self) -> None:
+        self._weights: dict[frozenset[int], dict[str, float]] = collections.defaultdict(dict)
+
+    def unpaid(self, step: Step, weight: float) -> float:
+        """Return the part of a step's weight that is not yet passed on to its sources."""
+        side = step.node.rule.extreme
+        pair = frozenset(map(id, step.sources))
+        if side is None or len(pair) != 2 or len(step.sources) != 2:
+            return weight
+        sides = self._weights[pair]
+        paid = max(sides.values(), default=0.0)
+        sides[side] = sides.get(side, 0.0) + weight
+        return max(sides.values()) - paid
 
 
-def layer_bounds(model: keras.Model, input_shape: Shapes | None = None) -> list[LayerBound]:
-    """Return each layer's bound and the running product, to see which one spends the budget.
-
-    Raises:
-        NoBoundError: A layer or an op has no known bound. The message names it.
-
-    Example:
-        >>> layers = [keras.Input((8,)), keras.layers.Rescaling(3.0), keras.layers.Rescaling(2.0)]
-        >>> [(row.bound, row.running_bound) for row in layer_bounds(keras.Sequential(layers))]
-        [(3.0, 3.0), (2.0, 6.0)]
-    """
-    return Walk(freeze(model, input_shape, strict=True)).rows()
+def _largest(weight: _Weight) -> float:
+    return float(np.max(weight, initial=0))

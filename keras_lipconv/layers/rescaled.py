@@ -120,8 +120,12 @@ class SLL(AffineLayer):
         return x - 2.0 * self._apply(ops.relu(hidden), adjoint)
 
     def bound(self, input_shape: Shape) -> float:
+        return self.bound_for_norm(self.kernel_norm(input_shape))
+
+    def bound_for_norm(self, norm: float) -> float:
+        """Return the layer's bound, given its `kernel_norm`."""
         # The Jacobian I - 2 V'SV, with S diagonal in [0, 1], is symmetric.
-        return max(1.0, 2 * self.kernel_norm(input_shape) ** 2 - 1) * SLACK
+        return max(1.0, 2 * norm**2 - 1) * SLACK
 
     def freeze(self, input_shape: Shape, **options: Any) -> list[Step] | None:
         if not self.normalize:

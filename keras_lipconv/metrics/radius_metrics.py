@@ -6,8 +6,8 @@ import keras
 from keras import ops
 
 from keras_lipconv.certification.answers import TASKS, Answer, TaskName
+from keras_lipconv.certification.bounds import MeasuredBound
 from keras_lipconv.certification.certificates.reuse import Fingerprint
-from keras_lipconv.certification.walk import MeasuredBound
 from keras_lipconv.graph.inference import freeze
 from keras_lipconv.metrics import margins, measuring, tracking
 from keras_lipconv.metrics.margins import Reading

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from keras import layers
 
 import keras_lipconv as klc
-from keras_lipconv.certification import NoBoundError, activations
+from keras_lipconv.certification import NoBoundError
+from keras_lipconv.certification.rules import activations
 from keras_lipconv.layers import CircularConv2D
 from keras_lipconv.ops import norms
 from tests import oracles

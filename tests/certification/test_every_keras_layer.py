@@ -10,7 +10,7 @@ from keras import layers
 
 import keras_lipconv as klc
 from keras_lipconv.certification import NoBoundError
-from keras_lipconv.certification.registry import require_rule
+from keras_lipconv.certification.rules.lookup import rule_for
 from tests import oracles
 from tests.oracles import array, normal
 from tests.random_graphs.code import Custom
@@ -131,4 +131,4 @@ def test_bases_and_foreign_code_have_no_rule(name):
     layer = object.__new__(CLASSES[name])
     keras.Layer.__init__(layer, name="it")
     with pytest.raises(NoBoundError, match=rf"'it' \({name}\)"):
-        require_rule(layer)
+        rule_for(layer, (None, 2)).check()

@@ -4,8 +4,8 @@ import keras
 import numpy as np
 import pytest
 
-from keras_lipconv.certification import walk
 from keras_lipconv.certification.rounding import Allowance
+from keras_lipconv.certification.rules.scalings import RescalingRule
 from tests.random_graphs import checks
 from tests.random_graphs.models import Case
 
@@ -29,7 +29,7 @@ def plain_case(seed):
 @pytest.mark.parametrize(
     ("owner", "name", "value", "fault"),
     [
-        (walk, "bound_of", lambda layer, shape: 1.0, "false bound"),
+        (RescalingRule, "bound", lambda self: 1.0, "false bound"),
         (Allowance, "__call__", lambda self, x: np.full(len(x), -0.01), "broken radius"),
     ],
 )

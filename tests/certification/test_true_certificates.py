@@ -9,8 +9,10 @@ import pytest
 from keras import layers, ops
 
 import keras_lipconv as klc
-from keras_lipconv.certification import Certifier, NoBoundError, rounding_rules
+from keras_lipconv.certification import Certifier, NoBoundError
+from keras_lipconv.certification.node import Node
 from keras_lipconv.certification.rounding import Allowance
+from keras_lipconv.certification.rules import costs
 from keras_lipconv.certification.walk import Walk
 from keras_lipconv.ops.norms import conv_norm
 from keras_lipconv.training import recipes
@@ -273,7 +275,7 @@ def test_the_allowance_covers_long_sums_of_equal_terms(make):
 
 @oracles.needs_float64
 def test_an_allowance_that_a_float64_pass_exceeds_is_refused(monkeypatch):
-    monkeypatch.setattr(rounding_rules, "cost", lambda site: rounding_rules.Cost(0.0, 0.0))
+    monkeypatch.setattr(Node, "rounding", lambda *args: costs.EXACT)
     # A scaling at the very start would be charged apart from the rules.
     up, down = layers.Rescaling(1.0, 1e6), layers.Rescaling(1.0, -1e6)
     model = model_of((2,), layers.Identity(), up, layers.ReLU(), down)

@@ -5,7 +5,7 @@ import numpy as np
 from keras import layers, ops
 
 from keras_lipconv import layers as own
-from keras_lipconv.certification.activations import SLOPES
+from keras_lipconv.certification.rules.activations import SLOPES
 from tests.random_graphs.layers import changes_shape, keeps_shape
 
 

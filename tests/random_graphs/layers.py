@@ -5,7 +5,7 @@ import numpy as np
 from keras import layers
 
 from keras_lipconv import layers as own
-from keras_lipconv.certification.activations import SLOPES
+from keras_lipconv.certification.rules.activations import SLOPES
 
 
 class Dice:

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from keras_lipconv.certification.answers import agree
-from keras_lipconv.certification.walk import LayerBound
+from keras_lipconv.certification.bounds import LayerBound
 from keras_lipconv.utils import arguments
 
 

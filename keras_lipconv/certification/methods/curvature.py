@@ -98,8 +98,8 @@ class Curvature:
             y = start
             for operation in operations:
                 y = operation(y)
-            self.body = Outputs(keras.Model(logits.model.inputs[0], end), worst_case)
-            self.top = Outputs(keras.Model(start, y), worst_case)
+            self.body = Outputs(keras.Model(logits.model.inputs[0], end), worst_case, logits.walk)
+            self.top = Outputs(keras.Model(start, y), worst_case, logits.walk)
         last = calls.dense[-1].operation
         scaling = endings.Scaling.of(calls.scalings, last.units)
         self.head = SoftplusHead(calls.dense[0].operation, last, scaling)

@@ -13,8 +13,7 @@ import keras
 import numpy as np
 
 from keras_lipconv.certification.endings import Scaling
-from keras_lipconv.certification.rounding_rules import FUNCTION_UNITS
-from keras_lipconv.certification.rounding_sums import matrix_product, steps
+from keras_lipconv.certification.rounding_sums import FUNCTION_UNITS, matrix_product, steps
 from keras_lipconv.ops.norms import SLACK
 from keras_lipconv.ops.tensors import to_float64
 from keras_lipconv.utils.aliases import Tensor

@@ -88,7 +88,11 @@ class SOCConv2D(BaseOrthogonalConv):
         return "circular" if self.padding == "circular" else "same"
 
     def bound(self, input_shape: Shape) -> float:
-        error = skew.truncation_error(self.skew_norm(input_shape), self.terms)
+        return self.bound_for_norm(self.skew_norm(input_shape))
+
+    def bound_for_norm(self, norm: float) -> float:
+        """Return the layer's bound, given its `skew_norm`."""
+        error = skew.truncation_error(norm, self.terms)
         return (1 + error) * ROUNDED  # The series' coefficients are float32.
 
     def skew_norm(self, input_shape: Shape) -> float:

@@ -1,0 +1,223 @@
+"""Rules for activations: as layers, as traced ops, and as another layer's `activation`."""
+
+import math
+
+import keras
+import numpy as np
+from keras import layers
+
+from keras_lipconv import layers as own
+from keras_lipconv.certification.rounding_sums import FUNCTION_UNITS, steps
+from keras_lipconv.certification.rules import costs
+from keras_lipconv.certification.rules.base import MIXES_SAMPLES, LastFunction, Role, Rule
+from keras_lipconv.certification.rules.broadcasting import copies
+from keras_lipconv.certification.rules.costs import Cost, Site
+from keras_lipconv.certification.rules.declared import DeclaredRule
+from keras_lipconv.certification.rules.lookup import covers, covers_ops
+from keras_lipconv.certification.rules.moving import IdentityRule
+from keras_lipconv.ops.norms import ROUNDED
+from keras_lipconv.ops.tensors import to_float64
+from keras_lipconv.utils.aliases import Shape
+
+# The steepest slope of each function, rounded up.
+SLOPES = {
+    "celu": 1.0,
+    "elu": 1.0,
+    "hard_tanh": 1.0,
+    "leaky_relu": 1.0,
+    "linear": 1.0,
+    "log_sigmoid": 1.0,
+    "relu": 1.0,
+    "relu6": 1.0,
+    "soft_shrink": 1.0,
+    "softplus": 1.0,
+    "softsign": 1.0,
+    "sparse_plus": 1.0,
+    "squareplus": 1.0,
+    "tanh": 1.0,
+    "tanh_shrink": 1.0,
+    "gelu": 1.129,
+    "hard_sigmoid": 0.1666667,
+    "hard_silu": 1.5,
+    "mish": 1.0885,
+    "selu": 1.7581,
+    "sigmoid": 0.25,
+    "silu": 1.0999,
+    "softmax": 0.5,
+}
+_BY_FUNCTION = {getattr(keras.activations, name): slope for name, slope in SLOPES.items()}
+_SOFTMAXES = (keras.activations.softmax, keras.activations.log_softmax)
+_EXACT = (
+    keras.activations.linear,
+    keras.activations.relu,
+    keras.activations.relu6,
+    keras.activations.hard_tanh,
+)
+
+
+class AppliedActivation:
+    """The `activation` of a rule's layer, on an output of this shape.
+
+    Attributes:
+        function: From `keras.activations`.
+        slope: Its Lipschitz bound.
+    """
+
+    def __init__(self, rule: Rule, output_shape: Shape):
+        self._rule = rule
+        self._shape = output_shape
+        self.function = rule.activation
+        self.slope = self._slope()
+
+    def _slope(self) -> float:
+        if self.function in _SOFTMAXES and len(self._shape) < 2:
+            raise self._rule.refusal(MIXES_SAMPLES)
+        if self.function in _BY_FUNCTION:
+            return _BY_FUNCTION[self.function]
+        if self.function is keras.activations.log_softmax and self._shape[-1]:
+            return math.sqrt(self._shape[-1])
+        name = getattr(self.function, "__name__", self.function)
+        raise self._rule.refusal(
+            f"no rule covers its activation {name!r}. Use one from `keras.activations` that is "
+            "Lipschitz, or put it in your own layer and call `keras_lipconv.register_bound`."
+        )
+
+    def rounding(self, site: Site, before: Cost) -> Cost:
+        """Return the cost of the whole layer, from that of what comes before the activation."""
+        if self.function in _EXACT:
+            return before
+        if self.function in _SOFTMAXES:
+            alone = costs.softmax(site, self._shape[-1])
+        else:
+            alone = costs.function(site, self.slope)
+        bias = site.spread(self._rule.bias)
+        return Cost(
+            self.slope * before.slope + alone.slope * site.bound,
+            self.slope * before.constant + alone.slope * bias + alone.constant,
+        )
+
+
+@covers(layers.Activation)
+class ActivationLayerRule(IdentityRule):
+    """Nothing, and then an activation."""
+
+    def last_function(self) -> LastFunction:
+        return LastFunction(self.activation, is_whole_layer=True)
+
+
+@covers(layers.ReLU, layers.LeakyReLU)
+class ReLURule(Rule):
+    """A slope of 1 above zero, and `negative_slope` below."""
+
+    def bound(self) -> float:
+        if getattr(self.layer, "threshold", 0) != 0:
+            raise self.refusal("with a threshold it jumps, so it is not Lipschitz.")
+        return max(1.0, abs(self.layer.negative_slope) * ROUNDED)
+
+    def rounding(self, site: Site) -> Cost:
+        return costs.roundings(site, 3)
+
+
+@covers(layers.PReLU)
+class PReLURule(Rule):
+    """A slope of 1 above zero, and `alpha` below, which may broadcast the input."""
+
+    def bound(self) -> float:
+        alpha = to_float64(self.layer.alpha)
+        return max(1.0, np.abs(alpha).max()) * math.sqrt(copies(self.shape, alpha))
+
+    def rounding(self, site: Site) -> Cost:
+        return costs.roundings(site, 3)
+
+
+@covers(layers.ELU)
+class ELURule(PReLURule):
+    """Below zero, its slope is at most `alpha`."""
+
+    def rounding(self, site: Site) -> Cost:
+        return costs.function(site, site.bound)
+
+
+@covers(layers.Softmax)
+class SoftmaxRule(Rule):
+    """A softmax along any axes of a sample."""
+
+    def bound(self) -> float:
+        self.require_sample_axes(self.layer.axis)
+        return SLOPES["softmax"]
+
+    def rounding(self, site: Site) -> Cost:
+        count = math.prod(self.shape[axis] for axis in np.ravel(self.layer.axis))
+        return costs.softmax(site, count)
+
+    def last_function(self) -> LastFunction:
+        axes = tuple(np.ravel(self.layer.axis))
+        return LastFunction(keras.activations.softmax, axes, is_whole_layer=True)
+
+
+@covers(own.PairNorm)
+class PairNormRule(DeclaredRule):
+    """The length of each pair of channels."""
+
+    def rounding(self, site: Site) -> Cost:
+        # Each length errs in proportion to itself, and a floor under the root lifts it by 1e-6.
+        return Cost(FUNCTION_UNITS, FUNCTION_UNITS * 1e-6 * math.sqrt(site.size))
+
+
+@covers(own.RadialReLU)
+class RadialReLURule(DeclaredRule):
+    """The distance to a ball. Like a logit it is decided at 0, above which the input is outside."""
+
+    role = Role.MAKES_LOGITS
+
+    def rounding(self, site: Site) -> Cost:
+        units = steps(self.shape[self.layer.axis] + 4)
+        return Cost(units, units * site.spread(np.array(self.layer.radius)))
+
+
+@covers_ops("absolute", "clip", "sort")
+class ExactOpRule(Rule):
+    """An op of slope at most 1 whose outputs are inputs or constants, up to their signs."""
+
+    def bound(self) -> float:
+        return 1.0
+
+    def rounding(self, site: Site) -> Cost:
+        return costs.EXACT
+
+
+@covers_ops("maximum", "minimum", constant=True)
+class ClampOpRule(ExactOpRule):
+    """The larger or the smaller of each value and a constant, which may broadcast the input."""
+
+    def bound(self) -> float:
+        return math.sqrt(copies(self.shape, to_float64(self.layer.constant)))
+
+
+@covers_ops("zeros_like")
+class ZerosOpRule(ExactOpRule):
+    """An output that no input moves."""
+
+    def bound(self) -> float:
+        return 0.0
+
+
+@covers_ops("sin", "cos", "celu", "soft_shrink", "squareplus")
+class FunctionOpRule(Rule):
+    """A library function of each value, whose slope is at most 1 for any options."""
+
+    def bound(self) -> float:
+        return 1.0
+
+    def rounding(self, site: Site) -> Cost:
+        cost = costs.function(site, site.bound)
+        largest_option = max(map(abs, self.layer.options.values()), default=0)
+        return Cost(cost.slope, cost.constant * max(largest_option, 1))
+
+
+@covers_ops("gelu")
+class GeluOpRule(FunctionOpRule):
+    """GELU, exact or approximate."""
+
+    def bound(self) -> float:
+        return SLOPES["gelu"]

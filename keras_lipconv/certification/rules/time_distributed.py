@@ -1,0 +1,41 @@
+"""The rule for a model that is applied to each frame of a sequence."""
+
+import functools
+import math
+
+import keras
+
+from keras_lipconv import graph
+from keras_lipconv.certification.rounding import output_error
+from keras_lipconv.certification.rules.base import Rule
+from keras_lipconv.certification.rules.costs import Cost, Site
+from keras_lipconv.certification.rules.lookup import covers
+from keras_lipconv.certification.walk import Walk
+
+
+@covers(keras.layers.TimeDistributed)
+class TimeDistributedRule(Rule):
+    """The frames are apart, so the inner model's bound holds for all of them together."""
+
+    def inner_model(self) -> keras.Model | None:
+        # Freezing makes a model of the inner layer, unless a mask may reach it.
+        if graph.is_graph(self.layer.layer):
+            return self.layer.layer
+        return None
+
+    @functools.cached_property
+    def _walk(self) -> Walk:
+        model = self.inner_model()
+        if model is None:
+            raise self.refusal("it may be given a mask.")
+        return Walk(model)
+
+    def bound(self) -> float:
+        return self._walk.bound
+
+    def unit(self, dtype: str) -> float:
+        return 1.0  # Each inner layer has been charged in the unit of its own dtype.
+
+    def rounding(self, site: Site) -> Cost:
+        frame = output_error(self._walk, site.worst_case)
+        return Cost(frame.slope, frame.constant * math.sqrt(self.shape[1]))
