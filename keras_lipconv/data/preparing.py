@@ -178,6 +178,7 @@ def image_arrays(
     reading = Reading(pixel_max, _shape=shape)
     if isinstance(inputs, Split) and pixel_max is not None:
         raise ValueError("A split's pixels are in [0, 1] already, so leave out `pixel_max`.")
+    count = 0
     chunks = _chunks(inputs, shape)
     first = next(chunks, None)
     if first is None:
@@ -188,9 +189,18 @@ def image_arrays(
     for chunk in pixel_arrays.channels_last(chunks, "`inputs`", data_format, advice):
         require_shape(chunk.shape[1:], shape)
         white = units.array_white(chunk.dtype, pixel_max, pixels.usual_white(model))
-        units.require_range(float(chunk.min()), float(chunk.max()), chunk.dtype, white, "`inputs`")
+        _require_in_range(chunk, white, count)
+        count += len(chunk)
         for start in range(0, len(chunk), _BATCH):
             yield chunk[start : start + _BATCH].astype("float64") / white
+
+
+def _require_in_range(images: np.ndarray, white: float, first_index: int) -> None:
+    """Refuse, by its index, the first image that is plainly on another scale."""
+    lows = images.min((1, 2, 3)).tolist()
+    highs = images.max((1, 2, 3)).tolist()
+    for index, (low, high) in enumerate(zip(lows, highs, strict=True), first_index):
+        units.require_range(low, high, images.dtype, white, f"image {index}")
 
 
 def _image_shape(model: keras.Model) -> Shape:

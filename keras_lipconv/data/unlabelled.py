@@ -164,8 +164,18 @@ def find(
     skip_corrupt: bool,
 ) -> Unlabelled:
     """Return the inputs as the first kind that matches."""
+    inputs = _without_its_name(model, inputs)
     kinds = (kind(model, inputs, pixel_max, input_max, skip_corrupt) for kind in KINDS)
     return next(kind for kind in kinds if kind.matches())
+
+
+def _without_its_name(model: keras.Model, inputs: Inputs) -> Inputs:
+    """Unwrap `{"pixels": x}` for a model of pixels, so that `x` is scaled and checked as usual."""
+    if not isinstance(inputs, Mapping) or pixels.input_count(model) > 1:
+        return inputs
+    if pixels.takes_pixels(model) and not isinstance(model.input, dict):
+        return inputs.get(model.inputs[0].name, inputs)
+    return inputs
 
 
 def _without_labels(inputs: Nested) -> Nested:

@@ -71,6 +71,26 @@ def test_the_dtype_and_the_model_fix_white_and_other_ranges_are_refused(counts):
         klc.predict(counts, [ones[0], ones[0] / 16])
 
 
+@pytest.mark.parametrize("form", ["array", "data set", "dict"])
+def test_floats_up_to_255_are_refused_by_index_until_white_is_given(counts, form):
+    def given(x):
+        if form == "dict":
+            return {"pixels": x}
+        if form == "data set":
+            return tf.data.Dataset.from_tensor_slices((x, np.arange(6))).batch(2)
+        return x
+
+    x = pixels(0, (6, 8, 8, 1)).astype("float32")
+    found = klc.predict(counts, given(x), pixel_max=255)
+    np.testing.assert_allclose(found.radii, klc.predict(counts, x / 255).radii, rtol=1e-4)
+    x[:3] /= 255
+    with pytest.raises(ValueError, match=r"image 3 run from.*pixel_max"):
+        klc.predict(counts, given(x))
+    x[1] -= 2
+    with pytest.raises(ValueError, match="image 1 run from -"):
+        klc.predict(counts, given(x))
+
+
 def test_one_training_image_does_not_set_the_scale_of_the_rest():
     x = pixels(0, (10, 4, 4)) / 255
     y = np.arange(10) % 2
