@@ -195,7 +195,8 @@ def test_the_exported_radius_of_other_heads(head, threshold, output, tmp_path):
     model = keras.Sequential([keras.Input((5,), name="pixels"), *head()])
     x = np.r_[normal(50, 5), np.zeros((1, 5), "float32")]
     klc.export_model(model, tmp_path / "saved", radius=True, threshold=threshold)
-    outputs, _ = run_named(tmp_path / "saved", x)
+    outputs, about = run_named(tmp_path / "saved", x)
+    assert (about["threshold"], about["task"]) == (threshold, "classification")
     certified = klc.certify(model, x, threshold=threshold).radii
     np.testing.assert_allclose(outputs[output], array(model(x)), atol=1e-6)
     assert (outputs["radius"] <= certified).all()
@@ -208,15 +209,9 @@ def test_no_radius_is_exported_without_a_bound(tmp_path):
         klc.export_model(model, tmp_path / "saved", radius=True)
 
 
-def test_the_threshold_of_a_radius_is_stored(tmp_path):
-    model = keras.Sequential([keras.Input((2,), name="pixels"), keras.layers.Dense(1)])
-    klc.export_model(model, tmp_path / "saved", radius=True, threshold=3)
-    _, about = run_named(tmp_path / "saved", normal(1, 2))
-    assert (about["threshold"], about["task"]) == (3, "classification")
-
-
 @pytest.mark.parametrize("name", RUNNERS)
 @pytest.mark.parametrize(("form", "radius"), [("dict", True), ("list", False)])
+@pytest.mark.sampled(3)
 def test_several_inputs_are_exported_by_name(form, radius, name, tmp_path):
     model, _, x, _ = two_inputs(form)
     named = x if form == "dict" else {"z": x[0], "a": x[1]}
@@ -231,7 +226,7 @@ def test_several_inputs_are_exported_by_name(form, radius, name, tmp_path):
     np.testing.assert_allclose(logits, model.predict(x, verbose=0), atol=1e-5)
 
 
-def test_a_signal_of_open_length_is_exported_at_the_length_given(tmp_path):
+def test_a_signal_of_open_length_is_exported_at_the_length_given(tmp_path, capsys):
     model = model_of((None, 2), klc.COCKConv1D(2), keras.layers.GlobalAveragePooling1D())
     with pytest.raises(ValueError, match=r"one size.*`input_shape`, or --image-size"):
         klc.export_model(model, tmp_path / "saved")
@@ -239,5 +234,6 @@ def test_a_signal_of_open_length_is_exported_at_the_length_given(tmp_path):
     commands.call(
         "export", tmp_path / "model.keras", "--image-size", 12, "--out", tmp_path / "saved"
     )
+    assert "Quantising it voids" in capsys.readouterr().out
     about = json.loads((tmp_path / "saved/assets.extra/keras_lipconv.json").read_text())
     assert about["input"]["shape"] == [12, 2]

@@ -35,6 +35,11 @@ def test_train_leaves_true_figures(run):
     assert len(read(run / "history.json")["epochs"]) == 12 and list(run.glob("tensorboard/events*"))
 
 
+def test_arrays_keep_the_white_of_training(run):
+    model = keras.saving.load_model(run / "model.keras", compile=False)
+    assert klc.data.prepare(model, np.full((1, 8, 8), 4)).max() == 0.25
+
+
 def test_certify_repeats_the_figures_of_train(run, tmp_path, capsys):
     assert (
         call("certify", run / "model.keras", "--data", "digits", "--out", tmp_path, "--layers") == 0
@@ -127,14 +132,6 @@ def test_attack_fails_on_a_false_claim(run, capsys):
         == 3
     )
     assert "claimed radii are false" in capsys.readouterr().err
-
-
-def test_export_warns_about_quantising(run, tmp_path, capsys):
-    assert call("export", run / "model.keras", "--out", tmp_path / "saved") == 0
-    assert (
-        "Quantising it voids" in capsys.readouterr().out
-        and (tmp_path / "saved/saved_model.pb").exists()
-    )
 
 
 @pytest.mark.parametrize(

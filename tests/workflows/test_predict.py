@@ -76,11 +76,6 @@ def test_every_form_of_input_gives_the_same_answer(trained, digits):
     assert dark.max() == pytest.approx(3 / 255)
 
 
-def test_arrays_keep_the_white_of_training():
-    run = klc.train("mlp-3", "digits", width=2, epochs=1, verbose=False)
-    assert klc.data.prepare(run.model, np.full((1, 8, 8), 4)).max() == 0.25
-
-
 def test_a_second_call_computes_no_bound_unless_the_model_changed(monkeypatch):
     made, make = [], GlobalMethod.__init__
     monkeypatch.setattr(GlobalMethod, "__init__", lambda *args: made.append(1) or make(*args))
