@@ -189,7 +189,7 @@ def is_multilabel(
         return True
     raise ValueError(
         f"The model ends in {outputs} sigmoids, which can be read in two ways. Pass "
-        "`task='multilabel'` if each is a label of its own, or `task='classification'` if the "
+        '`task="multilabel"` if each is a label of its own, or `task="classification"` if the '
         "largest is the class."
     )
 

@@ -11,7 +11,7 @@ from pathlib import Path
 def require_free(path: Path, overwrite: bool) -> None:
     """Raise if an export to this path would destroy something that must be kept."""
     if path.exists() and not overwrite:
-        raise ValueError(f"{path} exists. Choose another path, or pass --overwrite.")
+        raise ValueError(f"{path} exists. Choose another path, or pass `overwrite=True`.")
     if path.is_dir() and any(path.iterdir()) and not (path / "saved_model.pb").exists():
         raise ValueError(f"{path} is a folder that holds no earlier export, so it is not replaced.")
 

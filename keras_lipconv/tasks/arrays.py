@@ -10,7 +10,7 @@ from keras_lipconv.data import prepare
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.models import pixels
 from keras_lipconv.tasks import epsilons
-from keras_lipconv.tasks.base import Task
+from keras_lipconv.tasks.base import Source, Task
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config
 
@@ -40,7 +40,7 @@ class ArrayTask(Task[Arrays]):
     """
 
     def read(
-        self, model: keras.Model, source: object, input_max: float | None, reading: Config
+        self, model: keras.Model, source: Source, input_max: float | None, reading: Config
     ) -> tuple[keras.Model, Arrays]:
         x, y = self._pair(source)
         are_pixels = pixels.takes_pixels(model)
@@ -66,7 +66,7 @@ class ArrayTask(Task[Arrays]):
             return epsilons.for_rows(data.x.std(0, dtype="float64"))
         return epsilons.for_signals(data.x[: epsilons.SIGNALS_READ])
 
-    def _pair(self, source: object) -> tuple[np.ndarray, np.ndarray]:
+    def _pair(self, source: Source) -> tuple[np.ndarray, np.ndarray]:
         if not isinstance(source, tuple | list) or len(source) != 2 or is_path(source[0]):
             raise self.refusal("Reading anything but a pair of arrays")
         x = np.asarray(source[0])

@@ -2,12 +2,13 @@
 
 import abc
 from collections.abc import Mapping
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, TypeAlias, TypeVar
 
 import keras
 
 from keras_lipconv.certification import lipschitz_bound
-from keras_lipconv.data import ImageData
+from keras_lipconv.data import ImageData, MaskedImages
+from keras_lipconv.data.readers.base import Labelled
 from keras_lipconv.data.unlabelled import Unlabelled
 from keras_lipconv.export.radius import ExportedRadius
 from keras_lipconv.tasks.evaluation import Evaluation
@@ -15,6 +16,8 @@ from keras_lipconv.tasks.prediction import Prediction
 from keras_lipconv.tasks.robustness import Attack, Robustness
 from keras_lipconv.utils.aliases import Config, Shape
 
+# What a user gives as labelled data.
+Source: TypeAlias = Labelled | ImageData | MaskedImages
 Data = TypeVar("Data")
 
 
@@ -36,7 +39,7 @@ class Task(abc.ABC, Generic[Data]):
 
     @abc.abstractmethod
     def read(
-        self, model: keras.Model, source: object, input_max: float | None, reading: Config
+        self, model: keras.Model, source: Source, input_max: float | None, reading: Config
     ) -> tuple[keras.Model, Data]:
         """Read labelled data for a trained model.
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from keras_lipconv.data import ImageData, load_for_model, splitting
 from keras_lipconv.data.loading import is_path
+from keras_lipconv.data.readers.base import Labelled
 from keras_lipconv.graph import has_graph
 from keras_lipconv.models import pixels
 from keras_lipconv.utils import arguments
@@ -17,7 +18,7 @@ _SHOWN = 20
 _VALUES_READ = 2**22
 
 
-def read(model: keras.Model, source: object, reading: Config) -> ImageData:
+def read(model: keras.Model, source: Labelled | ImageData, reading: Config) -> ImageData:
     """Return the data with the model's classes, and no test sample that it was trained on."""
     if not isinstance(source, ImageData):
         return load_for_model(source, model, **reading)

@@ -129,8 +129,8 @@ class ClassEvaluation(Evaluation):
     def introduction(self) -> list[str]:
         data = self.data
         definition = (
-            f"Each {data.noun} is certified at a radius if it is classified correctly and no "
-            "change of that L2 size can alter the prediction."
+            f"{data.noun.capitalize()}s count as certified at a radius if they are classified "
+            "correctly and no change of that L2 size can alter the prediction."
         )
         meaning = units.meaning(self.epsilons, data.image_shape, not data.are_signals)
         if data.original_size and data.original_size != data.image_shape[:2]:

@@ -13,13 +13,13 @@ from keras_lipconv.callbacks import Certify
 from keras_lipconv.certification import Certifier
 from keras_lipconv.certification.answers import TaskName
 from keras_lipconv.certification.head import gives_probabilities
-from keras_lipconv.data import ImageData
+from keras_lipconv.data import ImageData, MaskedImages
 from keras_lipconv.data.batches import channel_statistics
 from keras_lipconv.data.unlabelled import Unlabelled
 from keras_lipconv.export.radius import ExportedRadius
 from keras_lipconv.models import catalogue
 from keras_lipconv.tasks import class_data, prediction
-from keras_lipconv.tasks.base import Task
+from keras_lipconv.tasks.base import Source, Task
 from keras_lipconv.tasks.class_evaluation import ClassEvaluation
 from keras_lipconv.tasks.epsilons import EPSILONS, SIGNALS_READ, for_rows, for_signals
 from keras_lipconv.tasks.margin_losses import margin_loss
@@ -38,8 +38,10 @@ class Classification(Task[ImageData]):
     _reading: ClassVar[TaskName | None] = "classification"
 
     def read(
-        self, model: keras.Model, source: object, input_max: float | None, reading: Config
+        self, model: keras.Model, source: Source, input_max: float | None, reading: Config
     ) -> tuple[keras.Model, ImageData]:
+        if isinstance(source, MaskedImages):
+            raise ValueError('These are images with masks. Pass `task="segmentation"`.')
         data = class_data.read(model, source, reading)
         white = class_data.white_of(model, source, data, input_max)
         return class_data.on_data(model, data, white), data

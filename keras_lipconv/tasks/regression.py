@@ -3,7 +3,8 @@
 import keras
 import numpy as np
 
-from keras_lipconv.certification import Intervals, certify_regression
+from keras_lipconv.certification import Intervals
+from keras_lipconv.certification.certificates.intervals import intervals_at
 from keras_lipconv.tasks.arrays import Arrays, ArrayTask
 from keras_lipconv.tasks.scores import Score, Scores
 from keras_lipconv.utils import arguments
@@ -32,11 +33,9 @@ class Regression(ArrayTask):
     ) -> Scores:
         if threshold is not None:
             raise arguments.invalid("threshold", "left out for regression", threshold)
-        found = {
-            name: certify_regression(model, data.x, data.y, epsilon=epsilon)
-            for name, epsilon in epsilons.items()
-        }
-        first = next(iter(found.values()))  # The clean figures are the same at every radius.
+        at_each = intervals_at(model, data.x, data.y, list(epsilons.values()))
+        found = dict(zip(epsilons, at_each, strict=True))
+        first = at_each[0]  # The clean figures are the same at every radius.
         assert first.rmse is not None
         worst = {}
         for name, intervals in found.items():

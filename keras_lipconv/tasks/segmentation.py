@@ -7,10 +7,12 @@ import keras
 import numpy as np
 
 from keras_lipconv import losses
-from keras_lipconv.certification import SegmentationCertificate, certify_segmentation
+from keras_lipconv.certification import SegmentationCertificate
+from keras_lipconv.certification.certificates.masks import certificates_at
 from keras_lipconv.certification.head import read_pixels
 from keras_lipconv.data import MaskedImages
 from keras_lipconv.tasks.arrays import Arrays, ArrayTask
+from keras_lipconv.tasks.base import Source
 from keras_lipconv.tasks.findings import Picture, Section
 from keras_lipconv.tasks.margin_losses import margin_loss
 from keras_lipconv.tasks.scores import Score, Scores
@@ -36,7 +38,7 @@ class Segmentation(ArrayTask):
     )
 
     def read(
-        self, model: keras.Model, source: object, input_max: float | None, reading: Config
+        self, model: keras.Model, source: Source, input_max: float | None, reading: Config
     ) -> tuple[keras.Model, Arrays]:
         if not isinstance(source, MaskedImages):
             return super().read(model, source, input_max, reading)
@@ -53,13 +55,9 @@ class Segmentation(ArrayTask):
         show_progress: bool = False,
     ) -> Scores:
         void = _void_label(model, data)
-        found = {
-            name: certify_segmentation(
-                model, data.x, data.y, epsilon, ignore_class=void, threshold=threshold
-            )
-            for name, epsilon in epsilons.items()
-        }
-        first = next(iter(found.values()))  # The clean figures are the same at every radius.
+        at_each = certificates_at(model, data.x, data.y, list(epsilons.values()), void, threshold)
+        found = dict(zip(epsilons, at_each, strict=True))
+        first = at_each[0]  # The clean figures are the same at every radius.
         accuracies = {name: each.certified_accuracy for name, each in found.items()}
         overlaps = {name: _mean(each.certified_iou) for name, each in found.items()}
         picture = Picture(

@@ -4,6 +4,7 @@ import keras
 
 from keras_lipconv import tasks
 from keras_lipconv.reports import plots
+from keras_lipconv.tasks.base import Source
 from keras_lipconv.tasks.robustness import Attack, Robustness
 from keras_lipconv.utils import files
 from keras_lipconv.workflows import inputs, units
@@ -11,7 +12,7 @@ from keras_lipconv.workflows import inputs, units
 
 def audit(
     model: keras.Model | inputs.PathLike,
-    data: object,
+    data: Source,
     attack: Attack,
     *,
     out: inputs.PathLike | None = None,

@@ -8,6 +8,7 @@ import keras
 from keras_lipconv import tasks
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.models import stored
+from keras_lipconv.tasks.base import Source
 from keras_lipconv.training.run_folder import history_beside
 from keras_lipconv.utils import progress
 from keras_lipconv.workflows import inputs, units
@@ -16,7 +17,7 @@ from keras_lipconv.workflows.run import Run
 
 def evaluate(
     model: keras.Model | inputs.PathLike,
-    data: object,
+    data: Source,
     *,
     out: inputs.PathLike | None = None,
     overwrite: bool = False,
@@ -74,5 +75,5 @@ def evaluate(
 def _free_folder(out: inputs.PathLike | None, overwrite: bool) -> Path | None:
     folder = inputs.refuse_to_replace(out, overwrite, "metrics.json", "report.html", "radii.csv")
     if folder and (folder / "config.json").exists() and not (folder / "metrics.json").exists():
-        raise ValueError(f"{folder} holds an unfinished run. Choose another --out.")
+        raise ValueError(f"{folder} holds an unfinished run. Choose another `out`.")
     return folder

@@ -3,7 +3,7 @@
 import keras
 
 from keras_lipconv.data.reading import OPTIONS, take
-from keras_lipconv.tasks.base import Data, Task
+from keras_lipconv.tasks.base import Data, Source, Task
 from keras_lipconv.training import fitting
 from keras_lipconv.utils import progress
 from keras_lipconv.utils.aliases import Config
@@ -12,7 +12,7 @@ from keras_lipconv.utils.aliases import Config
 def model_and_data(
     task: Task[Data],
     model: keras.Model,
-    source: object,
+    source: Source,
     input_max: float | None,
     reading: Config,
     verbose: bool,

@@ -31,7 +31,7 @@ def test_the_labels_or_the_loss_tell_that_a_model_is_multilabel():
 
 @pytest.mark.parametrize("call", [klc.certify, klc.attacks.audit])
 def test_several_sigmoids_with_no_hint_ask_for_the_task(call):
-    with pytest.raises(ValueError, match="task='multilabel'"):
+    with pytest.raises(ValueError, match='task="multilabel"'):
         call(sigmoids(), np.array([[3.0, 0.1]]))
 
 

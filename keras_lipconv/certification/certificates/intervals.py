@@ -1,6 +1,7 @@
 """How far a model's numbers can move: for regression, denoising and embeddings."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import keras
@@ -71,13 +72,34 @@ def certify_regression(
         >>> found.lower.round(3).tolist(), found.upper.round(3).tolist()
         ([[1.0]], [[3.0]])
     """
-    epsilon = arguments.number("epsilon", epsilon)
-    batches = []
-    errors = []
+    (intervals,) = intervals_at(model, x, y, [epsilon], batch_size, rounding)
+    return intervals
+
+
+def intervals_at(
+    model: keras.Model,
+    x: Samples,
+    y: Labels,
+    epsilons: Sequence[float],
+    batch_size: int = 32,
+    rounding: str = "modelled",
+) -> list[Intervals]:
+    """Do what `certify_regression` does at each radius, with one bound and one pass."""
+    epsilons = [arguments.number("epsilon", epsilon) for epsilon in epsilons]
+    batches: list[list[_Batch]] = [[] for _ in epsilons]
+    errors: list[list[tuple[float, float]]] = [[] for _ in epsilons]
     for bounded, inputs, values, targets in outputs.run(model, x, y, batch_size, rounding):
-        batches.append(_intervals(bounded, inputs, values, epsilon))
-        if targets is not None:
-            errors.append(_squared_errors(batches[-1], targets))
+        for index, epsilon in enumerate(epsilons):
+            batch = _intervals(bounded, inputs, values, epsilon)
+            batches[index].append(batch)
+            if targets is not None:
+                errors[index].append(_squared_errors(batch, targets))
+    return [_joined(*parts, bounded.bound) for parts in zip(batches, errors, epsilons, strict=True)]
+
+
+def _joined(
+    batches: list["_Batch"], errors: list[tuple[float, float]], epsilon: float, bound: float
+) -> Intervals:
     values = np.concatenate([batch.values for batch in batches])
     half_widths = np.concatenate([batch.half_widths for batch in batches])
     rmse = None
@@ -90,7 +112,7 @@ def certify_regression(
         upper=values + half_widths,
         reach=np.concatenate([batch.reach for batch in batches]),
         epsilon=epsilon,
-        lipschitz_bound=bounded.bound,
+        lipschitz_bound=bound,
         rmse=rmse,
         certified_rmse=certified_rmse,
     )

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import os
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import keras
@@ -93,7 +94,24 @@ def certify_segmentation(
         >>> found.accuracy, found.certified_accuracy
         (1.0, 0.5)
     """
-    epsilon = arguments.number("epsilon", epsilon)
+    (certificate,) = certificates_at(
+        model, x, masks, [epsilon], ignore_class, threshold, batch_size, rounding
+    )
+    return certificate
+
+
+def certificates_at(
+    model: keras.Model,
+    x: Samples,
+    masks: Labels,
+    epsilons: Sequence[float],
+    ignore_class: int | None,
+    threshold: float | None,
+    batch_size: int = 8,
+    rounding: str = "modelled",
+) -> list[SegmentationCertificate]:
+    """Do what `certify_segmentation` does at each radius, with one bound and one pass."""
+    epsilons = [arguments.number("epsilon", epsilon) for epsilon in epsilons]
     answers: list[Answer] = []
 
     def logits_of(frozen: keras.Model) -> keras.Model:
@@ -101,18 +119,27 @@ def certify_segmentation(
         answers.append(classifier.answer)
         return classifier.logits
 
-    images = []
+    by_radius: list[list[_Image]] = [[] for _ in epsilons]
     for bounded, inputs, batch, labels in outputs.run(
         model, x, masks, batch_size, rounding, logits_of
     ):
         rounded = bounded.reach(inputs, 0.0)
-        reach = bounded.reach(inputs, epsilon)
         slope = bounded.bound + bounded.allowance.slope
-        for index, logits in enumerate(batch):
-            mask = None if labels is None else labels[index]
-            moves = _Moves(rounded[index], reach[index], slope, answers[0].tie)
-            images.append(_certify_image(logits, mask, ignore_class, moves))
+        for images, epsilon in zip(by_radius, epsilons, strict=True):
+            reach = bounded.reach(inputs, epsilon)
+            for index, logits in enumerate(batch):
+                mask = None if labels is None else labels[index]
+                moves = _Moves(rounded[index], reach[index], slope, answers[0].tie)
+                images.append(_certify_image(logits, mask, ignore_class, moves))
+    return [
+        _joined(images, epsilon, bounded.bound, ignore_class)
+        for images, epsilon in zip(by_radius, epsilons, strict=True)
+    ]
 
+
+def _joined(
+    images: list["_Image"], epsilon: float, bound: float, ignore_class: int | None
+) -> SegmentationCertificate:
     counted = sum(image.counted for image in images)
     if not counted:
         raise ValueError(f"Every pixel of `masks` has the ignored label {ignore_class}.")
@@ -128,7 +155,7 @@ def certify_segmentation(
         iou=overlaps[:, 0],
         certified_iou=overlaps[:, 1],
         epsilon=epsilon,
-        lipschitz_bound=bounded.bound,
+        lipschitz_bound=bound,
     )
 
 

@@ -12,7 +12,11 @@ def as_names(labels: np.ndarray, what: str) -> list[str]:
     if _are_one_hot(labels):
         labels = labels.argmax(1)
     if labels.size != len(labels):
-        raise ValueError(f"The labels of {what} must be one class per image, or one-hot rows.")
+        raise ValueError(
+            f"The labels of {what} must be one class per image, or one-hot rows. For several "
+            "labels, masks or numbers, train with `fit`, and call "
+            "`keras_lipconv.evaluate(model, (x, y), task=...)` in Python."
+        )
     labels = labels.reshape(-1)
     if labels.dtype.kind == "S":
         labels = np.char.decode(labels, "utf-8")
