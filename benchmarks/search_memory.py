@@ -16,9 +16,10 @@ def main() -> None:
         "t": [None],
         "rank_ratio": [None],
         "mode": ["orthogonal"],
-        "offset": [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7],
+        "train_radius": [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7],
     }
-    search = Search(TrainConfig(epochs=1), klc.data.load(validation=0.1), space, "grid", 36 / 255)
+    data = klc.data.load(validation=0.1)
+    search = Search(TrainConfig(epochs=1), data, space, epsilon=36 / 255, tuner="grid")
     peaks = []
     with tempfile.TemporaryDirectory() as folder:
         search.run(RunFolder(folder), 20, on_result=lambda *_: peaks.append(harness.peak_memory()))

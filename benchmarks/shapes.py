@@ -15,9 +15,9 @@ import numpy as np
 import keras_lipconv as klc
 from benchmarks import dimensions, harness, speed
 from keras_lipconv.data.batches import TrainingBatches
-from keras_lipconv.training import fitting, recipes, trainer
+from keras_lipconv.training import fit
 from keras_lipconv.training.config import TrainConfig
-from keras_lipconv.training.distribution import Runtime
+from keras_lipconv.training.plan import Plan
 
 SQUARES = [(harness.BATCH, *shape) for shape in speed.SHAPES] + [(8, 112, 64), (8, 224, 32)]
 CASES = {
@@ -90,11 +90,12 @@ def large_memory(name: str) -> float:
 def _around_the_step() -> dict[str, float]:
     x = (255 * harness.images(12_800, 32, 32, 3)).astype("uint8")
     data = klc.data.load((x, np.arange(len(x)) % 10))
-    config = recipes.resolve(TrainConfig("deeplipnet-8", batch_size=1024), data)
-    model, marks = trainer.build(config, data, Runtime()), []
+    plan = Plan.of(TrainConfig("deeplipnet-8", batch_size=1024), data)
+    model = plan.build()
+    marks: list[float] = []
     clock = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: marks.append(time.monotonic()))
-    fitting.fit(model, config, data, range(3), [clock])
-    batches = TrainingBatches(data.train, 1024, 0, str(config.augment))
+    fit.fit(model, plan, range(3), [clock])
+    batches = TrainingBatches(data.train, 1024, 0, plan.augment)
     batch, epoch = batches(0), batches.dataset(range(1))
     calls = {"step": lambda: model.train_on_batch(*batch), "batches": lambda: list(epoch)}
     ms = harness.in_turns(calls, rounds=5, warmup=1)

@@ -8,7 +8,7 @@ from benchmarks.experiments.presets import Preset
 
 # The published LipConvNet divides its input by about 0.25. Plain cross-entropy on that is our
 # loss, whose temperature is 0.25, without an offset.
-PLAIN_LOSS: dict[str, Any] = {"offset": 0.0}
+PLAIN_LOSS: dict[str, Any] = {"train_radius": 0.0}
 LABELS = {
     "soc": "SOC",
     "bcop": "BCOP",

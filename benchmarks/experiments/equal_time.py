@@ -15,8 +15,8 @@ from benchmarks.experiments.findings import RADII, above, claims_table, column, 
 from benchmarks.experiments.lab import Lab
 from benchmarks.experiments.presets import Preset, smoke
 from benchmarks.harness import markdown
-from keras_lipconv.training import recipes
 from keras_lipconv.training.config import TrainConfig
+from keras_lipconv.training.plan import Plan
 
 LEAD = 2
 # Of COCK's time. A step's timing is too rough to grant a whole epoch for less than the rest.
@@ -65,9 +65,9 @@ def _measure_depth(lab: Lab, preset: Preset, depth: int) -> dict[str, Any]:
 def _step_times(lab: Lab, configs: dict[str, list[TrainConfig]]) -> dict[str, float]:
     steps = {}
     for conv, (config, *_) in configs.items():
-        config = recipes.resolve(config, lab.data)
-        model = recipes.build_model(config, recipes.Task.of(lab.data, config), steps=1000)
-        batch = lab.data.train.sample(config.batch_size).arrays()
+        plan = Plan.of(config, lab.data)
+        model = plan.blueprint.build(steps=1000)
+        batch = lab.data.train.sample(plan.batch_size).arrays()
         steps[conv] = functools.partial(model.train_on_batch, *batch)
     return harness.in_turns(steps, rounds=9, warmup=1)
 

@@ -21,6 +21,7 @@ from keras_lipconv.tasks.epsilons import EPSILONS
 from keras_lipconv.tasks.robustness import Attack, measure_robustness
 from keras_lipconv.training import trainer
 from keras_lipconv.training.config import TrainConfig
+from keras_lipconv.training.plan import Plan
 from keras_lipconv.training.run_folder import RunFolder
 from keras_lipconv.utils import files
 
@@ -70,14 +71,13 @@ class Run:
     """One configuration. It trains, or resumes, when a figure that is not stored is asked for."""
 
     def __init__(self, lab: Lab, config: TrainConfig):
-        self._lab, self.config = lab, config
+        self._lab = lab
+        self.config = config
         # Without the validation split, which would be certified after every epoch.
-        self._data = dataclasses.replace(
-            lab.data, splits={name: lab.data.splits[name] for name in ("train", "test")}
-        )
-        settings = trainer.run_settings(config, self._data)
+        splits = {"train": lab.data.train, "test": lab.data.test}
+        self._plan = Plan.of(config, dataclasses.replace(lab.data, splits=splits))
         # A setting that a later release adds must not rename the folder.
-        given = {name: value for name, value in settings.items() if value is not None}
+        given = {name: value for name, value in self._plan.settings.items() if value is not None}
         self.folder = RunFolder(lab.out / f"{config.model}-{_digest(given)}")
 
     def certified(self, *splits: str) -> dict[str, Any]:
@@ -165,7 +165,7 @@ class Run:
         print(f"Training {self.folder.path.name}: {changed}", flush=True)
         with self.folder.lock():
             resumed, start = self.folder.last_checkpoint()[0] > 0, time.perf_counter()
-            model = trainer.train(self.config, self._data, self.folder)
+            model = trainer.train(self._plan, self.folder).model
             facts = {
                 "seconds": None if resumed else time.perf_counter() - start,
                 "loss": self.folder.history()[-1]["loss"],

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from keras_lipconv.training.distribution import Runtime, start_runtime
 from keras_lipconv.utils.aliases import Config
-from keras_lipconv.workflows.inputs import Command
+from keras_lipconv.workflows.destination import Command
 
 
 @contextlib.contextmanager

@@ -5,7 +5,6 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import keras
 
@@ -58,7 +57,7 @@ class Family:
     recipe: str = "certified"
     space: Mapping[str, Sequence[OptionValue]] = dataclasses.field(default_factory=dict)
     lipschitz: bool = True
-    defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    defaults: Mapping[str, object] = dataclasses.field(default_factory=dict)
     stages: Callable[..., Sequence[int]] | None = None
     complete: Callable[[Config], Config] = dict
     recommended: bool = False
@@ -74,6 +73,15 @@ class Family:
         if len(endings) > 4:
             endings = [*endings[:2], "...", endings[-1]]
         return self.name + ", ".join(endings)
+
+    @property
+    def takes(self) -> str:
+        """What it is made for: `"rows"`, `"signals"` or `"images"`."""
+        if self.rows:
+            return "rows"
+        if self.signals:
+            return "signals"
+        return "images"
 
     @property
     def usual_depth(self) -> int | None:
@@ -121,10 +129,6 @@ class Family:
                 raise arguments.invalid(name, f"left out for {other}={chosen!r}", given[name])
 
 
-# Stands for a model that the user has built. It takes no options, and is not in the catalogue.
-OWN = Family("your own model", dict)
-
-
 def register(family: Family) -> Family:
     """Add a family to the catalogue, for `train`, `tune` and the commands of this process.
 
@@ -149,8 +153,6 @@ def register(family: Family) -> Family:
 
 def find(model: str) -> tuple[Family, int | None]:
     """Return the family and the depth that a name stands for."""
-    if model == OWN.name:
-        return OWN, None
     match = re.fullmatch(r"([a-z_]+?)[-_]?(\d+)?", model.lower())
     if match and match[1] in CATALOGUE:
         family = CATALOGUE[match[1]]

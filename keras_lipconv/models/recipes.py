@@ -7,9 +7,19 @@ BATCH_SIZE = 128
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """The values that a configuration leaves open. `offset` is its `train_radius`.
+    """How to train, unless an option of `train` says otherwise.
 
-    `temperature` is that of the offset cross-entropy.
+    Attributes:
+        optimizer: `"adam"`, `"sgd"` or `"muon"`.
+        learning_rate: The schedule's peak.
+        schedule: `"constant"`, or a cosine decay after a warm-up over 5% (`"cosine"`) or 30%
+            (`"one_cycle"`) of the steps.
+        loss: A value of the option `loss`.
+        augment: A value of the option `augment`.
+        l2: The weight penalty, for the families that take one.
+        offset: The radius to train for: the default of the option `train_radius`.
+        batch_size: The batch size on a large data set.
+        temperature: That of the offset cross-entropy.
 
     Example:
         >>> RECIPES["certified_muon"].augment

@@ -94,9 +94,5 @@ def _data_url(png: bytes) -> str:
 
 
 def _settings_table(settings: Config) -> Table:
-    rows = [
-        [search_tables.label(name), str(value)]
-        for name, value in settings.items()
-        if value is not None
-    ]
+    rows = [[name, str(value)] for name, value in settings.items() if value is not None]
     return Table(["setting", "value"], rows, text_columns=2)

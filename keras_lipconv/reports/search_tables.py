@@ -14,11 +14,6 @@ if TYPE_CHECKING:  # The reports of `train` and `certify` do without KerasTuner.
     from keras_lipconv.tuning.leaderboard import TrialResult
 
 
-def label(name: str) -> str:
-    """Return the name of a setting as its option has it. Stored runs call the radius `offset`."""
-    return "train_radius" if name == "offset" else name
-
-
 def value_text(name: str, value: object) -> str:
     """Format a hyperparameter's value as the command line takes it. A search stores `None` as 0."""
     if value is None:
@@ -27,7 +22,7 @@ def value_text(name: str, value: object) -> str:
         return "auto"
     if value == 0 and (name == "rank_ratio" or name.startswith("rank_layer_")):
         return "none"
-    if name == "offset" and isinstance(value, int | float):
+    if name == "train_radius" and isinstance(value, int | float):
         levels = value * 255
         if abs(levels - round(levels)) < 1e-4:
             return f"{round(levels)}/255"
@@ -64,7 +59,7 @@ def _flag_value(name: str, value: object) -> str:
 
 def trial_line(result: "TrialResult") -> str:
     """Say how a trial ended, and what it had drawn."""
-    drawn = [f"{label(name)}={value_text(name, value)}" for name, value in result.values.items()]
+    drawn = [f"{name}={value_text(name, value)}" for name, value in result.values.items()]
     if result.failure:
         outcome = f"failed. {result.failure}"
     else:
@@ -92,7 +87,7 @@ def leaderboard_table(results: Sequence["TrialResult"]) -> Table:
         header += ["weights", "ms"]
     if has_epochs:
         header.append("epochs")
-    header += [label(name).replace("_stage_", "").replace("_layer_", "") for name in names]
+    header += [name.replace("_stage_", "").replace("_layer_", "") for name in names]
 
     rows = []
     for result in results:

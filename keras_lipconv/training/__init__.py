@@ -1,1 +1,1 @@
-"""Recipes, the run folder and distribution. `config` imports no backend; the rest do."""
+"""From options to a frozen `Plan`, one way to `fit` it, and the folder in which a run is kept."""

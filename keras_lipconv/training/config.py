@@ -1,41 +1,45 @@
-"""Everything that decides the outcome of a training run."""
+"""The options of a training run, checked, but with all left open that the user left open."""
 
 import dataclasses
 import difflib
-from typing import Any
+from collections.abc import Collection, Sequence
 
 from keras_lipconv.models import catalogue, stored
+from keras_lipconv.models.options import OptionValue
 from keras_lipconv.models.recipes import RECIPES
 from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Config
 
 TRIAL_EPOCHS = 5
-_OPTIONS = ("width", "conv", "k", "t", "mode", "head", "variant", "rank_ratio")
-FAMILIES = {
-    name: (f.depths or (None,), tuple(f.options)) for name, f in catalogue.CATALOGUE.items()
-}
-MODEL_NAMES = catalogue.model_names()
-CHOICES: dict[str, Any] = {
-    **{name: option.words for name, option in catalogue.all_options().items() if option.words},
+CHOICES: dict[str, Collection[str]] = {
     "recipe": RECIPES.keys(),
     "loss": ("offset_cross_entropy", "epsilon_margin", "cross_entropy", "hkr"),
     "augment": arguments.AUGMENTATIONS,
     "precision": ("float32", "mixed_float16", "mixed_bfloat16"),
 }
+# The fields that go to a family's builder, and those that decide the optimiser and the loss.
+_MODEL_FIELDS = ("width", "conv", "k", "t", "mode", "head", "variant", "rank_ratio")
+RECIPE_FIELDS = ("recipe", "loss", "train_radius", "learning_rate")
 
 
 @dataclasses.dataclass(frozen=True)
 class TrainConfig:
     """The flags of `keras-lipconv train`. `None` leaves a value to the model or the recipe.
 
-    `offset` holds `train_radius`, and `options` those of a family that have no field. A new field's
-    default must mean what happened without it, since stored runs are read as having that default.
+    A new field's default must mean what happened without it, since stored runs are read as having
+    that default.
+
+    Attributes:
+        model: A name in the catalogue, or `None` for a model that the user has built or stored.
+        options: Those options of the model's family that have no field.
 
     Example:
-        >>> TrainConfig(model="resnet18", rank_ratio=0.5).architecture
-        ('resnet', 18)
+        >>> config = TrainConfig(model="resnet18", rank_ratio=0.5)
+        >>> config.family.name, config.depth, config.model_options
+        ('resnet', 18, {'rank_ratio': 0.5})
     """
 
-    model: str = catalogue.DEFAULT
+    model: str | None = catalogue.DEFAULT
     width: int | None = None
     conv: str | None = None
     k: int | list[int] | None = None
@@ -46,95 +50,155 @@ class TrainConfig:
     rank_ratio: float | list[float] | None = None
     recipe: str | None = None
     loss: str | None = None
-    offset: float | None = None
+    train_radius: float | None = None
     learning_rate: float | None = None
     augment: str | None = None
     epochs: int | None = None
     batch_size: int | None = None
     precision: str = "float32"
     seed: int = 0
-    options: dict[str, Any] | None = None
-
-    @classmethod
-    def of(cls, **values: Any) -> "TrainConfig":
-        """Make a configuration from fields and a family's options alike."""
-        given = {name: value for name, value in values.items() if value is not None}
-        fields = {f.name: given.pop(f.name) for f in dataclasses.fields(cls) if f.name in given}
-        return cls(**{"options": given or None, **fields})
+    options: Config | None = None
 
     def __post_init__(self) -> None:
-        self.family.check(self.architecture[1], self.model_options)
-        for name in ("recipe", "loss", "augment", "precision"):
+        self._check_model_options()
+        for name, allowed in CHOICES.items():
             if getattr(self, name) is not None:
-                arguments.choice(name, getattr(self, name), CHOICES[name])
-        for name in ("epochs", "batch_size"):
-            arguments.optional_integer(name, getattr(self, name))
+                arguments.choice(name, getattr(self, name), allowed)
+        arguments.optional_integer("epochs", self.epochs)
+        arguments.optional_integer("batch_size", self.batch_size)
         arguments.integer("seed", self.seed, 0, 2**31 - 1)
         if self.learning_rate is not None:
             arguments.number("learning_rate", self.learning_rate, positive=True)
-        if self.offset is not None:
-            arguments.number("train_radius", self.offset)
+        if self.train_radius is not None:
+            arguments.number("train_radius", self.train_radius)
             if self.loss == "cross_entropy":
-                raise arguments.invalid("train_radius", "left out for cross_entropy", self.offset)
+                rule = "left out for cross_entropy"
+                raise arguments.invalid("train_radius", rule, self.train_radius)
+
+    def _check_model_options(self) -> None:
+        given = self.model_options
+        if self.family:
+            self.family.check(self.depth, given)
+        elif given:
+            name = next(iter(given))
+            raise arguments.invalid(name, "left out for your own model", given[name])
+
+    def updated(self, values: Config) -> "TrainConfig":
+        """Return it with these values, of fields and of a family's options alike."""
+        defaults = field_defaults()
+        fields: Config = {}
+        options = dict(self.options or {})
+        for name, value in values.items():
+            if name in defaults:
+                fields[name] = defaults[name] if value is None else value
+            elif value is None:
+                options.pop(name, None)
+            else:
+                options[name] = value
+        fields.setdefault("options", options or None)
+        return dataclasses.replace(self, **fields)
 
     @property
-    def family(self) -> catalogue.Family:
-        """The model's entry in the catalogue."""
+    def family(self) -> catalogue.Family | None:
+        """The model's entry in the catalogue, or `None` for the user's own model."""
+        if self.model is None:
+            return None
         return catalogue.find(self.model)[0]
 
     @property
-    def architecture(self) -> tuple[str, Any]:
-        """The model's family and depth."""
-        return self.family.name, catalogue.find(self.model)[1]
+    def depth(self) -> int | None:
+        """The model's depth, if its family has several."""
+        if self.model is None:
+            return None
+        return catalogue.find(self.model)[1]
 
     @property
-    def model_options(self) -> dict[str, Any]:
+    def model_options(self) -> Config:
         """The options that are set, for the family's builder."""
-        values = {name: getattr(self, name) for name in _OPTIONS} | (self.options or {})
+        values = {name: getattr(self, name) for name in _MODEL_FIELDS}
+        values.update(self.options or {})
         return {name: value for name, value in values.items() if value is not None}
 
-
-def check_values(model: str, name: str, values: list[Any]) -> None:
-    """Raise unless the field `name` may take each of these values for this model."""
-    option = catalogue.find(model)[0].options.get(name)
-    for value in values:
-        option.check(name, value) if option else TrainConfig.of(model=model, **{name: value})
+    @property
+    def asks_for_recipe(self) -> bool:
+        """Whether it sets anything that `compile` would."""
+        return any(getattr(self, name) is not None for name in RECIPE_FIELDS)
 
 
-def configure(model: Any, options: dict[str, Any]) -> TrainConfig:
-    """Return the configuration for the options of `train`, and a name, a file or a model."""
-    options = {name: value for name, value in options.items() if value is not None}
-    if "offset" in options:
-        raise ValueError("`offset` is a loss's margin. The radius to train for is `train_radius`.")
-    if half := options.pop("mixed_precision", None):
-        kinds = ("float16", "bfloat16")
-        half = kinds[0] if half is True else arguments.choice("mixed_precision", half, kinds)
-        options["precision"] = f"mixed_{half}"
-    known = [field.name for field in dataclasses.fields(TrainConfig)]
-    known += ["train_radius", *catalogue.all_options()]
-    for name in options.keys() - known:
-        close = "".join(f" Did you mean `{c}`?" for c in difflib.get_close_matches(name, known, 1))
-        raise ValueError(f"There is no option `{name}`.{close}")
-    named = model is None or (isinstance(model, str) and not stored.is_stored(model))
-    options["offset"] = options.pop("train_radius", None)
-    return TrainConfig.of(model=model if named else catalogue.OWN.name, **options)
+def field_defaults() -> Config:
+    """Return the default of each field of `TrainConfig`."""
+    return {field.name: field.default for field in dataclasses.fields(TrainConfig)}
 
 
-def split_space(model: Any, options: dict[str, Any]) -> tuple[TrainConfig, dict[str, list[Any]]]:
+def configure(model: object, options: Config) -> TrainConfig:
+    """Return the configuration for the options of `train`, and a name, a file or a model.
+
+    Without a model, the options are checked against the usual default.
+    """
+    given = {name: value for name, value in options.items() if value is not None}
+    half = given.pop("mixed_precision", False)
+    if half is True:
+        half = "float16"
+    if half:
+        arguments.choice("mixed_precision", half, ("float16", "bfloat16"))
+        given["precision"] = f"mixed_{half}"
+    _refuse_unknown(given)
+    return TrainConfig(_name_in_catalogue(model)).updated(given)
+
+
+def _name_in_catalogue(model: object) -> str | None:
+    if model is None:
+        return catalogue.DEFAULT
+    if isinstance(model, str) and not stored.is_stored(model):
+        return model
+    return None
+
+
+def _refuse_unknown(options: Config) -> None:
+    known = [*field_defaults(), *catalogue.all_options()]
+    unknown = [name for name in options if name not in known]
+    if not unknown:
+        return
+    message = f"There is no option `{unknown[0]}`."
+    close = difflib.get_close_matches(unknown[0], known, 1)
+    if close:
+        message += f" Did you mean `{close[0]}`?"
+    raise ValueError(message)
+
+
+def split_space(model: object, options: Config) -> tuple[TrainConfig, dict[str, list[OptionValue]]]:
     """Return what the options of `tune` fix, and the checked lists of what they search."""
-    options = {name: value for name, value in options.items() if value is not None}
-    searched = options.keys() & {"train_radius", "learning_rate", *catalogue.all_options()}
-    space = {name: as_list(options.pop(name)) for name in sorted(searched)}
-    for name in ("width", "head"):  # Stored searches have these among their fixed settings.
-        if len(space.get(name, ())) == 1:
-            (options[name],) = space.pop(name)
-    config = configure(model, options)
-    space = {{"train_radius": "offset"}.get(name, name): values for name, values in space.items()}
-    for name, values in space.items():
+    searchable = ("train_radius", "learning_rate", *catalogue.all_options())
+    fixed: Config = {"epochs": TRIAL_EPOCHS}
+    lists = {}
+    for name, given in sorted(options.items()):
+        if given is None:
+            continue
+        values = as_list(given)
+        if name not in searchable:
+            fixed[name] = given
+        elif name in ("width", "head") and len(values) == 1:  # They are seldom searched.
+            fixed[name] = values[0]
+        else:
+            lists[name] = values
+    config = configure(model, fixed)
+    for name, values in lists.items():
         check_values(config.model, name, values)
-    return config, space
+    return config, lists
 
 
-def as_list(values: Any) -> list[Any]:
+def check_values(model: str | None, name: str, values: Sequence[OptionValue]) -> None:
+    """Raise unless the option `name` may take each of these values for this model."""
+    config = TrainConfig(model)
+    for value in values:
+        if config.family and name in config.family.options:
+            config.family.options[name].check(name, value)
+        else:
+            config.updated({name: value})
+
+
+def as_list(values: OptionValue | Sequence[OptionValue]) -> list[OptionValue]:
     """Return a list of values, or one value as a list."""
-    return list(values) if isinstance(values, list | tuple | range) else [values]
+    if isinstance(values, Sequence) and not isinstance(values, str):
+        return list(values)
+    return [values]

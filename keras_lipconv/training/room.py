@@ -15,18 +15,29 @@ from keras_lipconv.utils import files
 
 def require_memory(model: keras.Model, batch_size: int) -> None:
     """Raise if a training step on the CPU surely needs more memory than there is."""
-    outputs = [
-        math.prod(size or 1 for size in tensor.shape[1:]) * (2 if "16" in tensor.dtype else 4)
-        for layer in model.layers
-        if layer.trainable_weights and not isinstance(layer, keras.Model)
-        for tensor in keras.tree.flatten(layer.output)
-    ]
+    if gpu_count():
+        return
     # Each such output is kept for the gradient, and so is its activation.
-    if not gpu_count() and (needed := 2 * batch_size * sum(outputs)) > (limit := _memory()):
+    needed = 2 * batch_size * _trained_output_bytes(model)
+    limit = _memory()
+    if needed > limit:
         raise MemoryError(
             f"A training step needs over {needed / 1e9:.3g} GB, and there are {limit / 1e9:.3g}. "
             "Lower --batch-size, --width or --image-size."
         )
+
+
+def _trained_output_bytes(model: keras.Model) -> int:
+    """Return the size, for one sample, of the outputs of all layers that are trained."""
+    total = 0
+    for layer in model.layers:
+        if not layer.trainable_weights or isinstance(layer, keras.Model):
+            continue
+        for tensor in keras.tree.flatten(layer.output):
+            values = math.prod(size or 1 for size in tensor.shape[1:])
+            bytes_each = 2 if tensor.dtype in ("float16", "bfloat16") else 4
+            total += values * bytes_each
+    return total
 
 
 def require_disk(model: keras.Model, folder: Path) -> None:

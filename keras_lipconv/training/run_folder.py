@@ -1,37 +1,44 @@
 """The folder of one run: its configuration, checkpoints and results."""
 
 import contextlib
-import dataclasses
 import filecmp
 import importlib.metadata
-import itertools
 import json
 import platform
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import filelock
 import keras
 
 import keras_lipconv
-from keras_lipconv.training.config import TrainConfig
+from keras_lipconv.training import descriptions, migrations
 from keras_lipconv.utils import files
+from keras_lipconv.utils.aliases import Config
+
+# The figures of one epoch, with `None` for one that is not finite.
+EpochLogs: TypeAlias = dict[str, float | None]
 
 # All that a run or a search writes. `--overwrite` replaces these and nothing else.
 OWN_FILES = (
-    *("metrics.json", "model.keras", "report.html", "radii.csv", "history.json", "checkpoints"),
-    *(
-        "tensorboard",
-        "trials",
-        "leaderboard.csv",
-        "hyperparameters.png",
-        "pareto.png",
-        "rank_cost.png",
-    ),
+    "metrics.json",
+    "model.keras",
+    "report.html",
+    "radii.csv",
+    "history.json",
+    "checkpoints",
+    "tensorboard",
+    "trials",
+    "leaderboard.csv",
+    "hyperparameters.png",
+    "pareto.png",
+    "rank_cost.png",
     "config.json",
 )
+# Settings whose values would tell the user nothing.
+_UNREADABLE = ("data", "split", "space", "start", *descriptions.KEYS)
 # Where a run that is to replace another is written, and where it is while its files move in.
 _REPLACEMENT = ".replacement"
 _INCOMING = ".incoming"
@@ -47,14 +54,14 @@ class RunFolder:
 
     @classmethod
     def under(
-        cls, parent: Path, name: str, settings: dict[str, Any], reuse_finished: bool = False
+        cls, parent: Path, name: str, settings: Config, reuse_finished: bool = False
     ) -> "RunFolder":
         """Return this run's earlier folder under `parent` if it can go on, else a new one."""
-        for number in itertools.count(1):
-            folder = cls(parent / (name if number == 1 else f"{name}-{number}"))
-            with contextlib.suppress(ValueError):
-                folder.check(settings, reuse_finished)
-                break
+        folder = cls(parent / name)
+        number = 1
+        while not folder._accepts(settings, reuse_finished):
+            number += 1
+            folder = cls(parent / f"{name}-{number}")
         return folder
 
     @contextlib.contextmanager
@@ -69,7 +76,7 @@ class RunFolder:
             self.take_replacement()  # A crash may have come in the middle of it.
             yield
 
-    def place_for(self, settings: dict[str, Any], overwrite: bool) -> "RunFolder":
+    def place_for(self, settings: Config, overwrite: bool) -> "RunFolder":
         """Return where to write a run: here, or aside if that would destroy earlier work.
 
         Once a run is finished aside, `take_replacement` puts it in the place of the earlier one.
@@ -118,17 +125,20 @@ class RunFolder:
             else:
                 path.unlink()
 
-    def continues(
-        self, settings: dict[str, Any], overwrite: bool, reuse_finished: bool = False
-    ) -> bool:
+    def continues(self, settings: Config, overwrite: bool, reuse_finished: bool = False) -> bool:
         """Whether a run with these settings would go on from work that is here.
 
         Repeating an interrupted command must resume, even if it has `overwrite`.
         """
         if not any(path.name in ("checkpoints", "trials") for path in self._present()):
             return False
+        if overwrite:
+            reuse_finished = self._is_retraining()
+        return self._accepts(settings, reuse_finished)
+
+    def _accepts(self, settings: Config, reuse_finished: bool) -> bool:
         try:
-            self.check(settings, self._is_retraining() if overwrite else reuse_finished)
+            self.check(settings, reuse_finished)
         except ValueError:
             return False
         return True
@@ -141,7 +151,7 @@ class RunFolder:
                 f"To train that model further, give --model {self.model} and a new --out."
             )
 
-    def check(self, settings: dict[str, Any], reuse_finished: bool = False) -> None:
+    def check(self, settings: Config, reuse_finished: bool = False) -> None:
         """Raise unless a run with these settings can start or go on here."""
         if not reuse_finished:
             self.refuse_if_finished()
@@ -156,24 +166,18 @@ class RunFolder:
             return
         stored = files.read_json(config).get("settings", {})
         given = json.loads(json.dumps(settings))  # As they would be read back.
-        added = (f for f in dataclasses.fields(TrainConfig) if f.name in given)
-        stored = {field.name: field.default for field in added} | stored
-        changed = [key for key in {**given, **stored} if stored.get(key) != given.get(key)]
-        if changed:
-            key = changed[0]
-            detail = f" ({stored.get(key)!r} then, {given.get(key)!r} now)"
-            if key in ("data", "split", "space", "architecture", "compiled", "start"):
-                detail = ""
-            name = "train_radius" if key == "offset" else key
+        _, checkpoint = self.last_checkpoint()
+        difference = _difference(migrations.settings(stored, given, checkpoint), given)
+        if difference:
             raise ValueError(
-                f"{self.path} was started with a different `{name}`{detail}. Repeat that command "
+                f"{self.path} was started with a different {difference}. Repeat that command "
                 "to resume it, choose another --out, or pass --overwrite."
             )
 
     def start(
         self,
-        settings: dict[str, Any],
-        about: dict[str, Any],
+        settings: Config,
+        about: Config,
         overwrite: bool,
         reuse_finished: bool = False,
     ) -> None:
@@ -204,10 +208,13 @@ class RunFolder:
 
     def last_checkpoint(self) -> tuple[int, Path | None]:
         """Return the number of epochs done, and their checkpoint."""
-        found = (self.path / "checkpoints").glob("epoch-*.keras")
-        return max(((int(path.stem[6:]), path) for path in found), default=(0, None))
+        by_epoch = {}
+        for path in (self.path / "checkpoints").glob("epoch-*.keras"):
+            by_epoch[int(path.stem.removeprefix("epoch-"))] = path
+        done = max(by_epoch, default=0)
+        return done, by_epoch.get(done)
 
-    def save_checkpoint(self, model: keras.Model, history: list[dict[str, float | None]]) -> None:
+    def save_checkpoint(self, model: keras.Model, history: Sequence[EpochLogs]) -> None:
         """Store the model and its optimiser, then drop the checkpoint before."""
         _, previous = self.last_checkpoint()
         files.write_json(self.path / "history.json", {"epochs": history})
@@ -215,18 +222,35 @@ class RunFolder:
         if previous is not None:
             previous.unlink()
 
-    def history(self) -> list[dict[str, float | None]]:
+    def history(self) -> list[EpochLogs]:
         """Return the logs of each epoch up to the last checkpoint."""
         done, _ = self.last_checkpoint()
-        return files.read_json(self.path / "history.json")["epochs"][:done] if done else []
+        if not done:
+            return []
+        return list(files.read_json(self.path / "history.json")["epochs"][:done])
 
 
-def history_beside(model: Path) -> list[dict[str, float | None]]:
+def _difference(stored: Config, given: Config) -> str | None:
+    """Name the first setting that differs, if any does."""
+    for key in {**given, **stored}:
+        then = stored.get(key)
+        now = given.get(key)
+        if then == now or (key in descriptions.KEYS and descriptions.agree(then, now)):
+            continue
+        if key in _UNREADABLE:
+            return f"`{key}`"
+        return f"`{key}` ({then!r} then, {now!r} now)"
+    return None
+
+
+def history_beside(model: Path) -> list[EpochLogs]:
     """Return the learning curves of a finished run's `model.keras`, or none for another file."""
     folder = RunFolder(model.parent)
     _, checkpoint = folder.last_checkpoint()
     is_that_run = checkpoint is not None and filecmp.cmp(checkpoint, model, shallow=False)
-    return folder.history() if is_that_run and (folder.path / "history.json").exists() else []
+    if is_that_run and (folder.path / "history.json").exists():
+        return folder.history()
+    return []
 
 
 def save_model(model: keras.Model, path: Path) -> None:

@@ -1,158 +1,177 @@
-"""A training run that survives a crash."""
+"""A training run, which survives a crash if it has a folder."""
 
 import contextlib
-import dataclasses
 import errno
-import hashlib
 import math
 import shutil
 import tempfile
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import keras
 from tensorboard.summary import Writer
 
-from keras_lipconv.data import ImageData
-from keras_lipconv.data.batches import steps_per_epoch
-from keras_lipconv.training import fitting, recipes
-from keras_lipconv.training.config import TrainConfig
-from keras_lipconv.training.distribution import Runtime
-from keras_lipconv.training.own_model import OwnModel
-from keras_lipconv.training.run_folder import RunFolder
-from keras_lipconv.utils import arguments, errors, files, progress
+from keras_lipconv.training import display, fit
+from keras_lipconv.training.distribution import ONE_DEVICE, Runtime
+from keras_lipconv.training.plan import Plan
+from keras_lipconv.training.run_folder import EpochLogs, RunFolder
+from keras_lipconv.utils import errors, files, progress
+from keras_lipconv.utils.aliases import Config, Logs
 
 # Checkpoints may take up to about this share of the time.
 _CHECKPOINT_SHARE = 0.1
 
 
-def data_settings(data: ImageData) -> dict[str, Any]:
-    """Return what identifies a data set and its splits."""
-    settings: dict[str, Any] = {"data": data.fingerprint}
-    digest = hashlib.sha256()
-    for name, split in data.splits.items():
-        settings[f"{name}_images"] = len(split)
-        digest.update(split.keys.astype("<i8").tobytes())
-    if not data._is_drawn:
-        settings["split"] = digest.hexdigest()[:16]
-    return settings
+class Trained(NamedTuple):
+    """A trained model, and the logs of each of its epochs."""
 
-
-def run_settings(
-    config: TrainConfig, data: ImageData, own: OwnModel | None = None
-) -> dict[str, Any]:
-    """Return what must stay the same for a run to resume."""
-    resolved = dataclasses.asdict(recipes.resolve(config, data))
-    return {**data_settings(data), **resolved, **(own.settings() if own else {})}
-
-
-def build(
-    config: TrainConfig, data: ImageData, runtime: Runtime, own: OwnModel | None = None
-) -> keras.Model:
-    """Return the compiled model of a resolved configuration, at its seeded start."""
-    assert config.epochs and config.batch_size
-    replicas = runtime.strategy.num_replicas_in_sync if runtime.strategy else 1
-    if config.batch_size % replicas:
-        rule = f"a multiple of the {replicas} replicas"
-        raise arguments.invalid("batch_size", rule, config.batch_size)
-    steps = config.epochs * steps_per_epoch(data.train, config.batch_size)
-    keras.utils.set_random_seed(config.seed)
-    with runtime.scope():
-        make = own.build if own else recipes.build_model
-        return make(config, recipes.Task.of(data, config), steps, runtime.xla)
+    model: keras.Model
+    history: list[EpochLogs]
 
 
 def train(
-    config: TrainConfig,
-    data: ImageData,
-    folder: RunFolder,
-    *,
-    runtime: Runtime | None = None,
+    plan: Plan,
+    folder: RunFolder | None = None,
+    runtime: Runtime = ONE_DEVICE,
+    verbose: bool = False,
     overwrite: bool = False,
-    about: dict[str, Any] | None = None,
-    verbose: int = 0,
-    own: OwnModel | None = None,
-) -> keras.Model | None:
-    """Train, or resume from the folder's last checkpoint, and write `model.keras`.
+    about: Config | None = None,
+) -> Trained:
+    """Carry out a plan. In a folder, go on from the last checkpoint and write `model.keras`.
 
-    Returns the trained model, or `None` on a worker that is not the chief.
+    `about` is what `config.json` records beside the settings.
 
     Example:
         >>> from keras_lipconv.data import load
-        >>> with tempfile.TemporaryDirectory() as out:
-        ...     train(TrainConfig(width=2, epochs=1), load("digits"), RunFolder(out)).output_shape
+        >>> from keras_lipconv.training.config import TrainConfig
+        >>> plan = Plan.of(TrainConfig("mlp-3", width=2, epochs=1), load("digits"))
+        >>> train(plan).model.output_shape
         (None, 10)
     """
-    runtime = runtime or Runtime()
-    config, settings = recipes.resolve(config, data), run_settings(config, data, own)
-    assert config.epochs
-    model = build(config, data, runtime, own)
-    if runtime.is_chief:
-        folder.start(settings, about or {}, overwrite)
+    model = plan.build(runtime)
+    history = []
+    if folder:
+        if runtime.is_chief:
+            folder.start(plan.settings, about or {}, overwrite)
+        history = _resume(model, plan, folder, runtime)
+        if history:
+            progress.say(f"Resuming after epoch {len(history)} of {plan.epochs}.", verbose)
+
+    epochs = range(len(history), plan.epochs)
+    if epochs:
+        with (
+            _recording(history, folder, runtime) as recording,
+            display.showing(model, plan, epochs, verbose) as showing,
+        ):
+            fit.fit(model, plan, epochs, [*recording, *showing], runtime)
+
+    if folder and runtime.is_chief:
+        _publish_last_checkpoint(folder)
+        if runtime.strategy:  # Its variables would stay spread over the devices.
+            model = keras.saving.load_model(folder.model, compile=False)
+    return Trained(model, history)
+
+
+def _resume(model: keras.Model, plan: Plan, folder: RunFolder, runtime: Runtime) -> list[EpochLogs]:
+    """Load the last checkpoint, if there is one, and return the logs of the epochs up to it."""
     # This also keeps the other workers from reading the folder before the chief has cleared it.
-    runtime.require_same("the data and the flags", zlib.crc32(str(settings).encode()))
+    runtime.require_same("the data and the flags", zlib.crc32(str(plan.settings).encode()))
     done, checkpoint = folder.last_checkpoint()
     runtime.require_same("the last checkpoint: to resume, they need a shared --out", done)
     if checkpoint is not None:
         folder.restore(model, checkpoint)
-        progress.say(f"Resuming after epoch {done} of {config.epochs}.", bool(verbose))
+    return folder.history()
 
-    with tempfile.TemporaryDirectory() as scratch:
-        # Reading a distributed variable takes every worker, so all of them save, some to waste.
-        target = folder if runtime.is_chief else RunFolder(scratch)
-        callbacks = [_Record(target, folder.history(), every_epoch=runtime.workers > 1)]
-        if done < config.epochs:
-            fitting.fit(
-                model, config, data, range(done, config.epochs), callbacks, runtime, verbose
-            )
-    if not runtime.is_chief:
-        return None
+
+@contextlib.contextmanager
+def _recording(
+    history: list[EpochLogs], folder: RunFolder | None, runtime: Runtime
+) -> Iterator[list[keras.callbacks.Callback]]:
+    """Yield the callbacks that add each epoch to `history`, and keep it in the folder."""
+    log = _Log(history)
+    in_step = runtime.workers > 1
+    if folder is None:
+        yield [log]
+    elif runtime.is_chief:
+        yield [log, _Checkpoints(folder, history, in_step), _TensorBoard(folder)]
+    else:
+        # Reading a distributed variable takes every worker, so the others save too, to waste.
+        with tempfile.TemporaryDirectory() as scratch:
+            yield [log, _Checkpoints(RunFolder(scratch), history, in_step)]
+
+
+def _publish_last_checkpoint(folder: RunFolder) -> None:
     _, checkpoint = folder.last_checkpoint()
+    assert checkpoint, "Training ends with a checkpoint."
     with files.atomic(folder.model) as partial:
-        shutil.copyfile(Path(str(checkpoint)), partial)
-    return keras.saving.load_model(folder.model, compile=False) if runtime.strategy else model
+        shutil.copyfile(checkpoint, partial)
 
 
-class _Record(keras.callbacks.Callback):
-    """Writes TensorBoard logs after each epoch, and checkpoints as often as is cheap."""
+class _Log(keras.callbacks.Callback):
+    """Appends each epoch's figures to a list, with `None` for those that JSON cannot hold."""
 
-    def __init__(self, folder: RunFolder, history: list[dict[str, Any]], every_epoch: bool):
+    def __init__(self, history: list[EpochLogs]):
         super().__init__()
-        self._folder, self._history, self._every_epoch = folder, history, every_epoch
+        self._history = history
+
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        figures: EpochLogs = {}
+        for name, value in (logs or {}).items():
+            figures[name] = float(value) if math.isfinite(value) else None
+        self._history.append(figures)
+
+
+class _Checkpoints(keras.callbacks.Callback):
+    """Saves the model as often as is cheap, or after every epoch if workers must keep in step."""
+
+    def __init__(self, folder: RunFolder, history: Sequence[EpochLogs], every_epoch: bool):
+        super().__init__()
+        self._folder = folder
+        self._history = history
+        self._every_epoch = every_epoch
         self._due = 0.0
 
-    def on_train_begin(self, logs: Any = None) -> None:
-        # Keras's own callback needs TensorFlow, and fails under the multi-worker strategy.
-        with self._logging() as logs_folder:
-            self._writer = Writer(str(logs_folder))
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        start = time.monotonic()
+        is_last = epoch + 1 == self.params["epochs"]
+        if not is_last and (self._every_epoch or start >= self._due):
+            self._folder.save_checkpoint(self.model, self._history)
+            self._due = start + (time.monotonic() - start) / _CHECKPOINT_SHARE
+
+    def on_train_end(self, logs: Logs = None) -> None:
+        # Only now has an optimiser with `use_ema` put its averages in the model.
+        self._folder.save_checkpoint(self.model, self._history)
+
+
+class _TensorBoard(keras.callbacks.Callback):
+    """Writes each epoch's figures. Keras's own needs TensorFlow, and fails across workers."""
+
+    def __init__(self, folder: RunFolder):
+        super().__init__()
+        self._path: Path = folder.path / "tensorboard"
+
+    def on_train_begin(self, logs: Logs = None) -> None:
+        with self._naming_a_full_disk():
+            self._writer = Writer(str(self._path))
+
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        with self._naming_a_full_disk():
+            for name, value in (logs or {}).items():
+                self._writer.add_scalar(name, float(value), epoch + 1)
+            self._writer.flush()
+
+    def on_train_end(self, logs: Logs = None) -> None:
+        self._writer.close()
 
     @contextlib.contextmanager
-    def _logging(self) -> Iterator[Path]:
-        path = self._folder.path / "tensorboard"
+    def _naming_a_full_disk(self) -> Iterator[None]:
         try:
-            yield path
+            yield
         except Exception as error:
             if not errors.is_out_of_memory(error):
                 raise
             # TensorFlow has one error for a full disk and a full memory.
-            raise files.cannot_write(path, OSError(errno.ENOSPC, "")) from error
-
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        values = {name: float(value) for name, value in logs.items()}
-        self._history.append({name: v if math.isfinite(v) else None for name, v in values.items()})
-        start = time.monotonic()
-        if epoch + 1 < self.params["epochs"] and (self._every_epoch or start >= self._due):
-            self._folder.save_checkpoint(self.model, self._history)
-            self._due = start + (time.monotonic() - start) / _CHECKPOINT_SHARE
-        with self._logging():
-            for name, value in values.items():
-                self._writer.add_scalar(name, value, epoch + 1)
-            self._writer.flush()
-
-    def on_train_end(self, logs: Any = None) -> None:
-        # Only now has an optimiser with `use_ema` put its averages in the model.
-        self._folder.save_checkpoint(self.model, self._history)
-        self._writer.close()
+            raise files.cannot_write(self._path, OSError(errno.ENOSPC, "")) from error

@@ -1,27 +1,32 @@
-"""Searches over the catalogue's families."""
+"""The catalogue's families as hypermodels for KerasTuner's own tuners."""
 
-import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import keras_tuner
 
-from keras_lipconv.models import catalogue
+from keras_lipconv import tasks
+from keras_lipconv.callbacks import Certify
+from keras_lipconv.data import Split
+from keras_lipconv.data.batches import TrainingBatches
 from keras_lipconv.models.options import OptionValue
-from keras_lipconv.training.config import TrainConfig, as_list, check_values
-from keras_lipconv.training.own_model import OwnModel
-from keras_lipconv.tuning.base import ACCURACY, CERTIFIED_ACCURACY, ZooHyperModel
-from keras_lipconv.tuning.spaces import choose
-from keras_lipconv.utils import arguments
-from keras_lipconv.utils.aliases import Config, Shape
+from keras_lipconv.models.recipes import BATCH_SIZE
+from keras_lipconv.training.blueprint import Blueprint
+from keras_lipconv.training.config import TrainConfig
+from keras_lipconv.training.data_facts import DataFacts
+from keras_lipconv.training.fit import StopOnDivergence
+from keras_lipconv.tuning import fit_options, objectives
+from keras_lipconv.tuning.family_space import FamilySpace
+from keras_lipconv.utils.aliases import Config, Nested, Shape
 
 
-class FamilyHyperModel(ZooHyperModel):
+class FamilyHyperModel(keras_tuner.HyperModel):
     """Searches any family of the catalogue, by certified accuracy if it is made for that.
 
     Each trial is scored on the validation data with the bound computed from its weights, so none
-    can win by inflating its Lipschitz constant.
+    can win by inflating its Lipschitz constant. `tuner.search` takes the arguments of `Model.fit`,
+    and needs `validation_data` or `validation_split`. The data may also be splits from `klc.data`.
 
     Args:
         model: A name in the catalogue.
@@ -31,16 +36,21 @@ class FamilyHyperModel(ZooHyperModel):
             t, `None` is enough steps to converge; in a LipConvNet's `rank_ratio`, no PSD layers.
         k_per: One k for each `"stage"`, each `"layer"`, or the whole `"model"`.
         rank_per: One `rank_ratio` for the whole `"model"`, or for each `"layer"`.
-        **options: `epsilon`, the radius that is scored (36/255); `max_epochs`, which a remote
-            Hyperband worker needs; `seed`; `xla`; and fields of `TrainConfig`, such as `width`.
+        epsilon: The radius that is scored.
+        max_epochs: That of a Hyperband tuner. Only a remote worker needs it.
+        seed: Gives every trial the same start.
+        xla: `jit_compile` for `compile`.
+        **options: Options of `train` that are the same in every trial, such as `width`.
+
+    Attributes:
+        objective: Pass this to the tuner. A tuner without one minimises 1 minus the same figure.
+        space: The values that are tried, by option.
 
     Example:
         >>> hypermodel = FamilyHyperModel("widelipnet-3", (8, 8, 1), space={"k": [2, 5]}, width=2)
         >>> hypermodel.build(keras_tuner.HyperParameters()).output_shape, hypermodel.objective.name
         ((None, 10), 'val_certified_accuracy')
     """
-
-    guards_settings = True
 
     def __init__(
         self,
@@ -51,49 +61,41 @@ class FamilyHyperModel(ZooHyperModel):
         space: Config | None = None,
         k_per: str = "stage",
         rank_per: str = "model",
-        **options: Any,
+        epsilon: float = 36 / 255,
+        max_epochs: int | None = None,
+        seed: int | None = None,
+        xla: bool | str = "auto",
+        **options: OptionValue,
     ):
-        super().__init__(input_shape, classes, model=model, **options)
-        self.family, self.depth = catalogue.find(model)
-        self.objective = CERTIFIED_ACCURACY if self.family.lipschitz else ACCURACY
-        self.k_per = arguments.choice("k_per", k_per, ("stage", "layer", "model"))
-        self.rank_per = arguments.choice("rank_per", rank_per, ("model", "layer"))
-        if rank_per == "layer" and not self.family.ranks:
-            raise arguments.invalid("rank_per", f"left out for {model}", rank_per)
-        given = {}
-        for name, value in options.items():
-            if value is not None and (name == "conv" or name in self.family.space):
-                given[name] = [value]
-        given.update(space or {})
-        self.space: dict[str, list[OptionValue]] = {}
-        for name, values in {**self.family.space, **given}.items():
-            field = "offset" if name == "train_radius" else name
-            self.space[field] = as_list(values)
-        for name, values in self.space.items():  # Now, and not in some later trial.
-            check_values(model, name, values)
-            if name in given and name != "rank_ratio":
-                self._require_a_use(name)
+        super().__init__()
+        fixed = TrainConfig(model).updated(options)
+        self._space = FamilySpace(fixed, space, k_per, rank_per)
+        self._facts = DataFacts(input_shape, [str(index) for index in range(classes)])
+        self.space = self._space.lists
+        self.objective = objectives.usual_for(fixed.family)
+        self.epsilon = epsilon
+        self.max_epochs = max_epochs
+        self.seed = seed
+        self.xla = xla
 
-    def _require_a_use(self, name: str) -> None:
-        """Raise if the other options leave no trial in which this one applies."""
-        for other, usable in self._conditions(name).items():
-            if not usable:
-                rule = f"left out for {other}={self.space[other]}"
-                raise arguments.invalid(name, rule, self.space[name])
+    def config(self, hp: keras_tuner.HyperParameters) -> TrainConfig:
+        """Return the options of `train` that these hyperparameters stand for."""
+        return self._space.draw(hp)
+
+    def _blueprint(self, hp: keras_tuner.HyperParameters) -> Blueprint:
+        return Blueprint.of(self.config(hp), tasks.find(), self._facts)
 
     def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
-        if self.guards_settings:
-            self._guard(hp)
-        return super().build(hp)
+        self._guard(hp)
+        if self.seed is not None:
+            keras.utils.set_random_seed(self.seed)
+        # `fit` lays out the schedule, since only it knows the data.
+        return self._blueprint(hp).build(steps=1, xla=self.xla)
 
     def _guard(self, hp: keras_tuner.HyperParameters) -> None:
         """Store with each trial what is fixed, since other values would load its weights too."""
-        fixed = dict(self._fixed)
-        for name, values in self.space.items():
-            if len(values) == 1:
-                fixed[name] = values[0]
-        names = sorted(name for name in self.family.options if name != "width")
-        settings = [f"{name}={fixed[name]}" for name in names if fixed.get(name) is not None]
+        fixed = self._space.fixed_options()
+        settings = [f"{name}={fixed[name]}" for name in sorted(fixed) if name != "width"]
         now = " ".join(settings) or "nothing"
         then = hp.Fixed("fixed", now)
         if then != now:
@@ -102,77 +104,55 @@ class FamilyHyperModel(ZooHyperModel):
                 "Give it the same arguments, or search in another directory."
             )
 
-    def _conditions(self, name: str) -> dict[str, list[OptionValue]]:
-        """Return, for each searched option that this one depends on, the values that it needs."""
-        if name not in self.family.options:
-            return {}
-        conditions = {}
-        for other, allowed in self.family.options[name].only_with.items():
-            if other in self.space:
-                conditions[other] = [value for value in self.space[other] if value in allowed]
-        return conditions
-
-    def _searched(self, hp: keras_tuner.HyperParameters) -> Config:
-        drawn: Config = {}
-        # An option is drawn after those that it depends on.
-        for name in sorted(self.space, key=lambda name: bool(self._conditions(name))):
-            conditions = self._conditions(name)
-            if not all(conditions.values()):  # It applies in no trial.
-                continue
-            with contextlib.ExitStack() as scopes:
-                for other, usable in conditions.items():
-                    if usable != self.space[other]:
-                        scopes.enter_context(hp.conditional_scope(other, usable))
-                value = self._choose(hp, name)
-            if all(drawn[other] in usable for other, usable in conditions.items()):
-                drawn[name] = value
-        return self.family.complete(drawn)
-
-    def _choose(
-        self, hp: keras_tuner.HyperParameters, name: str
-    ) -> OptionValue | list[OptionValue]:
-        values = self.space[name]
-        if name == "rank_ratio" and self.rank_per == "layer" and self.family.ranks:
-            layers = range(self.family.ranks(self.depth))
-            return [choose(hp, f"rank_layer_{layer + 1}", values) for layer in layers]
-        if name == "k" and self.family.stages:
-            stages = enumerate(self.family.stages(self.depth))
-            return [choose(hp, self._name_of_k(layer, stage), values) for layer, stage in stages]
-        return choose(hp, name, values)
-
-    def _name_of_k(self, layer: int, stage: int) -> str:
-        """Return the hyperparameter that holds a layer's k. Layers of one name share a value."""
-        if self.k_per == "layer":
-            return f"k_layer_{layer + 1}"
-        if self.k_per == "stage":
-            return f"k_stage_{stage + 1}"
-        return "k"
-
-
-class OwnHyperModel(FamilyHyperModel):
-    """Searches the models of a user's `build(hp)`, with any optimiser and loss that they have."""
-
-    def __init__(
+    def fit(
         self,
-        build: Callable[[keras_tuner.HyperParameters], keras.Model],
-        input_max: Callable[[keras.Model], float],
+        hp: keras_tuner.HyperParameters,
+        model: keras.Model,
+        x: Nested,
+        y: Nested = None,
         **options: Any,
-    ):
-        super().__init__(catalogue.OWN.name, **options)
-        self._users_build = build
-        self._input_max = input_max
+    ) -> keras.callbacks.History | dict[str, float]:
+        blueprint = self._blueprint(hp)
+        tuners_callbacks = options.pop("callbacks", [])
+        options.update(x=x, y=y)
+        validation = fit_options.take_validation_data(options)
+        epochs = range(options.get("initial_epoch", 0), options.get("epochs", 1))
+        self._arrange_batches(options, blueprint, epochs)
+        steps = fit_options.steps_per_epoch(options)
 
-    def own(self, hp: keras_tuner.HyperParameters) -> OwnModel:
-        """Return the user's model for these hyperparameters, at its seeded start."""
-        keras.utils.set_random_seed(self.seed or 0)
-        model = self._users_build(hp)
-        config = TrainConfig.of(**self._fixed, **self._searched(hp))
-        return OwnModel.of(model, config, self._input_max(model))
+        last_epoch = epochs.stop
+        if "tuner/epochs" in hp.values:
+            last_epoch = self.max_epochs or fit_options.hyperbands_last_epoch(tuners_callbacks)
+        # A trial that Hyperband promotes goes on along the same schedule, with its momentum.
+        state = [variable.numpy() for variable in model.optimizer.variables]
+        blueprint.compile(model, last_epoch * steps, self.xla)
+        model.optimizer.set_weights(state)
+        model.optimizer.iterations.assign(epochs.start * steps)
 
-    def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
-        own = self.own(hp)
-        self.keeps_compile = own.as_compiled
-        return own.build(self.config(hp), self.task, 1, self.xla)
+        certify = Certify(*validation, epsilon=self.epsilon, task=blueprint.task.name)
+        ours = [StopOnDivergence(), certify]
+        if not fit_options.tuner_lacks_objective(tuners_callbacks):
+            return model.fit(**options, callbacks=[*ours, *tuners_callbacks])
+        ours.append(keras.callbacks.LambdaCallback(on_epoch_end=self._log_default_objective))
+        logs = model.fit(**options, callbacks=[*ours, *tuners_callbacks]).history
+        scores = logs[self.objective.name]
+        best_epoch = scores.index(max(scores))
+        return {name: values[best_epoch] for name, values in logs.items()}
+
+    def _arrange_batches(self, options: Config, blueprint: Blueprint, epochs: range) -> None:
+        """Give `fit`'s options the usual batch size, and batches in place of a split."""
+        x = options["x"]
+        usual_size = blueprint.config.batch_size or BATCH_SIZE
+        if isinstance(x, Split):
+            size = options.pop("batch_size", None) or usual_size
+            augment = blueprint.config.augment or blueprint.recipe.augment
+            batches = TrainingBatches(x, min(size, len(x)), self.seed or 0, augment)
+            options.update(batches.fit_arguments(epochs))
+        elif hasattr(x, "shape"):
+            options.setdefault("batch_size", usual_size)
+
+    def _log_default_objective(self, epoch: int, logs: dict[str, float]) -> None:
+        logs[fit_options.DEFAULT_OBJECTIVE] = 1 - logs[self.objective.name]
 
 
 class LipConvNetHyperModel(FamilyHyperModel):
@@ -183,12 +163,12 @@ class LipConvNetHyperModel(FamilyHyperModel):
         [2, 5]
     """
 
-    objective = CERTIFIED_ACCURACY
+    objective = objectives.CERTIFIED_ACCURACY
 
     def __init__(
         self, input_shape: Shape = (32, 32, 3), classes: int = 10, *, depth: int = 5, **options: Any
     ):
-        names = ("k", "t", "rank_ratio", "mode", "train_radius", "offset", "learning_rate")
+        names = ("k", "t", "rank_ratio", "mode", "train_radius", "learning_rate")
         space = _taken(options, names)
         super().__init__(f"lipconvnet-{depth}", input_shape, classes, space=space, **options)
 
@@ -202,7 +182,7 @@ class PSDResNetHyperModel(FamilyHyperModel):
         ('resnet18_psd', 'val_accuracy')
     """
 
-    objective = ACCURACY
+    objective = objectives.ACCURACY
 
     def __init__(
         self,

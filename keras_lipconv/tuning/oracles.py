@@ -8,11 +8,12 @@ import math
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import keras_tuner
 from keras_tuner.engine.trial import Trial
 
+from keras_lipconv.training import migrations
 from keras_lipconv.tuning import halving, points
 from keras_lipconv.utils import files
 from keras_lipconv.utils.aliases import Config
@@ -81,7 +82,7 @@ class Durable(keras_tuner.Oracle):
         self._waiting: list[str] = []  # Interrupted trials, to be run again.
         if not path.exists():
             return
-        stored = files.read_json(path)
+        stored = migrations.search_state(path)
         self.trials = {state["trial_id"]: Trial.from_state(state) for state in stored["trials"]}
         self._interruptions.update(stored["interruptions"])
         self.set_state({**stored["oracle"], "ongoing_trials": {}, "retry_queue": []})
@@ -166,7 +167,11 @@ def _finite(state: Config) -> Config:
 
 
 class RandomOracle(Durable, keras_tuner.oracles.RandomSearchOracle):
-    """Random search."""
+    """Random search. It goes by the trials' values, not their hashes, to repeat no point."""
+
+    def populate_space(self, trial_id: str) -> Config:
+        guess = super().populate_space(trial_id)["values"]
+        return _offer(points.untried(self, guess))
 
 
 class BayesianOracle(Durable, keras_tuner.oracles.BayesianOptimizationOracle):
@@ -180,7 +185,7 @@ class BayesianOracle(Durable, keras_tuner.oracles.BayesianOptimizationOracle):
 class HyperbandOracle(Durable):
     """Hyperband, with brackets that are cut to fit `max_trials` and each end at `max_epochs`."""
 
-    def __init__(self, max_epochs: int, **options: Any):
+    def __init__(self, max_epochs: int, **options: object):
         super().__init__(**options)
         self.max_epochs = max_epochs
         self._brackets: list[halving.Bracket] = []
@@ -190,8 +195,7 @@ class HyperbandOracle(Durable):
 
     def set_state(self, state: Config) -> None:
         super().set_state(state)
-        # A search with KerasTuner's own brackets keeps its trials, and goes on with ours.
-        self._brackets = [halving.Bracket(**bracket) for bracket in state.get("plan", ())]
+        self._brackets = [halving.Bracket(**bracket) for bracket in state["plan"]]
 
     def populate_space(self, trial_id: str) -> Config:
         for number in itertools.count():

@@ -4,121 +4,128 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import keras
-import keras_tuner
+from keras_tuner.engine.trial import Trial
 
+from keras_lipconv import tasks
 from keras_lipconv.data import ImageData
-from keras_lipconv.training import fitting, recipes, room
+from keras_lipconv.ops import devices
+from keras_lipconv.training import room
 from keras_lipconv.training.config import TrainConfig
-from keras_lipconv.training.own_model import OwnModel
+from keras_lipconv.training.distribution import ONE_DEVICE, Runtime
+from keras_lipconv.training.forecast import Forecast
+from keras_lipconv.training.plan import Plan, data_settings, with_defaults_for
 from keras_lipconv.training.run_folder import RunFolder
-from keras_lipconv.training.trainer import data_settings
-from keras_lipconv.tuning import latency, tuners, workers
-from keras_lipconv.tuning.base import ACCURACY, CERTIFIED_ACCURACY
-from keras_lipconv.tuning.hypermodels import FamilyHyperModel, OwnHyperModel
+from keras_lipconv.tuning import latency, objectives, tuners, workers
+from keras_lipconv.tuning.family_space import FamilySpace
 from keras_lipconv.tuning.leaderboard import TrialResult, leaderboard
+from keras_lipconv.tuning.trials import MakeOwn, Trials
 from keras_lipconv.utils import arguments, files
+from keras_lipconv.utils.aliases import Config
 
-_FIXED = ("width", "head", "epochs", "batch_size", "augment", "precision")
-_GRAIN = ("k_per", "rank_per")
-_OBJECTIVES = {"certified": CERTIFIED_ACCURACY, "clean": ACCURACY}
+# Takes a trial that has ended, and how many have.
+OnResult = Callable[[TrialResult, int], None]
 
 
 @dataclasses.dataclass(frozen=True)
 class Outcome:
-    """Every trial, best first, and the winner's model, history and configuration."""
+    """What a search found.
+
+    Attributes:
+        results: Every trial, best first.
+        model: The winner, at its best epoch.
+        history: The logs of the winner's epochs.
+        plan: The winner's plan. A user's model in it is not trained.
+    """
 
     results: list[TrialResult]
     model: keras.Model
     history: list[dict[str, float]]
-    settings: dict[str, Any]
-    hyperparameters: Any = None
+    plan: Plan
 
 
 class Search:
     """A search that sees the training and validation splits, and never the test split.
 
-    Attributes:
-        settings: What must stay the same for the search to go on in a folder.
-        example: A model with the first value of each hyperparameter.
+    Args:
+        config: The model, and what is the same in every trial.
+        data: The splits.
+        lists: The user's values to try, by option.
+        epsilon: The radius that is scored.
+        make_own: Makes each trial's model, if `config` names none. The rest is as in `tune`.
     """
 
     def __init__(
         self,
         config: TrainConfig,
         data: ImageData,
-        space: dict[str, Any],
-        tuner: str,
-        epsilon: float,
-        xla: bool | str = "auto",
+        lists: Config,
         *,
+        epsilon: float,
+        tuner: str = "random",
         objective: str | None = None,
-        make: Callable[..., FamilyHyperModel] | None = None,
+        k_per: str = "stage",
+        rank_per: str = "model",
+        task: tasks.Task | None = None,
+        runtime: Runtime = ONE_DEVICE,
+        make_own: MakeOwn | None = None,
     ):
         if data.validation is None:
             raise ValueError(
                 "A search needs a validation split. Give --validation a share above 0."
             )
-        chosen = {name: value for name in ("recipe", "loss") if (value := getattr(config, name))}
-        config = recipes.resolve(config, data)
-        assert config.epochs
-        family, depth = config.architecture
-        fixed = {name: getattr(config, name) for name in _FIXED} | chosen
-        fixed |= {n: value for n, value in (config.options or {}).items() if n not in space}
-        task = recipes.Task.of(data, config)
-        self._hypermodel = (make or functools.partial(FamilyHyperModel, config.model))(
-            task=task,
-            epsilon=epsilon,
-            max_epochs=config.epochs,
-            seed=config.seed,
-            xla=xla,
-            **fixed,
-            space={name: values for name, values in space.items() if name not in _GRAIN},
-            **{name: space[name] for name in _GRAIN if name in space},
-        )
-        self._tuner_name, self._epochs, self._seed = tuner, config.epochs, config.seed
-        self._fit = {"x": data.train, "validation_data": data.validation, "epochs": config.epochs}
-        hp = keras_tuner.HyperParameters()
-        self._hypermodel.guards_settings = False  # The folder's `config.json` does that.
-        # A model that cannot be built should fail before any trial.
-        self.example, self._data = self._hypermodel.build(hp), data
-        self._first = self._hypermodel.config(hp)
-        searched = {"values": self._hypermodel.space, "names": [entry.name for entry in hp.space]}
-        self.settings = {**data_settings(data), "model": f"{family}-{depth}" if depth else family}
-        self.settings |= {**fixed, "tuner": tuner, "epsilon": epsilon, "seed": config.seed}
-        self.settings["space"] = searched
         if objective is not None:
-            self.settings["objective"] = arguments.choice("objective", objective, _OBJECTIVES)
-            self._hypermodel.objective = _OBJECTIVES[objective]
-        if isinstance(self._hypermodel, OwnHyperModel):
-            own = self._hypermodel.own(hp)
-            own.require_bound(task)
-            self.settings |= {
-                **own.settings(),
-                "space": {**searched, "own": hp.get_config()["space"]},
-            }
+            arguments.choice("objective", objective, objectives.BY_NAME)
+        self._config = with_defaults_for(config, data)
+        self._tuner_name = arguments.choice("tuner", tuner, tuners.TUNERS)
+        self._objective_name = objective
+        self._runtime = runtime
+        self._space = FamilySpace(self._config, lists, k_per, rank_per)
+        self._trials = Trials(self._space, data, task or tasks.find(), epsilon, runtime, make_own)
 
-    def trial_seconds(self) -> float:
-        """Return about how long a trial takes."""
-        return fitting.rehearse(self.example, self._first, self._data)
+    @property
+    def first(self) -> Plan:
+        """The plan with the first value of each hyperparameter."""
+        return self._trials.first
 
-    def own_model(self, hp: keras_tuner.HyperParameters) -> OwnModel | None:
-        """Return the user's untrained model for these hyperparameters, if the search has one."""
-        return self._hypermodel.own(hp) if isinstance(self._hypermodel, OwnHyperModel) else None
+    @functools.cached_property
+    def example(self) -> keras.Model:
+        """The model of that plan."""
+        return self.first.build(self._runtime)
 
-    def _tuner(self, folder: RunFolder, trials: int, **options: Any) -> tuners.SafeTuner:
-        options.update(trials=trials, epochs=self._epochs, seed=self._seed)
-        place = folder.path / "trials"
-        return tuners.make_tuner(self._tuner_name, self._hypermodel, place, **options)
-
-    def _with_cost(self, result: TrialResult, tuner: tuners.SafeTuner) -> TrialResult:
-        if result.failure:
-            return result
-        model = tuner.load_model(tuner.oracle.trials[result.trial_id])
-        milliseconds = latency.measure(model, self._data.image_shape)
-        return dataclasses.replace(result, weights=model.count_params(), latency=milliseconds)
+    @functools.cached_property
+    def settings(self) -> Config:
+        """What must stay the same for the search to go on in a folder."""
+        config = self._config
+        first = self.first
+        hyperparameters = self._trials.hyperparameters
+        space = {"values": self._space.lists, "names": [hp.name for hp in hyperparameters.space]}
+        settings = {
+            **data_settings(first.data),
+            "task": first.task.name,
+            "model": _full_name(config),
+            "width": config.width,
+            "head": config.head,
+            "recipe": config.recipe,
+            "loss": config.loss,
+            "epochs": first.epochs,
+            "batch_size": first.batch_size,
+            "augment": first.augment,
+            "precision": config.precision,
+            "seed": config.seed,
+            "tuner": self._tuner_name,
+            "objective": self._objective_name,
+            "epsilon": first.validation_epsilon,
+            "space": space,
+        }
+        for name, value in (config.options or {}).items():
+            if name not in self._space.lists:
+                settings[name] = value
+        if first.blueprint.own:
+            settings.update(first.blueprint.own.settings())
+            space["own"] = hyperparameters.get_config()["space"]
+        return settings
 
     def work(self, folder: RunFolder) -> None:
         """Run the trials that a chief hands out."""
@@ -130,40 +137,74 @@ class Search:
                 f"{folder.path} is not the chief's folder. Workers need a shared --out."
             )
         folder.check(self.settings, reuse_finished=True)
-        tuner.search(**self._fit)
+        tuner.search(epochs=self.first.epochs)
 
     def run(
         self,
         folder: RunFolder,
         trials: int,
         *,
-        on_result: Callable[[TrialResult, int], None] = lambda result, done: None,
+        on_result: OnResult = lambda result, done: None,
         local_workers: int = 0,
         worker_command: Sequence[str] = (),
-        verbose: int = 0,
         callbacks: Sequence[keras.callbacks.Callback] = (),
+        verbose: bool = False,
     ) -> Outcome:
         """Bring the folder's search up to `trials` trials, and save the winner."""
 
-        def on_trial_end(trial: Any) -> None:
+        def on_trial_end(trial: Trial) -> None:
             ended = sum(other.status != "RUNNING" for other in tuner.oracle.trials.values())
             on_result(TrialResult.of(trial), ended)
             room.require_disk(self.example, folder.path)
 
         folder.path.mkdir(parents=True, exist_ok=True)
         room.require_disk(self.example, folder.path)
-        starts_chief = local_workers and not tuners.is_chief()
-        with workers.as_local_chief() if starts_chief else contextlib.nullcontext():
-            tuner = self._tuner(folder, trials, on_trial_end=on_trial_end)
+        self._trials.callbacks = list(callbacks)
+        with contextlib.ExitStack() as stack:
+            if local_workers and not tuners.is_chief():
+                stack.enter_context(workers.as_local_chief())
+            tuner = self._tuner(folder, trials, on_trial_end)
+            if verbose:
+                self._forecast(trials - len(tuner.oracle.end_order), local_workers)
             if tuners.is_chief():
                 workers.serve(tuner, worker_command, local_workers)
             else:
-                tuner.fit_verbose = verbose
-                tuner.search(**self._fit, callbacks=list(callbacks))
+                tuner.search(epochs=self.first.epochs)
+        return self._outcome(tuner, folder)
+
+    def _tuner(
+        self, folder: RunFolder, trials: int, on_trial_end: Callable[[Trial], None] | None = None
+    ) -> tuners.SafeTuner:
+        objective = objectives.usual_for(self._config.family)
+        if self._objective_name:
+            objective = objectives.BY_NAME[self._objective_name]
+        return tuners.make_tuner(
+            self._tuner_name,
+            self._trials,
+            objective,
+            folder.path / "trials",
+            trials=trials,
+            epochs=self.first.epochs,
+            seed=self.first.seed,
+            on_trial_end=on_trial_end,
+        )
+
+    def _forecast(self, trials_left: int, local_workers: int) -> None:
+        """Have it said how long the trials that are left will take."""
+        if trials_left <= 0:
+            return
+        at_once = min(local_workers, devices.gpu_count()) or 1  # On a CPU they share the cores.
+        forecast = Forecast(self.first, self.first.epochs, runs=trials_left / at_once)
+        if tuners.is_chief():  # It runs no trial that could be timed.
+            forecast.rehearse(self.example)
+        else:
+            self._trials.callbacks.append(forecast)
+
+    def _outcome(self, tuner: tuners.SafeTuner, folder: RunFolder) -> Outcome:
         results = leaderboard(tuner.oracle)
         if results[0].failure:
             raise ValueError(f"All {len(results)} trials failed. The first: {results[0].failure}")
-        if any("rank" in name for result in results for name in result.values):
+        if any(_is_about_rank(result) for result in results):
             # Here and not in the trials, which may have shared the machine.
             results = [self._with_cost(result, tuner) for result in results]
         winner = tuner.oracle.trials[results[0].trial_id]
@@ -171,13 +212,25 @@ class Search:
         with files.atomic(folder.model) as partial:
             model.save(partial)
             folder.metrics.unlink(missing_ok=True)  # It must never describe an earlier winner.
-        config = dataclasses.replace(
-            self._hypermodel.config(winner.hyperparameters), seed=self._seed
-        )
-        return Outcome(
-            results,
-            model,
-            tuner.history(winner.trial_id),
-            dataclasses.asdict(config),
-            winner.hyperparameters,
-        )
+        history = tuner.history(winner.trial_id)
+        return Outcome(results, model, history, self._trials.plan(winner.hyperparameters))
+
+    def _with_cost(self, result: TrialResult, tuner: tuners.SafeTuner) -> TrialResult:
+        if result.failure:
+            return result
+        model = tuner.load_model(tuner.oracle.trials[result.trial_id])
+        milliseconds = latency.measure(model, self.first.data.image_shape)
+        return dataclasses.replace(result, weights=model.count_params(), latency=milliseconds)
+
+
+def _is_about_rank(result: TrialResult) -> bool:
+    return any("rank" in name for name in result.values)
+
+
+def _full_name(config: TrainConfig) -> str | None:
+    """Return the one spelling of a model's name, with its depth if it has one."""
+    if config.family is None:
+        return None
+    if config.depth is None:
+        return config.family.name
+    return f"{config.family.name}-{config.depth}"

@@ -6,16 +6,14 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import keras
 import keras_tuner
 import tensorflow as tf
 from keras_tuner.engine.trial import Trial
 
-from keras_lipconv.training.fitting import DivergedError
+from keras_lipconv.training.fit import DivergedError
 from keras_lipconv.tuning import oracles
-from keras_lipconv.tuning.base import ZooHyperModel
 from keras_lipconv.utils import arguments, files
 
 TUNERS = ("random", "hyperband", "bayesian", "grid")
@@ -24,8 +22,6 @@ TUNERS = ("random", "hyperband", "bayesian", "grid")
 class SafeTuner(keras_tuner.Tuner):
     """Leaves all state to its oracle, and keeps each trial's history."""
 
-    # Not an argument of `search`, which would turn on the oracle's own tables with it.
-    fit_verbose = 0
     _last_request = 0.0
 
     def save(self) -> None:
@@ -40,7 +36,7 @@ class SafeTuner(keras_tuner.Tuner):
         self, trial: Trial, *args: object, **kwargs: object
     ) -> list[keras.callbacks.History] | dict[str, float]:
         try:
-            histories = super().run_trial(trial, *args, **kwargs, verbose=self.fit_verbose)
+            histories = super().run_trial(trial, *args, **kwargs)
             self._write_history(trial, histories[0].history)
             return histories
         except OSError as error:  # A full disk would fail every trial to come.
@@ -78,7 +74,7 @@ class SafeTuner(keras_tuner.Tuner):
 class SafeHyperband(keras_tuner.Hyperband, SafeTuner):
     """Hyperband's promotions, with an oracle that is given and not made."""
 
-    def __init__(self, **options: Any):
+    def __init__(self, **options: object):
         SafeTuner.__init__(self, **options)
 
 
@@ -105,7 +101,8 @@ def is_chief() -> bool:
 
 def make_tuner(
     name: str,
-    hypermodel: ZooHyperModel,
+    hypermodel: keras_tuner.HyperModel,
+    objective: keras_tuner.Objective,
     folder: Path,
     *,
     trials: int,
@@ -115,7 +112,7 @@ def make_tuner(
 ) -> SafeTuner:
     """Return a tuner that keeps its search in `folder` and resumes from there."""
     options = {
-        "objective": hypermodel.objective,
+        "objective": objective,
         "seed": seed + 1,
         "max_consecutive_failed_trials": -1,
     }

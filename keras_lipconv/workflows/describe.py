@@ -1,47 +1,54 @@
 """What `train` would make of a data set, without training."""
 
+import dataclasses
 from pathlib import Path
-from typing import Any
 
+from keras_lipconv import tasks
 from keras_lipconv.data import ImageData, load_for_model
 from keras_lipconv.data.reading import take
-from keras_lipconv.models import catalogue
 from keras_lipconv.reports import samples
-from keras_lipconv.tasks import class_data
-from keras_lipconv.training import fitting, recipes, trainer
+from keras_lipconv.training import display
 from keras_lipconv.training.config import configure
-from keras_lipconv.training.distribution import Runtime
+from keras_lipconv.training.forecast import Forecast
+from keras_lipconv.training.plan import Plan
 from keras_lipconv.utils import files, progress
+from keras_lipconv.utils.aliases import Pair
 from keras_lipconv.workflows import inputs
 
 
 def describe(
-    data: Any,
+    data: object,
     model: str | None = None,
     *,
     sheet: Path | None = None,
-    image_size: Any = None,
+    image_size: int | Pair | None = None,
     validation: float | None = None,
-    **options: Any,
+    **options: object,
 ) -> ImageData:
     """Do what `keras-lipconv data` does. A stored `model` gets the data as in `evaluate`."""
     reading = take(options)
+    task = tasks.find()
     config = configure(model, options)
-    stored = inputs.model_of(model) if config.family is catalogue.OWN else None
-    if stored:
+    if model and not config.family:
+        stored = inputs.model_of(model)
         images = load_for_model(data, stored, **reading)
-    else:
-        images = inputs.training_data(data, None, config.family, image_size=image_size, **reading)
-        images = inputs.with_validation(images, validation)
-    progress.say(class_data.describe(images, in_full=True))
-    if sheet:
-        files.write_bytes(sheet, samples.sheet(images))
-        progress.say(f"Wrote a sheet of samples to {sheet}.")
-    if stored:
-        progress.say(fitting.model_line(stored))
+        _show(task, images, sheet)
+        progress.say(display.model_line(stored))
         return images
-    config = recipes.resolve(configure(model or catalogue.DEFAULTS[images.noun], options), images)
-    network = trainer.build(config, images, Runtime())
-    progress.say(f"{fitting.model_line(network)} It would train for {config.epochs} epoch(s).")
-    fitting.say_time(fitting.rehearse(network, config, images))
+
+    source = inputs.TrainingSource(data, None, config.family, image_size=image_size, **reading)
+    images = inputs.with_validation(source.for_new_run(), validation)
+    _show(task, images, sheet)
+    config = dataclasses.replace(config, model=model or task.default_model(images))
+    plan = Plan.of(config, images, task)
+    network = plan.build()
+    progress.say(f"{display.model_line(network)} It would train for {plan.epochs} epoch(s).")
+    Forecast(plan, plan.epochs).rehearse(network)
     return images
+
+
+def _show(task: tasks.Task, data: ImageData, sheet: Path | None) -> None:
+    progress.say(task.describe(data, in_full=True))
+    if sheet:
+        files.write_bytes(sheet, samples.sheet(data))
+        progress.say(f"Wrote a sheet of samples to {sheet}.")

@@ -4,13 +4,17 @@ import dataclasses
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import keras
 
 from keras_lipconv.reports import page
 from keras_lipconv.tasks.evaluation import Evaluation
+from keras_lipconv.utils.aliases import Config
 from keras_lipconv.utils.formats import FORMAT
+
+if TYPE_CHECKING:  # `train` and `evaluate` do without KerasTuner.
+    from keras_lipconv.tuning.leaderboard import TrialResult
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -35,17 +39,17 @@ class Run:
     model: keras.Model = dataclasses.field(repr=False)
     evaluation: Evaluation = dataclasses.field(repr=False)
     folder: Path | None = None
-    history: Sequence[dict[str, Any]] = dataclasses.field(default=(), repr=False)
-    trials: Sequence[Any] = dataclasses.field(default=(), repr=False)
-    search: dict[str, Any] | None = dataclasses.field(default=None, repr=False)
+    history: Sequence[Config] = dataclasses.field(default=(), repr=False)
+    trials: Sequence["TrialResult"] = dataclasses.field(default=(), repr=False)
+    search: Config | None = dataclasses.field(default=None, repr=False)
 
     @property
-    def metrics(self) -> dict[str, Any]:
+    def metrics(self) -> Config:
         """The content of `metrics.json`."""
         content = {"format": FORMAT, **self.evaluation.metrics(), **self._extra()}
         return dict(json.loads(json.dumps(content)))
 
-    def _extra(self) -> dict[str, Any]:
+    def _extra(self) -> Config:
         return {"search": self.search} if self.search else {}
 
     def write(self, title: str, **parts: Any) -> "Run":

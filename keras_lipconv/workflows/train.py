@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import hashlib
 from pathlib import Path
-from typing import Any
 
 import keras
 
@@ -12,38 +11,41 @@ from keras_lipconv import tasks
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.data.reading import take
-from keras_lipconv.models import catalogue, pixels, stored, with_new_head
+from keras_lipconv.models import pixels, stored, with_new_head
 from keras_lipconv.tasks import class_data
-from keras_lipconv.training import fitting, recipes, trainer
+from keras_lipconv.training import descriptions, trainer
 from keras_lipconv.training.config import TrainConfig, configure
 from keras_lipconv.training.distribution import Runtime, start_runtime
 from keras_lipconv.training.own_model import OwnModel
+from keras_lipconv.training.plan import Plan
 from keras_lipconv.training.run_folder import RunFolder
 from keras_lipconv.utils import progress
+from keras_lipconv.utils.aliases import Config, Pair
 from keras_lipconv.workflows import inputs
+from keras_lipconv.workflows.destination import Command, Destination
 from keras_lipconv.workflows.run import Run
 
 
 def train(
-    model: Any,
-    data: Any,
+    model: keras.Model | inputs.PathLike | None,
+    data: object,
     *,
     out: inputs.PathLike | None = None,
     overwrite: bool = False,
     validation: float | None = None,
-    epsilons: Any = None,
+    epsilons: inputs.Epsilons = None,
     new_head: bool = False,
     freeze_body: bool = False,
-    image_size: Any = None,
+    image_size: int | Pair | None = None,
     pixel_max: float | None = None,
     input_max: float | None = None,
     device: str = "auto",
     strategy: str = "auto",
     xla: bool | None = None,
     verbose: bool = True,
-    _command: inputs.Command | None = None,
-    **options: Any,
-) -> Run:
+    _command: Command | None = None,
+    **options: object,
+) -> Run | None:
     """Train a classifier and certify it, as `keras-lipconv train` does.
 
     Args:
@@ -87,111 +89,174 @@ def train(
         ((None, 10), 359)
     """
     reading = take(options) | {"image_size": image_size, "pixel_max": pixel_max}
+    task = tasks.find()
     config = configure(model, options)
     inputs.named_radii(epsilons)  # A mistake shows before the data load.
-    is_own = config.family is catalogue.OWN
-    if not is_own and (new_head or freeze_body or input_max):
+    if config.family and (new_head or freeze_body or input_max):
         raise ValueError(
             "`new_head`, `freeze_body` and `input_max` need a model to start from: a stored one, "
             f"or your own. Received: model={config.model!r}"
         )
-    built_outside = is_own and not is_path(model)  # Its variables belong to no strategy.
-    if built_outside and strategy not in ("auto", "none"):
-        raise ValueError("A `strategy` needs a model's name or file, to build it in its scope.")
-    strategy = "none" if built_outside else strategy
+    if not config.family and not is_path(model):
+        strategy = _without_strategy(strategy)
     runtime = _command.runtime if _command else start_runtime(device, strategy, xla)
-    if runtime.workers > 1 and out is None:
-        raise ValueError("Several workers need an explicit --out.")
-    folder = None if out is None else RunFolder(Path(out).expanduser())
-    if folder and not overwrite:
-        folder.refuse_if_finished()
-    origin = stored.locate(model) if is_own and is_path(model) else None
-    if origin and folder and origin.resolve().is_relative_to(folder.path.resolve()):
-        raise ValueError(
-            f"{origin} is in the run's own folder, and would be lost. Choose another --out."
-        )
-    with runtime.scope():
-        start = inputs.model_of(model) if is_own else None
-    label = start.name if start else config.model
-    name = f"{inputs.data_name(data)}-{inputs.data_name(label) if start else label}"
-    earlier = inputs.earlier_runs(name, out, _command)
-    digest = hashlib.sha256(origin.read_bytes()).hexdigest()[:16] if origin else None
+    destination = Destination(out, overwrite, _command)
+    _require_usable(destination, runtime)
 
-    def own_model(start: keras.Model, images: ImageData) -> OwnModel:
-        white = class_data.white_of(start, data, images, input_max)
-        info = pixels.data_info(start)
-        if new_head or freeze_body or (info and info.class_names != images.class_names):
-            keras.utils.set_random_seed(config.seed)
-            with runtime.scope():
-                start = with_new_head(start, images.class_names, freeze_body=freeze_body)
-        elif origin:
-            start.trainable = True
-        return OwnModel.of(start, config, white, digest)
+    start = None
+    if not config.family:
+        start = _Start(model, destination, runtime, new_head, freeze_body, input_max)
+    source = inputs.TrainingSource(data, start and start.model, config.family, **reading)
 
-    for whole in inputs.data_to_try(data, start, earlier, config.family, **reading):
+    def make_job(whole: ImageData) -> Training:
         images = inputs.with_validation(whole, validation)
+        chosen = config
         if model is None:
-            label = catalogue.DEFAULTS[images.noun]
-            config = configure(label, options)
-            name = f"{inputs.data_name(data)}-{label}"
-        own = own_model(start, images) if start else None
-        settings = trainer.run_settings(config, images, own)
-        if _command and out is None:
-            folder = RunFolder.under(_command.runs, name, settings)
-        if folder and folder.continues(settings, overwrite):
-            break
-    radii = inputs.named_radii(epsilons, tasks.find().default_epsilons(whole))
-    inputs.announce(images, verbose)
+            chosen = dataclasses.replace(config, model=task.default_model(images))
+        own = start.own_model(config, data, images) if start else None
+        radii = inputs.named_radii(epsilons, task.default_epsilons(whole))
+        return Training(Plan.of(chosen, images, task, own), source.name, radii)
+
+    job, folder = destination.choose(source, make_job)
+    progress.say(task.describe(job.plan.data), verbose)
     if model is None:
-        inputs.suggest_model(images, verbose)
-    if start and own:
-        if own.model is not start:
-            progress.say(f"Starting from {label} with a new head.", verbose)
-        own.require_bound(recipes.Task.of(images, config))
-    title, about = f"{label} on {inputs.data_name(data)}", inputs.about(images, _command)
-    return run_training(
-        config, images, own, folder, runtime, radii, title, verbose, overwrite, about
-    )
+        inputs.suggest_model(job.plan.data, verbose)
+    if start and start.needs_new_head(job.plan.data):
+        progress.say(f"Starting from {start.model.name} with a new head.", verbose)
+    job.plan.require_bound()
+    return job.run(folder, runtime, overwrite, destination.about, verbose)
 
 
-def run_training(
-    config: TrainConfig,
-    data: ImageData,
-    own: OwnModel | None,
-    folder: RunFolder | None,
-    runtime: Runtime,
-    epsilons: dict[str, float],
-    title: str,
-    verbose: bool,
-    overwrite: bool = False,
-    about: dict[str, Any] | None = None,
-) -> Any:
-    """Train and certify, in a folder if there is one."""
-    settings, resolved = trainer.run_settings(config, data, own), recipes.resolve(config, data)
-    recipe = "as compiled" if own and own.as_compiled else f"recipe {resolved.recipe}"
-    how = f"{resolved.epochs} epoch(s), {recipe}, augment {resolved.augment}"
-    progress.say(f"Training {title}: {how}" + (f", in {folder.path}." if folder else "."), verbose)
-    watched = verbose and progress.is_watched()
-    level = 1 if watched else 2 * verbose
-    with folder.lock() if folder and runtime.is_chief else contextlib.nullcontext():
-        place = folder.place_for(settings, overwrite) if folder else None
-        if place:
-            about = {**(about or {}), "class_names": data.class_names}
-            options: Any = {"overwrite": overwrite, "about": about, "verbose": level, "own": own}
-            model = trainer.train(config, data, place, runtime=runtime, **options)
-            if model is None:
-                return None
-            history: list[Any] = place.history()
-        else:
-            model, history = trainer.build(resolved, data, runtime, own), []
-            record = keras.callbacks.LambdaCallback(
-                on_epoch_end=lambda _, logs: history.append({k: float(v) for k, v in logs.items()})
-            )
-            fitting.fit(model, resolved, data, range(settings["epochs"]), [record], runtime, level)
-        found = tasks.find().evaluate(model, data, epsilons, show_progress=watched)
-        run = Run(model, found, place.path if place else None, history)
-        run.write(title, settings=settings)
+def _without_strategy(strategy: str) -> str:
+    """The variables of a model that is built already belong to no strategy."""
+    if strategy not in ("auto", "none"):
+        raise ValueError("A `strategy` needs a model's name or file, to build it in its scope.")
+    return "none"
+
+
+def _require_usable(destination: Destination, runtime: Runtime) -> None:
+    if runtime.workers > 1 and not destination.given:
+        raise ValueError("Several workers need an explicit --out.")
+    if destination.given and not destination.overwrite:
+        destination.given.refuse_if_finished()
+
+
+class _Start:
+    """The user's model, built or stored, and how to start from it. See `train` for the options."""
+
+    def __init__(
+        self,
+        model: keras.Model | inputs.PathLike,
+        destination: Destination,
+        runtime: Runtime,
+        new_head: bool,
+        freeze_body: bool,
+        input_max: float | None,
+    ):
+        self._origin = None
+        if is_path(model):
+            path = stored.locate(model)
+            _refuse_to_lose(path, destination.given)
+            self._origin = hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+        with runtime.scope():
+            self.model = inputs.model_of(model)
+        self._runtime = runtime
+        self._new_head = new_head
+        self._freeze_body = freeze_body
+        self._input_max = input_max
+
+    def needs_new_head(self, data: ImageData) -> bool:
+        """Whether one was asked for, or the model was trained on other classes."""
+        info = pixels.data_info(self.model)
+        has_other_classes = info is not None and info.class_names != data.class_names
+        return self._new_head or self._freeze_body or has_other_classes
+
+    def own_model(self, config: TrainConfig, source: object, data: ImageData) -> OwnModel:
+        """Return the model, or its copy with a new head, made to train on these data."""
+        keras.utils.set_random_seed(config.seed)
+        white = class_data.white_of(self.model, source, data, self._input_max)
+        model = self.model
+        with self._runtime.scope():
+            if self.needs_new_head(data):
+                model = with_new_head(model, data.class_names, freeze_body=self._freeze_body)
+            elif self._origin:  # Its own run may have frozen its body.
+                model.trainable = True
+            return OwnModel.of(model, config, data.image_shape, white, self._origin)
+
+
+def _refuse_to_lose(model: Path, folder: RunFolder | None) -> None:
+    if folder and model.resolve().is_relative_to(folder.path.resolve()):
+        raise ValueError(
+            f"{model} is in the run's own folder, and would be lost. Choose another --out."
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Training:
+    """A plan, and how to report on it.
+
+    Attributes:
+        plan: What to train.
+        data_name: A short name for the data.
+        epsilons: The radii to report, by their names.
+    """
+
+    plan: Plan
+    data_name: str
+    epsilons: dict[str, float]
+
+    @property
+    def settings(self) -> Config:
+        """What must stay the same for it to resume."""
+        return self.plan.settings
+
+    @property
+    def folder_name(self) -> str:
+        """The name of its folder, if the user gives none."""
+        if self.plan.blueprint.own:
+            return f"{self.data_name}-{inputs.data_name(self.plan.model_name)}"
+        return f"{self.data_name}-{self.plan.model_name}"
+
+    @property
+    def title(self) -> str:
+        """The model and the data, in a few words."""
+        return f"{self.plan.model_name} on {self.data_name}"
+
+    def run(
+        self,
+        folder: RunFolder | None,
+        runtime: Runtime,
+        overwrite: bool,
+        about: Config,
+        verbose: bool,
+    ) -> Run | None:
+        """Train, certify and report. On a worker that is not the chief, only train."""
+        progress.say(self._introduction(folder), verbose)
         if folder is None:
-            return run
-        folder.take_replacement()
+            return self._certified(trainer.train(self.plan, None, runtime, verbose), verbose)
+        about = {**about, "class_names": self.plan.data.class_names}
+        with folder.lock() if runtime.is_chief else contextlib.nullcontext():
+            place = folder.place_for(self.settings, overwrite)
+            trained = trainer.train(self.plan, place, runtime, verbose, overwrite, about)
+            if not runtime.is_chief:
+                return None
+            run = self._certified(trained, verbose)
+            shown = {name: v for name, v in self.settings.items() if name not in descriptions.KEYS}
+            dataclasses.replace(run, folder=place.path).write(self.title, settings=shown)
+            folder.take_replacement()
         return dataclasses.replace(run, folder=folder.path)
+
+    def _introduction(self, folder: RunFolder | None) -> str:
+        plan = self.plan
+        recipe = "as compiled" if plan.blueprint.as_compiled else f"recipe {plan.config.recipe}"
+        text = f"Training {self.title}: {plan.epochs} epoch(s), {recipe}, augment {plan.augment}"
+        if folder:
+            text += f", in {folder.path}"
+        return f"{text}."
+
+    def _certified(self, trained: trainer.Trained, verbose: bool) -> Run:
+        show_progress = verbose and progress.is_watched()
+        evaluation = self.plan.task.evaluate(
+            trained.model, self.plan.data, self.epsilons, show_progress=show_progress
+        )
+        return Run(trained.model, evaluation, history=trained.history)

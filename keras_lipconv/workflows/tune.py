@@ -4,40 +4,43 @@ import contextlib
 import dataclasses
 import functools
 import os
-import pickle
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import keras
 import keras_tuner
 
 from keras_lipconv import tasks
-from keras_lipconv.data.loading import is_path
+from keras_lipconv.data import ImageData
 from keras_lipconv.data.reading import take
-from keras_lipconv.models import catalogue
-from keras_lipconv.ops import devices
 from keras_lipconv.reports import page, search_tables
 from keras_lipconv.tasks import class_data
-from keras_lipconv.training import fitting, trainer
-from keras_lipconv.training.config import TRIAL_EPOCHS, TrainConfig, split_space
-from keras_lipconv.training.distribution import start_runtime
+from keras_lipconv.training import display
+from keras_lipconv.training.config import TrainConfig, split_space
+from keras_lipconv.training.distribution import Runtime, start_runtime
+from keras_lipconv.training.own_model import OwnModel
+from keras_lipconv.training.plan import Plan
 from keras_lipconv.training.run_folder import RunFolder
 from keras_lipconv.tuning import leaderboard, tuners
-from keras_lipconv.tuning import workers as pool
-from keras_lipconv.tuning.hypermodels import OwnHyperModel
 from keras_lipconv.tuning.search import Outcome, Search
+from keras_lipconv.tuning.workers import exit_with_local_chief
 from keras_lipconv.utils import arguments, progress
-from keras_lipconv.workflows import inputs
+from keras_lipconv.utils.aliases import Config, Pair
+from keras_lipconv.workflows import inputs, worker_commands
+from keras_lipconv.workflows.destination import Command, Destination
 from keras_lipconv.workflows.run import Run
-from keras_lipconv.workflows.train import run_training
+from keras_lipconv.workflows.train import Training
+
+Build: TypeAlias = Callable[[keras_tuner.HyperParameters], keras.Model]
+
+_TRIALS_SHOWN = 20
 
 
 def tune(
-    model: str | Callable[[Any], keras.Model] | None,
-    data: Any,
+    model: str | Build | keras_tuner.HyperModel | None,
+    data: object,
     *,
     trials: int = 12,
     out: inputs.PathLike | None = None,
@@ -49,16 +52,16 @@ def tune(
     retrain: bool | int = False,
     workers: int | None = None,
     validation: float = 0.1,
-    epsilons: Any = None,
-    image_size: Any = None,
+    epsilons: inputs.Epsilons = None,
+    image_size: int | Pair | None = None,
     pixel_max: float | None = None,
     input_max: float | None = None,
     device: str = "auto",
     xla: bool | None = None,
     verbose: bool = True,
-    _command: inputs.Command | None = None,
-    **options: Any,
-) -> Any:
+    _command: Command | None = None,
+    **options: object,
+) -> Run | None:
     """Search for the best classifier on a validation split, as `keras-lipconv tune` does.
 
     Args:
@@ -80,6 +83,7 @@ def tune(
 
     Returns:
         The winner's `Run`, or with `retrain` that of its second training. It holds the `trials`.
+        On a worker, `None`.
 
     Raises:
         ValueError: The space or the data are not valid, `out` holds another search, or every
@@ -89,163 +93,236 @@ def tune(
         >>> run = tune("widelipnet", "digits", k=[2, 5], trials=2, retrain=True)  # doctest: +SKIP
         >>> run.trials[0].values, run.metrics["test"]["accuracy"]  # doctest: +SKIP
     """
-    call = {**locals(), **options}
+    call = dict(locals())  # Workers repeat it.
+    call.update(call.pop("options"))
     reading = take(options) | {"image_size": image_size, "pixel_max": pixel_max}
-    build = model.build if isinstance(model, keras_tuner.HyperModel) else model
-    config, space = split_space(model, {**options, "epochs": options.get("epochs") or TRIAL_EPOCHS})
-    if config.family is catalogue.OWN and (isinstance(model, keras.Model) or not callable(build)):
-        raise arguments.invalid(
-            "model", "a name in the catalogue, or a function `build(hp)`", model
-        )
-    if input_max and not callable(build):
-        raise arguments.invalid("input_max", "left out for a model of the catalogue", input_max)
+    task = tasks.find()
+    config, lists = split_space(model, options)
+    build = _users_build(model, config, input_max)
     arguments.integer("trials", trials)
     arguments.optional_integer("workers", workers)
-    again = None if isinstance(retrain, bool) else arguments.optional_integer("retrain", retrain)
+    retrain_epochs = None
+    if not isinstance(retrain, bool):
+        retrain_epochs = arguments.optional_integer("retrain", retrain)
     runtime = _command.runtime if _command else start_runtime(device, "none", xla)
-    pool.exit_with_local_chief()
-    first = build(keras_tuner.HyperParameters()) if callable(build) else None
-    like = first if isinstance(first, keras.Model) else None
-    label = like.name if like else config.model
-    earlier = inputs.earlier_runs(f"{inputs.data_name(data)}-{config.model}-search", out, _command)
+    exit_with_local_chief()
+
+    example = _built(build, keras_tuner.HyperParameters()) if build else None
+    source = inputs.TrainingSource(data, example, config.family, **reading)
+
+    def make_job(whole: ImageData) -> _Tuning:
+        radii = inputs.named_radii(epsilons, task.default_epsilons(whole))
+        chosen = config
+        if model is None:
+            chosen = dataclasses.replace(config, model=task.default_model(whole))
+        make_own = None
+        if build:
+            make_own = functools.partial(_own_model, build, data, whole, input_max)
+        search = Search(
+            chosen,
+            whole.with_validation(validation),
+            lists,
+            epsilon=next(iter(radii.values())),
+            tuner=tuner,
+            objective=objective,
+            k_per=k_per,
+            rank_per=rank_per,
+            task=task,
+            runtime=runtime,
+            make_own=make_own,
+        )
+        return _Tuning(search, whole, source.name, radii, verbose)
+
+    destination = Destination(out, overwrite, _command, is_search=True)
+    job, kept = destination.choose(source, make_job)
+    progress.say(task.describe(job.search.first.data), verbose)
+    if model is None:
+        inputs.suggest_model(job.search.first.data, verbose)
+    job.search.first.require_bound()
+
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        kept = out is not None or _command is not None
-        folder = RunFolder(scratch / "search" if out is None else Path(out).expanduser())
-        for whole in inputs.data_to_try(data, like, earlier, config.family, **reading):
-            radii = inputs.named_radii(epsilons, tasks.find().default_epsilons(whole))
-            scored_at, epsilon = next(iter(radii.items()))
-            make = None
-            if callable(build):
-                white = functools.partial(
-                    class_data.white_of, source=data, data=whole, input_max=input_max
-                )
-                make = functools.partial(OwnHyperModel, build, white)
-            images = whole.with_validation(validation)
-            if model is None:
-                label = catalogue.DEFAULTS[images.noun]
-                config, space = split_space(label, {**options, "epochs": config.epochs})
-            search = Search(
-                config,
-                images,
-                {**space, "k_per": k_per, "rank_per": rank_per},
-                tuner,
-                epsilon,
-                runtime.xla,
-                objective=objective,
-                make=make,
-            )
-            if _command and out is None:
-                name = f"{inputs.data_name(data)}-{config.model}-search"
-                folder = RunFolder.under(_command.runs, name, search.settings, reuse_finished=True)
-            if folder.continues(search.settings, overwrite, reuse_finished=True):
-                break
-        inputs.announce(images, verbose)
-        if model is None:
-            inputs.suggest_model(images, verbose)
-        title = f"{label} on {inputs.data_name(data)}"
+        folder = kept or RunFolder(scratch / "search")
         if tuners.is_worker():
-            return search.work(folder.place_for(search.settings, overwrite))
-        progress.say(f"Searching {trials} trials of {label}{f' in {folder.path}' * kept}.", verbose)
+            job.search.work(folder.place_for(job.settings, overwrite))
+            return None
+        job.introduce(trials, kept)
         stack.enter_context(folder.lock())
-        place = folder.place_for(search.settings, overwrite)
-        command = _worker_command(call, place, scratch) if workers else []
-        about = inputs.about(images, _command)
-        place.start(search.settings, about, overwrite, reuse_finished=True)
-        if verbose:
-            _forecast(search, place, trials, workers or 1)
-        outcome = _run(search, place, trials, workers or 0, command, verbose)
-        results, winner = outcome.results, outcome.results[0]
-        board = search_tables.leaderboard_table(results[:20])
-        progress.say(f"\nValidation accuracy, certified at {scored_at}:\n{board}\n", verbose)
-        summary = {"trials": len(results), "winner": winner.trial_id, "score": winner.score}
-        summary |= {"values": winner.values, "config": outcome.settings}
-        if not callable(build):
-            source = {"data": os.fspath(data) if is_path(data) else "PATH", **reading}
-            summary["command"] = search_tables.train_command(_as_options(outcome.settings, source))
-            progress.say(f"To train the winner:\n  {summary['command']}\n", verbose)
-        watched = verbose and progress.is_watched()
-        found = tasks.find().evaluate(outcome.model, images, radii, show_progress=watched)
-        run = Run(
-            outcome.model, found, place.path if kept else None, outcome.history, results, summary
-        )
+        place = folder.place_for(job.settings, overwrite)
+        command = worker_commands.repeating(call, config, place, scratch) if workers else []
+        place.start(job.settings, destination.about, overwrite, reuse_finished=True)
+        outcome = job.run_trials(place, trials, workers or 0, command)
+        run = job.winners_run(outcome, _data_options(data, reading))
         if kept:
-            plots = page.write_search(place.path, results, leaderboard.pareto_front(results))
-            plots["command"] = summary.get("command")
-            run.write(f"Search over {title}", settings=outcome.settings, search=plots)
-            folder.take_replacement()
-            run = dataclasses.replace(run, folder=folder.path)
-        if not retrain:
-            return run
-        best = TrainConfig(**{**outcome.settings, "epochs": again})
-        own = search.own_model(outcome.hyperparameters)
-        second = None
-        if kept:
-            settings = trainer.run_settings(best, whole, own)
-            second = RunFolder.under(folder.path, "retrained", settings, reuse_finished=True)
-            second.metrics.unlink(missing_ok=True)  # Its last checkpoint then stands for training.
-        final = run_training(best, whole, own, second, runtime, radii, title, verbose, about=about)
-        return dataclasses.replace(final, trials=results)
+            job.write(run, place)
+            kept.take_replacement()
+            run = dataclasses.replace(run, folder=kept.path)
+        if retrain:
+            return job.retrain(outcome, retrain_epochs, kept, runtime, destination.about)
+        return run
 
 
-def _forecast(search: Search, folder: RunFolder, trials: int, workers: int) -> None:
-    """Say what the first trial is, and how long those that are left will take."""
-    progress.say(fitting.model_line(search.example))
-    if left := max(trials - len(list(folder.path.glob("trials/trial_*"))), 0):
-        at_once = min(workers, devices.gpu_count()) or 1  # On a CPU they share the cores.
-        fitting.say_time(search.trial_seconds() * left / at_once)
+def _users_build(model: object, config: TrainConfig, input_max: float | None) -> Build | None:
+    """Return the user's function that makes a model, or `None` for a model of the catalogue."""
+    if config.family:
+        if input_max:
+            raise arguments.invalid("input_max", "left out for a model of the catalogue", input_max)
+        return None
+    build = model.build if isinstance(model, keras_tuner.HyperModel) else model
+    if isinstance(build, keras.Model) or not callable(build):
+        rule = "a name in the catalogue, or a function `build(hp)`"
+        raise arguments.invalid("model", rule, model)
+    return build
 
 
-def _as_options(settings: dict[str, Any], source: dict[str, Any]) -> dict[str, Any]:
-    """Return a trial's configuration as the options of `train`, which chooses its own length."""
-    options = {**source, **settings, **(settings["options"] or {})}
-    options["train_radius"] = options["offset"]
-    options["mixed_precision"] = options["precision"].partition("_")[2] or None
-    left_out = ("options", "offset", "precision", "epochs")
-    return {name: v for name, v in options.items() if v is not None and name not in left_out}
-
-
-def _run(
-    search: Search, folder: RunFolder, trials: int, workers: int, command: list[str], verbose: bool
-) -> Outcome:
-    """Run the trials, under one bar and with a line for each."""
-    with progress.bar("Searching", trials, verbose and progress.is_watched()) as bar:
-
-        def report(result: leaderboard.TrialResult, done: int) -> None:
-            bar.update(done - bar.n)
-            progress.say(f"[{done}/{trials}] {search_tables.trial_line(result)}", verbose)
-
-        def advance(*_: Any) -> None:  # Within a trial, and never past its end.
-            bar.update(min(1 / search.settings["epochs"], int(bar.n) + 0.99 - bar.n))
-
-        hooks = [keras.callbacks.LambdaCallback(on_epoch_end=advance)]
-        local: Any = {"local_workers": workers, "worker_command": command}
-        return search.run(folder, trials, on_result=report, callbacks=hooks, **local)
-
-
-def _worker_command(call: dict[str, Any], folder: RunFolder, scratch: Path) -> list[str]:
-    """Return the command that repeats this call in another process."""
-    if command := call["_command"]:
-        program = [sys.executable, "-m", "keras_lipconv_command"]
-        return [*program, *command.words, "--out", str(folder.path)]
-    given = {name: value for name, value in call.items() if name != "options"}
-    family = (
-        None if callable(call["model"]) else catalogue.find(call["model"] or catalogue.DEFAULT)[0]
-    )
-    makers = [call["model"], family and family.builder]
-    if any(getattr(maker, "__module__", None) == "__main__" for maker in makers):
-        raise ValueError("Workers must import your `build(hp)`. Move it out of the main script.")
-    try:
-        job = pickle.dumps({**given, "out": folder.path, "verbose": False})
-    except Exception as error:  # Each kind of object fails in a way of its own.
+def _built(build: Build, hp: keras_tuner.HyperParameters) -> keras.Model:
+    model = build(hp)
+    if not isinstance(model, keras.Model):
         raise ValueError(
-            "Workers need `data` as a path or as arrays, and `model` as a name or a function at "
-            "the top of a module."
-        ) from error
-    (scratch / "job").write_bytes(job)
-    module = family.builder.__module__ if family else "keras_lipconv"
-    script = (
-        f"import sys, pickle; sys.path[:0] = {list(map(os.fspath, sys.path))!r}; "
-        f"import keras_lipconv as klc, {module}; klc.tune(**pickle.load(open(sys.argv[1], 'rb')))"
-    )
-    return [sys.executable, "-c", script, str(scratch / "job")]
+            f"`build(hp)` must return a keras.Model. It gave a {type(model).__name__}."
+        )
+    return model
+
+
+def _own_model(
+    build: Build,
+    source: object,
+    data: ImageData,
+    input_max: float | None,
+    hp: keras_tuner.HyperParameters,
+    config: TrainConfig,
+) -> OwnModel:
+    model = _built(build, hp)
+    white = class_data.white_of(model, source, data, input_max)
+    return OwnModel.of(model, config, data.image_shape, white)
+
+
+def _data_options(data: object, reading: Config) -> Config:
+    """Return the options with which the command `train` reads the same data."""
+    path = os.fspath(data) if isinstance(data, str | os.PathLike) else "PATH"
+    return {"data": path, **reading}
+
+
+def _train_command(winner: TrainConfig, data_options: Config) -> str:
+    """Return the command that trains a trial's model, for as long as `train` chooses."""
+    options = {**data_options, **dataclasses.asdict(winner), **(winner.options or {})}
+    if winner.precision != "float32":
+        options["mixed_precision"] = winner.precision.removeprefix("mixed_")
+    for name in ("options", "precision", "epochs"):
+        del options[name]
+    given = {name: value for name, value in options.items() if value is not None}
+    return search_tables.train_command(given)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Tuning:
+    """A search, and how to report on it.
+
+    Attributes:
+        search: What to try.
+        whole: The data before the search held out its validation split.
+        data_name: A short name for them.
+        epsilons: The radii to report, by their names. Trials are scored at the first.
+        verbose: Whether to show the progress.
+    """
+
+    search: Search
+    whole: ImageData
+    data_name: str
+    epsilons: dict[str, float]
+    verbose: bool
+
+    @property
+    def settings(self) -> Config:
+        return self.search.settings
+
+    @property
+    def folder_name(self) -> str:
+        return f"{self.data_name}-{self.search.first.model_name}-search"
+
+    def introduce(self, trials: int, folder: RunFolder | None) -> None:
+        """Say what is searched. A model that cannot be built fails here, before any trial."""
+        example = self.search.example
+        text = f"Searching {trials} trials of {self.search.first.model_name}"
+        if folder:
+            text += f" in {folder.path}"
+        progress.say(f"{text}.\n{display.model_line(example)}", self.verbose)
+
+    def run_trials(
+        self, folder: RunFolder, trials: int, workers: int, worker_command: list[str]
+    ) -> Outcome:
+        """Run the trials, under one bar and with a line for each, and show the best."""
+        with progress.bar("Searching", trials, self.verbose and progress.is_watched()) as bar:
+
+            def report(result: leaderboard.TrialResult, done: int) -> None:
+                bar.update(done - bar.n)
+                progress.say(f"[{done}/{trials}] {search_tables.trial_line(result)}", self.verbose)
+
+            def advance(epoch: int, logs: object) -> None:
+                left_of_trial = int(bar.n) + 0.99 - bar.n
+                bar.update(min(1 / self.search.first.epochs, left_of_trial))
+
+            outcome = self.search.run(
+                folder,
+                trials,
+                on_result=report,
+                local_workers=workers,
+                worker_command=worker_command,
+                callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=advance)],
+                verbose=self.verbose,
+            )
+        board = search_tables.leaderboard_table(outcome.results[:_TRIALS_SHOWN])
+        scored_at = next(iter(self.epsilons))
+        progress.say(f"\nValidation accuracy, certified at {scored_at}:\n{board}\n", self.verbose)
+        return outcome
+
+    def winners_run(self, outcome: Outcome, data_options: Config) -> Run:
+        """Certify the winner on every split, and say how to train it."""
+        plan = outcome.plan
+        winner = outcome.results[0]
+        summary = {
+            "trials": len(outcome.results),
+            "winner": winner.trial_id,
+            "score": winner.score,
+            "values": winner.values,
+            "config": dataclasses.asdict(plan.config),
+        }
+        if not plan.blueprint.own:
+            summary["command"] = _train_command(plan.config, data_options)
+            progress.say(f"To train the winner:\n  {summary['command']}\n", self.verbose)
+        show_progress = self.verbose and progress.is_watched()
+        evaluation = plan.task.evaluate(
+            outcome.model, plan.data, self.epsilons, show_progress=show_progress
+        )
+        return Run(outcome.model, evaluation, None, outcome.history, outcome.results, summary)
+
+    def write(self, run: Run, folder: RunFolder) -> None:
+        """Write the leaderboard, the plots and the winner's report."""
+        summary = run.search or {}
+        results = list(run.trials)
+        section = page.write_search(folder.path, results, leaderboard.pareto_front(results))
+        section["command"] = summary.get("command")
+        title = f"Search over {self.search.first.model_name} on {self.data_name}"
+        run = dataclasses.replace(run, folder=folder.path)
+        run.write(title, settings=summary["config"], search=section)
+
+    def retrain(
+        self,
+        outcome: Outcome,
+        epochs: int | None,
+        search_folder: RunFolder | None,
+        runtime: Runtime,
+        about: Config,
+    ) -> Run | None:
+        """Train the winner from the start, with the held-out samples put back."""
+        winner = outcome.plan
+        config = dataclasses.replace(winner.config, epochs=epochs)
+        plan = Plan.of(config, self.whole, winner.task, winner.blueprint.own)
+        folder = None
+        if search_folder:
+            parent = search_folder.path
+            folder = RunFolder.under(parent, "retrained", plan.settings, reuse_finished=True)
+            folder.metrics.unlink(missing_ok=True)  # Its last checkpoint then stands for training.
+        training = Training(plan, self.data_name, self.epsilons)
+        run = training.run(folder, runtime, overwrite=False, about=about, verbose=self.verbose)
+        return run and dataclasses.replace(run, trials=outcome.results)

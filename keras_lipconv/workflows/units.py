@@ -4,7 +4,7 @@ import keras
 
 from keras_lipconv.data.reading import OPTIONS, take
 from keras_lipconv.tasks.base import Data, Source, Task
-from keras_lipconv.training import fitting
+from keras_lipconv.training import display
 from keras_lipconv.utils import progress
 from keras_lipconv.utils.aliases import Config
 
@@ -21,7 +21,7 @@ def model_and_data(
     model, data = task.read(model, source, input_max, _given(reading))
     if verbose:
         progress.say(task.describe(data))
-        progress.say(fitting.model_line(model))
+        progress.say(display.model_line(model))
     return model, data
 
 

@@ -9,14 +9,16 @@ import pytest
 from keras import layers, ops
 
 import keras_lipconv as klc
+from keras_lipconv import tasks
 from keras_lipconv.certification import Certifier, NoBoundError
 from keras_lipconv.certification.node import Node
 from keras_lipconv.certification.rounding import Allowance
 from keras_lipconv.certification.rules import costs
 from keras_lipconv.certification.walk import Walk
 from keras_lipconv.ops.norms import conv_norm
-from keras_lipconv.training import recipes
+from keras_lipconv.training.blueprint import Blueprint
 from keras_lipconv.training.config import TrainConfig
+from keras_lipconv.training.data_facts import DataFacts
 from tests import oracles
 from tests.oracles import array, model_of, normal
 from tests.random_graphs.code import Custom
@@ -285,7 +287,7 @@ def test_an_allowance_that_a_float64_pass_exceeds_is_refused(monkeypatch):
 
 def test_a_trained_model_warns_of_pixels_up_to_255(recwarn):
 
-    model = recipes.build_model(TrainConfig(width=2), recipes.Task((2, 2, 1), "ab"), 1)
+    model = Blueprint.of(TrainConfig(width=2), tasks.find(), DataFacts((2, 2, 1), "ab")).build(1)
     x = np.linspace(0, 255, 8, dtype="float32").reshape(2, 2, 2, 1)
     with pytest.warns(UserWarning, match=r"pixels in \[0, 1\].*from 0 to 255"):
         klc.certify(model, x)

@@ -10,8 +10,7 @@ import keras_lipconv as klc
 from keras_lipconv.data import limits, load, load_for_model
 from keras_lipconv.data.images import decoding
 from keras_lipconv.layers import DataInfo
-from keras_lipconv.training.config import TrainConfig
-from keras_lipconv.training.recipes import Task
+from keras_lipconv.training.data_facts import DataFacts
 from tests.image_files import class_folders, contents, pixels, save, stamp_of
 from tests.oracles import model_of
 
@@ -203,7 +202,7 @@ def test_tiny_imagenet_as_it_is_distributed(tmp_path):
 
 
 def classifier(data):
-    info = DataInfo(data.class_names, samples=Task.of(data, TrainConfig()).samples)
+    info = DataInfo(data.class_names, samples=DataFacts.of(data).samples)
     return model_of(
         data.image_shape,
         klc.layers.L2NormPooling2D(None),

@@ -8,8 +8,7 @@ import pytest
 
 from keras_lipconv.data import load, loading, splitting
 from keras_lipconv.layers import DataInfo
-from keras_lipconv.training.config import TrainConfig
-from keras_lipconv.training.recipes import Task
+from keras_lipconv.training.data_facts import DataFacts
 from tests.image_files import class_folders, contents, pixels, save
 
 X = pixels(0, (400, 4, 4, 3))
@@ -25,8 +24,8 @@ def samples(split):
 
 
 def info_of(data):
-    task = Task.of(data, TrainConfig())
-    return DataInfo(data.class_names, fingerprint=data.fingerprint, samples=task.samples)
+    facts = DataFacts.of(data)
+    return DataInfo(data.class_names, fingerprint=data.fingerprint, samples=facts.samples)
 
 
 def released_info(data):

@@ -65,7 +65,7 @@ def test_the_catalogue_refuses_just_what_a_builder_does(family):
         with pytest.MonkeyPatch.context() as patch:  # Builders check before they make a layer.
             patch.setattr(keras, "Input", lambda *_, **__: 1 / 0)
             for attempt, given in (
-                (TrainConfig.of, {"model": smallest(family)}),
+                (lambda **o: TrainConfig(smallest(family)).updated(o), {}),
                 (lambda **o: family.builder(*family.depths[:1], **o), {"input_shape": (8, 8, 1)}),
             ):
                 try:

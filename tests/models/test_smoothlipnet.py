@@ -90,4 +90,4 @@ def test_the_shipped_model_is_small_and_gives_the_answers_that_it_was_released_w
 )
 def test_the_suggested_preset_follows_the_longer_side(side, ending):
     assert preset_for((5, side, 3)) == f"smoothlipnet{ending}"
-    assert TrainConfig(preset_for((side, 5, 3))).architecture[1] == int(ending[-1])
+    assert TrainConfig(preset_for((side, 5, 3))).depth == int(ending[-1])

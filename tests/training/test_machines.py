@@ -8,12 +8,11 @@ import sys
 import types
 from pathlib import Path
 
-import keras
 import pytest
 import tensorflow as tf
 
 from keras_lipconv.ops import devices
-from keras_lipconv.training import distribution, pace, room
+from keras_lipconv.training import distribution, forecast, room
 from keras_lipconv.training.run_folder import RunFolder
 from tests import oracles
 from tests.commands import call
@@ -81,16 +80,20 @@ def test_an_idle_gpu_is_pointed_out(monkeypatch):
     assert "the CPU" in devices.describe() and "and-cuda" in devices.describe()
 
 
-def test_the_expected_time_is_that_of_a_scripted_clock(monkeypatch):
-    ticks, told = iter([0, 5, 6, 7, 8, 10]), []
-    data = type("Data", (), {"splits": {"train": range(40), "validation": range(20)}})
-    hooks = keras.callbacks.CallbackList([pace.Pace(data, 10, 100, told.append)])
-    monkeypatch.setattr(pace, "time", type("Clock", (), {"monotonic": ticks.__next__}))
-    hooks.on_train_begin()
-    for step in range(4):
-        hooks.on_train_batch_end(step, {"loss": 1.0})
-    hooks.on_epoch_end(0, {})
-    assert told == [pytest.approx(100 * (4 + 2), rel=0.05)]
+@pytest.mark.parametrize("runs", [1, 3])
+def test_the_expected_time_is_that_of_a_scripted_clock(monkeypatch, capsys, runs):
+    ticks = iter([0, 5, 6, 7, 8, 10])
+    data = types.SimpleNamespace(splits={"train": range(40), "validation": range(20)})
+    plan = types.SimpleNamespace(data=data, batch_size=10, steps_per_epoch=4)
+    expected = forecast.Forecast(plan, epochs=100, runs=runs)
+    monkeypatch.setattr(forecast, "time", types.SimpleNamespace(monotonic=ticks.__next__))
+    expected.on_train_begin()
+    for epoch in range(2):
+        for step in range(4):
+            expected.on_train_batch_end(step, {"loss": 1.0})
+        expected.on_epoch_end(epoch, {})
+    assert expected.seconds == pytest.approx(runs * 100 * (4 + 2), rel=0.05)
+    assert capsys.readouterr().out.count("Expected time") == 1
 
 
 @pytest.fixture

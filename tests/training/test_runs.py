@@ -43,7 +43,7 @@ INTERRUPT_WHILE_LOADING = """
 import threading, time
 from keras_lipconv.cli import main
 from keras_lipconv.data.batches import TrainingBatches
-from keras_lipconv.training.fitting import StopOnDivergence
+from keras_lipconv.training.fit import StopOnDivergence
 
 make, interrupted = TrainingBatches._read, threading.Event()
 

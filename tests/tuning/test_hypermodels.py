@@ -9,7 +9,7 @@ from tests import oracles
 
 pytestmark = oracles.tensorflow_only
 X, Y = klc.data.load("digits").train.sample(160).arrays()
-ONE = {"t": [2], "rank_ratio": [None], "mode": ["compact"], "offset": [0.2]}
+ONE = {"t": [2], "rank_ratio": [None], "mode": ["compact"], "train_radius": [0.2]}
 
 
 def small(**space):
@@ -30,7 +30,7 @@ def test_every_hyperparameter_reaches_the_model():
         t=5,
         rank_ratio=0.5,
         mode="compact",
-        offset=36 / 255,
+        train_radius=36 / 255,
         learning_rate=0.01,
     )
     model = hypermodel.build(hp)
@@ -84,7 +84,7 @@ def test_hyperband_promotion_goes_on_along_one_schedule(tmp_path):
                 (epoch, int(optimizer.iterations), float(optimizer.learning_rate), bool(momentum))
             )
 
-    hypermodel = small(offset=[0.1, 0.2, 0.3, 0.4], learning_rate=[0.01])
+    hypermodel = small(train_radius=[0.1, 0.2, 0.3, 0.4], learning_rate=[0.01])
     tuner = keras_tuner.Hyperband(
         hypermodel, hypermodel.objective, max_epochs=3, directory=tmp_path, seed=1
     )

@@ -6,8 +6,10 @@ import keras_tuner
 import pytest
 import tensorflow as tf
 
-from keras_lipconv.training.fitting import DivergedError
+from keras_lipconv.training.fit import DivergedError
 from keras_lipconv.tuning import leaderboard, oracles, tuners, workers
+
+OBJECTIVE = keras_tuner.Objective("val_certified_accuracy", "max")
 
 
 class Killed(BaseException):
@@ -16,8 +18,6 @@ class Killed(BaseException):
 
 class Scripted(keras_tuner.HyperModel):
     """Scores a trial by its `a`, unless the script holds an error for that call."""
-
-    objective = keras_tuner.Objective("val_certified_accuracy", "max")
 
     def __init__(self, *script):
         super().__init__()
@@ -50,7 +50,7 @@ def no_pause(monkeypatch):
 
 def search(name, folder, trials, *script):
     hypermodel = Scripted(*script)
-    tuner = tuners.make_tuner(name, hypermodel, folder, trials=trials, epochs=3)
+    tuner = tuners.make_tuner(name, hypermodel, OBJECTIVE, folder, trials=trials, epochs=3)
     tuner.search()
     return leaderboard.leaderboard(tuner.oracle), hypermodel.calls
 
@@ -106,7 +106,7 @@ def test_a_trial_that_always_kills_its_process_is_given_up(tmp_path):
 def test_a_silent_workers_trial_goes_to_the_one_in_reserve(tmp_path, monkeypatch):
     now = [0.0]
     monkeypatch.setattr(oracles.time, "monotonic", lambda: now[0])
-    oracle = tuners.make_tuner("grid", Scripted(), tmp_path, trials=1, epochs=1).oracle
+    oracle = tuners.make_tuner("grid", Scripted(), OBJECTIVE, tmp_path, trials=1, epochs=1).oracle
     lost = oracle.create_trial("first")
     for now[0], beats in ((50, "first"), (100, "second")):
         oracle.create_trial(oracles.HEARTBEAT + beats)
@@ -121,7 +121,7 @@ def test_a_silent_workers_trial_goes_to_the_one_in_reserve(tmp_path, monkeypatch
 @pytest.mark.parametrize("epochs", [1, 5, 10])
 def test_hyperband_fits_its_budget_and_its_winner_has_had_every_epoch(tmp_path, trials, epochs):
     oracle = tuners.make_tuner(
-        "hyperband", Scripted(), tmp_path, trials=trials, epochs=epochs
+        "hyperband", Scripted(), OBJECTIVE, tmp_path, trials=trials, epochs=epochs
     ).oracle
     play(oracle)
     results = leaderboard.leaderboard(oracle)
@@ -143,20 +143,24 @@ def play(oracle):
 
 
 def test_hyperband_promotes_in_a_space_that_it_has_used_up(tmp_path):
-    oracle = tuners.make_tuner("hyperband", Scripted(), tmp_path, trials=99, epochs=81).oracle
+    oracle = tuners.make_tuner(
+        "hyperband", Scripted(), OBJECTIVE, tmp_path, trials=99, epochs=81
+    ).oracle
     play(oracle)
     assert leaderboard.leaderboard(oracle)[0].epochs == 81
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_bayesian_search_repeats_no_point(tmp_path):
-    oracle = tuners.make_tuner("bayesian", Scripted(), tmp_path, trials=16, epochs=1).oracle
+    oracle = tuners.make_tuner(
+        "bayesian", Scripted(), OBJECTIVE, tmp_path, trials=16, epochs=1
+    ).oracle
     play(oracle)
     assert len({tuple(r.values.values()) for r in leaderboard.leaderboard(oracle)}) == 16
 
 
 def test_an_error_in_the_chief_ends_the_search_with_its_cause(tmp_path):
-    oracle = tuners.make_tuner("grid", Scripted(), tmp_path, trials=2, epochs=1).oracle
+    oracle = tuners.make_tuner("grid", Scripted(), OBJECTIVE, tmp_path, trials=2, epochs=1).oracle
     (tmp_path / "search.json").mkdir()
 
     def answer_a_worker():

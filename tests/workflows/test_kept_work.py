@@ -93,7 +93,7 @@ def test_overwrite_keeps_the_old_results_until_the_new_are_complete(tmp_path, mo
         patch.setattr("keras_lipconv.reports.page.write_results", fill_up)
         job("mlp-3", data, seed=1, **options)
     assert files_in(tmp_path) == before
-    monkeypatch.setattr("keras_lipconv.training.fitting.fit", None)  # It has only to resume.
+    monkeypatch.setattr("keras_lipconv.training.fit.fit", None)  # It has only to resume.
     run = job("mlp-3", data, seed=1, **options)
     assert run.folder == tmp_path and run.metrics == read(tmp_path / "metrics.json")
     assert (tmp_path / "model.keras").read_bytes() != before[tmp_path / "model.keras"]

@@ -10,8 +10,8 @@ from PIL import Image
 
 import keras_lipconv as klc
 from keras_lipconv.data import loading, splitting
-from keras_lipconv.training import recipes
 from keras_lipconv.training.config import TrainConfig
+from keras_lipconv.training.plan import Plan
 from keras_lipconv.training.run_folder import RunFolder
 from keras_lipconv.utils import files
 from keras_lipconv.workflows import inputs
@@ -32,9 +32,9 @@ def photos(tmp_path_factory):
 
 
 def test_a_few_photographs_get_defaults_of_their_own(photos):
-    data = inputs.with_validation(inputs.training_data(photos), None)
-    config = recipes.resolve(TrainConfig("widelipnet"), data)
-    tenth = inputs.training_data(photos).with_validation(0.1).validation
+    data = inputs.with_validation(inputs.TrainingSource(photos).for_new_run(), None)
+    config = Plan.of(TrainConfig("widelipnet"), data).config
+    tenth = inputs.TrainingSource(photos).for_new_run().with_validation(0.1).validation
     assert (data.image_shape, len(data.validation)) == ((48, 64, 3), len(tenth))
     assert (config.epochs, config.options) == (30, {"pooling": "grid"})
     assert klc.data.load(photos).image_shape == (120, 160, 3)
@@ -56,7 +56,7 @@ def test_a_run_from_before_those_defaults_goes_on_with_its_own(photos, tmp_path)
     data = splitting.as_drawn(loading.read(photos, image_size=(120, 160)))
     klc.train("widelipnet", data, out=tmp_path, **first, **QUICK)
     config = files.read_json(tmp_path / "config.json")
-    del config["defaults"]
+    del config["settings"]["split"]
     config["settings"]["options"] = None
     files.write_json(tmp_path / "config.json", config)
     (tmp_path / "metrics.json").unlink()

@@ -12,7 +12,7 @@ from keras import layers
 import keras_lipconv as klc
 from keras_lipconv.certification import NoBoundError
 from keras_lipconv.data import loading, splitting
-from keras_lipconv.training import config, run_folder
+from keras_lipconv.training import config
 from tests import oracles
 from tests.commands import call, read, stored_command, weights
 from tests.image_files import class_folders
@@ -122,7 +122,7 @@ def test_an_interrupted_own_model_resumes_and_another_is_refused(digits, tmp_pat
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("keras_lipconv.training.fitting._Progress.on_epoch_end", interrupt)
+        patch.setattr("keras_lipconv.training.display._Progress.on_epoch_end", interrupt)
         start(tutorial, "broken")
     with pytest.raises(ValueError, match="different `architecture`"):
         start(lambda: tutorial(activation=None), "broken")
@@ -157,7 +157,7 @@ def test_mistakes_are_named_before_any_training(trained, digits, monkeypatch):
     unbounded = keras.Sequential([tutorial(), layers.LayerNormalization()])
     stored, endless = trained.folder / "model.keras", tf.data.Dataset.from_tensors(digits).repeat()
     for model, data, options, message in [
-        ("mlp-3", digits, {"offset": 0.1}, "`train_radius`"),
+        ("mlp-3", digits, {"offset": 0.1}, "no option `offset`"),
         ("mlp-3", digits, {"epoch": 1}, "Did you mean `epochs`"),
         ("mlp-3", digits, {"freeze_body": True}, "a model to start from"),
         ("mlp-3", digits[0], {}, r"must be a path, \(x, y\)"),
@@ -193,8 +193,7 @@ def test_a_killed_run_of_the_first_release_ends_as_it_would_have(
         later = dataclasses.make_dataclass(
             "Later", fields, bases=(config.TrainConfig,), frozen=True
         )
-        for module in (config, run_folder):
-            monkeypatch.setattr(module, "TrainConfig", later)
+        monkeypatch.setattr(config, "TrainConfig", later)
     shutil.copytree(STORED / "killed_run", tmp_path / "killed_run")
     monkeypatch.chdir(tmp_path)
     assert call(*stored_command(STORED / "killed_run")) == 0
@@ -246,7 +245,7 @@ def test_flips_do_not_depend_on_a_path_but_a_run_that_guessed_goes_on(digits, tm
     stored = read(tmp_path / "new/config.json")
     assert stored["settings"]["augment"] == "none"
     (tmp_path / "new/metrics.json").unlink()
-    del stored["can_flip"]
-    stored["settings"]["augment"] = "flip"  # As commit 903b303 left it.
+    del stored["settings"]["split"]
+    stored["settings"]["augment"] = "flip"  # As the first runs guessed it from the path.
     (tmp_path / "new/config.json").write_text(json.dumps(stored))
     assert len(klc.train("mlp-3", folder, out=tmp_path / "new", **TINY).history) == 1

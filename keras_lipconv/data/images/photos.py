@@ -3,7 +3,7 @@
 import collections
 
 from keras_lipconv.data.dataset import ImageData
-from keras_lipconv.data.images import decoding, image_sets
+from keras_lipconv.data.images import image_sets
 from keras_lipconv.utils.aliases import Pair
 
 SIDE = 64
@@ -26,8 +26,3 @@ def for_training(sizes: collections.Counter[Pair], count: int) -> Pair:
     if count < FEW:
         return image_sets.at_most(image_sets.usual_size(sizes), SIDE)
     return image_sets.for_loading(sizes, count)
-
-
-def for_first_runs(sizes: collections.Counter[Pair], count: int) -> Pair:
-    """Return the size in run folders whose `config.json` has no `defaults`."""
-    return image_sets.at_most(decoding.commonest(sizes), image_sets.MAX_DEFAULT_SIDE)

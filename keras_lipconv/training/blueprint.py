@@ -1,0 +1,96 @@
+"""How to make a compiled model, whether it is the catalogue's or the user's own."""
+
+import dataclasses
+import inspect
+
+import keras
+
+from keras_lipconv import tasks
+from keras_lipconv.models import catalogue, pixels
+from keras_lipconv.models.recipes import Recipe
+from keras_lipconv.training import recipes
+from keras_lipconv.training.config import TrainConfig
+from keras_lipconv.training.data_facts import DataFacts
+from keras_lipconv.training.own_model import OwnModel
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Blueprint:
+    """All that decides a compiled model, but for the length of its schedule. It holds no data.
+
+    Attributes:
+        config: The options. Those of the family that it leaves open are the builder's to choose.
+        task: The job, which chooses the loss and the metrics.
+        facts: What the model must know of its data.
+        recipe: The recipe, with the values that `config` sets.
+        own: The user's model, if `config` names none.
+    """
+
+    config: TrainConfig
+    task: tasks.Task
+    facts: DataFacts
+    recipe: Recipe
+    own: OwnModel | None
+
+    @classmethod
+    def of(
+        cls, config: TrainConfig, task: tasks.Task, facts: DataFacts, own: OwnModel | None = None
+    ) -> "Blueprint":
+        """Look up the recipe of a configuration."""
+        return cls(config, task, facts, recipes.recipe_for(config), own)
+
+    @property
+    def as_compiled(self) -> bool:
+        """Whether the user's optimiser and loss take the place of the recipe's."""
+        return self.own is not None and self.own.as_compiled
+
+    def build(self, steps: int, xla: bool | str = "auto") -> keras.Model:
+        """Return the model with its class names, compiled for this many steps."""
+        model = self.facts.label(self._network())
+        self.compile(model, steps, xla)
+        return model
+
+    def compile(self, model: keras.Model, steps: int, xla: bool | str = "auto") -> None:
+        """Give a model from `build` its loss, its metrics, and a fresh optimiser that is built."""
+        frozen = self.own.frozen if self.own else None
+        if self.own and self.own.as_compiled:
+            optimizer = self.own.fresh_optimizer()
+            loss = self.task.own_loss(self.own.model.loss, model.output_shape[-1])
+        else:
+            optimizer = recipes.make_optimizer(model, self.config, self.recipe, steps)
+            loss = recipes.make_loss(model, self.task, self.recipe, frozen)
+        optimizer.build(model.trainable_variables)
+        model.compile(optimizer, loss, metrics=self.task.metrics(frozen), jit_compile=xla)
+
+    def _network(self) -> keras.Model:
+        if self.own:
+            self.own.require_classes(len(self.facts.class_names))
+            return self.own.network
+        family = self.config.family
+        assert family, "A configuration without a model's name needs the user's model."
+        previous = keras.config.dtype_policy()
+        keras.config.set_dtype_policy(self.config.precision)
+        try:
+            network = self._call_builder(family)
+        finally:
+            keras.config.set_dtype_policy(previous)
+        return pixels.on_pixels(network, self.facts.input_shape)
+
+    def _call_builder(self, family: catalogue.Family) -> keras.Model:
+        options = {**self._normalizing(family), **family.defaults, **self.config.model_options}
+        options["input_shape"] = self.facts.input_shape
+        options["classes"] = len(self.facts.class_names)
+        if family.depths:
+            return family.builder(self.config.depth, **options)
+        return family.builder(**options)
+
+    def _normalizing(self, family: catalogue.Family) -> dict[str, object]:
+        """Return the statistics and the weight decay, as far as the builder takes them."""
+        are_images = len(self.facts.input_shape) == 3
+        if family.lipschitz and are_images:
+            return {}
+        offered = {"mean": self.facts.mean, "std": self.facts.std, "l2": self.recipe.l2}
+        parameters = inspect.signature(family.builder).parameters
+        if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+            return offered
+        return {name: value for name, value in offered.items() if name in parameters}

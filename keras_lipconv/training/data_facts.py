@@ -1,0 +1,56 @@
+"""What a model needs to know of its data, and carries with it once it is trained."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import keras
+
+from keras_lipconv.data import ImageData
+from keras_lipconv.data.batches import channel_statistics
+from keras_lipconv.models import catalogue, pixels
+from keras_lipconv.utils.aliases import Shape
+
+
+@dataclasses.dataclass(frozen=True)
+class DataFacts:
+    """The shape of a sample, the channels' statistics, and the arguments of a `DataInfo`."""
+
+    input_shape: Shape
+    class_names: Sequence[str]
+    mean: float | Sequence[float] = 0.5
+    std: float | Sequence[float] = 0.25
+    fingerprint: str | None = None
+    pixel_max: float | None = None
+    columns: Sequence[str] = ()
+    seen: Sequence[str] = ()
+    samples: dict[str, str] | None = None
+
+    @classmethod
+    def of(cls, data: ImageData, family: catalogue.Family | None = None) -> "DataFacts":
+        """Describe a data set. The statistics take a pass over it, made only if `family` needs."""
+        history = data._history.extended(data.keys)
+        facts = cls(
+            input_shape=data.image_shape,
+            class_names=data.class_names,
+            fingerprint=data.fingerprint,
+            pixel_max=None if data.pixel_max in (1, 255) else data.pixel_max,
+            columns=data.columns,
+            seen=history.as_seen(),
+            samples=history.as_samples(),
+        )
+        if family and (data.are_signals or not family.lipschitz):
+            mean, std = channel_statistics(data.train)
+            return dataclasses.replace(facts, mean=mean, std=std)
+        return facts
+
+    def label(self, network: keras.Model) -> keras.Model:
+        """Return a network with what it is trained on at its end."""
+        return pixels.labelled(
+            network,
+            self.class_names,
+            fingerprint=self.fingerprint,
+            pixel_max=self.pixel_max,
+            columns=self.columns,
+            seen=self.seen,
+            samples=self.samples,
+        )

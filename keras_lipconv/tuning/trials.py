@@ -1,0 +1,80 @@
+"""The trials of `tune`. Each is a plan of its own, built and fitted as in `train`."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import keras
+import keras_tuner
+
+from keras_lipconv import tasks
+from keras_lipconv.data import ImageData
+from keras_lipconv.training import fit
+from keras_lipconv.training.config import TrainConfig
+from keras_lipconv.training.data_facts import DataFacts
+from keras_lipconv.training.distribution import Runtime
+from keras_lipconv.training.own_model import OwnModel
+from keras_lipconv.training.plan import Plan
+from keras_lipconv.tuning.family_space import FamilySpace
+
+# Makes the user's model for a trial's hyperparameters and options.
+MakeOwn = Callable[[keras_tuner.HyperParameters, TrainConfig], OwnModel]
+
+
+class Trials(keras_tuner.HyperModel):
+    """Turns hyperparameters into a plan, and carries that out.
+
+    Attributes:
+        first: The plan with the first value of each hyperparameter. All trials share its data,
+            batches and epochs.
+        hyperparameters: Those that made it.
+        callbacks: They watch every trial. The tuner does not copy them.
+    """
+
+    def __init__(
+        self,
+        space: FamilySpace,
+        data: ImageData,
+        task: tasks.Task,
+        epsilon: float,
+        runtime: Runtime,
+        make_own: MakeOwn | None = None,
+    ):
+        super().__init__()
+        self._space = space
+        self._data = data
+        self._task = task
+        self._epsilon = epsilon
+        self._runtime = runtime
+        self._make_own = make_own
+        self._facts: DataFacts | None = None
+        self.callbacks: list[keras.callbacks.Callback] = []
+        self.hyperparameters = keras_tuner.HyperParameters()
+        self.first = self.plan(self.hyperparameters)
+        self._facts = self.first.blueprint.facts
+
+    def plan(self, hp: keras_tuner.HyperParameters) -> Plan:
+        """Return the plan of a trial. The user's model in it is at its seeded start."""
+        config = self._space.draw(hp)
+        own = None
+        if self._make_own:
+            keras.utils.set_random_seed(config.seed)
+            own = self._make_own(hp, config)
+        plan = Plan.of(config, self._data, self._task, own, self._facts)
+        return dataclasses.replace(plan, validation_epsilon=self._epsilon)
+
+    def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
+        return self.plan(hp).build(self._runtime)
+
+    def fit(
+        self,
+        hp: keras_tuner.HyperParameters,
+        model: keras.Model,
+        *,
+        callbacks: Sequence[keras.callbacks.Callback],
+        epochs: int,
+        initial_epoch: int = 0,
+    ) -> keras.callbacks.History:
+        # A trial that Hyperband promotes has the state of its best epoch, perhaps not its last.
+        model.optimizer.iterations.assign(initial_epoch * self.first.steps_per_epoch)
+        every_callback = [*callbacks, *self.callbacks]
+        return fit.fit(model, self.first, range(initial_epoch, epochs), every_callback)
