@@ -44,7 +44,7 @@ def _draw_hyperparameter(panel: Axes, name: str, results: Sequence["TrialResult"
     step = max(math.ceil(len(values) / _MOST_TICKS), 1)
     labels = [search_tables.value_text(name, value) for value in values[::step]]
     panel.set_xticks(range(0, len(values), step), labels)
-    panel.set(xlabel=search_tables.label(name), xlim=(-0.5, max(len(values), 1) - 0.5))
+    panel.set(xlabel=name, xlim=(-0.5, max(len(values), 1) - 0.5))
     panel.yaxis.set_major_formatter(PercentFormatter(1))
 
 

@@ -1,10 +1,10 @@
 """The values that a search tries for a model's options, and how a trial draws them."""
 
 import contextlib
-from collections.abc import Mapping
 
 import keras_tuner
 
+from keras_lipconv.models import catalogue
 from keras_lipconv.models.options import OptionValue
 from keras_lipconv.training import migrations
 from keras_lipconv.training.config import TrainConfig, as_list, check_values
@@ -22,6 +22,7 @@ class FamilySpace:
         k_per: As in `FamilyHyperModel`, like `rank_per`.
 
     Attributes:
+        config: As it was given.
         lists: The values to try, by option.
     """
 
@@ -32,7 +33,7 @@ class FamilySpace:
         k_per: str = "stage",
         rank_per: str = "model",
     ):
-        self._config = config
+        self.config = config
         self._family = config.family
         self._k_per = arguments.choice("k_per", k_per, ("stage", "layer", "model"))
         self._rank_per = arguments.choice("rank_per", rank_per, ("model", "layer"))
@@ -41,7 +42,7 @@ class FamilySpace:
             raise arguments.invalid("rank_per", rule, rank_per)
 
         usual = self._family.space if self._family else {}
-        given = {**_fixed_among(config, usual), **(lists or {})}
+        given = {**pinned(self._family, config.model_options), **(lists or {})}
         self.lists = {name: as_list(values) for name, values in {**usual, **given}.items()}
         for name, values in self.lists.items():  # Now, and not in some later trial.
             check_values(config.model, name, values)
@@ -65,11 +66,11 @@ class FamilySpace:
                 drawn[name] = value
         if self._family:
             drawn = self._family.complete(drawn)
-        return self._config.updated(drawn)
+        return self.config.updated(drawn)
 
     def fixed_options(self) -> Config:
         """Return those of the model's options that are the same in every trial."""
-        fixed = self._config.model_options
+        fixed = self.config.model_options
         for name, values in self.lists.items():
             is_models = self._family is not None and name in self._family.options
             if is_models and len(values) == 1 and values[0] is not None:
@@ -101,10 +102,10 @@ class FamilySpace:
         if family is None:
             return choose(hp, name, values)
         if name == "rank_ratio" and self._rank_per == "layer" and family.ranks:
-            layers = range(family.ranks(self._config.depth))
+            layers = range(family.ranks(self.config.depth))
             return [choose(hp, f"rank_layer_{layer + 1}", values) for layer in layers]
         if name == "k" and family.stages:
-            stages = enumerate(family.stages(self._config.depth))
+            stages = enumerate(family.stages(self.config.depth))
             return [choose(hp, self._name_of_k(layer, stage), values) for layer, stage in stages]
         return choose(hp, migrations.hyperparameter_name(name, hp), values)
 
@@ -117,14 +118,9 @@ class FamilySpace:
         return "k"
 
 
-def _fixed_among(config: TrainConfig, usual: Mapping[str, object]) -> Config:
-    """Return, each as a list of one, what a configuration sets of the usually searched options."""
-    values = config.model_options
-    values["train_radius"] = config.train_radius
-    values["learning_rate"] = config.learning_rate
-    fixed = {}
-    for name, value in values.items():
-        # Other options depend on `conv`.
-        if value is not None and (name in usual or name == "conv"):
-            fixed[name] = [value]
-    return fixed
+def pinned(family: catalogue.Family | None, values: Config) -> Config:
+    """Return, each as a list of one, those of some fixed values that belong in a family's space."""
+    if family is None:
+        return {}
+    names = (*family.space, "conv")  # Other options depend on `conv`.
+    return {name: [value] for name, value in values.items() if name in names and value is not None}

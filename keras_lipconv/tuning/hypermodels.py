@@ -10,6 +10,7 @@ from keras_lipconv import tasks
 from keras_lipconv.callbacks import Certify
 from keras_lipconv.data import Split
 from keras_lipconv.data.batches import TrainingBatches
+from keras_lipconv.models import catalogue
 from keras_lipconv.models.options import OptionValue
 from keras_lipconv.models.recipes import BATCH_SIZE
 from keras_lipconv.training.blueprint import Blueprint
@@ -17,7 +18,7 @@ from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.data_facts import DataFacts
 from keras_lipconv.training.fit import StopOnDivergence
 from keras_lipconv.tuning import fit_options, objectives
-from keras_lipconv.tuning.family_space import FamilySpace
+from keras_lipconv.tuning.family_space import FamilySpace, pinned
 from keras_lipconv.utils.aliases import Config, Nested, Shape
 
 
@@ -68,11 +69,14 @@ class FamilyHyperModel(keras_tuner.HyperModel):
         **options: OptionValue,
     ):
         super().__init__()
-        fixed = TrainConfig(model).updated(options)
-        self._space = FamilySpace(fixed, space, k_per, rank_per)
+        family, _ = catalogue.find(model)
+        lists = pinned(family, options)
+        fixed = {name: value for name, value in options.items() if name not in lists}
+        lists.update(space or {})
+        self._space = FamilySpace(TrainConfig(model).updated(fixed), lists, k_per, rank_per)
         self._facts = DataFacts(input_shape, [str(index) for index in range(classes)])
         self.space = self._space.lists
-        self.objective = objectives.usual_for(fixed.family)
+        self.objective = objectives.usual_for(family)
         self.epsilon = epsilon
         self.max_epochs = max_epochs
         self.seed = seed

@@ -9,15 +9,14 @@ import keras_tuner
 from keras_lipconv import tasks
 from keras_lipconv.data import ImageData
 from keras_lipconv.training import fit
-from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.data_facts import DataFacts
 from keras_lipconv.training.distribution import Runtime
 from keras_lipconv.training.own_model import OwnModel
 from keras_lipconv.training.plan import Plan
 from keras_lipconv.tuning.family_space import FamilySpace
 
-# Makes the user's model for a trial's hyperparameters and options.
-MakeOwn = Callable[[keras_tuner.HyperParameters, TrainConfig], OwnModel]
+# Makes the user's model for a trial, and says which value it takes for white.
+MakeOwn = Callable[[keras_tuner.HyperParameters], tuple[keras.Model, float]]
 
 
 class Trials(keras_tuner.HyperModel):
@@ -54,11 +53,14 @@ class Trials(keras_tuner.HyperModel):
 
     def plan(self, hp: keras_tuner.HyperParameters) -> Plan:
         """Return the plan of a trial. The user's model in it is at its seeded start."""
-        config = self._space.draw(hp)
-        own = None
         if self._make_own:
-            keras.utils.set_random_seed(config.seed)
-            own = self._make_own(hp, config)
+            keras.utils.set_random_seed(self._space.config.seed)
+            model, white = self._make_own(hp)
+            config = self._space.draw(hp)
+            own = OwnModel.of(model, config, self._data.image_shape, white)
+        else:
+            config = self._space.draw(hp)
+            own = None
         plan = Plan.of(config, self._data, self._task, own, self._facts)
         return dataclasses.replace(plan, validation_epsilon=self._epsilon)
 

@@ -20,7 +20,6 @@ from keras_lipconv.tasks import class_data
 from keras_lipconv.training import display
 from keras_lipconv.training.config import TrainConfig, split_space
 from keras_lipconv.training.distribution import Runtime, start_runtime
-from keras_lipconv.training.own_model import OwnModel
 from keras_lipconv.training.plan import Plan
 from keras_lipconv.training.run_folder import RunFolder
 from keras_lipconv.tuning import leaderboard, tuners
@@ -117,7 +116,7 @@ def tune(
             chosen = dataclasses.replace(config, model=task.default_model(whole))
         make_own = None
         if build:
-            make_own = functools.partial(_own_model, build, data, whole, input_max)
+            make_own = functools.partial(_model_and_white, build, data, whole, input_max)
         search = Search(
             chosen,
             whole.with_validation(validation),
@@ -178,23 +177,20 @@ def _users_build(model: object, config: TrainConfig, input_max: float | None) ->
 def _built(build: Build, hp: keras_tuner.HyperParameters) -> keras.Model:
     model = build(hp)
     if not isinstance(model, keras.Model):
-        raise ValueError(
-            f"`build(hp)` must return a keras.Model. It gave a {type(model).__name__}."
-        )
+        kind = type(model).__name__
+        raise ValueError(f"`build(hp)` must return a keras.Model. Received: a {kind}")
     return model
 
 
-def _own_model(
+def _model_and_white(
     build: Build,
     source: object,
     data: ImageData,
     input_max: float | None,
     hp: keras_tuner.HyperParameters,
-    config: TrainConfig,
-) -> OwnModel:
+) -> tuple[keras.Model, float]:
     model = _built(build, hp)
-    white = class_data.white_of(model, source, data, input_max)
-    return OwnModel.of(model, config, data.image_shape, white)
+    return model, class_data.white_of(model, source, data, input_max)
 
 
 def _data_options(data: object, reading: Config) -> Config:

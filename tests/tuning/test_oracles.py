@@ -48,6 +48,10 @@ def no_pause(monkeypatch):
     monkeypatch.setattr("gc.collect", lambda: 0)
 
 
+def new_oracle(name, folder, **size):
+    return tuners.make_tuner(name, Scripted(), OBJECTIVE, folder, **size).oracle
+
+
 def search(name, folder, trials, *script):
     hypermodel = Scripted(*script)
     tuner = tuners.make_tuner(name, hypermodel, OBJECTIVE, folder, trials=trials, epochs=3)
@@ -106,7 +110,7 @@ def test_a_trial_that_always_kills_its_process_is_given_up(tmp_path):
 def test_a_silent_workers_trial_goes_to_the_one_in_reserve(tmp_path, monkeypatch):
     now = [0.0]
     monkeypatch.setattr(oracles.time, "monotonic", lambda: now[0])
-    oracle = tuners.make_tuner("grid", Scripted(), OBJECTIVE, tmp_path, trials=1, epochs=1).oracle
+    oracle = new_oracle("grid", tmp_path, trials=1, epochs=1)
     lost = oracle.create_trial("first")
     for now[0], beats in ((50, "first"), (100, "second")):
         oracle.create_trial(oracles.HEARTBEAT + beats)
@@ -120,9 +124,7 @@ def test_a_silent_workers_trial_goes_to_the_one_in_reserve(tmp_path, monkeypatch
 @pytest.mark.parametrize("trials", [1, 2, 3, 5, 12, 24])
 @pytest.mark.parametrize("epochs", [1, 5, 10])
 def test_hyperband_fits_its_budget_and_its_winner_has_had_every_epoch(tmp_path, trials, epochs):
-    oracle = tuners.make_tuner(
-        "hyperband", Scripted(), OBJECTIVE, tmp_path, trials=trials, epochs=epochs
-    ).oracle
+    oracle = new_oracle("hyperband", tmp_path, trials=trials, epochs=epochs)
     play(oracle)
     results = leaderboard.leaderboard(oracle)
     assert (len(results), results[0].epochs) == (trials, epochs)
@@ -143,24 +145,20 @@ def play(oracle):
 
 
 def test_hyperband_promotes_in_a_space_that_it_has_used_up(tmp_path):
-    oracle = tuners.make_tuner(
-        "hyperband", Scripted(), OBJECTIVE, tmp_path, trials=99, epochs=81
-    ).oracle
+    oracle = new_oracle("hyperband", tmp_path, trials=99, epochs=81)
     play(oracle)
     assert leaderboard.leaderboard(oracle)[0].epochs == 81
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_bayesian_search_repeats_no_point(tmp_path):
-    oracle = tuners.make_tuner(
-        "bayesian", Scripted(), OBJECTIVE, tmp_path, trials=16, epochs=1
-    ).oracle
+    oracle = new_oracle("bayesian", tmp_path, trials=16, epochs=1)
     play(oracle)
     assert len({tuple(r.values.values()) for r in leaderboard.leaderboard(oracle)}) == 16
 
 
 def test_an_error_in_the_chief_ends_the_search_with_its_cause(tmp_path):
-    oracle = tuners.make_tuner("grid", Scripted(), OBJECTIVE, tmp_path, trials=2, epochs=1).oracle
+    oracle = new_oracle("grid", tmp_path, trials=2, epochs=1)
     (tmp_path / "search.json").mkdir()
 
     def answer_a_worker():
