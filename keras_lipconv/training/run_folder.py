@@ -125,12 +125,17 @@ class RunFolder:
             else:
                 path.unlink()
 
+    def is_begun(self) -> bool:
+        """Whether it holds a checkpoint or trials to go on from."""
+        _, checkpoint = self.last_checkpoint()
+        return checkpoint is not None or (self.path / "trials").exists()
+
     def continues(self, settings: Config, overwrite: bool, reuse_finished: bool = False) -> bool:
         """Whether a run with these settings would go on from work that is here.
 
         Repeating an interrupted command must resume, even if it has `overwrite`.
         """
-        if not any(path.name in ("checkpoints", "trials") for path in self._present()):
+        if not self.is_begun():
             return False
         if overwrite:
             reuse_finished = self._is_retraining()

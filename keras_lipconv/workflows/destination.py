@@ -80,8 +80,8 @@ class Destination:
                 continue
             job = make_job(data)
             folder = self._folder_for(job)
-            if self.given and not self.overwrite:  # If a flag differs, the folder will name it.
-                return job, folder
+            if self.given and self.given.is_begun() and not self.overwrite:
+                return job, folder  # If a flag differs, the folder will name it.
             if folder and folder.continues(job.settings, self.overwrite, self.is_search):
                 return job, folder
         job = make_job(source.for_new_run())

@@ -176,6 +176,7 @@ def test_overwrite_resumes_an_unfinished_run_of_the_same_settings(tmp_path, kept
     for seed, finished_before, survives in ((0, False, True), (0, True, False), (1, False, False)):
         folder.start({"seed": 0}, {}, overwrite=True)
         (tmp_path / kept).mkdir(exist_ok=True)
+        (tmp_path / kept / "epoch-0001.keras").touch()
         if finished_before:
             folder.metrics.write_text("{}")
         folder.start({"seed": seed}, {}, overwrite=True)
