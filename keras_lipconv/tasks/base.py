@@ -11,6 +11,7 @@ from keras_lipconv.data import ImageData, MaskedImages
 from keras_lipconv.data.readers.base import Labelled
 from keras_lipconv.data.unlabelled import Unlabelled
 from keras_lipconv.export.radius import ExportedRadius
+from keras_lipconv.graph.inference import freeze
 from keras_lipconv.tasks.evaluation import Evaluation
 from keras_lipconv.tasks.prediction import Prediction
 from keras_lipconv.tasks.robustness import Attack, Robustness
@@ -103,9 +104,10 @@ class Task(abc.ABC, Generic[Data]):
         """Return the loss that a user compiled with, made to take this task's batches."""
         return loss
 
-    def require_bound(self, model: keras.Model, input_shape: Shape) -> None:
-        """Raise before training, and not after it, if the model cannot be certified."""
+    def require_bound(self, model: keras.Model, input_shape: Shape) -> keras.Model:
+        """Return the inference model, or raise if the model cannot be certified."""
         lipschitz_bound(model, input_shape)
+        return freeze(model, input_shape)
 
     def validation(
         self, data: ImageData, epsilon: float | None = None

@@ -96,8 +96,10 @@ class Classification(Task[ImageData]):
             return loss
         return losses.AdaptedLoss(loss, one_hot=True)
 
-    def require_bound(self, model: keras.Model, input_shape: Shape) -> None:
-        Certifier(model).logits_model(input_shape)
+    def require_bound(self, model: keras.Model, input_shape: Shape) -> keras.Model:
+        certifier = Certifier(model)
+        certifier.logits_model(input_shape)
+        return certifier.inference_model(input_shape)
 
     def validation(
         self, data: ImageData, epsilon: float | None = None

@@ -1,6 +1,7 @@
 """How to make a compiled model, whether it is the catalogue's or the user's own."""
 
 import dataclasses
+import functools
 import inspect
 
 import keras
@@ -44,6 +45,17 @@ class Blueprint:
         """Whether the user's optimiser and loss take the place of the recipe's."""
         return self.own is not None and self.own.as_compiled
 
+    def require_bound(self) -> None:
+        """Raise now, and not after training, if the user's model cannot be certified."""
+        _ = self._frozen
+
+    @functools.cached_property
+    def _frozen(self) -> keras.Model | None:
+        """The user's inference model at the start, which shows what kind of outputs it has."""
+        if self.own is None:
+            return None
+        return self.task.require_bound(self.own.network, self.facts.input_shape)
+
     def build(self, steps: int, xla: bool | str = "auto") -> keras.Model:
         """Return the model with its class names, compiled for this many steps."""
         model = self.facts.label(self._network())
@@ -52,15 +64,14 @@ class Blueprint:
 
     def compile(self, model: keras.Model, steps: int, xla: bool | str = "auto") -> None:
         """Give a model from `build` its loss, its metrics, and a fresh optimiser that is built."""
-        frozen = self.own.frozen if self.own else None
         if self.own and self.own.as_compiled:
             optimizer = self.own.fresh_optimizer()
             loss = self.task.own_loss(self.own.model.loss, model.output_shape[-1])
         else:
             optimizer = recipes.make_optimizer(model, self.config, self.recipe, steps)
-            loss = recipes.make_loss(model, self.task, self.recipe, frozen)
+            loss = recipes.make_loss(model, self.task, self.recipe, self._frozen)
         optimizer.build(model.trainable_variables)
-        model.compile(optimizer, loss, metrics=self.task.metrics(frozen), jit_compile=xla)
+        model.compile(optimizer, loss, metrics=self.task.metrics(self._frozen), jit_compile=xla)
 
     def _network(self) -> keras.Model:
         if self.own:

@@ -1,11 +1,9 @@
 """A model that the user has built, made to train like one of the catalogue."""
 
 import dataclasses
-import functools
 
 import keras
 
-from keras_lipconv.graph.inference import freeze
 from keras_lipconv.models import pixels
 from keras_lipconv.training import descriptions, recipes
 from keras_lipconv.training.config import TrainConfig
@@ -48,11 +46,6 @@ class OwnModel:
         as_compiled = _is_compiled_by_user(model) and not config.asks_for_recipe
         network = pixels.on_pixels(model, input_shape, input_max)
         return cls(model, network, input_max, as_compiled, origin)
-
-    @functools.cached_property
-    def frozen(self) -> keras.Model:
-        """The inference model at the start, which shows what kind of outputs it has."""
-        return freeze(self.network)
 
     def require_classes(self, count: int) -> None:
         """Raise unless the model tells this many classes apart."""

@@ -126,11 +126,6 @@ class Plan:
             settings.update(self.blueprint.own.settings())
         return settings
 
-    def require_bound(self) -> None:
-        """Raise now, and not after training, if the user's model cannot be certified."""
-        if self.blueprint.own:
-            self.task.require_bound(self.blueprint.own.network, self.data.image_shape)
-
     def build(self, runtime: Runtime = ONE_DEVICE) -> keras.Model:
         """Return the compiled model, at its seeded start."""
         if self.batch_size % runtime.replicas:

@@ -123,7 +123,7 @@ def train(
         inputs.suggest_model(job.plan.data, verbose)
     if start and start.needs_new_head(job.plan.data):
         progress.say(f"Starting from {start.model.name} with a new head.", verbose)
-    job.plan.require_bound()
+    job.plan.blueprint.require_bound()
     return job.run(folder, runtime, overwrite, destination.about, verbose)
 
 

@@ -137,7 +137,7 @@ def tune(
     progress.say(task.describe(job.search.first.data), verbose)
     if model is None:
         inputs.suggest_model(job.search.first.data, verbose)
-    job.search.first.require_bound()
+    job.search.first.blueprint.require_bound()
 
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))

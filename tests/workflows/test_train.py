@@ -12,6 +12,7 @@ from keras import layers
 import keras_lipconv as klc
 from keras_lipconv.certification import NoBoundError
 from keras_lipconv.data import loading, splitting
+from keras_lipconv.graph import agreement
 from keras_lipconv.training import config
 from tests import oracles
 from tests.commands import call, read, stored_command, weights
@@ -172,6 +173,23 @@ def test_mistakes_are_named_before_any_training(trained, digits, monkeypatch):
             klc.train(model, data, **options)
     with pytest.raises(NoBoundError, match="LayerNormalization"):
         klc.train(unbounded, digits)
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_a_model_is_frozen_to_be_certified_and_an_own_one_once_before(digits, monkeypatch, own):
+    frozen = []
+    require_agreement = agreement.require_agreement
+
+    def count(model, *arguments):
+        frozen.append(model)
+        require_agreement(model, *arguments)
+
+    monkeypatch.setattr(agreement, "require_agreement", count)
+    if own:
+        klc.train(tutorial(), digits, epochs=1, verbose=False)
+    else:
+        klc.train("mlp-3", digits, **TINY)
+    assert len(frozen) == 1 + own
 
 
 def test_a_recipe_for_ones_own_fit(digits):
