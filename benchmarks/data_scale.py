@@ -10,6 +10,10 @@ from PIL import Image
 
 from benchmarks import harness
 
+CLASSES = 20
+# Copies stay on one side of a split, so a class of one image could not be split.
+DISTINCT_IN_A_CLASS = 50
+
 
 def write(path: Path, count: int) -> None:
     """Write an `.npz` of random images without holding them."""
@@ -30,35 +34,28 @@ def train(path: str, out: str) -> tuple[float, float]:
 
     start = time.perf_counter()
     # A small model, so that the data's share of the cost is as large as it gets.
-    words = [
-        "train",
-        "--data",
-        path,
-        "--model",
-        "mlp-3",
-        "--width",
-        "8",
-        "--epochs",
-        "1",
-        "--out",
-        out,
-    ]
+    model = ["--model", "mlp-3", "--width", "8"]
+    words = ["train", "--data", path, *model, "--epochs", "1", "--out", out]
     if main.main(main.parse(["keras-lipconv", *words])):
         raise RuntimeError("Training failed.")
     return time.perf_counter() - start, harness.peak_memory()
 
 
 def write_folders(root: Path, count: int) -> None:
-    """Write class folders of PNG files, and a table of them. A class's files are links to one."""
-    random, rows = np.random.default_rng(0), ["file,label"]
-    for label in range(20):
-        (root / str(label)).mkdir(parents=True)
-        first = root / str(label) / "0.png"
-        Image.fromarray(random.integers(0, 256, (32, 32, 3), "uint8")).save(first)
-        for index in range(1, count // 20):
-            first.with_stem(str(index)).hardlink_to(first)
-        rows += [f"{label}/{index}.png,{label}" for index in range(count // 20)]
-    root.with_suffix(".csv").write_text("\n".join(rows).replace("\n", f"\n{root.name}/"))
+    """Write class folders of PNG files, and a table of them. Most files are links to a few."""
+    random = np.random.default_rng(0)
+    rows = ["file,label"]
+    for label in range(CLASSES):
+        folder = root / str(label)
+        folder.mkdir(parents=True)
+        for index in range(count // CLASSES):
+            path = folder / f"{index}.png"
+            if index < DISTINCT_IN_A_CLASS:
+                Image.fromarray(random.integers(0, 256, (32, 32, 3), "uint8")).save(path)
+            else:
+                path.hardlink_to(folder / f"{index % DISTINCT_IN_A_CLASS}.png")
+            rows.append(f"{root.name}/{label}/{path.name},{label}")
+    root.with_suffix(".csv").write_text("\n".join(rows))
 
 
 def load(path: str) -> tuple[float, float]:

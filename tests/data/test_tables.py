@@ -1,10 +1,13 @@
 import json
 
+import keras
 import numpy as np
 import pandas as pd
 import pytest
 
+import keras_lipconv as klc
 from keras_lipconv.data import load
+from tests import oracles
 from tests.image_files import class_folders, contents, pixels, save
 
 ROWS = [(f"{name}/{index}.png", name) for name in ("café", "dog, big") for index in range(5)]
@@ -158,3 +161,12 @@ def test_untitled_pixels_with_their_label_last_are_asked_about(tmp_path):
     first = load(tmp_path / "first.csv")
     assert first.fingerprint == load(tmp_path / "last.csv", label_column=17).fingerprint
     assert (first.class_names, first.image_shape) == (("0", "1"), (4, 4, 1))
+
+
+def test_a_model_keeps_apart_its_classes_that_differ_in_case(tmp_path):
+    rows = [f"{row % 2},{row * 7 % 20},{('CO', 'Co')[row % 2]}" for row in range(20)]
+    (tmp_path / "a.csv").write_text("\n".join(["mass,price,label", *rows]))
+    by_mass = keras.initializers.Constant([[-2, 2], [0, 0]])
+    head = keras.layers.Dense(2, None, True, by_mass, keras.initializers.Constant([1, -1]))
+    model = oracles.model_of((2,), head, klc.layers.DataInfo(("CO", "Co")))
+    assert klc.evaluate(model, tmp_path / "a.csv").metrics["test"]["accuracy"] == 1

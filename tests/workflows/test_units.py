@@ -103,7 +103,15 @@ def test_one_training_image_does_not_set_the_scale_of_the_rest():
 
 @pytest.mark.parametrize(
     ("original", "size"),
-    [((2, 2), (4, 4)), ((5, 9), (7, 8)), ((23, 17), (4, 5)), ((6, 9), (6, 6)), ((1, 3), (5, 2))],
+    [
+        ((2, 2), (4, 4)),
+        ((5, 9), (7, 8)),
+        ((23, 17), (4, 5)),
+        ((6, 9), (6, 6)),
+        ((1, 3), (5, 2)),
+        ((31, 26), (19, 9)),
+        ((3, 4), (18, 25)),
+    ],
 )
 def test_the_resize_is_pillows_and_its_norm_that_of_its_matrix(original, size):
     impulses = np.eye(np.prod(original), dtype="float32").reshape(-1, *original)

@@ -12,7 +12,7 @@ from keras_lipconv.utils.aliases import Pair
 # So many rows of a matrix are multiplied as one dense block.
 _BLOCK_ROWS = 8
 # So many values of a photograph are turned into floats at a time, which stay in the cache.
-_VALUES_AT_ONCE = 2**15
+_VALUES_AT_ONCE = 2**16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,15 +41,19 @@ class Axis:
         return _norm(sparse.csr_array((self.weights[rows, taps], (rows, columns))))
 
     def applied(self, values: np.ndarray) -> np.ndarray:
-        """Multiply the first axis of `values`, which holds only the `used` positions."""
+        """Multiply the first axis of `values`, which holds only the `used` positions.
+
+        That axis comes last in the result, so that the next one is first without a copy.
+        """
         flat = values.reshape(len(values), -1)
-        result = np.empty((len(self.weights), flat.shape[1]))
+        result = np.empty((flat.shape[1], len(self.weights)))
         for rows, sources, block in self._blocks:
             width = max(_VALUES_AT_ONCE // block.shape[1], 64)
             for start in range(0, flat.shape[1], width):
                 columns = slice(start, start + width)
-                np.matmul(block, flat[sources, columns].astype("float64"), result[rows, columns])
-        return result.reshape(-1, *values.shape[1:])
+                floats = flat[sources, columns].astype("float64", copy=False)
+                np.matmul(floats.T, block.T, out=result[columns, rows])
+        return result.reshape(*values.shape[1:], -1)
 
     @functools.cached_property
     def _blocks(self) -> list[tuple[slice, slice, np.ndarray]]:
@@ -75,7 +79,7 @@ def fit(values: np.ndarray, size: Pair) -> np.ndarray:
         return values.astype("float64")
     down, across = _axes(values.shape[:2], size)
     lowered = down.applied(values[down.used, across.used])
-    return across.applied(lowered.swapaxes(0, 1)).swapaxes(0, 1)
+    return across.applied(lowered).transpose(1, 2, 0)
 
 
 def norm_and_pixels(original: Pair, size: Pair) -> tuple[float, int]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 import tempfile
 import threading
 import weakref
@@ -13,6 +14,7 @@ from keras_lipconv.data.images.units import Stretch
 from keras_lipconv.utils.aliases import Pair, Shape
 
 _ROWS_AT_ONCE = 256
+_BYTES_AT_ONCE = 2**18
 
 
 class ImageStore:
@@ -31,6 +33,7 @@ class ImageStore:
         self._bytes = math.prod(shape) * self._dtype.itemsize
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (it lives with the store)
         weakref.finalize(self, self._file.close)
+        self._unwritten = bytearray()
         self._lock = threading.Lock()
         self._digest = hashlib.sha256(str(self._shape).encode())
         self.count = 0
@@ -56,17 +59,12 @@ class ImageStore:
 
     def append(self, images: np.ndarray) -> None:
         """Add a batch of images."""
-        pending = memoryview(np.ascontiguousarray(images, self._dtype).tobytes())
-        self._digest.update(pending)
-        try:
-            while pending:
-                pending = pending[self._file.write(pending) :]
-        except OSError as error:
-            raise OSError(
-                f"Cannot keep the decoded images in {tempfile.gettempdir()}: {error.strerror}. "
-                "Set TMPDIR to a folder with more room."
-            ) from error
+        content = np.ascontiguousarray(images, self._dtype).reshape(-1).data
+        self._digest.update(content)
+        self._unwritten += content
         self.count += len(images)
+        if len(self._unwritten) >= _BYTES_AT_ONCE:
+            self._write()
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         """Return these images as float32 in [0, 1]."""
@@ -95,12 +93,24 @@ class ImageStore:
     def _stored(self, rows: np.ndarray) -> np.ndarray:
         images = np.empty((len(rows), *self._shape), self._dtype)
         with self._lock:
+            self._write()
             if len(rows) > 1 and (np.diff(rows) == 1).all():
                 self._read_into(images, int(rows[0]))
             else:
                 for image, row in zip(images, rows.tolist(), strict=True):
                     self._read_into(image, row)
         return images
+
+    def _write(self) -> None:
+        try:
+            while self._unwritten:
+                self._file.seek(0, os.SEEK_END)
+                del self._unwritten[: self._file.write(self._unwritten)]
+        except OSError as error:
+            raise OSError(
+                f"Cannot keep the decoded images in {tempfile.gettempdir()}: {error.strerror}. "
+                "Set TMPDIR to a folder with more room."
+            ) from error
 
     def _read_into(self, images: np.ndarray, first_row: int) -> None:
         self._file.seek(first_row * self._bytes)

@@ -3,6 +3,7 @@
 import collections
 import functools
 import os
+import posixpath
 import re
 import unicodedata
 from pathlib import Path
@@ -37,11 +38,12 @@ class Images:
 
     def _as_it_stands(self, cell: str, table: Path) -> str | None:
         home = self.root if self._chosen else table.parent
-        for folder in ("", "images", table.stem):
+        for inside in ("", "images", table.stem):
             for form in ("NFC", "NFD"):
-                file = Path(folder, unicodedata.normalize(form, cell))
-                if os.path.isfile(home / file):
-                    return (home.relative_to(self.root) / file).as_posix()
+                folder, name = posixpath.split(unicodedata.normalize(form, cell))
+                on_disk, from_root = _folder_paths(self.root, home, inside, folder)
+                if os.path.isfile(os.path.join(on_disk, name)):
+                    return from_root + name
         return None
 
     def _anywhere(self, cell: str) -> list[str]:
@@ -63,6 +65,14 @@ class Images:
         for name in filter(is_image_name, files_below(self.root)):
             found[_stem(_key(name))].append(name)
         return found
+
+
+@functools.lru_cache(4096)
+def _folder_paths(root: Path, home: Path, inside: str, folder: str) -> tuple[str, str]:
+    """Return a folder's path, and what stands before its files' names in a listing."""
+    from_root = Path(home.relative_to(root), inside, folder).as_posix()
+    prefix = posixpath.join(from_root, "").removeprefix("./")
+    return str(Path(home, inside, folder)), prefix
 
 
 def split_above(name: str) -> str | None:

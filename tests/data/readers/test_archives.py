@@ -1,12 +1,14 @@
 import os
 import shutil
 import tarfile
+import zipfile
 from pathlib import Path
 
 import pytest
 
 from keras_lipconv.data import load
 from tests.image_files import class_folders, contents
+from tests.pets import CLASSES, CLEAN, assert_same, images
 
 
 def zip_with_unmarked_name(root, name):
@@ -55,3 +57,32 @@ def test_a_tar_file_cannot_reach_outside_its_folder(tmp_path, monkeypatch, name,
     with pytest.raises(ValueError, match=message):
         load(tmp_path / "a.tar")
     assert not list((tmp_path / "scratch").iterdir())
+
+
+def zip_file(root):
+    return shutil.make_archive(root / "pets", "zip", images(root / "x", "pets/" + CLEAN))
+
+
+def tar_file(root):
+    return shutil.make_archive(root / "pets", "gztar", images(root / "x", CLEAN))
+
+
+@pytest.mark.parametrize("build", [zip_file, tar_file])
+def test_each_layout_gives_the_data_of_the_clean_folders(tmp_path, clean, build):
+    assert_same(load(build(tmp_path)), clean)
+
+
+def test_a_zip_file_cannot_write_outside_its_folder(tmp_path, monkeypatch):
+    (tmp_path / "scratch").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "scratch"))
+    path = zip_file(tmp_path)
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("../../escaped.md", "text")
+    assert load(path).class_names == CLASSES
+    assert not list(tmp_path.rglob("escaped.md")) and not list((tmp_path / "scratch").iterdir())
+
+
+def test_a_damaged_archive_is_named(tmp_path):
+    (tmp_path / "a.zip").write_bytes(b"PK\3\4\x81 cut short")
+    with pytest.raises(ValueError, match="Cannot unpack"):
+        load(tmp_path / "a.zip")
