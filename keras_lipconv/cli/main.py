@@ -101,7 +101,7 @@ def _status(flags: argparse.Namespace) -> int:
 def _explanation(error: Exception) -> str | None:
     """Return the line for an error that the user can mend. Any other deserves its traceback."""
     if errors.is_out_of_memory(error):
-        gives_advice = type(error) is MemoryError and "--width" in str(error)
+        gives_advice = type(error) is MemoryError and "`width`" in str(error)
         if not gives_advice:
             return "Out of memory. Lower --batch-size, --width or --image-size."
     elif not isinstance(error, ValueError | OSError):

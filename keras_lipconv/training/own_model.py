@@ -53,7 +53,7 @@ class OwnModel:
         if outputs != count:
             raise ValueError(
                 f"The data have {count} classes and the model has {outputs}. "
-                "Pass `new_head=True` (--new-head) to replace its last layer."
+                "Pass `new_head=True` to replace its last layer."
             )
 
     def fresh_optimizer(self) -> keras.Optimizer:

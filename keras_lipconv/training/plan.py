@@ -169,8 +169,8 @@ def _require_fitting_family(
     fits = family.rows if data.noun == "row" else family.signals
     if not fits:
         raise ValueError(
-            f"{config.model} takes {family.takes}. For {data.noun}s, give --model "
-            f"{task.default_model(data)}."
+            f"{config.model} takes {family.takes}. For {data.noun}s, give "
+            f'`model="{task.default_model(data)}"`.'
         )
 
 

@@ -23,7 +23,7 @@ def require_memory(model: keras.Model, batch_size: int) -> None:
     if needed > limit:
         raise MemoryError(
             f"A training step needs over {needed / 1e9:.3g} GB, and there are {limit / 1e9:.3g}. "
-            "Lower --batch-size, --width or --image-size."
+            "Lower `batch_size`, `width` or `image_size`."
         )
 
 

@@ -115,7 +115,7 @@ class RunFolder:
         foreign = [path for path in self._present() if path.is_dir() or path.name == "config.json"]
         if foreign and not self._is_a_run():
             raise ValueError(
-                f"{foreign[0]} was not written by a run, so it is left alone. Choose another --out."
+                f"{foreign[0]} was not written by a run, so it is left alone. Choose another `out`."
             )
 
     def _clear(self) -> None:
@@ -152,8 +152,9 @@ class RunFolder:
         """Raise if results would be lost."""
         if self.metrics.exists():
             raise ValueError(
-                f"{self.path} holds finished results. Choose another --out, or pass --overwrite. "
-                f"To train that model further, give --model {self.model} and a new --out."
+                f"{self.path} holds finished results. Choose another `out`, or pass "
+                f'`overwrite=True`. To train that model further, give `model="{self.model}"` and a '
+                "new `out`."
             )
 
     def check(self, settings: Config, reuse_finished: bool = False) -> None:
@@ -166,7 +167,7 @@ class RunFolder:
             if present:
                 raise ValueError(
                     f"{self.path} already holds {present[0].name}. "
-                    "Choose another --out, or pass --overwrite."
+                    "Choose another `out`, or pass `overwrite=True`."
                 )
             return
         stored = files.read_json(config).get("settings", {})
@@ -176,7 +177,7 @@ class RunFolder:
         if difference:
             raise ValueError(
                 f"{self.path} was started with a different {difference}. Repeat that command "
-                "to resume it, choose another --out, or pass --overwrite."
+                "to resume it, choose another `out`, or pass `overwrite=True`."
             )
 
     def start(

@@ -80,7 +80,7 @@ def _resume(model: keras.Model, plan: Plan, folder: RunFolder, runtime: Runtime)
     # This also keeps the other workers from reading the folder before the chief has cleared it.
     runtime.require_same("the data and the flags", zlib.crc32(str(plan.settings).encode()))
     done, checkpoint = folder.last_checkpoint()
-    runtime.require_same("the last checkpoint: to resume, they need a shared --out", done)
+    runtime.require_same("the last checkpoint: to resume, they need a shared `out`", done)
     if checkpoint is not None:
         folder.restore(model, checkpoint)
     return folder.history()

@@ -73,7 +73,7 @@ class Search:
     ):
         if data.validation is None:
             raise ValueError(
-                "A search needs a validation split. Give --validation a share above 0."
+                "A search needs a validation split. Give `validation` a share above 0."
             )
         if objective is not None:
             arguments.choice("objective", objective, objectives.BY_NAME)
@@ -134,7 +134,7 @@ class Search:
         tuner.oracle.get_space()  # The chief has written the folder by the time it answers.
         if not (folder.path / "config.json").exists():
             raise ValueError(
-                f"{folder.path} is not the chief's folder. Workers need a shared --out."
+                f"{folder.path} is not the chief's folder. Workers need a shared `out`."
             )
         folder.check(self.settings, reuse_finished=True)
         tuner.search(epochs=self.first.epochs)

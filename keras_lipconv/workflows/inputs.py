@@ -120,7 +120,7 @@ def suggest_model(data: ImageData, verbose: bool) -> None:
     if data.are_signals or max(data.image_shape[:2]) <= 8:
         return
     note = f"note: {catalogue.DEFAULT} is the quick default. The best model for such images is"
-    progress.say(f"{note} --model {_best_model(data)}.", verbose)
+    progress.say(f'{note} `model="{_best_model(data)}"`.', verbose)
 
 
 def _best_model(data: ImageData) -> str:
@@ -169,5 +169,5 @@ def refuse_to_replace(out: PathLike | None, overwrite: bool, *names: str) -> Pat
     folder = Path(out).expanduser()
     present = [folder / name for name in names if (folder / name).exists()]
     if present and not overwrite:
-        raise ValueError(f"{present[0]} exists. Choose another --out, or pass --overwrite.")
+        raise ValueError(f"{present[0]} exists. Choose another `out`, or pass `overwrite=True`.")
     return folder

@@ -136,7 +136,7 @@ def _without_strategy(strategy: str) -> str:
 
 def _require_usable(destination: Destination, runtime: Runtime) -> None:
     if runtime.workers > 1 and not destination.given:
-        raise ValueError("Several workers need an explicit --out.")
+        raise ValueError("Several workers need an explicit `out`.")
     if destination.given and not destination.overwrite:
         destination.given.refuse_if_finished()
 
@@ -187,7 +187,7 @@ class _Start:
 def _refuse_to_lose(model: Path, folder: RunFolder | None) -> None:
     if folder and model.resolve().is_relative_to(folder.path.resolve()):
         raise ValueError(
-            f"{model} is in the run's own folder, and would be lost. Choose another --out."
+            f"{model} is in the run's own folder, and would be lost. Choose another `out`."
         )
 
 

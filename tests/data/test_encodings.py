@@ -5,6 +5,7 @@ import pytest
 
 import keras_lipconv as klc
 from keras_lipconv.data import load
+from tests.image_files import class_folders
 
 
 def table_with(root, names, encoding):
@@ -67,3 +68,11 @@ def test_predict_does_not_ask_for_an_argument_that_it_lacks(tmp_path):
     model = keras.Model(inputs, keras.layers.Dense(2)(inputs))
     with pytest.raises(ValueError, match=r"Save it as UTF-8\.$"):
         klc.predict(model, table_with(tmp_path, ("labuť", "pes"), "cp1250"))
+
+
+@pytest.mark.parametrize("label", ["żółw", "labuť"])
+def test_a_table_in_another_encoding_still_protects_its_test_images(tmp_path, label):
+    class_folders(tmp_path)
+    (tmp_path / "test.csv").write_text(f"file,label\ncat/0.png,{label}\ndog/0.png,pes\n", "cp1250")
+    with pytest.raises(ValueError, match=r"seems to mark test images.*`encoding`"):
+        load(tmp_path)

@@ -64,7 +64,7 @@ def test_your_own_model_of_sequences():
 
 
 def test_what_is_made_for_images_says_so():
-    with pytest.raises(ValueError, match="--model lipsignalnet"):
+    with pytest.raises(ValueError, match='`model="lipsignalnet"`'):
         klc.train("widelipnet", (signals(30), Y))
     with pytest.raises(ValueError, match="`dims=1`"):
         klc.data.load((np.abs(signals(30)), Y))

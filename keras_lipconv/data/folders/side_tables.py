@@ -99,18 +99,27 @@ def require_no_unread_splits(
 
 def _marks_tests_among(listing: Listing, path: Path, encoding: str | None) -> bool:
     """Whether a table names some of these files, and speaks of splits."""
-    cells: set[str] = set()
-    try:
-        for sheet in sheets.read(path, encoding):
-            for _, line in sheet.lines():
-                cells.update(map(str.strip, line))
-    except ValueError:
-        return False
+    cells = _legible_cells(path, encoding)
     if set(map(_stem, cells)).isdisjoint(map(_stem, listing.rows.file)):
         return False
     if naming.mentioned_split(path.stem) in ("test", "validation") or "split" in path.stem.lower():
         return True
     return any(map(_marks_tests, cells))
+
+
+def _legible_cells(path: Path, encoding: str | None) -> set[str]:
+    """Return a table's cells, as far as it can be read."""
+    cells: set[str] = set()
+    try:
+        for sheet in sheets.read(path, encoding):
+            for _, line in sheet.lines():
+                cells.update(map(str.strip, line))
+    except sheets.EncodingError:
+        # Any bytes decode as this, and the names of splits are plain letters in every encoding.
+        return _legible_cells(path, "latin-1")
+    except ValueError:
+        return cells
+    return cells
 
 
 def _stem(name: str) -> str:

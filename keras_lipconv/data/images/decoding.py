@@ -90,20 +90,20 @@ def read(encoded: Encoded, white: float | None = None) -> Picture:
 
 
 def _of_bytes(image: Image.Image) -> Picture:
-    in_bytes = _on(image, "white")
     is_grey = image.mode in ("1", "L", "LA")
     if image.mode == "CMYK":
         left = 255 - np.asarray(image, "uint16")
-        return Picture(left[..., :3] * left[..., 3:], 255**2, in_bytes, is_blended=True)
+        return Picture(left[..., :3] * left[..., 3:], 255**2, image, is_blended=True)
     if image.has_transparency_data:
         values = np.asarray(image.convert("RGBA"), "uint16")
         colours = values[..., :1] if is_grey else values[..., :3]
         opacity = values[..., 3:]
         blended = colours * opacity + 255 * (255 - opacity)
-        return Picture(blended, 255**2, in_bytes, is_blended=True)
+        return Picture(blended, 255**2, _on(image, "white"), is_blended=True)
+    plain = image
     if image.mode not in ("L", "RGB"):
-        image = image.convert("L" if is_grey else "RGB")
-    return Picture(np.atleast_3d(np.asarray(image)), 255, in_bytes)
+        plain = image.convert("L" if is_grey else "RGB")
+    return Picture(np.asarray(plain).reshape(image.height, image.width, -1), 255, image)
 
 
 def _of_deep_values(values: np.ndarray, image: Image.Image, white: float | None) -> Picture:
@@ -231,6 +231,8 @@ def _orientation(image: Image.Image) -> str:
 
 
 def _upright(pixels: Image.Image, loaded: Image.Image) -> Image.Image:
+    if loaded.format == "PNG" and not loaded.info:  # Asking for its EXIF would only take time.
+        return pixels
     turn = _UPRIGHT.get(_orientation(loaded))
     if turn is None:
         return pixels

@@ -59,9 +59,12 @@ class ImageStore:
 
     def append(self, images: np.ndarray) -> None:
         """Add a batch of images."""
-        content = np.ascontiguousarray(images, self._dtype).reshape(-1).data
-        self._digest.update(content)
-        self._unwritten += content
+        images = np.ascontiguousarray(images, self._dtype)
+        self._digest.update(images.reshape(-1).data)
+        self._append_unhashed(images)
+
+    def _append_unhashed(self, images: np.ndarray) -> None:
+        self._unwritten += np.ascontiguousarray(images, self._dtype).reshape(-1).data
         self.count += len(images)
         if len(self._unwritten) >= _BYTES_AT_ONCE:
             self._write()
@@ -141,7 +144,7 @@ class FileStore(ImageStore):
         if stamp.dtype != np.uint8 or not picture.is_ready(self._size, self._unrounded.channels):
             pixels = picture.fitted(self._size, self._unrounded.channels)
             self._unrounded_rows[self.count] = self._unrounded.count
-            self._unrounded.append(pixels[None])
+            self._unrounded._append_unhashed(pixels[None])
         self.append(with_channels(stamp, 3)[None])
         form = picture.form
         self._forms.append(self._distinct_forms.setdefault(form, form))
