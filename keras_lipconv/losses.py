@@ -410,6 +410,15 @@ class AdaptedLoss(keras.losses.Loss):
         self.one_hot = one_hot
         self.to_logits = to_logits
 
+    def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> Tensor:
+        leaves_out = isinstance(self.loss, ClassLoss) and self.loss.ignore_class is not None
+        if not (leaves_out and self.to_logits):
+            return super().__call__(y_true, y_pred, sample_weight)
+        # Only that loss knows which samples count in its mean.
+        probabilities = ops.convert_to_tensor(y_pred, self.dtype)
+        logits = _logits_of(probabilities, self._reads_each_output())
+        return self.loss(y_true, logits, sample_weight)
+
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         if self.one_hot:
             indices = ops.cast(ops.reshape(y_true, (-1,)), "int32")

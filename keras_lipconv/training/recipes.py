@@ -110,17 +110,20 @@ def compile_with_recipe(
     batch_size: int | None = None,
     learning_rate: float | None = None,
     train_radius: float | None = None,
+    task: str = "classification",
 ) -> Recipe:
-    """Compile a classifier as `train` would, for your own call of `fit`.
+    """Compile a model as `train` would, for your own call of `fit`.
 
     Args:
-        model: A built model that returns logits or probabilities.
+        model: A built model that returns logits or probabilities, or for regression any numbers.
         recipe: A key of `models.RECIPES`.
         epochs: How long `fit` will run, which the schedule needs.
         samples: The number of training samples.
         batch_size: That of `fit`. By default the recipe's, or less on a small set.
         learning_rate: The schedule's peak, in place of the recipe's.
         train_radius: The radius whose margin the loss asks for, in place of the recipe's.
+        task: It chooses the loss and the metrics: `"classification"`, `"multilabel"`,
+            `"segmentation"` or `"regression"`. For the last two, use the recipe `"certified"`.
 
     Returns:
         The recipe as used. Pass its `batch_size` to `fit`, and its `augment` to
@@ -147,7 +150,7 @@ def compile_with_recipe(
     size = batch_size_for(config, used, arguments.integer("samples", samples))
     optimizer = make_optimizer(model, config, used, epochs * math.ceil(samples / size))
     optimizer.build(model.trainable_variables)
-    task = tasks.find()
+    job = tasks.find(task)
     frozen = freeze(model)
-    model.compile(optimizer, make_loss(model, task, used, frozen), metrics=task.metrics(frozen))
+    model.compile(optimizer, make_loss(model, job, used, frozen), metrics=job.metrics(frozen))
     return dataclasses.replace(used, batch_size=size)

@@ -86,25 +86,23 @@ def test_a_saved_model_resumes_fit_in_a_new_process(run):
         assert finished(process)[0].split() == [str(13 * 12), "True"]
 
 
+@pytest.fixture(scope="module")
+def nearest_mean(tmp_path_factory):
+    """A linear classifier of the digits. An attack on it is traced in a moment."""
+    x, y = klc.data.load("digits").train.arrays()
+    means = np.stack([x[y == digit].mean(0).ravel() for digit in range(10)])
+    model = oracles.model_of((8, 8, 1), keras.layers.Flatten(), keras.layers.Dense(10))
+    model.set_weights([means.T, -(means**2).sum(1) / 2])
+    path = tmp_path_factory.mktemp("nearest_mean") / "model.keras"
+    model.save(path)
+    return path
+
+
 @pytest.mark.parametrize("attack", ["pgd", "fgsm"])
-def test_attack_lies_between_certified_and_clean(run, tmp_path, attack):
-    assert (
-        call(
-            "attack",
-            run / "model.keras",
-            "--data",
-            "digits",
-            "--attack",
-            attack,
-            "--count",
-            64,
-            "--steps",
-            8,
-            "--out",
-            tmp_path,
-        )
-        == 0
-    )
+def test_attack_lies_between_certified_and_clean(run, nearest_mean, tmp_path, attack):
+    model = run / "model.keras" if attack == "pgd" else nearest_mean
+    flags = ("--attack", attack, "--count", 64, "--steps", 8, "--out", tmp_path)
+    assert call("attack", model, "--data", "digits", *flags) == 0
     result = read(tmp_path / "attack.json")
     assert all(
         result["certified"][name] <= value <= result["accuracy"]
@@ -115,22 +113,9 @@ def test_attack_lies_between_certified_and_clean(run, tmp_path, attack):
     assert (tmp_path / "attack.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_attack_fails_on_a_false_claim(run, capsys):
-    assert (
-        call(
-            "attack",
-            run / "model.keras",
-            "--data",
-            "digits",
-            "--count",
-            32,
-            "--steps",
-            8,
-            "--claimed-bound",
-            0.2,
-        )
-        == 3
-    )
+def test_attack_fails_on_a_false_claim(nearest_mean, capsys):
+    flags = ("--count", 32, "--steps", 8, "--claimed-bound", 0.2)
+    assert call("attack", nearest_mean, "--data", "digits", *flags) == 3
     assert "claimed radii are false" in capsys.readouterr().err
 
 
