@@ -14,7 +14,7 @@ _NEW_TEST = "Give the data a test split of samples that are new to it."
 
 
 def for_training(data: ImageData, info: DataInfo | None = None, seed: int = 0) -> ImageData:
-    """Return data with a training and a test split. `info` is that of the model to start from."""
+    """Return data split for training. `info` is that of the model to start from."""
     history = history_of(info, data)
     data = dataclasses.replace(_with_named_splits(data), _history=history)
     if history.has_clue_in(data.splits.get("test", data.train).keys):
@@ -23,6 +23,8 @@ def for_training(data: ImageData, info: DataInfo | None = None, seed: int = 0) -
             + _NEW_TEST
         )
     if "test" not in data.splits:
+        if _repeats_one_sample_a_class(data.train):
+            return _without_test(data)
         data = _with_own_test(data, history, seed)
     if history.holds(data.test.keys, "train").all():
         raise ValueError(f"The model was trained on every test {data.noun}. {_NEW_TEST}")
@@ -77,6 +79,24 @@ def _with_named_splits(data: ImageData) -> ImageData:
         note = "There is no labelled test split, so the validation split serves as one."
         data = data.with_note(note)
     return dataclasses.replace(data, splits=splits)
+
+
+def _repeats_one_sample_a_class(split: Split) -> bool:
+    """Whether each class has several samples, and all of them are copies of one."""
+    classes, counts = np.unique(split.labels, return_counts=True)
+    different = np.unique(np.stack([split.labels, split.keys], 1), axis=0)
+    return len(different) == len(classes) and counts.min() > 1
+
+
+def _without_test(data: ImageData) -> ImageData:
+    """Any test sample would be a copy of a training sample, so there are no test figures."""
+    note = (
+        f"All {data.noun}s of a class are equal, so none can be held out, and there is no test "
+        "split. If they are different cases that happen to be equal, give `keep_copies=True`."
+    )
+    if note in data.notes:
+        return data
+    return data.with_note(note)
 
 
 def _with_own_test(data: ImageData, history: History, seed: int) -> ImageData:

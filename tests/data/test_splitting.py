@@ -105,9 +105,11 @@ def test_copies_of_the_users_test_samples_are_left_out_and_counted(tmp_path):
 
 def test_rows_that_are_equal_by_chance_can_be_kept():
     rows = np.tile(np.eye(2), (50, 1))
-    for source in ((rows, Y[:100]), ((rows, Y[:100]), (rows, Y[:100]))):
-        with pytest.raises(ValueError, match="`keep_copies=True`"):
-            load(source, dims=0)
+    unsplit = (rows, Y[:100])
+    assert "`keep_copies=True`" in load(unsplit, dims=0).notes[-1]
+    with pytest.raises(ValueError, match="`keep_copies=True`"):
+        load((unsplit, unsplit), dims=0)
+    for source in (unsplit, (unsplit, unsplit)):
         data = load(source, dims=0, keep_copies=True)
         assert len(samples(data.train)) == len(samples(data.test)) == 2
 
@@ -247,3 +249,12 @@ def test_an_npz_that_says_more_is_not_half_read(tmp_path, more, message):
     np.savez(tmp_path / "a.npz", x=X, y=Y, **{more: 1 - Y})
     with pytest.raises(ValueError, match=message):
         load(tmp_path / "a.npz")
+
+
+def test_classes_that_repeat_one_sample_train_without_a_test_split():
+    y = np.arange(8) % 2
+    x = np.outer(1 + y, np.arange(5.0))
+    data = load((x, y), dims=1)
+    assert list(data.splits) == ["train"] and len(data.train) == 8
+    assert "no test split" in data.notes[-1]
+    assert "test" in load((x, y), dims=1, keep_copies=True).splits
