@@ -4,9 +4,11 @@ import dataclasses
 from pathlib import Path
 
 from keras_lipconv import tasks
-from keras_lipconv.data import ImageData, load_for_model
+from keras_lipconv.data import ImageData
+from keras_lipconv.data.readers.base import Labelled
 from keras_lipconv.data.reading import take
 from keras_lipconv.reports import samples
+from keras_lipconv.tasks import class_data
 from keras_lipconv.training import display
 from keras_lipconv.training.config import configure
 from keras_lipconv.training.forecast import Forecast
@@ -17,7 +19,7 @@ from keras_lipconv.workflows import inputs
 
 
 def describe(
-    data: object,
+    data: Labelled,
     model: str | None = None,
     *,
     sheet: Path | None = None,
@@ -31,7 +33,7 @@ def describe(
     config = configure(model, options)
     if model and not config.family:
         stored = inputs.model_of(model)
-        images = load_for_model(data, stored, **reading)
+        images = class_data.read(stored, data, reading)
         _show(task, images, sheet)
         progress.say(display.model_line(stored))
         return images
