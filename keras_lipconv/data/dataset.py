@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -68,6 +68,14 @@ class Split:
     def keys(self) -> np.ndarray:
         """For each sample, a hash of its content, which its copies share."""
         return self._keys[self._rows]
+
+    def hashes(self) -> Iterator[str]:
+        """Yield each sample's key in hexadecimal."""
+        return (f"{key:012x}" for key in self.keys.tolist())
+
+    def count_among(self, hashes: Collection[str]) -> int:
+        """Return how many of these `hashes` are those of its samples."""
+        return len(set(self.hashes()).intersection(hashes))
 
     def name(self, position: int) -> str:
         """Return an image's file name, or else its index in its source."""

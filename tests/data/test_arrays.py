@@ -1,4 +1,5 @@
 import gzip
+import hashlib
 import struct
 
 import numpy as np
@@ -129,3 +130,10 @@ def test_shift_moves_by_at_most_a_sixteenth_and_mirrors_the_border(tmp_path):
     images = np.concatenate([batches(step)[0] for step in range(3)])
     tops = {tuple(np.round(255 * image[:3, 0, 0]).astype(int).tolist()) for image in images}
     assert tops == {(3, 2, 1), (2, 1, 2), (1, 2, 3), (2, 3, 4), (3, 4, 5)}
+
+
+def test_a_samples_hash_is_that_of_its_bytes():
+    split = load(((X / 255, Y), (255 - X, Y))).train
+    expected = [hashlib.sha256(image.tobytes()).hexdigest()[:12] for image in X]
+    assert list(split.hashes()) == expected
+    assert split.count_among([*expected[:3], "0" * 12]) == 3
