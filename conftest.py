@@ -27,6 +27,12 @@ gc.set_threshold(50_000)
 
 # JAX compiles anew for every shape, which makes a case cost about ten times as much.
 ON_JAX = keras.backend.backend() == "jax"
+ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
+
+if ON_TENSORFLOW:
+    import tensorflow as tf
+
+    tf.debugging.disable_traceback_filtering()  # It wraps every op, and hides where a test failed.
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -42,27 +48,36 @@ hypothesis.settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--cases", type=int, help="run at most this many cases of each test")
     parser.addoption("--all", action="store_true", help="also run the tests marked as slow")
+    parser.addoption("--exhaustive", action="store_true", help="run every case of every grid")
+
+
+def leave_out(marker, config, items):
+    config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(marker)])
+    items[:] = [item for item in items if not item.get_closest_marker(marker)]
+
+
+def cases_to_run(name, cases, config):
+    most = config.getoption("--cases")
+    if most:
+        return sample(cases, most, seed=name)[:most]
+    mark = cases[0].get_closest_marker("sampled")
+    if mark and not config.getoption("--exhaustive"):
+        return sample(cases, *mark.args, seed=name, **mark.kwargs)
+    return cases
 
 
 @pytest.hookimpl(trylast=True)  # After `-k`, so that a sample is drawn from what was asked for.
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--all") and not config.getoption("-m"):
-        slow = [item for item in items if item.get_closest_marker("slow")]
-        config.hook.pytest_deselected(items=slow)
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+        leave_out("slow", config, items)
+    if not config.getoption("--exhaustive"):
+        leave_out("exhaustive", config, items)
     by_test = collections.defaultdict(list)
     for item in items:
         by_test[item.nodeid.partition("[")[0]].append(item)
     items.clear()
     for name, cases in by_test.items():
-        mark = cases[0].get_closest_marker("sampled")
-        most = config.getoption("--cases")
-        if most:
-            items += sample(cases, most, seed=name)[:most]
-        elif mark:
-            items += sample(cases, mark.args[0], seed=name)
-        else:
-            items += cases
+        items += cases_to_run(name, cases, config)
 
 
 def pytest_collection_finish():
@@ -86,3 +101,15 @@ def _same_start():
     keras.utils.set_random_seed(0)
     yield
     keras.config.set_dtype_policy("float32")
+
+
+@pytest.fixture(autouse=True)
+def _graph_optimizer(request):
+    """Skip TensorFlow's graph optimiser, which takes longer than a test's few steps can repay."""
+    if not ON_TENSORFLOW:
+        return
+    # A certificate must hold for the graph that users run, with its fused and reordered sums.
+    certifies = request.path.parent.name == "certification"
+    marked = request.node.get_closest_marker("optimized")
+    optimized = certifies or marked or request.config.getoption("--exhaustive")
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not optimized})

@@ -40,8 +40,9 @@ def exported(model, x, options, path):
     return *session.run([name, "radius"], {"x": x}), alone
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("head", HEADS)
-@hypothesis.settings(max_examples=3, phases=[hypothesis.Phase.generate])  # Shrinking takes minutes.
+@hypothesis.settings(max_examples=2, phases=[hypothesis.Phase.generate])  # Shrinking takes minutes.
 @hypothesis.given(
     body=st.lists(st.sampled_from(list(BODY)), min_size=1, max_size=3), seed=st.integers(0, 999)
 )

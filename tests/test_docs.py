@@ -8,6 +8,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import keras
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -21,8 +22,6 @@ from tests.commands import call, read
 ROOT = Path(__file__).parent.parent
 README, TASKS = ROOT / "README.md", sorted((ROOT / "docs/tasks").glob("*.md"))
 PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
-# Appended to a command, since the last of two flags wins.
-SHORTER = {"train": "--epochs 1", "tune": "--trials 1 --epochs 1 --width 2"}
 pytestmark = oracles.tensorflow_only
 
 
@@ -48,7 +47,26 @@ def lay_out_a_readers_files():
             Image.fromarray(image).save(f"photos/{name}/{index}.png")
     shutil.copytree("photos", "new-photos")
     shutil.copytree("photos/cat", "unlabelled")
-    shutil.copy(ROOT / "tests/stored/format_1.keras", "model.keras")
+    model = oracles.model_of(
+        (4, 4, 1),
+        klc.COCKConv2D(4, strides=2, k=2, activation=klc.MaxMin()),
+        keras.layers.Flatten(),
+        klc.OrthogonalDense(2),
+        klc.layers.DataInfo(["cat", "dog"]),
+    )
+    model.save("model.keras")
+
+
+def shortened(words):
+    """Return a command with flags that make it brief. The last of two flags wins."""
+    flags = []
+    if words[0] in ("train", "tune"):
+        flags += ["--epochs", "1"]
+    if words[0] == "tune":
+        flags += ["--trials", "1", "--width", "2"]
+    if words[0] in ("train", "tune") and "--model" not in words:
+        flags += ["--model", "widelipnet-3", "--width", "2"]
+    return [*words, *flags]
 
 
 @pytest.mark.parametrize(
@@ -67,10 +85,11 @@ def test_code_blocks_run(page, monkeypatch):
         elif page in TASKS:
             for program, *words in commands(block):
                 assert program == "keras-lipconv"
-                assert call(*words, *SHORTER.get(words[0], "").split()) == 0
+                assert call(*shortened(words)) == 0
 
 
 @pytest.mark.slow
+@pytest.mark.optimized
 def test_readme_commands_run_and_reach_their_figures():
     (block,) = (block for language, block in blocks(README) if language != "python")
     assert commands(block) == [["python", "run.py", "train"], ["python", "run.py", "test"]]

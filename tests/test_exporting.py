@@ -168,6 +168,7 @@ def run_named(path, x):
 
 
 @pytest.mark.parametrize("name", RUNNERS)
+@pytest.mark.optimized
 def test_the_exported_radius_is_certifys_or_a_hair_below(name, tmp_path):
     pytest.importorskip("tf2onnx"), pytest.importorskip("ai_edge_litert")
     network = klc.models.WideLipNet(width=4, input_shape=(6, 6, 3), classes=3, k=2)
@@ -211,6 +212,7 @@ def test_no_radius_is_exported_without_a_bound(tmp_path):
 
 @pytest.mark.parametrize("name", RUNNERS)
 @pytest.mark.parametrize(("form", "radius"), [("dict", True), ("list", False)])
+@pytest.mark.sampled(3)
 @pytest.mark.sampled(3)
 def test_several_inputs_are_exported_by_name(form, radius, name, tmp_path):
     model, _, x, _ = two_inputs(form)

@@ -9,6 +9,7 @@ from keras_lipconv.ops import devices
 from keras_lipconv.ops.orthogonal import newton
 from tests import oracles
 from tests.oracles import array, normal
+from tests.sampling import exhaustive
 
 needs_gpu = pytest.mark.skipif(not devices.gpu_count(), reason="needs a GPU")
 pytestmark = pytest.mark.skipif(oracles.BACKEND == "torch", reason="XLA is not torch's compiler")
@@ -23,7 +24,7 @@ def matrix_products_only(request, monkeypatch):
         yield
 
 
-@pytest.mark.parametrize("policy", ["float32", "mixed_float16"])
+@pytest.mark.parametrize("policy", [exhaustive("float32"), "mixed_float16"])
 @pytest.mark.slow
 def test_trains_under_xla_and_certifies(matrix_products_only, policy):
     keras.config.set_dtype_policy(policy)

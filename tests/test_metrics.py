@@ -83,6 +83,7 @@ def averaging_model(metric):
 
 @pytest.mark.parametrize("on_epoch", [False, True])
 @pytest.mark.parametrize("place", [0, 2, None])
+@pytest.mark.sampled(3)
 def test_callbacks_log_the_averaged_weights_in_any_order(place, on_epoch):
     data, metric = (LOGITS, LABELS), metrics.MeanRadius(name="radius")
     options = {"batch_size": 4, "shuffle": False, "validation_data": data, "verbose": 0}

@@ -25,3 +25,10 @@ def test_a_sample_tries_every_value_of_every_parameter(count, expected):
         for name, values in GRID.items():
             tried = [case.callspec.params[name] for case in chosen]
             assert all(value in tried for value in values)
+
+
+def test_only_the_parameters_to_cover_can_make_a_sample_larger():
+    for seed in range(20):
+        assert len(sample(CASES, 1, seed, cover=[])) == 1
+        chosen = sample(CASES, 1, seed, cover=["kind"])
+        assert sorted(case.callspec.params["kind"] for case in chosen) == ["stock", "unet"]

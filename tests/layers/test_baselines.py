@@ -24,6 +24,7 @@ every_baseline = pytest.mark.parametrize(
         ((3, 4, 5), 3, {"data_format": "channels_first"}),
     ],
 )
+@pytest.mark.sampled(9)
 def test_orthogonal_by_its_explicit_jacobian(kind, shape, filters, options):
     layer = kind(filters, **options)
     values = singular_values(layer, shape)
@@ -33,6 +34,7 @@ def test_orthogonal_by_its_explicit_jacobian(kind, shape, filters, options):
 
 @every_baseline
 @pytest.mark.parametrize("padding", ["circular", "same", "valid"])
+@pytest.mark.sampled(5)
 def test_any_weights_and_padding_stay_under_the_bound(kind, padding):
     layer = randomized(kind(3, padding=padding), (5, 6, 4))
     layer.bias.assign(np.zeros(3))

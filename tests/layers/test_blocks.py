@@ -6,6 +6,7 @@ import keras_lipconv as klc
 from keras_lipconv import layers
 from tests import oracles
 from tests.oracles import array, model_of, normal, randomized
+from tests.sampling import exhaustive
 
 
 @pytest.mark.parametrize(("size", "axis"), [(2, -1), (3, -1), (None, -1), (2, 1)])
@@ -72,7 +73,7 @@ def test_convex_residual_mixes_values_and_bounds():
 @pytest.mark.parametrize(
     "policy",
     [
-        "float32",
+        exhaustive("float32"),
         "mixed_float16",
         "mixed_bfloat16",
         pytest.param("float64", marks=oracles.needs_float64),

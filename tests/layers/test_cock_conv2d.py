@@ -3,7 +3,7 @@ import warnings
 import keras
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import keras_lipconv as klc
@@ -21,6 +21,7 @@ MODES = ["orthogonal", "compact", "paper"]
 @pytest.mark.parametrize(
     "size", [(1, 1), (2, 2), (1, 4), (6, 6), (7, 5), (12, 10), (9, 11), (4, 96), (3, 105)]
 )
+@pytest.mark.sampled(27)
 def test_orthogonal_mode_equals_a_loop_over_the_fft(k, size):
     layer = randomized(klc.COCKConv2D(2, k=k, t=4, use_bias=False), (*size, 3))
     x = normal(2, *size, 3)
@@ -84,6 +85,7 @@ def test_orthogonal_mode_is_shift_equivariant(size):
 
 
 @pytest.mark.parametrize("mode", MODES)
+@settings(max_examples=8)
 @given(
     size=st.tuples(st.integers(1, 9), st.integers(1, 9)),
     kernel_size=st.sampled_from([1, 3, 5]),

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import typing
 
 import keras
 import numpy as np
@@ -64,9 +65,10 @@ pytestmark = [
 
 
 def model_with(layer, random=True):
-    """Return a model of one layer. One that takes a list gets the input and its mirror image."""
+    """Return a model of one layer. One that needs a list gets the input and its mirror image."""
     x = keras.Input(SHAPES[getattr(layer, "dims", 2)])
-    merges = "list" in str(inspect.signature(layer.call).parameters["inputs"].annotation)
+    takes = inspect.signature(layer.call).parameters["inputs"].annotation
+    merges = typing.get_origin(takes) is list
     y = layer([x, keras.ops.flip(x, 1)] if merges else x)
     if isinstance(y, list):
         y = keras.layers.Concatenate(dtype=layer.dtype_policy)(y[::-1])
@@ -107,6 +109,7 @@ def test_later_formats_are_refused(make):
 
 
 @pytest.mark.parametrize("xla", [False, pytest.param(True, marks=oracles.tensorflow_only)])
+@pytest.mark.sampled(16, cover=["xla"])
 def test_nothing_goes_stale_when_weights_change(make, xla):
     model, x = model_with(make(), False), sample(make, 3)
     model.compile(jit_compile=xla)
@@ -122,7 +125,7 @@ def test_nothing_goes_stale_when_weights_change(make, xla):
     ["mixed_float16", "mixed_bfloat16", pytest.param("float64", marks=oracles.needs_float64)],
 )
 @pytest.mark.slow
-@pytest.mark.sampled(30)
+@pytest.mark.sampled(9, cover=["policy"])
 def test_one_step_in_other_precisions(make, policy):
     model = model_with(make(dtype=policy), False)
     x = sample(make, 4)
@@ -148,6 +151,7 @@ def test_the_bound_covers_the_explicit_jacobian(make):
 
 @pytest.mark.slow
 @oracles.tensorflow_only
+@pytest.mark.sampled(10, cover=[])
 def test_exports(make, tmp_path):
     import tensorflow as tf
 

@@ -13,6 +13,7 @@ import keras_lipconv as klc
 from keras_lipconv import layers
 from tests import oracles
 from tests.oracles import array, explicit_matrix, model_of, normal, randomized, singular_values
+from tests.sampling import exhaustive
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*not 1-Lipschitz")
 # Small, past the dense transform, and long enough to be factored.
@@ -47,6 +48,7 @@ def assert_bounded_and_frozen(layer, shape, most):
 
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("seed", range(36))
+@pytest.mark.sampled(18, cover=["transposed"])
 def test_a_circular_layer_is_orthogonal(seed, transposed):
     name, options, shape = drawn(seed, transposed)
     layer = getattr(layers, name)(**options)
@@ -56,6 +58,7 @@ def test_a_circular_layer_is_orthogonal(seed, transposed):
 
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("seed", range(100, 124))
+@pytest.mark.sampled(12, cover=["transposed"])
 def test_no_other_cock_layer_exceeds_its_bound(seed, transposed):
     name, options, shape = drawn(seed, transposed)
     dice = random.Random(seed)
@@ -100,6 +103,7 @@ def test_output_padding_gives_the_shape_of_keras(padding, side, extra):
 
 @pytest.mark.parametrize("size", [8, 9, 70, 96, 105])
 @pytest.mark.parametrize(("side", "rate"), [(3, 1), (5, 2), (4, 1), (2, 3)])
+@pytest.mark.sampled(8)
 def test_one_dimension_equals_a_loop_over_the_fft(size, side, rate):
     layer = layers.COCKConv1D(2, side, k=side, t=4, dilation_rate=rate, use_bias=False)
     proxy, x = array(randomized(layer, (size, 3)).proxy), array(normal(2, size, 3))
@@ -142,6 +146,7 @@ def test_groups_are_separate_layers_side_by_side(kind, mode):
         lambda **kw: klc.PSDConv1D(None, 3, **kw),
     ],
 )
+@pytest.mark.sampled(3)
 def test_a_causal_layer_sees_the_present_and_no_future(make, stride):
     layer = randomized(make(strides=stride, padding="causal", dilation_rate=2), (11, 2))
     reach = np.abs(explicit_matrix(layer, (11, 2))).reshape(11, 2, -1, 2).max((1, 3)) > 1e-5
@@ -150,6 +155,7 @@ def test_a_causal_layer_sees_the_present_and_no_future(make, stride):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.sampled(6, cover=[])
 def test_a_psd_layer_has_psd_taps_in_each_group_and_stays_under_one(seed):
     name, options, shape = drawn(seed, False)
     del options["k"], options["filters"]
@@ -233,7 +239,7 @@ def test_one_model_runs_trains_and_certifies_at_any_size(sizes):
 
 @pytest.mark.slow
 @oracles.tensorflow_only
-@pytest.mark.parametrize("xla", [False, True])
+@pytest.mark.parametrize("xla", [False, exhaustive(True)])
 def test_fit_on_batches_of_changing_sizes_then_save_and_export(tmp_path, xla):
     import tensorflow as tf
 

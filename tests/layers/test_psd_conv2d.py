@@ -1,7 +1,7 @@
 import keras
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import keras_lipconv as klc
@@ -11,6 +11,7 @@ from tests.oracles import array, model_of, normal, randomized, singular_values
 
 
 @pytest.mark.parametrize("compute", ["direct", "factored"])
+@settings(max_examples=15)
 @given(
     kernel_size=st.tuples(st.integers(1, 4), st.integers(1, 4)),
     steps=st.sampled_from(

@@ -5,7 +5,7 @@ import inspect
 import keras
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import keras_lipconv as klc
@@ -38,6 +38,7 @@ def test_positional_arguments_are_those_of_the_stock_layer(dims):
 
 
 @pytest.mark.parametrize("compute", ["direct", "factored"])
+@settings(max_examples=12)
 @given(
     widths=st.sampled_from([(1, 4), (3, 5), (5, 2), (4, 1)]),
     rank=st.integers(1, 4),

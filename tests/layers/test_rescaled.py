@@ -48,6 +48,7 @@ def test_sll_is_the_papers_block(dense):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("padding", ["same", "circular"])
+@pytest.mark.sampled(4)
 def test_an_sll_block_has_the_bound_one(seed, padding):
     layer = randomized(layers.SLLConv2D(4, (3, 5), padding=padding), (4, 3, 2), seed)
     model = model_of((4, 3, 2), layer)

@@ -1,3 +1,4 @@
+import keras
 import numpy as np
 import pytest
 
@@ -5,6 +6,7 @@ import keras_lipconv as klc
 from keras_lipconv.models import LipConvNet
 from tests import oracles
 from tests.oracles import array, normal
+from tests.sampling import exhaustive
 
 
 def convolutions(model):
@@ -12,7 +14,8 @@ def convolutions(model):
 
 
 @pytest.mark.parametrize(("depth", "millions"), [(5, 8.3), (15, 14.6), (40, 30.4)])
-def test_weights_of_the_published_network(depth, millions):
+def test_weights_of_the_published_network(depth, millions, monkeypatch):
+    monkeypatch.setattr(klc.initializers.SharedOrthogonal, "__call__", keras.initializers.Zeros())
     model = LipConvNet(depth, k=9)
     assert round(sum(layer.count_params() for layer in convolutions(model)) / 1e6, 1) == millions
 
@@ -22,7 +25,9 @@ def test_default_k_leaves_no_matrix_unused():
     assert shapes == [(5, 12, 8), (5, 32, 16), (5, 64, 32), (4, 128, 64), (1, 256, 128)]
 
 
-@pytest.mark.parametrize(("depth", "shape"), [(5, (8, 8, 1)), (10, (7, 12, 3)), (5, (40, 33, 1))])
+@pytest.mark.parametrize(
+    ("depth", "shape"), [exhaustive(5, (8, 8, 1)), exhaustive(10, (7, 12, 3)), (5, (40, 33, 1))]
+)
 def test_any_input_size_is_one_lipschitz(depth, shape):
     model = LipConvNet(depth, width=2, input_shape=shape, classes=3)
     bound = klc.lipschitz_bound(model)
@@ -30,7 +35,7 @@ def test_any_input_size_is_one_lipschitz(depth, shape):
     assert oracles.jacobian_norm(model, normal(*shape)) <= bound < 1.001
 
 
-@pytest.mark.parametrize("t", [1, 2, 5])
+@pytest.mark.parametrize("t", [exhaustive(1), exhaustive(2), 5])
 @pytest.mark.slow
 def test_bound_covers_forty_unconverged_layers(t):
     model = LipConvNet(40, width=2, input_shape=(4, 4, 1), t=t)

@@ -6,6 +6,7 @@ import keras_lipconv as klc
 from keras_lipconv.models import LipUNet
 from tests import oracles
 from tests.oracles import array
+from tests.sampling import exhaustive
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +19,7 @@ def model():
     return model
 
 
-@pytest.mark.parametrize("size", [(8, 8), (7, 5), (1, 6)])
+@pytest.mark.parametrize("size", [exhaustive((8, 8)), (7, 5), exhaustive((1, 6))])
 def test_one_model_is_1_lipschitz_at_every_size(model, size):
     x = np.random.default_rng(1).random((*size, 1), "float32")
     assert model(x[None]).shape == (1, *size, 4)

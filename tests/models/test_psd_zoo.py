@@ -6,6 +6,7 @@ import keras_lipconv as klc
 from keras_lipconv import layers, models
 from tests import oracles
 from tests.oracles import array, normal
+from tests.sampling import exhaustive
 
 
 def count(model, kind):
@@ -15,10 +16,10 @@ def count(model, kind):
 @pytest.mark.parametrize(
     ("variant", "ratio", "millions"),
     [
-        ("psd", None, (11.2, 21.3)),
-        ("psd", 0.5, (8.0, 15.6)),
+        exhaustive("psd", None, (11.2, 21.3)),
+        exhaustive("psd", 0.5, (8.0, 15.6)),
         ("psd", 0.25, (6.5, 12.8)),
-        ("uv", 0.5, (11.2, 21.3)),
+        exhaustive("uv", 0.5, (11.2, 21.3)),
         ("uv", 0.25, (8.0, 15.6)),
     ],
 )
@@ -26,6 +27,7 @@ def test_weights_match_table_3(variant, ratio, millions, monkeypatch):
     # Only the shapes count, and orthonormal starts of this size take a minute.
     zeros = keras.initializers.Zeros.__call__
     monkeypatch.setattr(klc.initializers.OrthonormalFactors, "__call__", zeros)
+    monkeypatch.setattr(keras.initializers.VarianceScaling, "__call__", zeros)
     for build, published in zip((models.ResNet18, models.ResNet34), millions, strict=True):
         assert build(variant=variant, rank_ratio=ratio).count_params() / 1e6 == pytest.approx(
             published, abs=0.1
@@ -43,6 +45,7 @@ def test_weights_match_table_3(variant, ratio, millions, monkeypatch):
         ("baseline", keras.layers.Conv2D, 20, 20, 17),
     ],
 )
+@pytest.mark.sampled(5)
 def test_resnet_variants(side, variant, kind, structured, norms, relus):
     model = models.ResNet18(variant=variant, width=2, input_shape=(side, side, 3), classes=7)
     assert (
@@ -60,7 +63,8 @@ def test_resnet_variants(side, variant, kind, structured, norms, relus):
 @pytest.mark.parametrize(
     ("build", "kind", "expected"),
     [
-        (lambda **kw: models.ResNet34(**kw), klc.PSDConv2D, 16),
+        (lambda **kw: models.ResNet18(**kw), klc.PSDConv2D, 8),
+        exhaustive(lambda **kw: models.ResNet34(**kw), klc.PSDConv2D, 16),
         (lambda **kw: models.VGG(16, **kw), klc.PSDConv2D, 9),
         (lambda **kw: models.MobileNet(rank_ratio=0.25, **kw), klc.PSDConv2D, 8),
         (lambda **kw: models.MLP(7, **kw), klc.PSDDense, 4),

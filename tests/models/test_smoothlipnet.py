@@ -11,6 +11,7 @@ from keras_lipconv.models.families.smoothlipnet import preset_for
 from keras_lipconv.training.config import TrainConfig
 from tests import oracles
 from tests.oracles import array, normal
+from tests.sampling import exhaustive
 
 
 @settings(max_examples=10)
@@ -33,7 +34,13 @@ def test_pair_norm_refuses_channels_that_do_not_pair(keep):
 
 
 @pytest.mark.parametrize(
-    ("depth", "shape"), [(3, (8, 8, 1)), (3, (1, 9, 2)), (3, (70, 50, 3)), (6, (28, 28, 1))]
+    ("depth", "shape"),
+    [
+        (3, (1, 9, 2)),
+        exhaustive(3, (8, 8, 1)),
+        exhaustive(3, (70, 50, 3)),
+        exhaustive(6, (28, 28, 1)),
+    ],
 )
 def test_any_size_has_a_body_of_bound_one_and_true_radii(depth, shape):
     model = SmoothLipNet(depth, width=4, input_shape=shape, classes=3)
@@ -75,6 +82,7 @@ def photographs():
 
 
 @pytest.mark.slow
+@pytest.mark.optimized
 def test_the_shipped_model_is_small_and_gives_the_answers_that_it_was_released_with():
     (path,) = CATALOGUE["smoothlipnet"].weights.values()
     model, x = klc.models.load("cifar10"), photographs()

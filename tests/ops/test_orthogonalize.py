@@ -27,6 +27,7 @@ def test_value_is_algorithm_1(method, shape, t):
     [("float32", 2e-4), pytest.param("float64", 1e-7, marks=oracles.needs_float64)],
 )
 @pytest.mark.parametrize("start", ["wide", "tall", "orthogonal", "nearly_orthogonal", "rank_1"])
+@pytest.mark.sampled(24)
 def test_gradient_is_that_of_algorithm_1(method, t, dtype, tolerance, start):
     orthogonal = np.linalg.qr(array(normal(4, 4)))[0]
     z = {
