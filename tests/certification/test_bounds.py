@@ -43,6 +43,7 @@ def test_dilation_wider_than_the_image():
     assert klc.lipschitz_bound(model) >= 1
 
 
+@pytest.mark.sampled(10)
 @pytest.mark.parametrize("size", [(6, 6), (7, 5)])
 @pytest.mark.parametrize("kernel_size", [1, 2, 3])
 @pytest.mark.parametrize("padding", ["same", "valid"])

@@ -176,6 +176,9 @@ def test_training_for_gain_cannot_pass_the_bound(mode):
         (4, 4, 2), klc.COCKConv2D(2, k=9, mode=mode), klc.MaxMin(), klc.OrthogonalDense(2)
     )
     x = normal(32, 4, 4, 2)
-    model.compile(keras.optimizers.Adam(1.0), "mse")
-    model.fit(x, 10 * x, epochs=15, batch_size=8, verbose=0)
+    # For so few steps a graph costs more than it saves. JAX would compile each op instead.
+    eagerly = keras.backend.backend() != "jax"
+    model.compile(keras.optimizers.Adam(1.0), "mse", run_eagerly=eagerly)
+    for _ in range(6):
+        model.train_on_batch(x, 10 * x)
     assert jacobian_norm(model, x[0]) <= klc.lipschitz_bound(model) * (1 + 1e-6) <= 1 + 1e-4

@@ -52,6 +52,7 @@ OPTIONS = {
     "StackedRNNCells": lambda: {"cells": [layers.GRUCell(2)]},
     "Cropping2D": lambda: {"cropping": 1},
     "RandomCrop": lambda: {"height": 4, "width": 4},
+    "Equalization": lambda: {"bins": 4},  # Keras builds a graph with steps for each bin.
     "RandomPosterization": lambda: {"factor": 4},
     "GroupNormalization": lambda: {"groups": 3},
     "Normalization": lambda: {"mean": 1.0, "variance": 0.25},

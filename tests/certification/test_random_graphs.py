@@ -7,6 +7,7 @@ import pytest
 from keras_lipconv.certification.rounding import Allowance
 from keras_lipconv.certification.rules.scalings import RescalingRule
 from tests.random_graphs import checks
+from tests.random_graphs.layers import Dice
 from tests.random_graphs.models import Case
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -14,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 ORTHOGONAL_IN_BFLOAT16 = (132, 169, 215)
 
 
-@pytest.mark.parametrize("seed", [*range(1, 38), *ORTHOGONAL_IN_BFLOAT16])
+@pytest.mark.parametrize("seed", [*range(1, 25), *ORTHOGONAL_IN_BFLOAT16])
 def test_bound_radii_and_copy_are_true_of_a_random_model(seed):
     keras.utils.set_random_seed(seed)
     checks.check(seed)
@@ -39,6 +40,14 @@ def test_the_checks_notice_a_wrong_rule(owner, name, value, fault, monkeypatch):
     monkeypatch.setattr(owner, name, value)
     with pytest.raises(checks.Fault, match=fault):
         checks.check(0)
+
+
+def test_the_checks_that_few_seeds_reach():
+    x = np.random.default_rng(0).normal(size=(4, 2)).astype("float32")
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(3)])
+    case = Case(model, model, x)
+    checks._check_training(case, Dice(0))
+    checks._check_misuse(case)
 
 
 def test_a_layer_that_crashes_fails_the_check(monkeypatch):

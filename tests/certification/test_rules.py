@@ -14,9 +14,10 @@ from keras_lipconv.certification.rules.lookup import NoRule, rule_for
 from keras_lipconv.certification.walk import Walk
 from keras_lipconv.graph.kinds import KEPT_WHOLE
 from keras_lipconv.layers.frozen import traced_op
-from tests.oracles import array, model_of, normal
+from tests.oracles import BACKEND, array, model_of, normal
 
 
+@pytest.mark.skipif(BACKEND == "jax", reason="the count is the same, and compiling is slow")
 def test_certify_solves_no_eigenvalue_problem_twice(monkeypatch):
     model = model_of(
         (4, 5, 2),

@@ -23,8 +23,8 @@ MATRIX = normal(4, 2, seed=1)
 class Residual(keras.Model):
     def __init__(self):
         super().__init__()
-        self.stem = klc.COCKConv2D(4, strides=2)
-        self.blocks = [klc.COCKConv2D(4, activation=klc.MaxMin()) for _ in range(2)]
+        self.stem = klc.COCKConv2D(4, strides=2, k=2)
+        self.blocks = [klc.COCKConv2D(4, k=1, activation=klc.MaxMin())]
         self.head = klc.OrthogonalDense(3)
 
     def call(self, x, training=False):
@@ -42,7 +42,8 @@ def test_a_subclassed_residual_network_trains_certifies_and_exports(tmp_path):
     assert certificate.lipschitz_bound == pytest.approx(1, abs=1e-4)
     assert klc.lipschitz_bound(model) == certificate.lipschitz_bound
     np.testing.assert_array_equal(certificate.predictions, array(model(x)).argmax(1))
-    assert certificate.radii.min() > 0 and not klc.attacks.audit(model, x, steps=5).broken.size
+    assert certificate.radii.min() > 0
+    assert not klc.attacks.audit(model, x, steps=5, restarts=1).broken.size
     if oracles.BACKEND == "tensorflow":
         import tensorflow as tf
 
