@@ -141,10 +141,10 @@ def _moments(split: Split, origin: np.ndarray | float) -> tuple[np.ndarray, np.n
     sums = np.zeros(channels)
     squares = np.zeros(channels)
     for images, _ in split.batches():
-        values = images.reshape(-1, channels).astype("float64")
-        values -= origin
-        sums += np.ones(len(values)) @ values
-        squares += np.einsum("ij,ij->j", values, values)
+        # Summed over the batch first, since NumPy is slow along an axis of three channels.
+        values = np.subtract(images, origin, dtype="float64").reshape(len(images), -1)
+        sums += values.sum(0).reshape(-1, channels).sum(0)
+        squares += np.einsum("ij,ij->j", values, values).reshape(-1, channels).sum(0)
     count = len(split) * math.prod(sizes)
     mean = sums / count
     variance = np.maximum(squares / count - mean**2, 0)

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import keras
 import numpy as np
@@ -83,7 +83,7 @@ class TrainingSource:
         reading = dict(self._reading)
         if without_splits:
             reading["split_column"] = "none"
-        return loading.read(self._source, sizing=sizing, **reading)
+        return loading.read(cast(loading.Labelled, self._source), sizing=sizing, **reading)
 
     def for_new_run(self) -> ImageData:
         """Return the data with a training and a test split."""

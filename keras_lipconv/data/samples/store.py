@@ -75,7 +75,8 @@ class ImageStore:
 
     def stamps(self, rows: np.ndarray) -> np.ndarray:
         """Return these images in the form by which stored models know them again."""
-        return self._stored(rows)[..., : self.channels].astype("float32") / np.float32(self.scale)
+        stored = self._stored(rows)[..., : self.channels]
+        return np.divide(stored, np.float32(self.scale), dtype="float32")
 
     def as_bytes(self, rows: np.ndarray) -> np.ndarray:
         """Return `stamps` in 8 bits."""
