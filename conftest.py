@@ -113,3 +113,9 @@ def _graph_optimizer(request):
     marked = request.node.get_closest_marker("optimized")
     optimized = certifies or marked or request.config.getoption("--exhaustive")
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not optimized})
+
+
+@pytest.fixture
+def blank_plots(monkeypatch):
+    """Lay out a report's figures but do not render them, which takes half of a tiny run."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)

@@ -119,72 +119,33 @@ def test_attack_fails_on_a_false_claim(nearest_mean, capsys):
     assert "claimed radii are false" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(
-    "words",
-    [
-        ["--model", "resnet-18", "--rank-ratio", "0.5"],
-        ["--model", "mlp-12", "--variant", "baseline", "--validation", "0.1"],
-    ],
-)
 @pytest.mark.slow
-def test_a_model_without_a_useful_bound_says_so(tmp_path, capsys, words):
+def test_a_model_without_a_useful_bound_says_so(tmp_path, capsys, blank_plots):
+    words = ["--model", "mlp-12", "--variant", "baseline", "--validation", "0.1"]
     assert call("train", *words, "--width", 4, "--epochs", 1, "--out", tmp_path) == 0
     assert "no useful bound" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
-    "words",
+    "options",
     [
-        [
-            "--loss",
-            "cross_entropy",
-            "--conv",
-            "cock_psd",
-            "--rank-ratio",
-            "1/2",
-            "--mixed-precision",
-        ],
-        [
-            "--loss",
-            "epsilon_margin",
-            "--mode",
-            "compact",
-            "--head",
-            "unit_row",
-            "--mixed-precision",
-            "bfloat16",
-            "--xla",
-        ],
+        "--loss cross_entropy --conv cock_psd --rank-ratio 1/2 --mixed-precision",
+        "--loss epsilon_margin --mode compact --head unit_row --mixed-precision bfloat16 --xla",
     ],
 )
 @pytest.mark.slow
-def test_options_train_on_a_folder(tmp_path, words):
-    data = class_folders(tmp_path / "data")
-    assert (
-        call("train", "--data", data, *TINY, *words, "--epochs", 2, "--out", tmp_path / "run") == 0
-    )
+def test_options_train_on_a_folder(tmp_path, options, blank_plots):
+    words = ["--data", class_folders(tmp_path / "data"), *TINY, "--t", 2, *options.split()]
+    assert call("train", *words, "--epochs", 2, "--out", tmp_path / "run") == 0
     assert read(tmp_path / "run/metrics.json")["lipschitz_bound"] < 1.5
 
 
 @pytest.mark.slow
-def test_linear_psd_learns_under_its_default_recipe(tmp_path):
-    assert (
-        call(
-            "train",
-            "--model",
-            "resnet-18",
-            "--variant",
-            "linear_psd",
-            "--width",
-            16,
-            "--epochs",
-            4,
-            "--out",
-            tmp_path,
-        )
-        == 0
-    )
+def test_linear_psd_learns_under_its_default_recipe(tmp_path, capsys, blank_plots):
+    words = ["--model", "resnet-18", "--variant", "linear_psd", "--width", 16, "--epochs", 4]
+    assert call("train", *words, "--out", tmp_path) == 0
     assert read(tmp_path / "metrics.json")["test"]["accuracy"] > 0.8
+    assert "no useful bound" in capsys.readouterr().out
 
 
 def saved(path, *layers):

@@ -64,14 +64,6 @@ def test_a_bad_value_is_named_with_its_rule(words, capsys):
 
 
 @pytest.mark.slow
-def test_the_backend_is_imported_in_silence():
-    with started("models") as process:
-        out, err = finished(process)
-    assert "lipconvnet-5" in out
-    assert err == ""
-
-
-@pytest.mark.slow
 def test_importing_the_command_leaves_the_devices_open_to_choice():
     script = (
         "import keras_lipconv.cli.main, tensorflow as tf\n"

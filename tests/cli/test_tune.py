@@ -9,26 +9,9 @@ from tests import oracles
 from tests.commands import call, finished, read, started, wait_for
 from tests.image_files import class_folders
 
-pytestmark = oracles.tensorflow_only
-SEARCH = [
-    "tune",
-    "--width",
-    2,
-    "--epochs",
-    2,
-    "--k",
-    "1,2",
-    "--k-per",
-    "model",
-    "--t",
-    "2,4",
-    "--rank-ratio",
-    "none",
-    "--mode",
-    "compact",
-    "--epsilons",
-    "0.01",
-]
+pytestmark = [oracles.tensorflow_only, pytest.mark.usefixtures("blank_plots")]
+SEARCH = ["tune", "--model", "mlp-3", "--width", 8, "--rank-ratio", 1, "--epochs", 2]
+SEARCH += ["--learning-rate", "0.03,0.01,0.003", "--objective", "certified", "--epsilons", "0.01"]
 
 
 def state(folder):
@@ -51,6 +34,7 @@ def test_kill_resume_continue_and_refuse(tmp_path, capsys):
     board = rows(tmp_path / "search")
     scores = [float(row["val_certified_accuracy"]) for row in board]
     assert len(board) == 3 and scores == sorted(scores, reverse=True)
+    assert scores[0] > 0
     winner = keras.saving.load_model(tmp_path / "search/model.keras")
     validation = klc.data.load(validation=0.1).validation
     assert klc.certify(winner, validation).certified_accuracy(0.01) == pytest.approx(scores[0])
@@ -60,7 +44,7 @@ def test_kill_resume_continue_and_refuse(tmp_path, capsys):
         for name in ("pareto.png", "hyperparameters.png", "report.html")
     )
     for change, named in (
-        (["--k", "1,3"], "`space`"),
+        (["--learning-rate", "0.03,0.02"], "`space`"),
         (["--data", class_folders(tmp_path / "data")], "--data"),
     ):
         assert call(*words, *change) == 1
@@ -69,20 +53,9 @@ def test_kill_resume_continue_and_refuse(tmp_path, capsys):
 
 
 @pytest.mark.slow
-def test_two_workers_finish_although_one_is_killed(tmp_path):
-    with started(
-        *SEARCH,
-        "--tuner",
-        "hyperband",
-        "--epochs",
-        3,
-        "--trials",
-        5,
-        "--workers",
-        2,
-        "--out",
-        tmp_path,
-    ) as chief:
+def test_two_workers_finish_although_one_is_killed_and_a_trial_diverges(tmp_path):
+    words = [*SEARCH, "--learning-rate", "1e38,0.03,0.01,0.003", "--tuner", "hyperband"]
+    with started(*words, "--epochs", 3, "--trials", 5, "--workers", 2, "--out", tmp_path) as chief:
         wait_for(lambda: "worker0" in state(tmp_path)["oracle"]["ongoing_trials"], chief)
         children = psutil.Process(chief.pid).children()
         next(
@@ -94,35 +67,16 @@ def test_two_workers_finish_although_one_is_killed(tmp_path):
         out, err = finished(chief)
     assert listening in ({"127.0.0.1"}, {"::ffff:127.0.0.1"})
     assert "Worker 0 ended" in out and not err
-    assert [row["failure"] for row in rows(tmp_path)] == [""] * 5
+    assert "Expected time" in out
+    *finished_well, diverged = (row["failure"] for row in rows(tmp_path))
+    assert finished_well == [""] * 4 and "diverged in epoch 1" in diverged
     assert not any(child.is_running() for child in children)
 
 
 @pytest.mark.slow
-def test_resnet_search_is_scored_by_clean_accuracy(tmp_path):
-    words = [
-        "--model",
-        "resnet-18",
-        "--width",
-        2,
-        "--variant",
-        "psd,baseline",
-        "--trials",
-        1,
-        "--epochs",
-        1,
-    ]
-    assert call("tune", *words, "--out", tmp_path) == 0
-    assert (
-        read(tmp_path / "metrics.json")["search"]["score"]
-        == float(rows(tmp_path)[0]["val_accuracy"])
-        > 0
-    )
-
-
-@pytest.mark.slow
-def test_a_workers_trial_that_diverges_says_so(tmp_path):
-    space = ["--model", "mlp-3", "--width", 2, "--rank-ratio", 1, "--learning-rate", "1e38,0.01"]
-    with started("tune", *space, "--epochs", 1, "--workers", 1, "--out", tmp_path) as chief:
-        finished(chief)
-    assert "diverged in epoch 1" in rows(tmp_path)[1]["failure"]
+def test_a_family_without_certificates_is_scored_by_clean_accuracy(tmp_path):
+    words = ["--model", "mlp-3", "--width", 2, "--variant", "psd,baseline", "--rank-ratio", 1]
+    assert call("tune", *words, "--trials", 1, "--epochs", 1, "--out", tmp_path) == 0
+    (row,) = rows(tmp_path)
+    score = read(tmp_path / "metrics.json")["search"]["score"]
+    assert score == float(row["val_accuracy"]) > float(row["val_certified_accuracy"])

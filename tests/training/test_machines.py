@@ -17,7 +17,7 @@ from keras_lipconv.training.run_folder import RunFolder
 from tests import oracles
 from tests.commands import call
 
-pytestmark = oracles.tensorflow_only
+pytestmark = [oracles.tensorflow_only, pytest.mark.usefixtures("blank_plots")]
 TINY = ["train", "--model", "mlp-3", "--width", 2, "--epochs", 1]
 
 

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 import keras_lipconv as klc
+from keras_lipconv.training import migrations
 from tests import oracles
 from tests.commands import read
 
-pytestmark = oracles.tensorflow_only
+pytestmark = [oracles.tensorflow_only, pytest.mark.usefixtures("blank_plots")]
 STORED = Path(__file__).parent.parent / "stored"
 DATA = np.random.default_rng(0).integers(0, 256, (40, 4, 4, 1), "uint8"), np.arange(40) % 2
 SEARCH = {"trials": 2, "epochs": 1, "verbose": False}
@@ -20,6 +21,14 @@ SEARCH = {"trials": 2, "epochs": 1, "verbose": False}
 
 def copy_of(name, tmp_path):
     return shutil.copytree(STORED / name, tmp_path / "copy")
+
+
+def test_a_stored_run_has_the_default_of_a_later_option(monkeypatch):
+    stored = read(STORED / "killed_run/config.json")["settings"]
+    monkeypatch.setattr(migrations, "field_defaults", lambda: {"later": 7})
+    upgraded = migrations.settings(stored, {"later": 8}, checkpoint=None)
+    assert (upgraded["later"], upgraded["train_radius"]) == (7, 0.2)
+    assert "offset" not in upgraded
 
 
 def own_model(k=2, margin=1.0, rate=0.01):

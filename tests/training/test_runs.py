@@ -12,9 +12,9 @@ from keras_lipconv.training.run_folder import RunFolder
 from tests import oracles
 from tests.commands import TINY, call, finished, free_port, read, started, wait_for, weights
 
-pytestmark = oracles.tensorflow_only
+pytestmark = [oracles.tensorflow_only, pytest.mark.usefixtures("blank_plots")]
 LONG = ["train", *TINY, "--epochs", 30, "--augment", "crop"]
-SHORT = ["train", *TINY, "--epochs", 2]
+SHORT = ["train", "--model", "mlp-3", "--width", 2, "--epochs", 2]
 
 
 def assert_same_weights(first, second, tolerance=0.0):

@@ -9,6 +9,7 @@ from tests import oracles
 
 pytestmark = oracles.tensorflow_only
 X, Y = klc.data.load("digits").train.sample(160).arrays()
+ROWS = X.reshape(160, 64)
 ONE = {"t": [2], "rank_ratio": [None], "mode": ["compact"], "train_radius": [0.2]}
 
 
@@ -16,6 +17,13 @@ def small(**space):
     return tuning.LipConvNetHyperModel(
         (8, 8, 1), width=2, k_per="model", batch_size=32, **{"k": [1], **ONE, **space}
     )
+
+
+def quick(**space):
+    """A family that traces in a moment, for `ROWS`."""
+    space = {"train_radius": [0.2], **space}
+    options = {"width": 8, "batch_size": 32, "epsilon": 0.01}
+    return tuning.FamilyHyperModel("lipmlp-2", (64,), space=space, **options)
 
 
 def test_every_hyperparameter_reaches_the_model():
@@ -62,13 +70,16 @@ def test_rank_is_searched_only_for_variants_that_have_one():
 )
 @pytest.mark.slow
 def test_stock_tuners_pick_the_finite_trial_and_score_it_truly(tmp_path, kind, has_objective):
-    hypermodel = small(learning_rate=[1e38, 0.03], epsilon=0.01)
+    hypermodel = quick(learning_rate=[1e38, 0.03])
     objective = hypermodel.objective if has_objective else None
     tuner = kind(hypermodel, objective, max_trials=2, directory=tmp_path, seed=1)
-    tuner.search(X, Y, validation_split=0.25, epochs=3, verbose=0)
+    tuner.search(ROWS, Y, validation_split=0.25, epochs=3, verbose=0)
     best, worst = tuner.oracle.get_best_trials(2)
     assert (best.hyperparameters["learning_rate"], worst.status) == (0.03, "FAILED")
-    certified = klc.certify(tuner.get_best_models()[0], X[120:], Y[120:]).certified_accuracy(0.01)
+    certified = klc.certify(tuner.get_best_models()[0], ROWS[120:], Y[120:]).certified_accuracy(
+        0.01
+    )
+    assert certified > 0
     assert best.score == pytest.approx(certified if has_objective else 1 - certified)
 
 
@@ -84,11 +95,11 @@ def test_hyperband_promotion_goes_on_along_one_schedule(tmp_path):
                 (epoch, int(optimizer.iterations), float(optimizer.learning_rate), bool(momentum))
             )
 
-    hypermodel = small(train_radius=[0.1, 0.2, 0.3, 0.4], learning_rate=[0.01])
+    hypermodel = quick(train_radius=[0.1, 0.2, 0.3, 0.4], learning_rate=[0.01])
     tuner = keras_tuner.Hyperband(
         hypermodel, hypermodel.objective, max_epochs=3, directory=tmp_path, seed=1
     )
-    tuner.search(X, Y, validation_data=(X[:8], Y[:8]), callbacks=[Watch()], verbose=0)
+    tuner.search(ROWS, Y, validation_data=(ROWS[:8], Y[:8]), callbacks=[Watch()], verbose=0)
     assert any("tuner/trial_id" in trial.hyperparameters for trial in tuner.oracle.trials.values())
     schedule = keras.optimizers.schedules.CosineDecay(
         0.01 / 25, 10, 0.01, warmup_target=0.01, warmup_steps=5
@@ -113,6 +124,12 @@ def test_a_validation_split_is_cut_from_the_sample_weights_too(monkeypatch):
     given = hypermodel.fit(hp, model, X, Y, validation_split=0.25, sample_weight=np.arange(160))
     np.testing.assert_array_equal(given["x"], X[:120])
     np.testing.assert_array_equal(given["sample_weight"], np.arange(120))
+
+
+def test_a_fixed_option_may_depend_on_one_that_the_family_completes():
+    hypermodel = tuning.FamilyHyperModel("lipconvnet", rank_ratio=0.5)
+    config = hypermodel.config(keras_tuner.HyperParameters())
+    assert (config.conv, config.rank_ratio) == ("cock_psd", 0.5)
 
 
 def test_a_trial_is_not_built_with_other_fixed_values():

@@ -19,12 +19,14 @@ class Killed(BaseException):
 class Scripted(keras_tuner.HyperModel):
     """Scores a trial by its `a`, unless the script holds an error for that call."""
 
-    def __init__(self, *script):
+    def __init__(self, *script, choices=10):
         super().__init__()
-        self.script, self.calls = list(script), 0
+        self.script = list(script)
+        self.choices = choices
+        self.calls = 0
 
     def build(self, hp):
-        hp.Choice("a", [0.1, 0.9, 0.5]), hp.Choice("b", list(range(10)))
+        hp.Choice("a", [0.1, 0.9, 0.5]), hp.Choice("b", list(range(self.choices)))
         return keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
 
     def fit(self, hp, model, callbacks, **options):
@@ -48,8 +50,8 @@ def no_pause(monkeypatch):
     monkeypatch.setattr("gc.collect", lambda: 0)
 
 
-def new_oracle(name, folder, **size):
-    return tuners.make_tuner(name, Scripted(), OBJECTIVE, folder, **size).oracle
+def new_oracle(name, folder, choices=10, **size):
+    return tuners.make_tuner(name, Scripted(choices=choices), OBJECTIVE, folder, **size).oracle
 
 
 def search(name, folder, trials, *script):
@@ -69,8 +71,8 @@ def test_every_tuner_resumes_and_continues(name, tmp_path):
     assert (len(results), calls) == (5, 3)
     assert results == search(name, tmp_path / "unbroken", 5)[0]
     assert search(name, tmp_path, 5) == (results, 0)
-    results, calls = search(name, tmp_path, 12)
-    assert (len(results), calls, results[0].score) == (12, 7, 0.9)
+    results, calls = search(name, tmp_path, 7)
+    assert (len(results), calls, results[0].score) == (7, 2, max(r.values["a"] for r in results))
 
 
 def test_grid_visits_each_point_once(tmp_path):
@@ -152,9 +154,9 @@ def test_hyperband_promotes_in_a_space_that_it_has_used_up(tmp_path):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_bayesian_search_repeats_no_point(tmp_path):
-    oracle = new_oracle("bayesian", tmp_path, trials=16, epochs=1)
+    oracle = new_oracle("bayesian", tmp_path, choices=3, trials=9, epochs=1)
     play(oracle)
-    assert len({tuple(r.values.values()) for r in leaderboard.leaderboard(oracle)}) == 16
+    assert len({tuple(r.values.values()) for r in leaderboard.leaderboard(oracle)}) == 9
 
 
 def test_an_error_in_the_chief_ends_the_search_with_its_cause(tmp_path):

@@ -14,7 +14,7 @@ from tests import oracles
 from tests.commands import read
 from tests.image_files import class_folders, pixels, save
 
-pytestmark = oracles.tensorflow_only
+pytestmark = [oracles.tensorflow_only, pytest.mark.usefixtures("blank_plots")]
 STORED = Path(__file__).parent.parent / "stored/drawn_splits"
 TINY = {"width": 2, "epochs": 1, "verbose": False}
 JOBS = {"run": (klc.train, {}), "search": (klc.tune, {"trials": 1})}
@@ -82,7 +82,7 @@ def test_training_on_with_one_more_image_tests_on_none_that_was_trained_on(tmp_p
 def test_overwrite_keeps_the_old_results_until_the_new_are_complete(tmp_path, monkeypatch, kind):
     job, options = JOBS[kind]
     data = pixels(0, (20, 4, 4, 3)), np.arange(20) % 2
-    options = {**options, **TINY, "out": tmp_path, "overwrite": True}
+    options = {**options, **TINY, "rank_ratio": 1, "out": tmp_path, "overwrite": True}
     job("mlp-3", data, **options)
     before = files_in(tmp_path)
 

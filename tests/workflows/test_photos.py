@@ -51,17 +51,18 @@ def test_a_pooled_head_does_not_grow_and_keeps_the_bound(family):
     assert klc.lipschitz_bound(small) < 1.001
 
 
-def test_a_run_from_before_those_defaults_goes_on_with_its_own(photos, tmp_path):
+def test_a_run_from_before_those_defaults_goes_on_with_its_own(photos, tmp_path, blank_plots):
+    quick = {**QUICK, "k": 1, "t": 1}
     first = {"validation": 0, "pooling": "flatten", "batch_size": 40}
     data = splitting.as_drawn(loading.read(photos, image_size=(120, 160)))
-    klc.train("widelipnet", data, out=tmp_path, **first, **QUICK)
+    klc.train("widelipnet", data, out=tmp_path, **first, **quick)
     config = files.read_json(tmp_path / "config.json")
     del config["settings"]["split"]
     config["settings"]["options"] = None
     files.write_json(tmp_path / "config.json", config)
     (tmp_path / "metrics.json").unlink()
     checkpoint = RunFolder(tmp_path).last_checkpoint()[1].read_bytes()
-    run = klc.train("widelipnet", photos, out=tmp_path, overwrite=True, **QUICK)
+    run = klc.train("widelipnet", photos, out=tmp_path, overwrite=True, **quick)
     assert run.model.input_shape == (None, 120, 160, 3)
     assert (tmp_path / "model.keras").read_bytes() == checkpoint
 
@@ -102,9 +103,11 @@ def test_training_images_are_never_called_test_images(tmp_path, capsys):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("blank_plots")
 def test_a_search_prints_a_command_that_trains_its_winner(photos, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     space = ["--width", 2, "--rank-ratio", "0.5", "--t", "auto", "--class-order", "dog,cat"]
+    space += ["--k", 1, "--image-size", 8]
     assert call("tune", "--data", photos, *space, "--trials", 1, "--epochs", 1, "--out", "a") == 0
     out = capsys.readouterr().out
     command = read(tmp_path / "a/metrics.json")["search"]["command"]

@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -13,13 +12,12 @@ import keras_lipconv as klc
 from keras_lipconv.certification import NoBoundError
 from keras_lipconv.data import loading, splitting
 from keras_lipconv.graph import agreement
-from keras_lipconv.training import config
 from tests import oracles
 from tests.commands import call, read, stored_command, weights
 from tests.image_files import class_folders
 from tests.oracles import array
 
-pytestmark = oracles.tensorflow_only
+pytestmark = [oracles.tensorflow_only, pytest.mark.usefixtures("blank_plots")]
 STORED = Path(__file__).parent.parent / "stored"
 TINY = {"width": 4, "epochs": 1, "verbose": False}
 
@@ -33,7 +31,7 @@ def tutorial(classes=10, activation="softmax"):
 def test_the_two_lines_of_the_manual(digits, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     x, y = digits
-    run = klc.train("widelipnet-3", (x, y), epochs=2)
+    run = klc.train("widelipnet-3", (x, y), width=2, k=2, epochs=2)
     expected = klc.certify(run.model, x[:5, ..., None] / np.float32(255)).radii
     np.testing.assert_array_equal(klc.predict(run.model, x[:5]).radii, expected)
     assert expected.min() > 0 and len(run.history) == 2 and not list(tmp_path.iterdir())
@@ -201,17 +199,8 @@ def test_a_recipe_for_ones_own_fit(digits):
     assert history["loss"][-1] < history["loss"][0]
 
 
-@pytest.mark.parametrize("gains_a_field", [False, True])
 @pytest.mark.slow
-def test_a_killed_run_of_the_first_release_ends_as_it_would_have(
-    tmp_path, monkeypatch, gains_a_field
-):
-    if gains_a_field:
-        fields = [("later", int, 7)]
-        later = dataclasses.make_dataclass(
-            "Later", fields, bases=(config.TrainConfig,), frozen=True
-        )
-        monkeypatch.setattr(config, "TrainConfig", later)
+def test_a_killed_run_of_the_first_release_ends_as_it_would_have(tmp_path, monkeypatch):
     shutil.copytree(STORED / "killed_run", tmp_path / "killed_run")
     monkeypatch.chdir(tmp_path)
     assert call(*stored_command(STORED / "killed_run")) == 0

@@ -10,7 +10,7 @@ import keras_lipconv as klc
 from tests import oracles
 from tests.commands import call, read, stored_command
 
-pytestmark = oracles.tensorflow_only
+pytestmark = [oracles.tensorflow_only, pytest.mark.usefixtures("blank_plots")]
 STORED = Path(__file__).parent.parent / "stored"
 
 
