@@ -13,6 +13,7 @@ from keras_lipconv.training import recipes
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.data_facts import DataFacts
 from keras_lipconv.training.own_model import OwnModel
+from keras_lipconv.utils.aliases import Config
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -95,7 +96,7 @@ class Blueprint:
             return family.builder(self.config.depth, **options)
         return family.builder(**options)
 
-    def _normalizing(self, family: catalogue.Family) -> dict[str, object]:
+    def _normalizing(self, family: catalogue.Family) -> Config:
         """Return the statistics and the weight decay, as far as the builder takes them."""
         are_images = len(self.facts.input_shape) == 3
         if family.lipschitz and are_images:

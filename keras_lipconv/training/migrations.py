@@ -1,7 +1,7 @@
 """All that is known of the runs and searches that version 0.1.0 stored.
 
 Each function takes what is stored, and returns it as this version would have it. The rest of the
-package knows only today's forms. Stored files are never rewritten for it.
+package knows only today's forms. A stored `config.json` is never rewritten.
 """
 
 import collections

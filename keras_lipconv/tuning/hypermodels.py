@@ -133,7 +133,7 @@ class FamilyHyperModel(keras_tuner.HyperModel):
         model.optimizer.set_weights(state)
         model.optimizer.iterations.assign(epochs.start * steps)
 
-        certify = Certify(*validation, epsilon=self.epsilon, task=blueprint.task.name)
+        certify = Certify(*validation, epsilon=self.epsilon, task="classification")
         ours = [StopOnDivergence(), certify]
         if not fit_options.tuner_lacks_objective(tuners_callbacks):
             return model.fit(**options, callbacks=[*ours, *tuners_callbacks])

@@ -14,7 +14,7 @@ from keras_lipconv.training.config import configure
 from keras_lipconv.training.forecast import Forecast
 from keras_lipconv.training.plan import Plan
 from keras_lipconv.utils import files, progress
-from keras_lipconv.utils.aliases import Pair
+from keras_lipconv.utils.aliases import Config, Pair
 from keras_lipconv.workflows import inputs
 
 
@@ -28,7 +28,7 @@ def describe(
     **options: object,
 ) -> ImageData:
     """Do what `keras-lipconv data` does. A stored `model` gets the data as in `evaluate`."""
-    reading = take(options)
+    reading: Config = take(options)
     task = tasks.find()
     config = configure(model, options)
     if model and not config.family:

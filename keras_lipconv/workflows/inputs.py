@@ -14,6 +14,7 @@ import numpy as np
 from keras_lipconv.data import ImageData, loading, splitting
 from keras_lipconv.data.images import image_sets, photos
 from keras_lipconv.data.loading import is_path
+from keras_lipconv.data.readers.base import Labelled
 from keras_lipconv.graph.inference import has_graph
 from keras_lipconv.models import catalogue, pixels, stored
 from keras_lipconv.models.families import smoothlipnet
@@ -23,6 +24,8 @@ from keras_lipconv.utils import arguments, progress
 from keras_lipconv.utils.aliases import Config
 
 PathLike: TypeAlias = str | os.PathLike
+# Whatever `data.load` takes or returns.
+TrainingData: TypeAlias = Labelled | ImageData
 # One radius, several, or several by name. `None` stands for the default.
 Epsilons: TypeAlias = float | Sequence[float] | Mapping[str, float] | None
 
@@ -39,7 +42,7 @@ class TrainingSource:
     """The user's data, read for training.
 
     Args:
-        source: Whatever `data.load` takes or returns.
+        source: The data, or where they are.
         model: The user's model, whose size and channels the samples get.
         family: If it is made for signals or rows, arrays and tables are read as those.
         **reading: `image_size`, and the fields of `data.Reading`.
@@ -50,7 +53,7 @@ class TrainingSource:
 
     def __init__(
         self,
-        source: object,
+        source: TrainingData,
         model: keras.Model | None = None,
         family: catalogue.Family | None = None,
         **reading: object,

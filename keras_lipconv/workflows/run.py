@@ -4,7 +4,7 @@ import dataclasses
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import keras
 
@@ -52,11 +52,26 @@ class Run:
     def _extra(self) -> Config:
         return {"search": self.search} if self.search else {}
 
-    def write(self, title: str, **parts: Any) -> "Run":
-        """Write the report, the radii and the metrics, if there is a folder."""
+    def write(
+        self, title: str, *, settings: Config | None = None, search: Config | None = None
+    ) -> "Run":
+        """Write the report, the radii and the metrics, if there is a folder.
+
+        Args:
+            title: The report's heading.
+            settings: What its table of settings lists.
+            search: Its section on a search.
+        """
         if self.folder:
-            parts.update(history=self.history, extra_metrics=self._extra())
-            page.write_results(self.folder, self.evaluation, title, **parts)
+            page.write_results(
+                self.folder,
+                self.evaluation,
+                title,
+                history=self.history,
+                settings=settings,
+                search=search,
+                extra_metrics=self._extra(),
+            )
         return self
 
     def __str__(self) -> str:

@@ -28,7 +28,7 @@ from keras_lipconv.workflows.run import Run
 
 def train(
     model: keras.Model | inputs.PathLike | None,
-    data: object,
+    data: inputs.TrainingData,
     *,
     out: inputs.PathLike | None = None,
     overwrite: bool = False,
@@ -241,7 +241,9 @@ class Training:
             if not runtime.is_chief:
                 return None
             run = self._certified(trained, verbose)
-            shown = {name: v for name, v in self.settings.items() if name not in descriptions.KEYS}
+            shown = dict(self.settings)
+            for key in descriptions.KEYS:  # They are too long for a table.
+                shown.pop(key, None)
             dataclasses.replace(run, folder=place.path).write(self.title, settings=shown)
             folder.take_replacement()
         return dataclasses.replace(run, folder=folder.path)

@@ -39,7 +39,7 @@ _TRIALS_SHOWN = 20
 
 def tune(
     model: str | Build | keras_tuner.HyperModel | None,
-    data: object,
+    data: inputs.TrainingData,
     *,
     trials: int = 12,
     out: inputs.PathLike | None = None,
