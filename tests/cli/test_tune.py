@@ -54,7 +54,7 @@ def test_kill_resume_continue_and_refuse(tmp_path, capsys):
 
 @pytest.mark.slow
 def test_two_workers_finish_although_one_is_killed_and_a_trial_diverges(tmp_path):
-    words = [*SEARCH, "--learning-rate", "1e38,0.03,0.01,0.003", "--tuner", "hyperband"]
+    words = [*SEARCH, "--learning-rate", "0.03,1e38,0.01,0.003", "--tuner", "hyperband"]
     with started(*words, "--epochs", 3, "--trials", 5, "--workers", 2, "--out", tmp_path) as chief:
         wait_for(lambda: "worker0" in state(tmp_path)["oracle"]["ongoing_trials"], chief)
         children = psutil.Process(chief.pid).children()

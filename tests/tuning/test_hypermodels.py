@@ -76,9 +76,8 @@ def test_stock_tuners_pick_the_finite_trial_and_score_it_truly(tmp_path, kind, h
     tuner.search(ROWS, Y, validation_split=0.25, epochs=3, verbose=0)
     best, worst = tuner.oracle.get_best_trials(2)
     assert (best.hyperparameters["learning_rate"], worst.status) == (0.03, "FAILED")
-    certified = klc.certify(tuner.get_best_models()[0], ROWS[120:], Y[120:]).certified_accuracy(
-        0.01
-    )
+    (winner,) = tuner.get_best_models()
+    certified = klc.certify(winner, ROWS[120:], Y[120:]).certified_accuracy(0.01)
     assert certified > 0
     assert best.score == pytest.approx(certified if has_objective else 1 - certified)
 
