@@ -32,7 +32,7 @@ def test_the_two_lines_of_the_manual(digits, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     x, y = digits
     run = klc.train("widelipnet-3", (x, y), width=2, k=2, epochs=2)
-    expected = klc.certify(run.model, x[:5, ..., None] / np.float32(255)).radii
+    expected = klc.certify(run.model, x[:5, ..., None] / 255).radii
     np.testing.assert_array_equal(klc.predict(run.model, x[:5]).radii, expected)
     assert expected.min() > 0 and len(run.history) == 2 and not list(tmp_path.iterdir())
 
