@@ -23,6 +23,7 @@ def assert_same_weights(first, second, tolerance=0.0):
 
 
 @pytest.mark.slow
+@pytest.mark.optimized  # As the processes are, whose weights must match to the bit.
 def test_a_killed_and_interrupted_run_ends_like_an_unbroken_one(tmp_path):
     folder = RunFolder(tmp_path / "broken")
     for stop, status in ((signal.SIGKILL, -9), (signal.SIGINT, 130)):
