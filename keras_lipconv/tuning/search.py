@@ -195,7 +195,8 @@ class Search:
             return
         at_once = min(local_workers, devices.gpu_count()) or 1  # On a CPU they share the cores.
         forecast = Forecast(self.first, self.first.epochs, runs=trials_left / at_once)
-        if tuners.is_chief():  # It runs no trial that could be timed.
+        # A chief runs no trial that could be timed, and a first step is mostly tracing.
+        if tuners.is_chief() or self.first.steps_per_epoch == 1:
             forecast.rehearse(self.example)
         else:
             self._trials.callbacks.append(forecast)
