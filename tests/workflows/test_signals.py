@@ -79,7 +79,7 @@ def test_every_command_takes_them(tmp_path, shape, capsys):
     words = [*data, "--model", "lipsignalnet-2", "--width", 2, "--epochs", 2]
     assert call("train", *words, "--out", tmp_path / "run") == 0
     noun = "sequence" if len(shape) == 1 else "volume"
-    assert f"A {noun} is certified" in (tmp_path / "run/report.html").read_text()
+    assert f"{noun.capitalize()}s count as certified" in (tmp_path / "run/report.html").read_text()
     assert call("certify", model, *data, "--out", tmp_path / "again") == 0
     assert read(tmp_path / "again/metrics.json") == read(tmp_path / "run/metrics.json")
     assert call("attack", model, *data, "--steps", 2, "--out", tmp_path / "attack") == 0
