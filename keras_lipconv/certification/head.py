@@ -88,7 +88,9 @@ def gives_probabilities(model: keras.Model) -> bool:
 def last_squash(model: keras.Model) -> Activation | None:
     """Return the softmax, sigmoid or the like in which an inference model ends, if any."""
     _, last, _ = _ending(model)
-    return _squash_of(last, math.prod(model.outputs[0].shape[1:])) if last else None
+    if last is None:
+        return None
+    return _squash_of(last, math.prod(model.outputs[0].shape[1:]))
 
 
 def _ending(model: keras.Model) -> tuple[list[graph.Call], graph.Call | None, Tensor]:
@@ -141,13 +143,19 @@ def _unsquashed(
     if last and squash:
         uses = sum(call.operation is last.operation for call in graph.calls(model))
         return _without_squash(last, shared=uses > 1), answer
-    if by_threshold and threshold is None and (layer := last_activation(model)):
+    if by_threshold and threshold is None:
+        _require_logits(model)
+    return output, answer
+
+
+def _require_logits(model: keras.Model) -> None:
+    layer = last_activation(model)
+    if layer is not None:
         raise ValueError(
             f"The model's output comes from {layer.name!r} ({type(layer).__name__}) and need not "
             "be a logit. Pass `threshold`: the output above which the label is 1, such as 0.5 "
             "for a probability or 0 for a logit."
         )
-    return output, answer
 
 
 def _ending_in(model: keras.Model, output: Tensor, threshold: float | None) -> keras.Model:
@@ -156,9 +164,8 @@ def _ending_in(model: keras.Model, output: Tensor, threshold: float | None) -> k
     if len(output.shape) == 1:
         output = layers.Reshape((1,), **options)(output)
     if threshold:
-        output = layers.Rescaling(1.0, -threshold, name=f"{model.name}_threshold", **options)(
-            output
-        )
+        shift = layers.Rescaling(1.0, -threshold, name=f"{model.name}_threshold", **options)
+        output = shift(output)
     if output is source:
         output = layers.Identity(**options)(source)
     with float32_policy():

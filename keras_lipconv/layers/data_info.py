@@ -46,8 +46,10 @@ class DataInfo(VersionedLayer):
         self.supports_masking = True
         self.class_names = tuple(map(str, class_names))
         self.resize = arguments.choice("resize", resize, ["center_crop"])
-        self.fingerprint, self.pixel_max = fingerprint, pixel_max
-        self.seen, self.columns = tuple(seen), tuple(columns)
+        self.fingerprint = fingerprint
+        self.pixel_max = pixel_max
+        self.seen = tuple(seen)
+        self.columns = tuple(columns)
         self.samples = dict(samples) if samples else None
 
     def call(self, inputs: Tensor) -> Tensor:
@@ -57,9 +59,16 @@ class DataInfo(VersionedLayer):
         return tuple(input_shape)
 
     def get_config(self) -> Config:
-        own: Config = {"resize": self.resize, "fingerprint": self.fingerprint}
-        own |= {"pixel_max": self.pixel_max} if self.pixel_max else {}
-        own |= {"seen": list(self.seen)} if self.seen else {}
-        own |= {"columns": list(self.columns)} if self.columns else {}
-        own |= {"samples": dict(self.samples)} if self.samples else {}
-        return {**super().get_config(), "class_names": list(self.class_names), **own}
+        config = super().get_config()
+        config["class_names"] = list(self.class_names)
+        config["resize"] = self.resize
+        config["fingerprint"] = self.fingerprint
+        if self.pixel_max:
+            config["pixel_max"] = self.pixel_max
+        if self.seen:
+            config["seen"] = list(self.seen)
+        if self.columns:
+            config["columns"] = list(self.columns)
+        if self.samples:
+            config["samples"] = dict(self.samples)
+        return config
