@@ -1,14 +1,15 @@
 """Every way to ask for a class and a radius agrees with the user's own `model.predict`."""
 
-import hypothesis
+import random
+
 import keras
 import numpy as np
 import pytest
-from hypothesis import strategies as st
 from keras import layers
 
 import keras_lipconv as klc
 from tests import oracles
+from tests.sampling import exhaustive
 
 SIZE, COUNT = 4, 12
 # The last layer's units and activation, the arguments that say how to read it, and the user's rule.
@@ -42,12 +43,10 @@ def exported(model, x, options, path):
 
 @pytest.mark.optimized
 @pytest.mark.parametrize("head", HEADS)
-@hypothesis.settings(max_examples=2, phases=[hypothesis.Phase.generate])  # Shrinking takes minutes.
-@hypothesis.given(
-    body=st.lists(st.sampled_from(list(BODY)), min_size=1, max_size=3), seed=st.integers(0, 999)
-)
-def test_all_answers_are_the_models_own_whatever_the_batch(head, body, seed, tmp_path_factory):
+@pytest.mark.parametrize("seed", [0, exhaustive(1), exhaustive(2)])
+def test_all_answers_are_the_models_own_whatever_the_batch(head, seed, tmp_path):
     units, activation, options, answer_of = HEADS[head]
+    body = random.Random(f"{head} {seed}").sample(list(BODY), 3)
     keras.utils.set_random_seed(seed)
     hidden = [BODY[name]() for name in body]
     model = keras.Sequential(
@@ -90,7 +89,7 @@ def test_all_answers_are_the_models_own_whatever_the_batch(head, body, seed, tmp
     assert 0 < radius * COUNT <= radii[0] * 1.001 + slack or radii[0] == 0
 
     if oracles.BACKEND == "tensorflow":
-        path = tmp_path_factory.mktemp("export") / "model.onnx"
+        path = tmp_path / "model.onnx"
         outputs, file_radii, alone = exported(model, x, options, path)
         decided = radii > 0
         np.testing.assert_array_equal(answer_of(outputs)[decided], seen[decided])

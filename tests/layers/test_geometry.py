@@ -77,6 +77,7 @@ def test_no_other_cock_layer_exceeds_its_bound(seed, transposed):
 
 @pytest.mark.parametrize("dims", [1, 2, 3])
 @pytest.mark.parametrize("kind", ["COCKConv{}D", "COCKConv{}DTranspose", "PSDConv{}D"])
+@pytest.mark.sampled(3)
 def test_every_combination_is_accepted_and_has_the_shape_of_keras(dims, kind):
     transposed, shape = "Transpose" in kind, (None, *[14] * dims, 6)
     for side, stride, rate, groups, padding in itertools.product(
@@ -93,6 +94,7 @@ def test_every_combination_is_accepted_and_has_the_shape_of_keras(dims, kind):
 
 @pytest.mark.parametrize("padding", ["same", "valid"])
 @pytest.mark.parametrize(("side", "extra"), [(3, 0), (3, 2), (4, 1), (2, 0)])
+@pytest.mark.sampled(4)
 def test_output_padding_gives_the_shape_of_keras(padding, side, extra):
     options = {"padding": padding, "output_padding": extra, "data_format": "channels_first"}
     ours = layers.COCKConv1DTranspose(2, side, 3, **options)
@@ -211,7 +213,10 @@ def open_model(dims):
     return keras.Model(x, getattr(layers, f"ScaledAveragePooling{dims}D")(None)(y)), y
 
 
-@pytest.mark.parametrize("sizes", [[(1,), (12,), (101,)], [(2, 1), (13, 11), (8, 10)], [(5, 4, 6)]])
+@pytest.mark.parametrize(
+    "sizes",
+    [[(2, 1), (13, 11), (8, 10)], exhaustive([(1,), (12,), (101,)]), exhaustive([(5, 4, 6)])],
+)
 def test_one_model_runs_trains_and_certifies_at_any_size(sizes):
     model, maps = open_model(len(sizes[0]))
     body, frozen = keras.Model(model.input, maps), klc.to_inference_model(model)
