@@ -50,6 +50,7 @@ def test_a_model_saved_on_one_backend_loads_on_another(other, tmp_path):
 
 @oracles.tensorflow_only
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_train_needs_no_tensorflow_on_jax(tmp_path):
     if not importlib.util.find_spec("jax"):
         pytest.skip("jax is not installed")

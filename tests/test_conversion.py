@@ -208,6 +208,7 @@ def test_a_budget_of_multiplications_counts_each_layers_pixels():
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_keras_application_inside_a_classifier(tmp_path):
     base = keras.applications.MobileNetV2((32, 32, 3), 0.35, include_top=False, weights=None)
     base.trainable, inputs = False, keras.Input((32, 32, 3))

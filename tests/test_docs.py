@@ -18,6 +18,7 @@ import keras_lipconv as klc
 from keras_lipconv.models import catalogue
 from tests import oracles
 from tests.commands import call, read
+from tests.sampling import exhaustive
 
 ROOT = Path(__file__).parent.parent
 README, TASKS = ROOT / "README.md", sorted((ROOT / "docs/tasks").glob("*.md"))
@@ -66,6 +67,8 @@ def shortened(words):
         flags += ["--trials", "1", "--width", "2"]
     if words[0] in ("train", "tune") and "--model" not in words:
         flags += ["--model", "widelipnet-3", "--width", "2"]
+    if "resnet-18" in words:
+        flags += ["--model", "mlp-3"]
     return [*words, *flags]
 
 
@@ -103,12 +106,12 @@ def test_readme_commands_run_and_reach_their_figures():
     [
         ("drop_in_psd.ipynb", r"rank 8: .* accuracy ([\d.]+)%", 90, 100),
         ("certified_classifier.ipynb", r"(?s)certified ([\d.]+)%.*broke 0 of", 80, 100),
-        ("search.ipynb", r"test split: ([\d.]+)%", 20, 100),
-        ("signals.py", r"LipSignalNet: .* ([\d.]+)% certified", 90, 100),
-        ("wasserstein_critic.py", r"LipMLP: .* ([\d.]+)% of the exact", 90, 100),
-        ("tabular_hkr.py", r"LipMLP: .* ([\d.]+)% certified.*broke 0 ", 75, 100),
+        exhaustive("search.ipynb", r"test split: ([\d.]+)%", 20, 100),
+        exhaustive("signals.py", r"LipSignalNet: .* ([\d.]+)% certified", 90, 100),
+        exhaustive("wasserstein_critic.py", r"LipMLP: .* ([\d.]+)% of the exact", 90, 100),
+        exhaustive("tabular_hkr.py", r"LipMLP: .* ([\d.]+)% certified.*broke 0 ", 75, 100),
         ("segmentation.py", r"LipUNet: .* right, ([\d.]+)% certified", 65, 100),
-        ("denoiser.py", r"LipUNet: .*bound 0\.9995.* to ([\d.]+) dB", 27, 35),
+        exhaustive("denoiser.py", r"LipUNet: .*bound 0\.9995.* to ([\d.]+) dB", 27, 35),
     ],
 )
 @pytest.mark.slow

@@ -83,7 +83,7 @@ def averaging_model(metric):
 
 @pytest.mark.parametrize("on_epoch", [False, True])
 @pytest.mark.parametrize("place", [0, 2, None])
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(2, cover=[])
 def test_callbacks_log_the_averaged_weights_in_any_order(place, on_epoch):
     data, metric = (LOGITS, LABELS), metrics.MeanRadius(name="radius")
     options = {"batch_size": 4, "shuffle": False, "validation_data": data, "verbose": 0}
@@ -192,6 +192,7 @@ def test_a_model_with_a_measured_metric_saves_and_its_bound_does_not(tmp_path):
 @tensorflow_only
 @pytest.mark.parametrize("shared", [False, True])
 @pytest.mark.slow
+@pytest.mark.sampled(1, cover=[])
 def test_callbacks_and_metrics_work_in_a_plain_search(shared, tmp_path):
     import keras_tuner
     import tensorflow as tf

@@ -13,6 +13,7 @@ from keras_lipconv.training import trainer
 from keras_lipconv.training.config import TrainConfig
 from tests import oracles
 from tests.commands import read
+from tests.sampling import exhaustive
 
 pytestmark = [oracles.tensorflow_only, pytest.mark.filterwarnings("ignore:Even though the")]
 STORED = Path(__file__).parents[2] / "docs/results/experiments"
@@ -28,10 +29,17 @@ def eagerly():
     tf.config.run_functions_eagerly(False)
 
 
+QUICK = ("cock_table_2", "cock_figure_1", "psd_figure_5")
+SHARING_RUNS = ["psd_tables", "psd_figure_4"]
+
+
 @pytest.mark.parametrize(
     "names",
-    [["psd_tables", "psd_figure_4"]]
-    + [[name] for name in page.NAMES if name not in ("psd_tables", "psd_figure_4")],
+    [
+        *([name] for name in QUICK),
+        *(exhaustive([name]) for name in page.NAMES if name not in (*QUICK, *SHARING_RUNS)),
+        exhaustive(SHARING_RUNS),
+    ],
     ids="+".join,
 )
 @pytest.mark.slow

@@ -152,6 +152,7 @@ def test_training_logits_rank_alike_and_estimate_the_radii():
 @oracles.tensorflow_only
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "classes"), [("saved", 1), ("a.onnx", 4), ("a.tflite", 4)])
+@pytest.mark.sampled(1, cover=[])
 def test_an_export_has_nearly_the_same_radii_even_far_out(name, classes, tmp_path, monkeypatch):
     from keras_lipconv.export import formats
 

@@ -9,13 +9,16 @@ from keras_lipconv.certification.rules.scalings import RescalingRule
 from tests.random_graphs import checks
 from tests.random_graphs.layers import Dice
 from tests.random_graphs.models import Case
+from tests.sampling import exhaustive
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 ORTHOGONAL_IN_BFLOAT16 = (132, 169, 215)
 
 
-@pytest.mark.parametrize("seed", [*range(1, 25), *ORTHOGONAL_IN_BFLOAT16])
+@pytest.mark.parametrize(
+    "seed", [*range(1, 15), *ORTHOGONAL_IN_BFLOAT16, *map(exhaustive, range(15, 41))]
+)
 def test_bound_radii_and_copy_are_true_of_a_random_model(seed):
     keras.utils.set_random_seed(seed)
     checks.check(seed)

@@ -74,6 +74,7 @@ def test_a_users_model_of_bytes_gets_the_same_radii(run, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_saved_model_resumes_fit_in_a_new_process(run):
     script = (
         "import sys, keras_lipconv as klc, keras\n"
@@ -134,6 +135,7 @@ def test_a_model_without_a_useful_bound_says_so(tmp_path, capsys, blank_plots):
     ],
 )
 @pytest.mark.slow
+@pytest.mark.sampled(1, cover=[])
 def test_options_train_on_a_folder(tmp_path, options, blank_plots):
     words = ["--data", class_folders(tmp_path / "data"), *TINY, "--t", 2, *options.split()]
     assert call("train", *words, "--epochs", 2, "--out", tmp_path / "run") == 0
@@ -141,6 +143,7 @@ def test_options_train_on_a_folder(tmp_path, options, blank_plots):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_linear_psd_learns_under_its_default_recipe(tmp_path, capsys, blank_plots):
     words = ["--model", "resnet-18", "--variant", "linear_psd", "--width", 16, "--epochs", 4]
     assert call("train", *words, "--out", tmp_path) == 0

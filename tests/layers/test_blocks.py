@@ -79,6 +79,7 @@ def test_convex_residual_mixes_values_and_bounds():
         pytest.param("float64", marks=oracles.needs_float64),
     ],
 )
+@pytest.mark.sampled(1, cover=[])
 def test_blocks_train_save_and_certify_in_every_precision(policy, tmp_path):
     keras.config.set_dtype_policy(policy)
     inputs = keras.Input((4, 4, 4), dtype="float64" if policy == "float64" else "float32")

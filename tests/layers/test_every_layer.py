@@ -125,7 +125,7 @@ def test_nothing_goes_stale_when_weights_change(make, xla):
     ["mixed_float16", "mixed_bfloat16", pytest.param("float64", marks=oracles.needs_float64)],
 )
 @pytest.mark.slow
-@pytest.mark.sampled(9, cover=["policy"])
+@pytest.mark.sampled(5, cover=[])
 def test_one_step_in_other_precisions(make, policy):
     model = model_with(make(dtype=policy), False)
     x = sample(make, 4)

@@ -58,7 +58,7 @@ def test_a_circular_layer_is_orthogonal(seed, transposed):
 
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("seed", range(100, 124))
-@pytest.mark.sampled(12, cover=["transposed"])
+@pytest.mark.sampled(6, cover=[])
 def test_no_other_cock_layer_exceeds_its_bound(seed, transposed):
     name, options, shape = drawn(seed, transposed)
     dice = random.Random(seed)
@@ -245,6 +245,7 @@ def test_one_model_runs_trains_and_certifies_at_any_size(sizes):
 @pytest.mark.slow
 @oracles.tensorflow_only
 @pytest.mark.parametrize("xla", [False, exhaustive(True)])
+@pytest.mark.exhaustive
 def test_fit_on_batches_of_changing_sizes_then_save_and_export(tmp_path, xla):
     import tensorflow as tf
 

@@ -207,6 +207,7 @@ def test_derivatives_at_random_weights(name, training, path, monkeypatch):
 
 @pytest.mark.parametrize("path", ["eigh", "product"])
 @pytest.mark.parametrize("name", ["COCKConv2D wide", "OrthogonalDense tall"])
+@pytest.mark.sampled(2, cover=[])
 def test_derivatives_in_a_compiled_step_at_the_start_where_eigenvalues_meet(
     name, path, monkeypatch
 ):

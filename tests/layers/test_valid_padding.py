@@ -45,6 +45,7 @@ ORTHOGONAL = {
 
 
 @pytest.mark.parametrize("case", ORTHOGONAL)
+@pytest.mark.sampled(10, cover=[])
 def test_every_singular_value_and_the_bound_are_one(case):
     kind, geometry, options, shape = ORTHOGONAL[case]
     if kind not in (layers.SOCConv2D, layers.CayleyConv2D):

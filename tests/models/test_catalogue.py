@@ -28,6 +28,7 @@ def slab():
 
 
 @oracles.tensorflow_only
+@pytest.mark.exhaustive
 def test_a_family_from_one_file_trains_tunes_and_exports(slab, tmp_path, capsys):
     assert call("models") == 0 and "--units 4,6" in capsys.readouterr().out
     assert call("train", "--model", "slab-2", "--units", 12, "--epochs", 2, "--out", tmp_path) == 0

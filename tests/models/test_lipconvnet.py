@@ -37,6 +37,7 @@ def test_any_input_size_is_one_lipschitz(depth, shape):
 
 @pytest.mark.parametrize("t", [exhaustive(1), exhaustive(2), 5])
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_bound_covers_forty_unconverged_layers(t):
     model = LipConvNet(40, width=2, input_shape=(4, 4, 1), t=t)
     assert oracles.jacobian_norm(model, normal(4, 4, 1)) <= klc.lipschitz_bound(model) <= 1.001

@@ -76,6 +76,7 @@ def test_resnet_variants(side, variant, kind, structured, norms, relus):
         ),
     ],
 )
+@pytest.mark.sampled(3, cover=[])
 def test_inference_model_and_bound(build, kind, expected):
     model = build(width=2, input_shape=(8, 8, 3))
     x = np.abs(normal(2, 8, 8, 3))

@@ -50,6 +50,7 @@ def test_a_large_batch_shrinks_with_the_data(digits, images, batch):
 @oracles.tensorflow_only
 @pytest.mark.parametrize(("model", "width"), [("widelipnet-3", 16), ("deeplipnet-4", 8)])
 @pytest.mark.slow
+@pytest.mark.sampled(1, cover=[])
 def test_a_model_learns_the_digits_with_its_muon_recipe(tmp_path, model, width):
     words = ["--model", model, "--width", width, "--epochs", 10, "--out", tmp_path]
     assert call("train", *words) == 0

@@ -65,6 +65,7 @@ main.run()
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_run_interrupted_while_it_loads_a_batch_exits(tmp_path):
     command = [sys.executable, "-c", INTERRUPT_WHILE_LOADING]
     with started(*SHORT, "--out", tmp_path, command=command) as process:
@@ -154,6 +155,7 @@ def test_two_processes_end_with_the_weights_of_one(tmp_path, alone):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_two_mirrored_devices_end_with_the_weights_of_one(tmp_path, alone):
     script = (
         "import functools, tensorflow as tf\n"

@@ -69,6 +69,7 @@ def test_rank_is_searched_only_for_variants_that_have_one():
     ],
 )
 @pytest.mark.slow
+@pytest.mark.sampled(1, cover=[])
 def test_stock_tuners_pick_the_finite_trial_and_score_it_truly(tmp_path, kind, has_objective):
     hypermodel = quick(learning_rate=[1e38, 0.03])
     objective = hypermodel.objective if has_objective else None
@@ -83,6 +84,7 @@ def test_stock_tuners_pick_the_finite_trial_and_score_it_truly(tmp_path, kind, h
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_hyperband_promotion_goes_on_along_one_schedule(tmp_path):
     seen = []
 

@@ -37,6 +37,7 @@ def test_lists_of_ranks_are_checked():
 
 @pytest.mark.slow
 @oracles.tensorflow_only
+@pytest.mark.exhaustive
 def test_a_search_reports_each_trials_weights_and_latency(tmp_path):
     words = ["--model", "mlp-5", "--width", 8, "--rank-per", "layer", "--learning-rate", 0.01]
     assert call("tune", *words, "--trials", 3, "--epochs", 1, "--out", tmp_path) == 0

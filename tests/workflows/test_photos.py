@@ -104,6 +104,7 @@ def test_training_images_are_never_called_test_images(tmp_path, capsys):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("blank_plots")
+@pytest.mark.exhaustive
 def test_a_search_prints_a_command_that_trains_its_winner(photos, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     space = ["--width", 2, "--rank-ratio", "0.5", "--t", "auto", "--class-order", "dog,cat"]

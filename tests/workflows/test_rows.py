@@ -58,6 +58,7 @@ def test_frames_and_arrays_give_the_same_model():
     assert again.metrics["test"] == first.metrics["test"]
 
 
+@pytest.mark.exhaustive
 def test_your_own_dense_model_and_a_search_take_rows():
     own = oracles.model_of((3,), keras.layers.Dense(1))
     run = klc.train(own, (X, SIDES), epochs=1, verbose=False)

@@ -72,6 +72,7 @@ def test_what_is_made_for_images_says_so():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("shape", [(30,), (4, 5, 6)])
+@pytest.mark.sampled(1, cover=[])
 def test_every_command_takes_them(tmp_path, shape, capsys):
     np.savez(tmp_path / "a.npz", x=signals(*shape), y=Y)
     np.save(tmp_path / "one.npy", signals(*shape)[0])

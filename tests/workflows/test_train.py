@@ -131,6 +131,7 @@ def test_an_interrupted_own_model_resumes_and_another_is_refused(digits, tmp_pat
 
 @pytest.mark.parametrize("frozen", [True, False])
 @pytest.mark.slow
+@pytest.mark.sampled(1, cover=[])
 def test_fine_tuning_from_a_stored_model(trained, digits, tmp_path, frozen):
     x, y = digits
     np.savez(tmp_path / "d.npz", x=x, y=np.array(["even", "odd"])[y % 2])
@@ -214,7 +215,8 @@ def test_output_is_a_screenful_and_names_the_best_model(tmp_path, capsys):
     data = np.random.default_rng(0).random((20, 9, 9)), np.arange(20) % 2
     klc.train(None, data, width=2, k=1, t=1, epochs=84)
     lines = capsys.readouterr().out.splitlines()
-    assert len(lines) <= 13 and "--model smoothlipnet-3" in lines[3] and "Epoch 84/84" in lines[-1]
+    assert len(lines) <= 13 and "Epoch 84/84" in lines[-1]
+    assert 'model="smoothlipnet-3"' in lines[3]
 
 
 def test_a_terminal_gets_one_bar_with_the_time_left(digits, capsys, monkeypatch):

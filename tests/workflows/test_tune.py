@@ -24,6 +24,7 @@ def build(hp):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_an_own_build_is_searched_as_compiled_and_trained_again(digits, tmp_path):
     options = {"tuner": "grid", "trials": 2, "epochs": 4, "batch_size": 32, "out": tmp_path}
     run = klc.tune(build, digits, retrain=5, **options)
@@ -37,6 +38,7 @@ def test_an_own_build_is_searched_as_compiled_and_trained_again(digits, tmp_path
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_workers_take_arrays_and_a_function(digits):
     run = klc.tune(build, digits, tuner="grid", trials=2, epochs=2, workers=1)
     assert [trial.failure for trial in run.trials] == [None, None] and run.folder is None
@@ -56,6 +58,7 @@ def test_a_killed_search_of_the_first_release_goes_on(tmp_path, monkeypatch, cap
 
 @pytest.mark.parametrize("as_dataset", [False, True])
 @pytest.mark.slow
+@pytest.mark.sampled(1, cover=[])
 def test_a_plain_tuner_certifies_the_validation_data_of_fit(digits, tmp_path, as_dataset):
     import tensorflow as tf
 
