@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keras_lipconv.certification.box import Box
 from keras_lipconv.certification.head import Classifier
 from keras_lipconv.certification.outputs import Outputs
 
@@ -44,6 +45,19 @@ class Method(abc.ABC):
     @abc.abstractmethod
     def __call__(self, inputs: np.ndarray) -> Radii:
         """Return each sample's answer and radius, whatever else is in the batch."""
+
+    def refined(
+        self, inputs: np.ndarray, found: Radii, enough: np.ndarray, box: Box | None
+    ) -> np.ndarray:
+        """Return radii that are at least those `found`, for a method that has costlier work to do.
+
+        Args:
+            inputs: The batch.
+            found: What a call on it gave.
+            enough: For each sample, a radius above which no more work is wanted.
+            box: If given, the radii need only cover changed inputs within it.
+        """
+        return found.radii
 
     @property
     def feature_bound(self) -> float | None:

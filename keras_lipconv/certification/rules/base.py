@@ -11,6 +11,7 @@ import ml_dtypes
 import numpy as np
 
 from keras_lipconv.certification.linear import Affine, Linear
+from keras_lipconv.certification.local.operators import Operator
 from keras_lipconv.certification.rules.costs import Cost, Site
 from keras_lipconv.utils.aliases import Shape, Tensor
 from keras_lipconv.utils.errors import NoBoundError, refuse
@@ -94,6 +95,10 @@ class Rule(abc.ABC):
 
     def affine(self) -> Affine | None:
         """Return the a and b of a layer that computes a * x + b, value by value."""
+        return None
+
+    def operator(self) -> Operator | None:
+        """Return what a linear layer of one input does apart from adding a constant, in NumPy."""
         return None
 
     def copy_counts(self) -> np.ndarray | None:
