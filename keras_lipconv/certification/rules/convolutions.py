@@ -9,6 +9,8 @@ from keras import layers
 
 from keras_lipconv import layers as own
 from keras_lipconv.certification.linear import Linear
+from keras_lipconv.certification.local.operators import Operator, convolutions
+from keras_lipconv.certification.local.operators.composition import in_data_format
 from keras_lipconv.certification.rounding_sums import (
     Product,
     convolution,
@@ -19,6 +21,7 @@ from keras_lipconv.certification.rules import costs
 from keras_lipconv.certification.rules.base import WeightsRule
 from keras_lipconv.certification.rules.costs import Cost, Site
 from keras_lipconv.certification.rules.lookup import covers, in_all_ranks
+from keras_lipconv.layers.convolutional.base_conv import to_channels_last
 from keras_lipconv.ops.frequency_grid import grid_phases
 from keras_lipconv.ops.norms import conv_norm
 from keras_lipconv.ops.tensors import to_float64
@@ -54,6 +57,18 @@ class KernelRule(WeightsRule):
             return Linear(self.kernel.reshape(self.kernel.shape[-2:]), self.channel_axis())
         norm_of = functools.partial(self.norm_of, groups=self.groups)
         return Linear(self.kernel, self.channel_axis(), self.groups, norm_of)
+
+    def operator(self) -> Operator:
+        channels = self.shape[self.channel_axis()]
+        filters = self.kernel.shape[-1]
+        return in_data_format(self._channels_last(), self.layer.data_format, channels, filters)
+
+    def _channels_last(self) -> Operator:
+        layer = self.layer
+        sizes = self.spatial_sizes()
+        return convolutions.convolution(
+            self.kernel, sizes, layer.padding, layer.strides, layer.dilation_rate, self.groups
+        )
 
     def overlap(self) -> int:
         """Return the most windows that hold one input value."""
@@ -136,6 +151,15 @@ class TransposedRule(KernelRule):
         sizes = [None if size is None else size * stride for size, stride in axes]
         adjoint = kernel.swapaxes(-1, -2)
         return conv_norm(adjoint, sizes, "same", layer.strides, layer.dilation_rate, groups)
+
+    def _channels_last(self) -> Operator:
+        layer = self.layer
+        sizes = self.spatial_sizes()
+        output_shape = layer.compute_output_shape(self.shape)
+        output_sizes = to_channels_last(output_shape, layer.data_format, len(sizes))[1:-1]
+        return convolutions.transposed_convolution(
+            self.kernel.swapaxes(-1, -2), sizes, output_sizes, layer.strides, layer.dilation_rate
+        )
 
     def overlap(self) -> int:
         return math.prod(self.layer.kernel_size)

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from keras_lipconv import layers as own
+from keras_lipconv.certification.local.operators import Chain, Matrix, Operator, convolutions
+from keras_lipconv.certification.local.operators.composition import Exponential, in_data_format
 from keras_lipconv.certification.rounding_sums import (
     FLOAT32_UNIT,
     FUNCTION_UNITS,
@@ -19,6 +21,7 @@ from keras_lipconv.certification.rules.broadcasting import broadcast_gains
 from keras_lipconv.certification.rules.costs import Cost, Site
 from keras_lipconv.certification.rules.lookup import covers
 from keras_lipconv.layers.base import VersionedLayer
+from keras_lipconv.ops.padding import kernel_spans
 from keras_lipconv.ops.tensors import to_float64
 
 
@@ -61,6 +64,17 @@ class SLLRule(Rule):
     def bound(self) -> float:
         return self.layer.bound_for_norm(self.norm)
 
+    def inner_operator(self) -> Operator:
+        """Return V, whose outputs are in the layer's data format."""
+        layer = self.layer
+        kernel = to_float64(layer.kernel)
+        if kernel.ndim == 2:
+            return Matrix(kernel)
+        channels_last = convolutions.convolution(
+            kernel, self.spatial_sizes(), layer.padding, layer.strides, layer.dilation_rate
+        )
+        return in_data_format(channels_last, layer.data_format, *kernel.shape[-2:])
+
     def rounding(self, site: Site) -> Cost:
         kernel = to_float64(self.layer.kernel)
         there = convolution(kernel, self.norm, site.worst_case)
@@ -89,6 +103,26 @@ class SOCRule(WeightsRule):
 
     def bound(self) -> float:
         return self.layer.bound_for_norm(self.norm)
+
+    def operator(self) -> Operator:
+        layer = self.layer
+        kernel = to_float64(layer.skew_kernel)
+        sizes = self.spatial_sizes()
+        channels = self.shape[self.channel_axis()]
+        padding = "circular" if layer.padding == "circular" else "same"
+        skew = convolutions.convolution(kernel, sizes, padding, layer.strides, layer.dilation_rate)
+        # The series runs on as many channels as the wider side has.
+        wide = (*sizes, kernel.shape[-1])
+        spans = kernel_spans(layer.kernel_size, layer.dilation_rate)
+        lost = [span - 1 if layer.padding == "valid" else 0 for span in spans]
+        starts = [count // 2 for count in lost]
+        kept = [size - count for size, count in zip(sizes, lost, strict=True)]
+        series = Chain(
+            convolutions.shifted((*sizes, channels), (0, 0, 0), wide),
+            Exponential(skew, layer.terms),
+            convolutions.shifted(wide, (*starts, 0), (*kept, layer.filters)),
+        )
+        return in_data_format(series, layer.data_format, channels, layer.filters)
 
     def rounding(self, site: Site) -> Cost:
         kernel = to_float64(self.layer.skew_kernel)

@@ -10,6 +10,8 @@ import numpy as np
 from keras import layers
 
 from keras_lipconv.certification.linear import Linear
+from keras_lipconv.certification.local.operators import Matrix, Operator
+from keras_lipconv.certification.local.operators.products import Einsum
 from keras_lipconv.certification.rounding_sums import matrix_product
 from keras_lipconv.certification.rules import costs
 from keras_lipconv.certification.rules.base import MIXES_SAMPLES, Role, Rule, WeightsRule
@@ -32,6 +34,9 @@ class DenseRule(WeightsRule):
 
     def linear(self) -> Linear:
         return Linear(self.kernel, len(self.shape) - 1)
+
+    def operator(self) -> Operator:
+        return Matrix(self.kernel)
 
     def rounding(self, site: Site) -> Cost:
         product = matrix_product(self.kernel, site.worst_case, site.bound)
@@ -64,10 +69,22 @@ class EinsumRule(Rule):
 
     role = Role.KEEPS_LOGITS
 
+    def letters(self) -> tuple[str, str, str]:
+        """Return the letters of the input, the kernel and the result."""
+        return _letters(self.equation(), len(self.shape), self.layer.constant_first)
+
+    def equation(self) -> str:
+        return self.layer.options["subscripts"]
+
+    def kernel(self) -> np.ndarray:
+        return to_float64(self.layer.constant)
+
     @functools.cached_property
     def blocks(self) -> _Blocks:
-        kernel = to_float64(self.layer.constant)
-        return _as_blocks(self, self.layer.options["subscripts"], kernel, self.layer.constant_first)
+        return _as_blocks(self)
+
+    def operator(self) -> Operator:
+        return Einsum(self.letters(), self.kernel(), self.shape)
 
     def bound(self) -> float:
         return spectral_norm(self.blocks.matrices) * math.sqrt(self.blocks.summed)
@@ -81,9 +98,14 @@ class EinsumRule(Rule):
 class EinsumDenseRule(WeightsRule, EinsumRule):
     """An einsum of the input and a kernel."""
 
-    @functools.cached_property
-    def blocks(self) -> _Blocks:
-        return _as_blocks(self, self.layer.equation, to_float64(self.layer.kernel), False)
+    def letters(self) -> tuple[str, str, str]:
+        return _letters(self.equation(), len(self.shape), kernel_first=False)
+
+    def equation(self) -> str:
+        return self.layer.equation
+
+    def kernel(self) -> np.ndarray:
+        return to_float64(self.layer.kernel)
 
 
 def _letters(equation: str, rank: int, kernel_first: bool) -> tuple[str, str, str]:
@@ -98,8 +120,10 @@ def _letters(equation: str, rank: int, kernel_first: bool) -> tuple[str, str, st
     return source.replace("...", dots), weight, result.replace("...", dots)
 
 
-def _as_blocks(rule: Rule, equation: str, kernel: np.ndarray, kernel_first: bool) -> _Blocks:
-    source, weight, result = _letters(equation, len(rule.shape), kernel_first)
+def _as_blocks(rule: EinsumRule) -> _Blocks:
+    equation = rule.equation()
+    kernel = rule.kernel()
+    source, weight, result = rule.letters()
     if source[0] != result[:1] or source[0] in weight:
         raise rule.refusal(MIXES_SAMPLES)
     sizes = dict(zip(source, rule.shape, strict=True))

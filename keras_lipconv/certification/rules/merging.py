@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from keras import layers
 
 from keras_lipconv import layers as own
+from keras_lipconv.certification.local.operators import Gather, Operator
 from keras_lipconv.certification.rounding_sums import FUNCTION_UNITS
 from keras_lipconv.certification.rules import costs
 from keras_lipconv.certification.rules.base import Role, Rule
@@ -56,6 +57,9 @@ class _ExtremeRule(MovingRule):
 
     def bound(self) -> float:
         return max(broadcast_gains(self))
+
+    def operator(self) -> None:
+        return None
 
 
 @covers(layers.Maximum)
@@ -115,3 +119,6 @@ class CropConcatenateRule(DeclaredRule):
 
     def bound(self) -> float:
         return self.layer.bound(self.input_shape)
+
+    def operator(self) -> Operator:
+        return Gather.of(self.layer.call, self.input_shape)

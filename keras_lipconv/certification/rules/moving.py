@@ -8,6 +8,7 @@ from keras import layers, ops
 
 from keras_lipconv import layers as own
 from keras_lipconv.certification.linear import Linear
+from keras_lipconv.certification.local.operators import Gather, Identity, Operator
 from keras_lipconv.certification.rules import costs
 from keras_lipconv.certification.rules.base import NEEDS_SIZE, Role, Rule
 from keras_lipconv.certification.rules.broadcasting import smallest_batch
@@ -32,6 +33,9 @@ class MovingRule(Rule):
 
     def bound(self) -> float:
         return 1.0
+
+    def operator(self) -> Operator | None:
+        return Gather.of(self.layer.call, self.input_shape)
 
     def rounding(self, site: Site) -> Cost:
         return costs.EXACT
@@ -62,6 +66,9 @@ class IdentityRule(MovingRule):
             return None
         return Linear(np.ones(()))
 
+    def operator(self) -> Operator:
+        return Identity()
+
 
 @covers(layers.Reshape)
 @covers_ops("squeeze", "expand_dims")
@@ -69,6 +76,9 @@ class ReshapeRule(MovingRule):
     """The same values in the same order."""
 
     role = Role.RESHAPES
+
+    def operator(self) -> Operator:
+        return Identity()
 
 
 @covers(layers.Flatten)
@@ -80,6 +90,11 @@ class FlattenRule(MovingRule):
         if self.layer.data_format == "channels_first" and len(self.shape) > 2:
             return Role.REARRANGES
         return Role.RESHAPES
+
+    def operator(self) -> Operator | None:
+        if self.role is Role.RESHAPES:
+            return Identity()
+        return super().operator()
 
 
 @covers(layers.Permute)
@@ -96,6 +111,9 @@ class BlocksRule(DeclaredRule):
     """Blocks of pixels as channels, or the reverse."""
 
     role = Role.KEEPS_LOGITS
+
+    def operator(self) -> Operator:
+        return Gather.of(self.layer.call, self.input_shape)
 
 
 @covers(layers.RepeatVector)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from keras import layers, ops
 
+from keras_lipconv.certification.local.operators import Gather, Operator
 from keras_lipconv.certification.rounding_sums import FLOAT32_UNIT, FUNCTION_UNITS, steps
 from keras_lipconv.certification.rules import costs
 from keras_lipconv.certification.rules.base import NEEDS_SIZE, Role, Rule
@@ -26,6 +27,11 @@ class _ResamplingRule(Rule):
     @property
     def is_nearest(self) -> bool:
         return getattr(self.layer, "interpolation", None) == "nearest"
+
+    def operator(self) -> Operator | None:
+        if self.is_nearest:
+            return Gather.of(self.layer.call, self.input_shape)
+        return None  # Its weights can only be read in float32.
 
     def unit(self, dtype: str) -> float:
         return FLOAT32_UNIT  # Its coordinates are float32 whatever its dtype.
@@ -85,12 +91,21 @@ class ResizingRule(_ResamplingRule):
 class CenterCropRule(_ResamplingRule):
     """A crop, which enlarges an image that is too small."""
 
+    @property
+    def _only_crops(self) -> bool:
+        height, width = self.spatial_sizes()
+        return (height or 0) >= self.layer.height and (width or 0) >= self.layer.width
+
     def bound(self) -> float:
         self.require_images()
-        height, width = self.spatial_sizes()
-        if (height or 0) >= self.layer.height and (width or 0) >= self.layer.width:
+        if self._only_crops:
             return 1.0
         return norm_by_axes(self)
+
+    def operator(self) -> Operator | None:
+        if self._only_crops:
+            return Gather.of(self.layer.call, self.input_shape)
+        return None
 
 
 def _known_sizes(rule: Rule) -> tuple[int, ...]:

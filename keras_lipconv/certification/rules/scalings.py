@@ -10,6 +10,7 @@ from keras import layers
 
 from keras_lipconv import layers as own
 from keras_lipconv.certification.linear import Affine, Linear
+from keras_lipconv.certification.local.operators import Chain, Gather, Identity, Operator, Scale
 from keras_lipconv.certification.rounding_sums import FUNCTION_UNITS, steps
 from keras_lipconv.certification.rules import costs
 from keras_lipconv.certification.rules.base import Role, Rule
@@ -71,6 +72,15 @@ class ScalingRule(Rule):
             return None
         return Linear(scale.squeeze(), axis=max(axes, default=0))
 
+    def operator(self) -> Operator:
+        sample = smallest_batch(self.shape)
+        output = np.broadcast_shapes(sample, self._affine.scale.shape, self._affine.offset.shape)
+        scale = Scale(np.broadcast_to(self._affine.scale, output))
+        if output == sample:
+            return scale
+        places = np.arange(math.prod(sample)).reshape(sample)
+        return Chain(Gather(np.broadcast_to(places, output), places.size), scale)
+
     def rounding(self, site: Site) -> Cost:
         units = steps(FUNCTION_UNITS if self._affine.is_computed else 4)
         return Cost(units * site.bound, units * site.spread(self._affine.offset_size))
@@ -131,6 +141,9 @@ class BatchCenteringRule(DeclaredRule):
 
     def linear(self) -> Linear:
         return Linear(np.ones(()))
+
+    def operator(self) -> Operator:
+        return Identity()
 
     def rounding(self, site: Site) -> Cost:
         added = site.spread(self.bias) + site.spread(self.layer.moving_mean)
