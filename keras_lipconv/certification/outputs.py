@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -13,6 +14,14 @@ from keras_lipconv.graph.agreement import SAMPLES
 from keras_lipconv.graph.inference import freeze, predictor
 from keras_lipconv.ops.devices import full_precision
 from keras_lipconv.utils import arguments
+
+
+class _ClassVectors(NamedTuple):
+    """A weighted sum w of the outputs has a slope of at most gain (|w vectors| + error |w|)."""
+
+    vectors: np.ndarray
+    gain: float
+    error: float = 0.0
 
 
 class Outputs:
@@ -34,13 +43,7 @@ class Outputs:
         self.bound = self.walk.bound
         self.allowance = Allowance(self.walk, worst_case)
         self._checked = False
-        self._vectors = self.walk.nodes[-1].rule.class_vectors()
-        body = self.walk.calls[-1].inputs
-        run = self.walk.runs.get(id(model.outputs[0]))
-        if run and run.operator.kernel.ndim == 2:  # Linear layers in a row are one head.
-            self._vectors = run.operator.kernel.T
-            body = run.step.sources
-        self._body_bound = self.walk.gains(body)[0]
+        self._class_vectors = [*_of_last_layers(self.walk), *_of_last_chain(self.walk)]
         self._predict = predictor(model)
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
@@ -62,10 +65,12 @@ class Outputs:
 
     def margin_slopes(self, classes: np.ndarray) -> np.ndarray:
         """Bound the Lipschitz constant of the margin from each of these outputs to every one."""
-        if self._vectors is None:
-            count = self.model.outputs[0].shape[-1]
-            return np.full((len(classes), count), math.sqrt(2) * self.bound)
-        return self._body_bound * head.distances_from(self._vectors, classes)
+        count = self.model.outputs[0].shape[-1]
+        slopes = np.full((len(classes), count), math.sqrt(2) * self.bound)
+        for vectors, gain, error in self._class_vectors:
+            distances = head.distances_from(vectors, classes) + math.sqrt(2) * error
+            slopes = np.fmin(slopes, gain * distances)
+        return slopes
 
     def slopes(self, centred: bool = False) -> np.ndarray:
         """Bound each output's own Lipschitz constant, or that of its lead over their mean."""
@@ -73,14 +78,35 @@ class Outputs:
         slopes = np.full(count, self.bound * (1 + 1e-11))
         if centred:
             slopes *= np.sqrt(1 - 1 / count)
-        if self._vectors is None or len(self.model.outputs[0].shape) != 2:
+        if len(self.model.outputs[0].shape) != 2:
             return slopes
-        vectors = self._vectors
-        if centred:
-            vectors = vectors - vectors.mean(0)
-        lengths = np.linalg.norm(vectors, axis=1)
-        # The second term outweighs the cancellation between close vectors.
-        return np.fmin(slopes, self._body_bound * (lengths + 1e-11 * np.linalg.norm(self._vectors)))
+        for vectors, gain, error in self._class_vectors:
+            # This outweighs the cancellation between close vectors.
+            error += 1e-11 * float(np.linalg.norm(vectors))
+            if centred:
+                vectors = vectors - vectors.mean(0)
+            slopes = np.fmin(slopes, gain * (np.linalg.norm(vectors, axis=1) + error))
+        return slopes
+
+
+def _of_last_layers(walk: Walk) -> Iterator[_ClassVectors]:
+    """Yield the weights of the linear layers in which a model ends, if it does."""
+    vectors = walk.nodes[-1].rule.class_vectors()
+    body = walk.calls[-1].inputs
+    run = walk.runs.get(id(walk.model.outputs[0]))
+    if run and run.operator.kernel.ndim == 2:  # Linear layers in a row are one head.
+        vectors = run.operator.kernel.T
+        body = run.step.sources
+    if vectors is not None:
+        yield _ClassVectors(vectors, walk.gains(body)[0])
+
+
+def _of_last_chain(walk: Walk) -> Iterator[_ClassVectors]:
+    """Yield the ellipsoid of the chain of dense layers in which a model ends, if it does."""
+    chained = walk.chains.get(id(walk.model.outputs[0]))
+    if chained and chained.chain.is_tighter:
+        ellipsoid = chained.chain.ellipsoid
+        yield _ClassVectors(ellipsoid.factor.T, chained.gain * ellipsoid.scale, ellipsoid.error)
 
 
 def is_worst_case(rounding: str) -> bool:

@@ -10,6 +10,7 @@ import keras
 import numpy as np
 
 from keras_lipconv import graph
+from keras_lipconv.certification.chains import Chain
 from keras_lipconv.certification.linear import Linear
 from keras_lipconv.certification.node import Node, combine, require_plain_call
 from keras_lipconv.certification.rules import Bound, Rule, rule_of
@@ -30,7 +31,8 @@ class LayerBound:
         bound: The most by which the layer stretches a change. For a layer that merges
             branches, the running bound after it over the largest before it.
         running_bound: The bound from the model's input to this layer's output. It is below the
-            product of the rows where a run of linear layers is bounded as one.
+            product of the rows where linear layers, or dense ones with their activations, are
+            bounded as one.
 
     Example:
         >>> from keras_lipconv import layer_bounds
@@ -67,6 +69,13 @@ class Run(NamedTuple):
     step: Step
 
 
+class Chained(NamedTuple):
+    """The chain that leads to a tensor, and the bound from the model's input to its start."""
+
+    chain: Chain
+    gain: float
+
+
 class _Known:
     """The costly results of a walk, which the walks over its parts share."""
 
@@ -74,6 +83,7 @@ class _Known:
         # By a layer's id and its input shape. The node holds the layer, so the id stays its own.
         self._nodes: dict[tuple[int, str], Node] = {}
         self._run_norms: dict[tuple[Rule, ...], float] = {}
+        self.empty_chain = Chain()
 
     def node(self, call: graph.Call, rule: Rule) -> Node:
         key = (id(rule.layer), repr(rule.input_shape))
@@ -95,7 +105,9 @@ class Walk:
         model: The model.
         calls: Its calls, each after those that feed it.
         nodes: The node of each.
-        steps: The tightest way found to reach each one's output.
+        steps: The tightest way found to reach each one's output. They leave chains out, so they
+            also carry an error that arises within one.
+        chains: By the id of a tensor, the chain of dense layers that leads up to it.
         runs: By the id of an output of the model, the linear layers that lead up to it.
     """
 
@@ -105,8 +117,11 @@ class Walk:
         self.nodes: list[Node] = []
         self.steps: list[Step] = []
         self.runs: dict[int, Run] = {}
+        self.chains: dict[int, Chained] = {}
         self._known = known or _Known()
         self._gains = dict.fromkeys(map(id, model.inputs), 1.0)
+        # The bounds from `steps` alone, for which going backwards over them is tightest.
+        self._step_gains = dict(self._gains)
 
         rules = [rule_of(call) for call in self.calls]
         for call, rule in zip(self.calls, rules, strict=True):  # Refuse before the costly part.
@@ -161,11 +176,29 @@ class Walk:
                 self.runs[id(node.call.outputs[0])] = run
         self.nodes.append(node)
         self.steps.append(step)
-        gain = combine(step.bound, self.gains(step.sources))
+        step_gain = combine(step.bound, [self._step_gains[id(x)] for x in step.sources])
         if len(step.sources) > 1:
-            gain = self._tighter(gain, node.call.outputs[:1])
+            step_gain = self._tighter(step_gain, node.call.outputs[:1])
+        gain = min(
+            step_gain,
+            combine(step.bound, self.gains(step.sources)),
+            combine(node.bound, self.gains(node.call.inputs)),
+            self._gain_by_chain(node),
+        )
         for output in node.call.outputs:
+            self._step_gains[id(output)] = step_gain
             self._gains[id(output)] = gain
+
+    def _gain_by_chain(self, node: Node) -> float:
+        """Continue the chain that leads to a node, or start one. Return the bound that it gives."""
+        source = node.call.inputs[0]
+        fresh = Chained(self._known.empty_chain, self._gains[id(source)])
+        for before in (self.chains.get(id(source), fresh), fresh):
+            chain = before.chain.then(node)
+            if chain is not None:
+                self.chains[id(node.call.outputs[0])] = Chained(chain, before.gain)
+                return before.gain * chain.bound if chain.is_tighter else math.inf
+        return math.inf
 
     def _run_to(self, step: Step, operator: Linear) -> Run:
         """Return the run that a linear layer continues, or else one that starts with it."""
@@ -224,7 +257,7 @@ class Walk:
         if not isinstance(step.bound, tuple):
             return [step.bound * step.bound] * len(step.sources)
         # Cauchy-Schwarz holds for any positive weights, and is tight for the gains.
-        gains = np.array(self.gains(step.sources))
+        gains = np.array([self._step_gains[id(x)] for x in step.sources])
         gains = gains + (1e-12 * gains.max() or 1.0)
         return list(np.array(step.bound) * np.dot(step.bound, gains) / gains)
 

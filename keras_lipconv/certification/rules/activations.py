@@ -45,7 +45,19 @@ SLOPES = {
     "silu": 1.0999,
     "softmax": 0.5,
 }
+# The least slope of each function that works value by value, rounded down.
+LEAST_SLOPES = {
+    **dict.fromkeys(("celu", "elu", "hard_sigmoid", "hard_tanh", "log_sigmoid", "relu"), 0.0),
+    **dict.fromkeys(("relu6", "selu", "sigmoid", "soft_shrink", "softplus", "softsign"), 0.0),
+    **dict.fromkeys(("sparse_plus", "squareplus", "tanh", "tanh_shrink"), 0.0),
+    "gelu": -0.129,
+    "hard_silu": -0.5,
+    "leaky_relu": 0.1999999,
+    "mish": -0.1126,
+    "silu": -0.0999,
+}
 _BY_FUNCTION = {getattr(keras.activations, name): slope for name, slope in SLOPES.items()}
+_LEAST = {getattr(keras.activations, name): slope for name, slope in LEAST_SLOPES.items()}
 _SOFTMAXES = (keras.activations.softmax, keras.activations.log_softmax)
 _EXACT = (
     keras.activations.linear,
@@ -61,6 +73,7 @@ class AppliedActivation:
     Attributes:
         function: From `keras.activations`.
         slope: Its Lipschitz bound.
+        least_slope: A lower bound on its slope, if it bends each value alone.
     """
 
     def __init__(self, rule: Rule, output_shape: Shape):
@@ -68,6 +81,7 @@ class AppliedActivation:
         self._shape = output_shape
         self.function = rule.activation
         self.slope = self._slope()
+        self.least_slope = _LEAST.get(self.function)
 
     def _slope(self) -> float:
         if self.function in _SOFTMAXES and len(self._shape) < 2:
@@ -114,6 +128,11 @@ class ReLURule(Rule):
             raise self.refusal("with a threshold it jumps, so it is not Lipschitz.")
         return max(1.0, abs(self.layer.negative_slope) * ROUNDED)
 
+    def least_slope(self) -> float:
+        above_zero = 1.0 if getattr(self.layer, "max_value", None) is None else 0.0
+        below_zero = self.layer.negative_slope
+        return min(above_zero, below_zero / ROUNDED, below_zero * ROUNDED)
+
     def rounding(self, site: Site) -> Cost:
         return costs.roundings(site, 3)
 
@@ -126,6 +145,12 @@ class PReLURule(Rule):
         alpha = to_float64(self.layer.alpha)
         return max(1.0, np.abs(alpha).max()) * math.sqrt(copies(self.shape, alpha))
 
+    def least_slope(self) -> float | None:
+        alpha = to_float64(self.layer.alpha)
+        if copies(self.shape, alpha) != 1:
+            return None
+        return min(1.0, float(alpha.min()))
+
     def rounding(self, site: Site) -> Cost:
         return costs.roundings(site, 3)
 
@@ -133,6 +158,9 @@ class PReLURule(Rule):
 @covers(layers.ELU)
 class ELURule(PReLURule):
     """Below zero, its slope is at most `alpha`."""
+
+    def least_slope(self) -> float:
+        return min(0.0, self.layer.alpha * ROUNDED)
 
     def rounding(self, site: Site) -> Cost:
         return costs.function(site, site.bound)

@@ -101,6 +101,10 @@ class Rule(abc.ABC):
         """Return what a linear layer of one input does apart from adding a constant, in NumPy."""
         return None
 
+    def least_slope(self) -> float | None:
+        """For a function of each value alone, bound its slope from below, as `bound` does above."""
+        return None
+
     def copy_counts(self) -> np.ndarray | None:
         """For a layer that picks values, return how often each value of a sample is picked."""
         return None
