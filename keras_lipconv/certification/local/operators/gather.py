@@ -82,6 +82,8 @@ class Gather(Operator):
         return picked.reshape(len(rows), -1)
 
     def transposed(self, rows: np.ndarray) -> np.ndarray:
+        if not len(self._picking):
+            return np.zeros((len(rows), self.size * self.width), rows.dtype)
         if self._inverse is not None:
             return self._inverse(rows)
         by_output = rows.reshape(len(rows), -1, self.width).swapaxes(0, 1)
