@@ -16,7 +16,10 @@ import hypothesis
 import keras
 import pytest
 
+from keras_lipconv.tasks import refining
 from tests.sampling import sample
+
+USUAL_METHOD = refining.DEFAULT_METHOD
 
 # A shell may start us with Ctrl-C ignored, which the commands under test would inherit.
 if threading.current_thread() is threading.main_thread():
@@ -113,6 +116,20 @@ def _graph_optimizer(request):
     marked = request.node.get_closest_marker("optimized")
     optimized = certifies or marked or request.config.getoption("--exhaustive")
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not optimized})
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _global_figures():
+    """Keep `train` and `evaluate` from spending seconds on local radii that a test never reads."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(refining, "DEFAULT_METHOD", "global")
+        yield
+
+
+@pytest.fixture
+def usual_method(monkeypatch):
+    """Give `train` and `evaluate` the default method that users get."""
+    monkeypatch.setattr(refining, "DEFAULT_METHOD", USUAL_METHOD)
 
 
 @pytest.fixture

@@ -13,8 +13,8 @@ import keras
 from keras_lipconv.cli import main
 
 COMMAND = [sys.executable, "-m", "keras_lipconv_command"]
-# A model that traces in a moment.
-TINY = ["--width", "2", "--k", "2", "--t", "4"]
+# A model that traces in a moment, and figures that take no search.
+TINY = ["--width", "2", "--k", "2", "--t", "4", "--method", "global"]
 
 
 def call(*words):

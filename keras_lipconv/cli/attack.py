@@ -5,6 +5,7 @@ import sys
 
 from keras_lipconv.cli import flags as shared
 from keras_lipconv.cli import startup, values
+from keras_lipconv.tasks.refining import Refinement
 from keras_lipconv.tasks.robustness import NORMS, Attack
 from keras_lipconv.utils.progress import printable
 from keras_lipconv.workflows.audit import audit
@@ -21,6 +22,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_output(parser, "a folder for attack.json and its curve (default: only print)")
     shared.add(parser, "--attack", NORMS, "L2 PGD, or L-infinity FGSM", "pgd")
     shared.add_epsilons(parser, "36/255,72/255,108/255, or 1/255 to 16/255 for fgsm")
+    shared.add_refinement(parser)
     shared.add(parser, "--count N", values.count, "test images to draw", 1000)
     shared.add(parser, "--steps N", values.count, "of each PGD run", 30)
     shared.add(parser, "--restarts N", values.count, "PGD runs per image", 3)
@@ -36,8 +38,10 @@ def run(flags: argparse.Namespace) -> int:
     """Do what the flags ask. The status is `BROKEN_STATUS` if an attack got inside a radius."""
     startup.start_backend(flags)
     settings = {name: getattr(flags, name) for name in _OF_ATTACK}
-    attack = Attack(flags.attack, flags.epsilons or {}, **settings)
-    result = audit(attack=attack, **startup.options(flags, "attack", "epsilons", *_OF_ATTACK))
+    refinement = Refinement(flags.method, flags.refine_seconds)
+    attack = Attack(flags.attack, flags.epsilons or {}, refinement=refinement, **settings)
+    used = ("attack", "epsilons", "method", "refine_seconds", *_OF_ATTACK)
+    result = audit(attack=attack, **startup.options(flags, *used))
     print(f"\n{result}")
     if flags.out:
         print(f"Wrote attack.json and attack.png in {flags.out}.")

@@ -16,6 +16,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         parser, "a folder for metrics.json, report.html and radii.csv (default: only print)"
     )
     shared.add_epsilons(parser)
+    shared.add_refinement(parser)
+    shared.add_box(parser)
     shared.add_task(parser)
     shared.add_threshold(parser)
     shared.add(parser, "--layers", bool, "also print each layer's bound")

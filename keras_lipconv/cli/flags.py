@@ -5,10 +5,11 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from keras_lipconv.certification.methods import METHODS
 from keras_lipconv.cli import values
 from keras_lipconv.models import catalogue
 from keras_lipconv.models.options import Option
-from keras_lipconv.tasks import TASKS
+from keras_lipconv.tasks import TASKS, refining
 from keras_lipconv.training.config import CHOICES
 from keras_lipconv.utils.messages import flag_for as flag_for
 
@@ -137,6 +138,25 @@ def add_epsilons(group: Group, default: str = "36/255,72/255,108/255") -> None:
     """Add the radii to report."""
     meaning = f"the radii to report (default: {default})"
     add(group, "--epsilons R,R,...", values.named_radii, meaning)
+
+
+def add_refinement(group: Group, after_training: bool = False) -> None:
+    """Add the choice of method for labelled data, and its time limit."""
+    meaning = "local also refines the undecided test samples (default: local, if the task has it)"
+    add(group, "--method", METHODS, meaning)
+    limit = f"{refining.DEFAULT_SECONDS:g}"
+    if after_training:
+        limit = (
+            f"{refining.FITTING_SHARE:g} of the training time, at least {refining.FLOOR_SECONDS:g}"
+        )
+    meaning = f"the time limit for that, or inf (default: {limit})"
+    add(group, "--refine-seconds S", values.seconds, meaning)
+
+
+def add_box(group: Group) -> None:
+    """Add the limits that no input can leave."""
+    meaning = "let local radii cover only values in this range: 0,1 for images, or as --box=-1,inf"
+    add(group, "--box LOW,HIGH", values.box, meaning)
 
 
 def add_training(

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 import keras_lipconv
+from keras_lipconv.certification.methods import METHODS
 from keras_lipconv.cli import flags as shared
 from keras_lipconv.cli import startup
 from keras_lipconv.models import pixels, stored
@@ -18,6 +19,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         parser, "inputs FILE_OR_FOLDER", Path, "images, folders, tables or .npy signals", nargs="+"
     )
     shared.add_output(parser, "a CSV file for the results (default: only print)")
+    shared.add(parser, "--method", METHODS, "local gives larger radii, but slowly", "global")
+    shared.add_box(parser)
     shared.add_decoding(parser)
     shared.add_input_max(parser)
     shared.add_task(parser)
@@ -43,5 +46,8 @@ def run(flags: argparse.Namespace) -> None:
     if pixels.takes_signals(model):
         unit = "It is in the input's own units."
     print(f"\nNo change of a smaller L2 norm than the radius alters the class. {unit}")
+    if flags.box:
+        low, high = flags.box
+        print(f"That holds only for changes that keep every value in [{low:g}, {high:g}].")
     if flags.out:
         print(f"Wrote all {len(result.radii):,} to {flags.out}.")

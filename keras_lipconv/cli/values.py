@@ -37,11 +37,24 @@ def _sides(text: str) -> Pair:
     return int(height), int(width)
 
 
+def _limit(text: str) -> float:
+    if "inf" in text:
+        return float(text)
+    return _fraction(text)
+
+
+def _limits(text: str) -> tuple[float, float]:
+    low, high = text.split(",")
+    return _limit(low), _limit(high)
+
+
 count = _checked(int, lambda value: value > 0, "an integer of at least 1")
 radius = _checked(_fraction, lambda value: value >= 0, "a number of at least 0, like 0.5 or 36/255")
 positive = _checked(_fraction, lambda value: value > 0, "a number above 0")
 ratio = _checked(_fraction, lambda value: 0 < value <= 1, "a fraction above 0 and at most 1")
 share = _checked(_fraction, lambda value: 0 <= value < 1, "a fraction of at least 0 and below 1")
+seconds = _checked(_limit, lambda value: value > 0, "a number above 0, or inf")
+box = _checked(_limits, lambda ends: ends[0] <= ends[1], "a low and then a high limit, like 0,1")
 size = _checked(
     _sides, lambda sides: min(sides) > 0, "a side like 64, or a height and width like 48x64"
 )

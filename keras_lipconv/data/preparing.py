@@ -139,6 +139,9 @@ class ImageFiles:
         self._reader = image_sets.FileReader(reading, offers_skipping=skip_corrupt is not None)
         self.left_out: str | None = None
 
+    def __len__(self) -> int:
+        return len(self._files)
+
     def __iter__(self) -> Iterator[tuple[str, np.ndarray, units.Stretch]]:
         is_shown = len(self._files) > _BAR_FROM and progress.is_watched()
         with progress.bar("Reading", len(self._files), is_shown) as bar:

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import itertools
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import TypeAlias
 import keras
 import numpy as np
 
+from keras_lipconv.certification.box import Limits, two_numbers
 from keras_lipconv.data import preparing
 from keras_lipconv.data.dataset import Split
 from keras_lipconv.data.images import units
@@ -30,6 +32,7 @@ class Unlabelled(abc.ABC):
 
     Attributes:
         names: The files or the tables' lines, once `batches` has been used up.
+        count: How many images are to come, if that is known once `batches` has been called.
     """
 
     model: keras.Model
@@ -38,6 +41,7 @@ class Unlabelled(abc.ABC):
     input_max: float | None
     skip_corrupt: bool
     names: list[str] | None = dataclasses.field(default=None, init=False)
+    count: int | None = dataclasses.field(default=None, init=False)
 
     @abc.abstractmethod
     def matches(self) -> bool:
@@ -50,6 +54,10 @@ class Unlabelled(abc.ABC):
     def in_users_units(self, radii: np.ndarray) -> np.ndarray:
         """Turn radii around the model's inputs into radii around what the user gave."""
         return radii
+
+    def in_models_units(self, box: Limits) -> Limits:
+        """Turn limits in the units of the radii into limits on the `batches`, after that call."""
+        return box
 
     def _refuse_ranges(self, what: str) -> None:
         if self.pixel_max is not None or self.input_max is not None:
@@ -85,6 +93,11 @@ class Signals(Unlabelled):
         samples, self.names = preparing.signals(self.model, self.inputs)
         return _without_labels(samples)
 
+    def in_models_units(self, box: Limits) -> Limits:
+        if self.names is not None or hasattr(self.inputs, "columns"):
+            return two_numbers(box, "tables")
+        return box
+
 
 @dataclasses.dataclass
 class _Images(Unlabelled):
@@ -98,11 +111,22 @@ class _Images(Unlabelled):
             return radii / self._white
         return units.source_radii(radii / self._white, self._stretches)
 
+    def in_models_units(self, box: Limits) -> Limits:
+        low, high = two_numbers(box, "images")
+        if units.are_files(self._stretches):
+            units.require_box_of_files(box)
+        return low * self._white, high * self._white
+
     def _for_model(self, batches: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        first = next(batches, None)
+        if first is None:
+            return batches
+        self._white = pixels.input_white(self.model, first.shape[1:], self.input_max)
+        return self._scaled(itertools.chain([first], batches))
+
+    def _scaled(self, batches: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
         has_no_channels = len(pixels.declared_shape(self.model) or ()) == 2
-        for index, batch in enumerate(batches):
-            if index == 0:
-                self._white = pixels.input_white(self.model, batch.shape[1:], self.input_max)
+        for batch in batches:
             if has_no_channels:
                 batch = batch[..., 0]
             yield batch * self._white
@@ -120,6 +144,7 @@ class ImageFiles(_Images):
     def _images(self) -> Iterator[np.ndarray]:
         self.names = []
         files = preparing.ImageFiles(self.model, self.inputs, self.pixel_max, self.skip_corrupt)
+        self.count = len(files)
         for name, image, stretch in files:
             self.names.append(name)
             self._stretches.append(stretch)
@@ -140,6 +165,8 @@ class ImageArrays(_Images):
     def batches(self) -> Iterator[np.ndarray]:
         if isinstance(self.inputs, Split):
             self._stretches = self.inputs.stretches
+        if isinstance(self.inputs, Split) or getattr(self.inputs, "ndim", None) == 4:
+            self.count = len(self.inputs)
         return self._for_model(preparing.image_arrays(self.model, self.inputs, self.pixel_max))
 
 

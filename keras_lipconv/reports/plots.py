@@ -70,11 +70,13 @@ def learning_curves(history: Sequence[Mapping[str, float | None]]) -> bytes:
 def certified_curve(curves: RadiusCurves) -> bytes:
     """Certified accuracy against the radius, for each split."""
     figure, (panel,) = make_panels(1, 1, (9, 3.6))
-    reach = _usual_reach(curves.radii.values())
+    reach = _usual_reach([*curves.radii.values(), *curves.local_radii.values()])
     grid = np.linspace(0, 1.05 * reach, 400)
     for split, radii in curves.radii.items():
-        above = 1 - np.searchsorted(np.sort(radii), grid, side="right") / len(radii)
-        panel.plot(grid, above, color=_SPLIT_COLOURS[split], label=split)
+        panel.plot(grid, _share_above(radii, grid), color=_SPLIT_COLOURS[split], label=split)
+    for split, radii in curves.local_radii.items():
+        label = f"{split}, local (at least)"
+        panel.plot(grid, _share_above(radii, grid), "--", color=_SPLIT_COLOURS[split], label=label)
     for name, epsilon in curves.epsilons.items():
         if epsilon >= reach:
             continue
@@ -86,6 +88,10 @@ def certified_curve(curves: RadiusCurves) -> bytes:
     panel.yaxis.set_major_formatter(PercentFormatter(1))
     panel.legend(frameon=False)
     return png(figure)
+
+
+def _share_above(radii: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    return 1 - np.searchsorted(np.sort(radii), grid, side="right") / len(radii)
 
 
 def _usual_reach(splits: Iterable[np.ndarray]) -> float:
@@ -150,6 +156,9 @@ def attack_curve(result: Robustness) -> bytes:
     if result.certified:
         certified = list(result.certified.values())
         panel.plot(epsilons[1:], certified, "s-", color=BLUE, label=result.kind)
+    if result.local:
+        local = list(result.local.values())
+        panel.plot(epsilons[1:], local, "^--", color=BLUE, label="certified, local")
     panel.set(xlabel=x_label, ylabel="accuracy", ylim=(-0.02, 1.02))
     panel.yaxis.set_major_formatter(PercentFormatter(1))
     panel.legend(frameon=False)

@@ -7,6 +7,7 @@ from typing import ClassVar, Generic, TypeAlias, TypeVar
 import keras
 
 from keras_lipconv.certification import lipschitz_bound
+from keras_lipconv.certification.box import Limits
 from keras_lipconv.data import ImageData, MaskedImages
 from keras_lipconv.data.readers.base import Labelled
 from keras_lipconv.data.unlabelled import Unlabelled
@@ -14,6 +15,7 @@ from keras_lipconv.export.radius import ExportedRadius
 from keras_lipconv.graph.inference import freeze
 from keras_lipconv.tasks.evaluation import Evaluation
 from keras_lipconv.tasks.prediction import Prediction
+from keras_lipconv.tasks.refining import Refinement
 from keras_lipconv.tasks.robustness import Attack, Robustness
 from keras_lipconv.utils.aliases import Config, Shape
 
@@ -72,7 +74,27 @@ class Task(abc.ABC, Generic[Data]):
         threshold: float | None = None,
         show_progress: bool = False,
     ) -> Evaluation:
-        """Certify a model on the data."""
+        """Certify a model on the data, with the global method."""
+
+    def evaluate_refined(
+        self,
+        model: keras.Model,
+        data: Data,
+        epsilons: dict[str, float],
+        refinement: Refinement,
+        *,
+        threshold: float | None = None,
+        show_progress: bool = False,
+    ) -> Evaluation:
+        """Do what `evaluate` does, and add local figures if the task has any."""
+        if refinement.is_asked_for:
+            raise ValueError(
+                f"The task {self.name!r} has only the global method. Leave out `method`, "
+                "`refine_seconds` and `box`."
+            )
+        return self.evaluate(
+            model, data, epsilons, threshold=threshold, show_progress=show_progress
+        )
 
     # What to compile with.
 
@@ -125,7 +147,12 @@ class Task(abc.ABC, Generic[Data]):
     # A trained model in use.
 
     def predict(
-        self, model: keras.Model, samples: Unlabelled, threshold: float | None
+        self,
+        model: keras.Model,
+        samples: Unlabelled,
+        threshold: float | None,
+        method: str,
+        box: Limits | None,
     ) -> Prediction:
         """Return each sample's answer and its certificate."""
         raise self.refusal("`predict`")

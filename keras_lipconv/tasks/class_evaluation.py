@@ -8,14 +8,15 @@ from collections.abc import Iterator, Sequence
 import keras
 import numpy as np
 
-from keras_lipconv.certification import Certificate, Certifier, LayerBound
+from keras_lipconv.certification import Certificate, LayerBound
 from keras_lipconv.certification.lower_bound import steepest_slope
 from keras_lipconv.certification.spectra import layer_spectra
 from keras_lipconv.data import ImageData, Split
 from keras_lipconv.tasks import epsilons as units
-from keras_lipconv.tasks import findings
+from keras_lipconv.tasks import findings, refining
 from keras_lipconv.tasks.evaluation import Evaluation
 from keras_lipconv.tasks.findings import Block, Example, Gallery, Section
+from keras_lipconv.tasks.refining import Refined, Refinement
 from keras_lipconv.utils import progress
 from keras_lipconv.utils.aliases import Config
 from keras_lipconv.utils.messages import worded
@@ -35,10 +36,11 @@ class ClassEvaluation(Evaluation):
 
     Attributes:
         data: The data set.
-        certificates: One per split. Their radii hold for the pixels of the files too.
+        certificates: The global one of each split. Their radii hold for the files too.
         epsilons: The radii to report, by their names.
         lower_bound: A slope that the logits really reach.
         spectra: Singular values by layer name.
+        refined: The local figures of the test split, or `None` under the global method.
     """
 
     data: ImageData
@@ -46,6 +48,7 @@ class ClassEvaluation(Evaluation):
     epsilons: dict[str, float]
     lower_bound: float
     spectra: dict[str, np.ndarray]
+    refined: Refined | None = None
 
     @classmethod
     def of(
@@ -53,11 +56,12 @@ class ClassEvaluation(Evaluation):
         model: keras.Model,
         data: ImageData,
         epsilons: dict[str, float],
+        refinement: Refinement,
         threshold: float | None,
         show_progress: bool,
     ) -> "ClassEvaluation":
-        """Certify every split. The model is frozen and bounded once for all of them."""
-        certifier = Certifier(model, threshold=threshold, task="classification")
+        """Certify every split, and refine the test one. The model is frozen and bounded once."""
+        certifier = refinement.certifier(model, threshold, "classification")
 
         def counted(split: Split) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             for images, labels in split.batches():
@@ -68,11 +72,17 @@ class ClassEvaluation(Evaluation):
         total = sum(map(len, data.splits.values()))
         with progress.bar("Certifying", total, show_progress) as bar:
             for name, split in data.splits.items():
-                certificates[name] = split.in_source_units(certifier(counted(split)))
+                found = certifier.up_to(-1, counted(split))
+                certificates[name] = split.in_source_units(found).unrefined()
+        refined = None
+        if refinement.is_on:
+            search = refining.search_in(data.test, certifier)
+            test = certificates[data.test_name]
+            refined = Refined.of(test, search, epsilons, refinement, show_progress)
         logits = certifier.logits_model(data.image_shape)
         some_samples, _ = data.test.sample(8).arrays()
         lower_bound = steepest_slope(logits, some_samples)
-        return cls(data, certificates, epsilons, lower_bound, layer_spectra(logits))
+        return cls(data, certificates, epsilons, lower_bound, layer_spectra(logits), refined)
 
     @property
     def test(self) -> Certificate:
@@ -96,6 +106,8 @@ class ClassEvaluation(Evaluation):
                 "mean_radius": min(float(certificate.radii.mean()), _LARGEST_RADIUS),
                 "rounding_allowance": certificate.rounding_allowance,
             }
+        if self.refined:
+            content[self.data.test_name]["local"] = self.refined.metrics()
         content["layers"] = [dataclasses.asdict(row) for row in self.test.layers]
         return content
 
@@ -108,6 +120,10 @@ class ClassEvaluation(Evaluation):
         if "train" in figures and "test" in figures:
             gaps = np.subtract(figures["train"], figures["test"])
             rows.append(["gap", "", *(f"{100 * gap:+.1f} " for gap in gaps)])
+        if self.refined:
+            local = [self.test.accuracy, *self.refined.certified.values()]
+            title = f"{self.data.test_name}, local"
+            rows.append([title, f"{len(self.data.test):,}", *map(percent, local)])
         return Table(["", *self._figure_titles()], rows)
 
     def remarks(self) -> list[str]:
@@ -121,8 +137,10 @@ class ClassEvaluation(Evaluation):
                 f"Up to the smooth head it is {bound_text(test.feature_bound)}. The radii rest on "
                 "that and on the head's curvature."
             )
+        if self.refined:
+            remarks.append(self.refined.remark(self.data.noun))
         smallest = min(self.epsilons, key=self.epsilons.__getitem__)
-        if test.certified_accuracy(self.epsilons[smallest]) < 0.001:
+        if self._best.certified_accuracy(self.epsilons[smallest]) < 0.001:
             remarks.append(self._why_nothing_is_certified(smallest))
         return remarks
 
@@ -132,6 +150,8 @@ class ClassEvaluation(Evaluation):
             f"{data.noun.capitalize()}s count as certified at a radius if they are classified "
             "correctly and no change of that L2 size can alter the prediction."
         )
+        if self.refined:
+            definition += f" {refining.explanation(data.noun)}"
         meaning = units.meaning(self.epsilons, data.image_shape, not data.are_signals)
         if data.original_size and data.original_size != data.image_shape[:2]:
             height, width = data.original_size
@@ -141,9 +161,8 @@ class ClassEvaluation(Evaluation):
 
     def sections(self) -> list[Section]:
         radii = {split: certificate.radii for split, certificate in self.certificates.items()}
-        curves = findings.RadiusCurves(radii, self.epsilons)
         sections = [
-            Section("Certified accuracy against radius", [curves]),
+            refining.curve_section(radii, self.epsilons, self.data.test_name, self.refined),
             Section(f"Classes of the {self.data.test_name} split", [self._class_table()]),
         ]
         if self._has_matrix:
@@ -154,7 +173,8 @@ class ClassEvaluation(Evaluation):
         return sections
 
     def sample_rows(self) -> Iterator[Sequence[object]]:
-        yield ["split", "image", "label", "prediction", "radius"]
+        header = ["split", "image", "label", "prediction", "radius"]
+        yield [*header, "local_radius"] if self.refined else header
         names = self.data.class_names
         for split_name, certificate in self.certificates.items():
             split = self.data.splits[split_name]
@@ -162,7 +182,16 @@ class ClassEvaluation(Evaluation):
                 label = names[split.labels[position]]
                 prediction = names[certificate.predictions[position]]
                 radius = float(certificate.radii[position])
-                yield [split_name, split.name(position), label, prediction, radius]
+                row = [split_name, split.name(position), label, prediction, radius]
+                if self.refined:
+                    is_test = split_name == self.data.test_name
+                    row.append(float(self._best.radii[position]) if is_test else "")
+                yield row
+
+    @property
+    def _best(self) -> Certificate:
+        """The test split's local certificate, or else its global one."""
+        return self.refined.certificate if self.refined else self.test
 
     def _certified(self, certificate: Certificate) -> dict[str, float]:
         return {
@@ -174,7 +203,7 @@ class ClassEvaluation(Evaluation):
         return [f"{self.data.noun}s", "clean", *certified]
 
     def _why_nothing_is_certified(self, radius_name: str) -> str:
-        test = self.test
+        test = self._best
         largest = radius_text(float(test.radii.max()), 2)
         finding = (
             f"almost no {self.data.noun} is certified at {radius_name}; "

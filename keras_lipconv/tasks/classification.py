@@ -12,6 +12,7 @@ from keras_lipconv import losses
 from keras_lipconv.callbacks import Certify
 from keras_lipconv.certification import Certifier
 from keras_lipconv.certification.answers import TaskName
+from keras_lipconv.certification.box import Limits
 from keras_lipconv.certification.head import gives_probabilities
 from keras_lipconv.data import ImageData, MaskedImages
 from keras_lipconv.data.batches import channel_statistics
@@ -23,6 +24,7 @@ from keras_lipconv.tasks.base import Source, Task
 from keras_lipconv.tasks.class_evaluation import ClassEvaluation
 from keras_lipconv.tasks.epsilons import EPSILONS, SIGNALS_READ, for_rows, for_signals
 from keras_lipconv.tasks.margin_losses import margin_loss
+from keras_lipconv.tasks.refining import GLOBAL, Refinement
 from keras_lipconv.tasks.robustness import NORMS, Attack, Robustness, measure_robustness
 from keras_lipconv.utils import progress
 from keras_lipconv.utils.aliases import Config, Shape
@@ -68,7 +70,19 @@ class Classification(Task[ImageData]):
         threshold: float | None = None,
         show_progress: bool = False,
     ) -> ClassEvaluation:
-        return ClassEvaluation.of(model, data, epsilons, threshold, show_progress)
+        return ClassEvaluation.of(model, data, epsilons, GLOBAL, threshold, show_progress)
+
+    def evaluate_refined(
+        self,
+        model: keras.Model,
+        data: ImageData,
+        epsilons: dict[str, float],
+        refinement: Refinement,
+        *,
+        threshold: float | None = None,
+        show_progress: bool = False,
+    ) -> ClassEvaluation:
+        return ClassEvaluation.of(model, data, epsilons, refinement, threshold, show_progress)
 
     def loss(
         self, name: str, radius: float | None, temperature: float, frozen: keras.Model | None = None
@@ -118,9 +132,14 @@ class Classification(Task[ImageData]):
         return figures
 
     def predict(
-        self, model: keras.Model, samples: Unlabelled, threshold: float | None
+        self,
+        model: keras.Model,
+        samples: Unlabelled,
+        threshold: float | None,
+        method: str,
+        box: Limits | None,
     ) -> prediction.Prediction:
-        return prediction.predict(model, samples, threshold, self._reading)
+        return prediction.predict(model, samples, threshold, self._reading, method, box)
 
     def attack(
         self, model: keras.Model, data: ImageData, attack: Attack, verbose: bool = False

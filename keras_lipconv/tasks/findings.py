@@ -18,10 +18,12 @@ class RadiusCurves:
     Attributes:
         radii: For each split, every sample's radius, which is 0 for a wrong answer.
         epsilons: The radii to mark, by their names.
+        local_radii: The same as `radii`, for the splits that were refined.
     """
 
     radii: Mapping[str, np.ndarray]
     epsilons: Mapping[str, float]
+    local_radii: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,13 +4,15 @@ import keras
 import numpy as np
 
 from keras_lipconv import losses
-from keras_lipconv.certification import Certificate, certify
+from keras_lipconv.certification import Certificate
+from keras_lipconv.certification.box import Limits
 from keras_lipconv.certification.head import last_squash
 from keras_lipconv.data.unlabelled import Unlabelled
 from keras_lipconv.export.radius import ExportedRadius
-from keras_lipconv.tasks import findings, prediction
+from keras_lipconv.tasks import findings, prediction, refining
 from keras_lipconv.tasks.arrays import Arrays, ArrayTask
 from keras_lipconv.tasks.margin_losses import margin_loss
+from keras_lipconv.tasks.refining import GLOBAL, Refined, Refinement
 from keras_lipconv.tasks.scores import Score, Scores
 from keras_lipconv.utils.tables import Table, percent
 
@@ -35,11 +37,30 @@ class Multilabel(ArrayTask):
         threshold: float | None = None,
         show_progress: bool = False,
     ) -> Scores:
-        found = certify(model, data.x, data.y, threshold=threshold, task="multilabel")
+        return self.evaluate_refined(model, data, epsilons, GLOBAL, threshold=threshold)
+
+    def evaluate_refined(
+        self,
+        model: keras.Model,
+        data: Arrays,
+        epsilons: dict[str, float],
+        refinement: Refinement,
+        *,
+        threshold: float | None = None,
+        show_progress: bool = False,
+    ) -> Scores:
+        certifier = refinement.certifier(model, threshold, "multilabel")
+        found = certifier.up_to(-1, data.x, data.y).unrefined()
+
+        def search(positions: np.ndarray, enough: np.ndarray) -> np.ndarray:
+            return certifier.up_to(enough, data.x[positions], data.y[positions]).radii
+
+        refined = None
+        if refinement.is_on:
+            refined = Refined.of(found, search, epsilons, refinement, show_progress)
         certified = {name: found.certified_accuracy(epsilon) for name, epsilon in epsilons.items()}
         labels, predictions = _as_rows(found)
         names = prediction.class_names(model, labels.shape[1])[-labels.shape[1] :]
-        curves = findings.RadiusCurves({"test": found.radii}, epsilons)
         return Scores(
             data,
             epsilons,
@@ -52,9 +73,10 @@ class Multilabel(ArrayTask):
                 "radius": found.radii.tolist(),
             },
             report=[
-                findings.Section("Certified accuracy against radius", [curves]),
+                refining.curve_section({"test": found.radii}, epsilons, "test", refined),
                 findings.Section("Labels", [_label_table(names, labels, predictions)]),
             ],
+            refined=refined,
         )
 
     def loss(
@@ -70,9 +92,14 @@ class Multilabel(ArrayTask):
         return [keras.metrics.BinaryAccuracy(threshold=threshold)]
 
     def predict(
-        self, model: keras.Model, samples: Unlabelled, threshold: float | None
+        self,
+        model: keras.Model,
+        samples: Unlabelled,
+        threshold: float | None,
+        method: str,
+        box: Limits | None,
     ) -> prediction.Prediction:
-        return prediction.predict(model, samples, threshold, "multilabel")
+        return prediction.predict(model, samples, threshold, "multilabel", method, box)
 
     def exported_radius(
         self, model: keras.Model, frozen: keras.Model, threshold: float | None

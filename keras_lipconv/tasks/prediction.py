@@ -10,6 +10,7 @@ import keras
 import numpy as np
 
 from keras_lipconv.certification.answers import TaskName
+from keras_lipconv.certification.box import Limits
 from keras_lipconv.certification.certificates.reuse import kept_certifier
 from keras_lipconv.data.unlabelled import Unlabelled
 from keras_lipconv.models import pixels
@@ -23,6 +24,7 @@ class Prediction:
     Attributes:
         predictions: The classes, as indices. For a multi-label model, a row of 0 and 1 per input.
         radii: No change of a smaller L2 norm alters the prediction. That does not make it right.
+            With a `box`, they cover only the changed inputs within it.
         runners_up: The classes with the second highest logits, or the labels nearest to turning.
         class_names: The name of each class: the model's own, or else its index.
         files: The image files or the tables' lines, or `None` for other inputs.
@@ -64,10 +66,19 @@ class Prediction:
 
 
 def predict(
-    model: keras.Model, samples: Unlabelled, threshold: float | None, reading: TaskName | None
+    model: keras.Model,
+    samples: Unlabelled,
+    threshold: float | None,
+    reading: TaskName | None,
+    method: str,
+    box: Limits | None,
 ) -> Prediction:
     """Certify the samples, with the outputs read as classes, as labels, or as the model shows."""
-    certificate = kept_certifier(model, threshold, reading)(samples.batches())
+    batches = samples.batches()
+    if box is not None:
+        box = samples.in_models_units(box)
+    certifier = kept_certifier(model, threshold, reading, method, box)
+    certificate = certifier(batches, count=samples.count)
     if certificate.labels is not None or certificate.runners_up is None:
         raise ValueError("`inputs` must hold no labels. To score a model, call `evaluate`.")
     predictions = certificate.predictions

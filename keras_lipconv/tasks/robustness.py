@@ -10,6 +10,8 @@ from keras_lipconv.attacks import Attacker
 from keras_lipconv.certification import Certifier, NoBoundError, radius_from_margin
 from keras_lipconv.data import Split
 from keras_lipconv.data.images import units
+from keras_lipconv.tasks import refining
+from keras_lipconv.tasks.refining import Effort, Refinement
 from keras_lipconv.utils import arguments, progress
 from keras_lipconv.utils.aliases import Config
 from keras_lipconv.utils.tables import Table, bound_text, percent
@@ -34,6 +36,7 @@ class Attack:
         seed: Of the draw and the restarts.
         claimed_bound: A Lipschitz bound whose radii to audit, in place of the computed ones.
         threshold: As in `certify`.
+        refinement: Whether, and for how long, to refine the radii that the attack leaves undecided.
     """
 
     name: str = "pgd"
@@ -44,9 +47,17 @@ class Attack:
     seed: int = 0
     claimed_bound: float | None = None
     threshold: float | None = None
+    refinement: Refinement = refining.GLOBAL
 
     def __post_init__(self) -> None:
         arguments.choice("attack", self.name, NORMS)
+        if self.refinement.box is not None:
+            raise ValueError("An audit leaves the range of the inputs, so it takes no `box`.")
+        if self.claimed_bound is not None and self.refinement.is_asked_for:
+            raise ValueError(
+                "The radii of `claimed_bound` are not refined. Leave out `method` and "
+                "`refine_seconds`."
+            )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,13 +70,16 @@ class Robustness:
         accuracy: Clean accuracy.
         epsilons: The radii, by their names.
         attacked: By radius, the fraction that stayed correct under every attack up to it.
-        certified: By radius, the fraction that is certified. Empty if the model has no bound.
+        certified: By radius, the fraction that is certified globally. Empty without a bound.
         lipschitz_bound: The computed or claimed bound, if there is one.
         refusal: Why there is none.
         audited: How many samples have a radius above 0, each of which was attacked inside it.
-        broken: The names of the samples whose prediction changed inside their radius.
+        broken: The names of the samples whose prediction changed inside their radius,
+            which is the local one where that was refined.
         kind: Whether the radii are `"certified"`, or only `"claimed"`.
         of_pixels: Whether the radii are for pixels in [0, 1], and not in the data's own units.
+        local: By radius, the fraction that is certified after refining. Empty if that was off.
+        effort: How much was refined.
     """
 
     attack: str
@@ -80,6 +94,8 @@ class Robustness:
     broken: list[str]
     kind: str
     of_pixels: bool
+    local: dict[str, float] = dataclasses.field(default_factory=dict)
+    effort: Effort | None = None
 
     @property
     def norm(self) -> str:
@@ -88,21 +104,31 @@ class Robustness:
 
     def as_json(self) -> Config:
         """Return the content of `attack.json`."""
-        return dataclasses.asdict(self)
+        content = dataclasses.asdict(self)
+        del content["local"], content["effort"]
+        if self.effort:
+            content["local"] = {"certified": self.local, **self.effort.counts()}
+        return content
 
     def __str__(self) -> str:
+        columns = {self.kind: self.certified}
+        if self.local:
+            columns["certified, local"] = self.local
+        columns["attacked"] = self.attacked
         rows = []
         for name in self.epsilons:
-            figures = (self.certified.get(name), self.attacked[name], self.accuracy)
-            rows.append([name, *map(percent, figures)])
-        table = Table([f"{self.norm} radius", self.kind, "attacked", "clean"], rows)
+            figures = [column.get(name) for column in columns.values()]
+            rows.append([name, *map(percent, figures), percent(self.accuracy)])
+        table = Table([f"{self.norm} radius", *columns, "clean"], rows)
         return "\n".join([str(table), "", *self._remarks()])
 
     def _remarks(self) -> list[str]:
         if self.lipschitz_bound is None:
             return [f"Nothing is certified. {progress.printable(str(self.refusal))}"]
         remarks = [f"Audit: {len(self.broken)} of {self.audited:,} {self.kind} radii were broken."]
-        if not any(self.certified.values()):
+        if self.effort:
+            remarks.append(self.effort.remark("sample"))
+        if not any((self.local or self.certified).values()):
             bound = bound_text(self.lipschitz_bound)
             remarks.append(
                 f"This model has no useful bound at these radii: its Lipschitz bound is {bound}."
@@ -115,38 +141,80 @@ def measure_robustness(
 ) -> Robustness:
     """Attack every sample at each radius, and again inside its own certified radius.
 
-    The attacks change the model's input. The certified figures hold for the files as well.
+    In between, the samples that are neither certified nor broken at a radius are refined. The
+    attacks change the model's input. The certified figures hold for the files as well.
     """
     attacker, claim = _attacker_and_claim(model, split, attack)
-    radii, file_radii = _in_the_attacks_norm(claim.radii, split, attack)
     epsilons = dict(sorted(attack.epsilons.items(), key=lambda item: item[1]))
+    goals = np.array(list(epsilons.values()))
+    chunks = np.split(np.arange(len(split)), range(_CHUNK, len(split), _CHUNK))
+    input_scale, file_scale = _l2_per_unit(split, attack)
 
-    tally = _Tally(attacker, attack, split, radii)
+    tally = _Tally(attacker, attack, split)
     with progress.bar("Attacking", len(split), show_progress) as bar:
-        for start in range(0, len(split), _CHUNK):
-            positions = np.arange(start, min(start + _CHUNK, len(split)))
-            tally.attack_at(epsilons, positions)
-            tally.audit(positions)
+        for positions in chunks:
+            tally.attack_at(goals, positions)
             bar.update(len(positions))
 
-    certified = {}
-    if claim.refusal is None:
-        for name, epsilon in epsilons.items():
-            certified[name] = float(np.mean(tally.correct & (file_radii > epsilon)))
+    def certified_by(radii: np.ndarray) -> dict[str, float]:
+        file_radii = units.source_radii(radii, split.stretches) / file_scale
+        return _shares(epsilons, tally.correct[:, None] & (file_radii[:, None] > goals))
+
+    radii = claim.radii
+    effort = None
+    if claim.certifier and attack.refinement.is_on:
+        radii, effort = _refined(
+            claim.certifier, radii, split, file_scale * goals, tally.stood, attack, show_progress
+        )
+
+    audited = radii / input_scale
+    with progress.bar("Auditing", len(split), show_progress) as bar:
+        for positions in chunks:
+            tally.audit(audited[positions], positions)
+            bar.update(len(positions))
+
+    broken = np.flatnonzero(tally.nearest < audited)
     return Robustness(
         attack=attack.name,
         count=len(split),
         accuracy=float(tally.correct.mean()),
         epsilons=epsilons,
-        attacked={name: tally.survivors[name] / len(split) for name in epsilons},
-        certified=certified,
+        attacked=_shares(epsilons, tally.stood),
+        certified=certified_by(claim.radii) if claim.refusal is None else {},
         lipschitz_bound=claim.bound,
         refusal=claim.refusal,
-        audited=int(np.sum(radii > 0)),
-        broken=[split.name(position) for position in np.flatnonzero(tally.broken).tolist()],
+        audited=int(np.sum(audited > 0)),
+        broken=[split.name(position) for position in broken.tolist()],
         kind="certified" if attack.claimed_bound is None else "claimed",
         of_pixels=tally.has_pixels,
+        local=certified_by(radii) if effort else {},
+        effort=effort,
     )
+
+
+def _shares(epsilons: dict[str, float], flags: np.ndarray) -> dict[str, float]:
+    """Return, by radius, the share of the samples whose flag is set in its column."""
+    return dict(zip(epsilons, flags.mean(0).tolist(), strict=True))
+
+
+def _refined(
+    certifier: Certifier,
+    radii: np.ndarray,
+    split: Split,
+    file_goals: np.ndarray,
+    stood: np.ndarray,
+    attack: Attack,
+    show_progress: bool,
+) -> tuple[np.ndarray, Effort]:
+    """Refine L2 radii around the model's inputs, for the goals at which each sample `stood`."""
+
+    def search(positions: np.ndarray, enough: np.ndarray) -> np.ndarray:
+        return certifier.up_to(enough, split.images(positions), split.labels[positions]).radii
+
+    stretches = split.stretches
+    goals = np.stack([units.input_radii(goal, stretches) for goal in file_goals], 1)
+    open_goals = np.where(stood, goals, -1)
+    return refining.refine(search, radii, open_goals, attack.refinement.limit, show_progress)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -156,6 +224,7 @@ class _Claim:
     radii: np.ndarray
     bound: float | None
     refusal: str | None = None
+    certifier: Certifier | None = None
 
 
 def _attacker_and_claim(
@@ -171,12 +240,12 @@ def _attacker_and_claim(
         attacker = attacker_of(None)
         radii = _claimed_radii(attacker, split, attack.claimed_bound)
         return attacker, _Claim(radii, attack.claimed_bound)
-    certifier = Certifier(model, threshold=attack.threshold, task="classification")
+    certifier = attack.refinement.certifier(model, attack.threshold, "classification")
     try:
-        certificate = certifier(x for x, _ in split.batches())
+        certificate = certifier.up_to(-1, (x for x, _ in split.batches()))
     except NoBoundError as error:
         return attacker_of(None), _Claim(np.zeros(len(split)), None, str(error))
-    claim = _Claim(certificate.radii, certificate.lipschitz_bound)
+    claim = _Claim(certificate.radii, certificate.lipschitz_bound, certifier=certifier)
     return attacker_of(certifier.inference_model(shape)), claim
 
 
@@ -186,50 +255,51 @@ def _claimed_radii(attacker: Attacker, split: Split, bound: float) -> np.ndarray
     return radius_from_margin(top[:, 1] - top[:, 0], bound, order)
 
 
-def _in_the_attacks_norm(
-    radii: np.ndarray, split: Split, attack: Attack
-) -> tuple[np.ndarray, np.ndarray]:
-    """Convert L2 radii. Returns those around the model's inputs, and those around the files."""
-    stretches = split.stretches
-    file_radii = units.source_radii(radii, stretches)
+def _l2_per_unit(split: Split, attack: Attack) -> tuple[float, float]:
+    """Return the L2 radius that covers 1 in the attack's norm: of an input, and of a file."""
     if attack.name == "pgd":
-        return radii, file_radii
+        return 1.0, 1.0
     size = math.prod(split.image_shape)
-    return radii / math.sqrt(size), file_radii / math.sqrt(units.source_size(size, stretches))
+    return math.sqrt(size), math.sqrt(units.source_size(size, split.stretches))
 
 
 class _Tally:
-    """Runs the attacks on a split, a chunk at a time, and counts what they achieve."""
+    """Runs the attacks on a split, a chunk at a time, and keeps what they achieve.
 
-    def __init__(self, attacker: Attacker, attack: Attack, split: Split, radii: np.ndarray):
+    Attributes:
+        correct: Whether each sample is classified correctly.
+        stood: For each sample and rising radius, whether it stayed so under every attack up to it.
+        nearest: For each sample, the least change that any attack found to alter its prediction.
+    """
+
+    def __init__(self, attacker: Attacker, attack: Attack, split: Split):
         self._attacker = attacker
         self._attack = attack
         self._split = split
-        self._radii = radii
         self.has_pixels = len(split.image_shape) == 3
         self.correct = np.zeros(len(split), bool)
-        self.broken = np.zeros(len(split), bool)
-        self.survivors = dict.fromkeys(attack.epsilons, 0)
+        self.stood = np.zeros((len(split), len(attack.epsilons)), bool)
+        self.nearest = np.full(len(split), np.inf)
 
-    def attack_at(self, epsilons: dict[str, float], positions: np.ndarray) -> None:
+    def attack_at(self, epsilons: np.ndarray, positions: np.ndarray) -> None:
         """Attack at each of these rising radii the samples that are still correct."""
         predictions = self._attacker.predict(self._split.images(positions))
         self.correct[positions] = predictions == self._split.labels[positions]
         standing = positions[self.correct[positions]]
-        for name, epsilon in epsilons.items():
+        for column, epsilon in enumerate(epsilons):
             if len(standing):
                 standing = standing[~self._flips(standing, epsilon, clips=self.has_pixels)]
-            self.survivors[name] += len(standing)
+            self.stood[standing, column] = True
 
-    def audit(self, positions: np.ndarray) -> None:
+    def audit(self, radii: np.ndarray, positions: np.ndarray) -> None:
         """Attack each sample just inside its radius, which holds outside the pixel range too."""
-        audited = positions[self._radii[positions] > 0]
-        if len(audited):
-            inside = np.minimum(self._radii[audited], _LARGEST_RADIUS) * (1 - 1e-5)
-            self._flips(audited, inside, clips=False)
+        has_radius = radii > 0
+        if has_radius.any():
+            inside = np.minimum(radii[has_radius], _LARGEST_RADIUS) * (1 - 1e-5)
+            self._flips(positions[has_radius], inside, clips=False)
 
     def _flips(self, positions: np.ndarray, radius: float | np.ndarray, clips: bool) -> np.ndarray:
-        """Return which predictions the attack changes, and note any change inside a radius."""
+        """Return which predictions the attack changes, and note how large those changes are."""
         attacker = self._attacker
         attack = self._attack
         x = self._split.images(positions)
@@ -251,6 +321,8 @@ class _Tally:
         else:
             found = attacker.fgsm(x, before, radius, clip=clip)
             order = math.inf
-        flipped, inside = attacker.judge(x, found, before, self._radii[positions], order)
-        self.broken[positions] |= inside
+        flipped = attacker.predict(found) != before
+        changes = (found.astype("float64") - x).reshape(len(x), -1)
+        sizes = np.where(flipped, np.linalg.norm(changes, order, axis=1), np.inf)
+        self.nearest[positions] = np.fmin(self.nearest[positions], sizes)
         return flipped

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from keras_lipconv.tasks import epsilons as units
+from keras_lipconv.tasks import refining
 from keras_lipconv.tasks.arrays import Arrays
 from keras_lipconv.tasks.evaluation import Evaluation
 from keras_lipconv.tasks.findings import Section
@@ -42,6 +43,7 @@ class Scores(Evaluation):
         certificates: By the name of a radius, what the task's `certify` function returned.
         columns: By title, the columns of `radii.csv`, with a value for each sample.
         report: The task's part of the report.
+        refined: The local figures of the first score, if there are any.
     """
 
     data: Arrays
@@ -51,12 +53,15 @@ class Scores(Evaluation):
     certificates: Mapping[str, object]
     columns: Mapping[str, Iterable[object]] = dataclasses.field(default_factory=dict)
     report: Sequence[Section] = ()
+    refined: refining.Refined | None = None
 
     def metrics(self) -> Config:
         test: Config = {"count": len(self.data.x)}
         for score in self.scores:
             test[score.key] = score.clean
             test[f"certified_{score.key}"] = dict(score.certified)
+        if self.refined:
+            test["local"] = self.refined.metrics()
         return {"lipschitz_bound": self.lipschitz_bound, "test": test}
 
     def table(self) -> Table:
@@ -64,12 +69,19 @@ class Scores(Evaluation):
         for score in self.scores:
             values = [score.clean, *score.certified.values()]
             rows.append([score.title, *map(score.text, values)])
+        if self.refined:
+            first = self.scores[0]
+            values = [first.clean, *self.refined.certified.values()]
+            rows.append([f"{first.title}, local", *map(first.text, values)])
         certified = [f"certified {name}" for name in self.epsilons]
         return Table(["", "clean", *certified], rows)
 
     def remarks(self) -> list[str]:
         bound = bound_text(self.lipschitz_bound)
-        return [f"Lipschitz bound from the weights: {bound}. {units.unit(self.data.are_pixels)}"]
+        remarks = [f"Lipschitz bound from the weights: {bound}. {units.unit(self.data.are_pixels)}"]
+        if self.refined:
+            remarks.append(self.refined.remark("sample"))
+        return remarks
 
     def introduction(self) -> list[str]:
         definition = (
@@ -77,11 +89,16 @@ class Scores(Evaluation):
             "sample is changed within that L2 radius."
         )
         meaning = units.meaning(self.epsilons, self.data.x.shape[1:], self.data.are_pixels)
+        if self.refined:
+            definition += f" {refining.explanation('sample')}"
         return [definition, meaning, *self.remarks()]
 
     def sections(self) -> list[Section]:
         return list(self.report)
 
     def sample_rows(self) -> Iterator[Sequence[object]]:
-        yield ["sample", *self.columns]
-        yield from zip(self.data.names, *self.columns.values(), strict=True)
+        columns = dict(self.columns)
+        if self.refined:
+            columns["local_radius"] = self.refined.certificate.radii.tolist()
+        yield ["sample", *columns]
+        yield from zip(self.data.names, *columns.values(), strict=True)

@@ -7,6 +7,9 @@ from tqdm import tqdm
 from keras_lipconv.utils.messages import worded
 
 _BAR_LAYOUT = "{desc} {percentage:3.0f}% |{bar}| {remaining} left{postfix}"
+_COUNT_LAYOUT = "{desc} {n:,} done in {elapsed}"
+# Work counts as long after so many seconds.
+LONG = 2.0
 
 
 def is_watched() -> bool:
@@ -14,14 +17,18 @@ def is_watched() -> bool:
     return sys.stdout.isatty() or "ipykernel" in sys.modules
 
 
-def bar(title: str, total: float, show: bool, done: float = 0) -> tqdm:
-    """Return a bar, which vanishes when it is closed."""
+def bar(title: str, total: float | None, show: bool, done: float = 0, delay: float = 0) -> tqdm:
+    """Return a bar, which shows after `delay` seconds, and vanishes when it is closed.
+
+    Without a `total`, it only counts.
+    """
     return tqdm(
         desc=title,
         total=total,
         initial=done,
         disable=not show,
-        bar_format=_BAR_LAYOUT,
+        delay=delay,
+        bar_format=_COUNT_LAYOUT if total is None else _BAR_LAYOUT,
         file=sys.stdout,
         leave=False,
         dynamic_ncols=True,

@@ -9,6 +9,7 @@ from keras_lipconv import tasks
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.models import stored
 from keras_lipconv.tasks.base import Source
+from keras_lipconv.tasks.refining import Refinement
 from keras_lipconv.training.run_folder import history_beside
 from keras_lipconv.utils import progress
 from keras_lipconv.workflows import inputs, units
@@ -22,6 +23,9 @@ def evaluate(
     out: inputs.PathLike | None = None,
     overwrite: bool = False,
     epsilons: float | Sequence[float] | Mapping[str, float] | None = None,
+    method: str | None = None,
+    refine_seconds: float | None = None,
+    box: tuple[float, float] | None = None,
     task: str | None = None,
     threshold: float | None = None,
     pixel_max: float | None = None,
@@ -36,6 +40,13 @@ def evaluate(
         data: As in `train`. Images without splits are all test images, unless the model was
             trained on them: see `data.load_for_model`.
         out: A folder for `metrics.json`, `report.html` and `radii.csv`.
+        method: `"local"` adds figures from local radii to the global ones. It refines the test
+            samples that are right, but not certified at all of `epsilons`, the most promising
+            first. `"global"` leaves that out. The default is `"local"` if the task has it.
+        refine_seconds: After this time no more samples are refined. The default is 360, and
+            `math.inf` is no limit.
+        box: Two numbers `(low, high)` that no value of a sample can leave, in the units of the
+            radii. The local figures then cover only changed samples within them.
         task: `"classification"`, which is the default, `"multilabel"`, `"segmentation"` or
             `"regression"`. The last three take `data` as `(x, y)`, all of which are test samples.
             Segmentation also takes what `data.load_masks` returns.
@@ -57,6 +68,7 @@ def evaluate(
         >>> list(run.metrics["test"]["certified_accuracy"])
         ['0.1']
     """
+    refinement = Refinement(method, refine_seconds, box)
     folder = _free_folder(out, overwrite)
     network = inputs.model_of(model)
     job = tasks.of_model(network, task)
@@ -65,7 +77,9 @@ def evaluate(
 
     radii = inputs.named_radii(epsilons, job.default_epsilons(labelled))
     is_watched = verbose and progress.is_watched()
-    found = job.evaluate(network, labelled, radii, threshold=threshold, show_progress=is_watched)
+    found = job.evaluate_refined(
+        network, labelled, radii, refinement, threshold=threshold, show_progress=is_watched
+    )
 
     history = history_beside(stored.locate(model)) if is_path(model) else []
     run = Run(network, found, folder, history)

@@ -8,6 +8,7 @@ from pathlib import Path
 import keras
 
 from keras_lipconv import tasks
+from keras_lipconv.certification.box import Limits
 from keras_lipconv.data import unlabelled
 from keras_lipconv.models import stored
 from keras_lipconv.tasks.prediction import Prediction
@@ -23,6 +24,8 @@ def predict(
     input_max: float | None = None,
     skip_corrupt: bool = False,
     task: str | None = None,
+    method: str = "global",
+    box: Limits | None = None,
 ) -> Prediction:
     """Say what each image is, and how far it would have to change for that to change.
 
@@ -44,6 +47,10 @@ def predict(
             model that starts by scaling 0-255 down.
         skip_corrupt: Whether to leave out the files that cannot be read, with a warning.
         task: As in `certify`.
+        method: As in `certify`. `"local"` gives larger radii, and takes far longer.
+        box: As in `certify`, and in the units of the radii. So for images it is `(0, 1)`, whatever
+            their dtype. Images and tables take two numbers, which for image files must include
+            all of 0 to 1.
 
     Returns:
         A `Prediction`, with a class, a runner-up and a radius for each input.
@@ -62,7 +69,7 @@ def predict(
     network = _model(model)
     job = tasks.of_model(network, task)
     samples = unlabelled.find(network, inputs, pixel_max, input_max, skip_corrupt)
-    return job.predict(network, samples, threshold)
+    return job.predict(network, samples, threshold, method, box)
 
 
 def _model(model: keras.Model | PathLike) -> keras.Model:

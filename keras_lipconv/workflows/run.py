@@ -23,7 +23,8 @@ class Run:
 
     Attributes:
         model: The model. It takes pixels in [0, 1].
-        evaluation: The certificates of each split, with a radius per image.
+        evaluation: The certificates of each split, with a radius per image. Its `refined` holds
+            the local ones of the test split.
         folder: Where the model and the report are, or `None` without `out`.
         history: The logs of each epoch.
         trials: After `tune`, every trial, best first.

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import hashlib
+import time
 from pathlib import Path
 
 import keras
@@ -13,6 +14,7 @@ from keras_lipconv.data.loading import is_path
 from keras_lipconv.data.reading import take
 from keras_lipconv.models import pixels, stored, with_new_head
 from keras_lipconv.tasks import class_data
+from keras_lipconv.tasks.refining import Refinement
 from keras_lipconv.training import descriptions, trainer
 from keras_lipconv.training.config import TrainConfig, configure
 from keras_lipconv.training.distribution import Runtime, start_runtime
@@ -34,6 +36,8 @@ def train(
     overwrite: bool = False,
     validation: float | None = None,
     epsilons: inputs.Epsilons = None,
+    method: str | None = None,
+    refine_seconds: float | None = None,
     new_head: bool = False,
     freeze_body: bool = False,
     image_size: int | Pair | None = None,
@@ -61,6 +65,9 @@ def train(
             default is a tenth of a small set of photographs, and else none.
         epsilons: The radii to report, for pixels in [0, 1]. The default is 36, 72 and 108 over 255.
             For rows and signals they are in the data's own units, and the default fits those.
+        method: As in `evaluate`: `"local"`, which is the default, or `"global"`.
+        refine_seconds: As in `evaluate`, but the default is a fifth of the time that this call
+            spent training, and at least 3.
         new_head: Train a copy of `model` with a fresh last layer. A model that `train` made gets
             one anyway if the data have other classes.
         freeze_body: Train only that new layer.
@@ -92,6 +99,7 @@ def train(
     task = tasks.find()
     config = configure(model, options)
     inputs.named_radii(epsilons)  # A mistake shows before the data load.
+    refinement = Refinement(method, refine_seconds)
     if config.family and (new_head or freeze_body or input_max):
         raise ValueError(
             "`new_head`, `freeze_body` and `input_max` need a model to start from: a stored one, "
@@ -115,7 +123,7 @@ def train(
             chosen = dataclasses.replace(config, model=task.default_model(images))
         own = start.own_model(config, data, images) if start else None
         radii = inputs.named_radii(epsilons, task.default_epsilons(whole))
-        return Training(Plan.of(chosen, images, task, own), source.name, radii)
+        return Training(Plan.of(chosen, images, task, own), source.name, radii, refinement)
 
     job, folder = destination.choose(source, make_job)
     progress.say(task.describe(job.plan.data), verbose)
@@ -199,11 +207,13 @@ class Training:
         plan: What to train.
         data_name: A short name for the data.
         epsilons: The radii to report, by their names.
+        refinement: How to refine the test samples' radii.
     """
 
     plan: Plan
     data_name: str
     epsilons: dict[str, float]
+    refinement: Refinement
 
     @property
     def settings(self) -> Config:
@@ -232,15 +242,17 @@ class Training:
     ) -> Run | None:
         """Train, certify and report. On a worker that is not the chief, only train."""
         progress.say(self._introduction(folder), verbose)
+        start = time.monotonic()
         if folder is None:
-            return self._certified(trainer.train(self.plan, None, runtime, verbose), verbose)
+            trained = trainer.train(self.plan, None, runtime, verbose)
+            return self._certified(trained, time.monotonic() - start, verbose)
         about = {**about, "class_names": self.plan.data.class_names}
         with folder.lock() if runtime.is_chief else contextlib.nullcontext():
             place = folder.place_for(self.settings, overwrite)
             trained = trainer.train(self.plan, place, runtime, verbose, overwrite, about)
             if not runtime.is_chief:
                 return None
-            run = self._certified(trained, verbose)
+            run = self._certified(trained, time.monotonic() - start, verbose)
             shown = dict(self.settings)
             for key in descriptions.KEYS:  # They are too long for a table.
                 shown.pop(key, None)
@@ -256,9 +268,10 @@ class Training:
             text += f", in {folder.path}"
         return f"{text}."
 
-    def _certified(self, trained: trainer.Trained, verbose: bool) -> Run:
+    def _certified(self, trained: trainer.Trained, seconds: float, verbose: bool) -> Run:
         show_progress = verbose and progress.is_watched()
-        evaluation = self.plan.task.evaluate(
-            trained.model, self.plan.data, self.epsilons, show_progress=show_progress
+        refinement = self.refinement.after_fitting(seconds)
+        evaluation = self.plan.task.evaluate_refined(
+            trained.model, self.plan.data, self.epsilons, refinement, show_progress=show_progress
         )
         return Run(trained.model, evaluation, history=trained.history)

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import os
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
@@ -17,6 +18,7 @@ from keras_lipconv.data import ImageData
 from keras_lipconv.data.reading import take
 from keras_lipconv.reports import page, search_tables
 from keras_lipconv.tasks import class_data
+from keras_lipconv.tasks.refining import Refinement
 from keras_lipconv.training import display
 from keras_lipconv.training.config import TrainConfig, split_space
 from keras_lipconv.training.distribution import Runtime, start_runtime
@@ -52,6 +54,8 @@ def tune(
     workers: int | None = None,
     validation: float = 0.1,
     epsilons: inputs.Epsilons = None,
+    method: str | None = None,
+    refine_seconds: float | None = None,
     image_size: int | Pair | None = None,
     pixel_max: float | None = None,
     input_max: float | None = None,
@@ -77,6 +81,8 @@ def tune(
         retrain: Train the winner again from the start, with the held-out images put back: `True`
             for as long as `train` would, or a number of epochs. That run is in `out/retrained`.
         workers: Run trials in this many processes. `model` and `data` must be fit to pickle.
+        method: As in `train`, like `refine_seconds`. It is for the winner's test figures alone:
+            trials are scored by their global radii.
         **options: Those of `train`. `epochs` is per trial, and 5 by default. Each of the family's
             options, `learning_rate` and `train_radius` takes a list to search, or one value.
 
@@ -98,6 +104,7 @@ def tune(
     task = tasks.find()
     config, lists = split_space(model, options)
     build = _users_build(model, config, input_max)
+    refinement = Refinement(method, refine_seconds)
     arguments.integer("trials", trials)
     arguments.optional_integer("workers", workers)
     retrain_epochs = None
@@ -130,7 +137,7 @@ def tune(
             runtime=runtime,
             make_own=make_own,
         )
-        return _Tuning(search, whole, source.name, radii, verbose)
+        return _Tuning(search, whole, source.name, radii, refinement, verbose)
 
     destination = Destination(out, overwrite, _command, is_search=True)
     job, kept = destination.choose(source, make_job)
@@ -150,8 +157,9 @@ def tune(
         place = folder.place_for(job.settings, overwrite)
         command = worker_commands.repeating(call, config, place, scratch) if workers else []
         place.start(job.settings, destination.about, overwrite, reuse_finished=True)
+        start = time.monotonic()
         outcome = job.run_trials(place, trials, workers or 0, command)
-        run = job.winners_run(outcome, _data_options(data, reading))
+        run = job.winners_run(outcome, time.monotonic() - start, _data_options(data, reading))
         if kept:
             job.write(run, place)
             kept.take_replacement()
@@ -219,6 +227,7 @@ class _Tuning:
         whole: The data before the search held out its validation split.
         data_name: A short name for them.
         epsilons: The radii to report, by their names. Trials are scored at the first.
+        refinement: How to refine the radii of the winner's test samples.
         verbose: Whether to show the progress.
     """
 
@@ -226,6 +235,7 @@ class _Tuning:
     whole: ImageData
     data_name: str
     epsilons: dict[str, float]
+    refinement: Refinement
     verbose: bool
 
     @property
@@ -272,8 +282,8 @@ class _Tuning:
         progress.say(f"\nValidation accuracy, certified at {scored_at}:\n{board}\n", self.verbose)
         return outcome
 
-    def winners_run(self, outcome: Outcome, data_options: Config) -> Run:
-        """Certify the winner on every split, and say how to train it."""
+    def winners_run(self, outcome: Outcome, seconds: float, data_options: Config) -> Run:
+        """Certify the winner of a search that took `seconds`, and say how to train it."""
         plan = outcome.plan
         winner = outcome.results[0]
         summary = {
@@ -287,8 +297,9 @@ class _Tuning:
             summary["command"] = _train_command(plan.config, data_options)
             progress.say(f"To train the winner:\n  {summary['command']}\n", self.verbose)
         show_progress = self.verbose and progress.is_watched()
-        evaluation = plan.task.evaluate(
-            outcome.model, plan.data, self.epsilons, show_progress=show_progress
+        refinement = self.refinement.after_fitting(seconds)
+        evaluation = plan.task.evaluate_refined(
+            outcome.model, plan.data, self.epsilons, refinement, show_progress=show_progress
         )
         return Run(outcome.model, evaluation, None, outcome.history, outcome.results, summary)
 
@@ -319,6 +330,6 @@ class _Tuning:
             parent = search_folder.path
             folder = RunFolder.under(parent, "retrained", plan.settings, reuse_finished=True)
             folder.metrics.unlink(missing_ok=True)  # Its last checkpoint then stands for training.
-        training = Training(plan, self.data_name, self.epsilons)
+        training = Training(plan, self.data_name, self.epsilons, self.refinement)
         run = training.run(folder, runtime, overwrite=False, about=about, verbose=self.verbose)
         return run and dataclasses.replace(run, trials=outcome.results)

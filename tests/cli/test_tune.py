@@ -12,6 +12,7 @@ from tests.image_files import class_folders
 pytestmark = [oracles.tensorflow_only, pytest.mark.usefixtures("blank_plots")]
 SEARCH = ["tune", "--model", "mlp-3", "--width", 8, "--rank-ratio", 1, "--epochs", 2]
 SEARCH += ["--learning-rate", "0.03,0.01,0.003", "--objective", "certified", "--epsilons", "0.01"]
+SEARCH += ["--method", "global"]
 
 
 def state(folder):

@@ -14,7 +14,7 @@ from tests.commands import TINY, call, finished, free_port, read, started, wait_
 
 pytestmark = [oracles.tensorflow_only, pytest.mark.usefixtures("blank_plots")]
 LONG = ["train", *TINY, "--epochs", 30, "--augment", "crop"]
-SHORT = ["train", "--model", "mlp-3", "--width", 2, "--epochs", 2]
+SHORT = ["train", "--model", "mlp-3", "--width", 2, "--epochs", 2, "--method", "global"]
 
 
 def assert_same_weights(first, second, tolerance=0.0):

@@ -7,6 +7,8 @@ import numpy as np
 
 from keras_lipconv.certification.answers import agree
 from keras_lipconv.certification.bounds import LayerBound
+from keras_lipconv.certification.box import Limits
+from keras_lipconv.certification.methods import method_named
 from keras_lipconv.utils import arguments
 
 
@@ -25,6 +27,9 @@ class Certificate:
         runners_up: The classes with the second highest logits, or the labels nearest to turning.
         feature_bound: For a head that is certified by its curvature, the bound from the input to
             the features that it reads. Otherwise `None`.
+        method: The way in which the radii were certified.
+        global_radii: The radii before they were refined. They hold outside `box` too.
+        box: If it is not `None`, `radii` cover only the changed inputs within these limits.
 
     Example:
         >>> certificate = Certificate(np.array([0.5, 0.0]), np.array([1, 0]), np.array([1, 1]), 1.0)
@@ -41,11 +46,23 @@ class Certificate:
     layers: tuple[LayerBound, ...] = dataclasses.field(default=(), repr=False)
     runners_up: np.ndarray | None = dataclasses.field(default=None, repr=False)
     feature_bound: float | None = dataclasses.field(default=None, repr=False)
+    method: str = "global"
+    global_radii: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0), repr=False)
+    box: Limits | None = dataclasses.field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if not len(self.global_radii):
+            object.__setattr__(self, "global_radii", self.radii)
+
+    @property
+    def are_right(self) -> np.ndarray:
+        """Whether each sample is predicted correctly, in every label."""
+        return agree(self.predictions, self._require_labels())
 
     @property
     def accuracy(self) -> float:
         """The fraction of samples predicted correctly, in every label."""
-        return float(np.mean(agree(self.predictions, self._require_labels())))
+        return float(np.mean(self.are_right))
 
     def certified_accuracy(self, epsilon: float, p: float = 2) -> float:
         """Return the fraction that is correct with an l_p radius strictly above `epsilon`."""
@@ -57,6 +74,12 @@ class Certificate:
         _check_order("p", p)
         # A ball of l_p radius r lies in the L2 ball of radius r * size^max(1/2 - 1/p, 0).
         return self.radii / self.input_size ** max(0.5 - 1 / p, 0)
+
+    def unrefined(self) -> "Certificate":
+        """Return the certificate of the `global_radii`, to compare its figures with these."""
+        if not method_named(self.method).refines():
+            return self
+        return dataclasses.replace(self, radii=self.global_radii, method="global", box=None)
 
     def _require_labels(self) -> np.ndarray:
         if self.labels is None:

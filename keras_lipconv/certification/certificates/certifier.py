@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import warnings
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeAlias
 
 import keras
@@ -10,7 +11,9 @@ import numpy as np
 
 from keras_lipconv import graph
 from keras_lipconv.certification import answers, head, samples
+from keras_lipconv.certification import box as boxes
 from keras_lipconv.certification.answers import TaskName
+from keras_lipconv.certification.box import Box, Limits
 from keras_lipconv.certification.certificates.certificate import Certificate
 from keras_lipconv.certification.methods import Method, Radii, method_named
 from keras_lipconv.certification.outputs import is_worst_case
@@ -19,7 +22,11 @@ from keras_lipconv.graph.inference import freeze
 from keras_lipconv.layers import DataInfo
 from keras_lipconv.ops.devices import full_precision
 from keras_lipconv.ops.tensors import to_float64
+from keras_lipconv.utils import progress
 from keras_lipconv.utils.aliases import Shape
+
+# So many samples are refined at a time: enough to be efficient, and few enough for a lively bar.
+_CHUNK = 32
 
 
 def certify(
@@ -32,6 +39,7 @@ def certify(
     rounding: str = "modelled",
     task: TaskName | None = None,
     method: str = "global",
+    box: Limits | None = None,
 ) -> Certificate:
     """Compute, for each sample, a radius within which no L2 change alters the prediction.
 
@@ -53,13 +61,20 @@ def certify(
             each output have an order of its own, and gives smaller radii.
         task: `"classification"` if the largest output is the class, or `"multilabel"` if each is a
             label of its own. It is needed for several sigmoids, unless `y` or the loss tells.
-        method: The way to certify. `"global"` uses bounds that hold for every input.
+        method: The way to certify. `"global"` uses bounds that hold for every input, and costs a
+            forward pass. `"local"` then searches around each sample that is right, for a radius
+            that is never smaller. That takes far longer, and shows a progress bar.
+        box: For `"local"`, the `(low, high)` that no input can leave, such as `(0, 1)` for pixels.
+            The radii then cover only changed inputs within it. Each limit is a number, which may
+            be infinite, or an array that broadcasts to one sample. For several inputs, give one
+            such tuple for all, or one for each in the structure of `x`.
 
     Returns:
         A `Certificate`, with a radius and a prediction for each sample.
 
     Raises:
         NoBoundError: A layer or an op has no known bound. The message names it.
+        ValueError: A sample is outside `box`.
 
     Example:
         >>> model = keras.Sequential([keras.Input((2,)), keras.layers.Rescaling(5.0)])
@@ -67,7 +82,9 @@ def certify(
         >>> certificate.radii.round(3).tolist(), certificate.certified_accuracy(0.5)
         ([0.707, 0.0], 0.5)
     """
-    certifier = Certifier(model, threshold=threshold, rounding=rounding, task=task, method=method)
+    certifier = Certifier(
+        model, threshold=threshold, rounding=rounding, task=task, method=method, box=box
+    )
     return certifier(x, y, batch_size=batch_size)
 
 
@@ -90,13 +107,18 @@ class Certifier:
         rounding: str = "modelled",
         task: TaskName | None = None,
         method: str = "global",
+        box: Limits | None = None,
     ):
         graph.has_graph(model)  # It refuses what is no model.
         self._model = model
         self._threshold = threshold
         self._task = task
         self._worst_case = is_worst_case(rounding)
+        self._method_name = method
         self._method = method_named(method)
+        if box is not None and not self._method.refines():
+            raise ValueError('`box` needs `method="local"`. A global radius holds outside any box.')
+        self._limits = box
         self._by_shape: Copies = {}
 
     def logits_model(self, shape: Shape) -> keras.Model:
@@ -114,28 +136,86 @@ class Certifier:
             self._by_shape[shapes] = _Sized(freeze(self._model, shape, strict=True))
         return self._by_shape[shapes]
 
-    def __call__(self, x: Samples, y: Labels = None, *, batch_size: int = 128) -> Certificate:
+    def __call__(
+        self, x: Samples, y: Labels = None, *, batch_size: int = 128, count: int | None = None
+    ) -> Certificate:
+        """Do what `certify` does. `count` tells the progress bar how many samples a stream has."""
+        is_shown = self._method.refines() and progress.is_watched()
+        if is_shown and count is None:
+            count = _count(self._model, x)
+        with progress.bar("Certifying", count, is_shown, delay=progress.LONG) as bar:
+            return self._certified(x, y, batch_size, np.array(math.inf), bar.update)
+
+    def up_to(
+        self, enough: float | np.ndarray, x: Samples, y: Labels = None, *, batch_size: int = 128
+    ) -> Certificate:
+        """Certify without a progress bar, and refine each radius only until it is above `enough`.
+
+        That is one number, or one for each sample. Where it is negative, the radius stays global.
+        """
+        return self._certified(x, y, batch_size, np.asarray(enough, "float64"), lambda count: None)
+
+    def _certified(
+        self,
+        x: Samples,
+        y: Labels,
+        batch_size: int,
+        enough: np.ndarray,
+        advance: Callable[[int], object],
+    ) -> Certificate:
         signature = Signature.of(self._model, x)
         found = []
+        refined = []
         labels = []
         methods = []
         task = self._task
         checks_range = takes_unit_pixels(self._model)
+        done = 0
         with full_precision():
             for batch in signature.batches(x, y, batch_size):
+                inputs = batch.inputs
                 if checks_range:  # One warning is enough.
-                    checks_range = warn_unless_unit_pixels(batch.inputs)
+                    checks_range = warn_unless_unit_pixels(inputs, stacklevel=5)
                 sized = self._sized(batch, signature)
                 samples.check_integers(batch.arrays, sized.frozen)
                 classifier, method = self._prepared(sized, task, batch.labels)
                 task = classifier.answer.task  # Later batches may not tell.
-                radii = self._as_seen(method(batch.inputs), classifier, signature, batch)
+                box = self._box(signature, batch, classifier, done)
+
+                of_logits = method(inputs)
+                seen = self._as_seen(of_logits, classifier, signature, batch)
+                # A method's radius is that of the logits' answer, so it is of no use for another.
+                counts = answers.agree(seen, of_logits.predictions)
                 if batch.labels is not None:
                     labels.append(classifier.answer.labels(batch.labels))
-                    radii = _only_for(labels[-1], radii)
-                found.append(radii)
+                    counts &= answers.agree(labels[-1], seen)
+                radii = np.where(counts, of_logits.radii, 0)
+                found.append(of_logits._replace(predictions=seen, radii=radii))
                 methods.append(method)
-        return _certificate(found, labels, methods)
+
+                if method.refines():
+                    wanted = np.where(counts, _of_batch(enough, done, len(inputs)), -1)
+                    radii = _refined(method, inputs, found[-1], wanted, box, advance)
+                refined.append(radii)
+                done += len(inputs)
+        if enough.ndim and len(enough) != done:
+            raise _not_one_each(enough)
+        return dataclasses.replace(
+            _certificate(found, labels, methods),
+            radii=np.concatenate(refined),
+            method=self._method_name,
+            box=self._limits,
+        )
+
+    def _box(
+        self, signature: Signature, batch: Batch, classifier: head.Classifier, first_index: int
+    ) -> Box | None:
+        """Return the user's limits for a batch, which must lie within them."""
+        if self._limits is None:
+            return None
+        box = boxes.for_batch(self._limits, signature, batch, classifier.logits.inputs[0].dtype)
+        boxes.require_inside(box, batch.inputs, first_index)
+        return box
 
     def _sized(self, batch: Batch, signature: Signature) -> "_Sized":
         if batch.shapes not in self._by_shape:
@@ -146,24 +226,24 @@ class Certifier:
         self, sized: "_Sized", task: TaskName | None, labels: np.ndarray | None
     ) -> "_Prepared":
         multilabel = head.is_multilabel(self._model, sized.frozen, task, labels)
-        if multilabel not in sized.prepared:
+        key = (multilabel, self._method)  # Certifiers of other methods may share `sized`.
+        if key not in sized.prepared:
             classifier = head.read(self._model, sized.frozen, self._threshold, task, labels)
             method = self._method(classifier, self._worst_case)
-            sized.prepared[multilabel] = _Prepared(classifier, method)
-        return sized.prepared[multilabel]
+            sized.prepared[key] = _Prepared(classifier, method)
+        return sized.prepared[key]
 
     def _as_seen(
         self, found: Radii, classifier: head.Classifier, signature: Signature, batch: Batch
-    ) -> Radii:
-        """Take the answers from the outputs that the user sees, where the logits may not tell."""
+    ) -> np.ndarray:
+        """Return the answers, from the outputs that the user sees where the logits may not tell."""
         if _computes_in_16_bits(self._model):
             outputs = self._model(signature.pack(batch.arrays), training=False)
         elif classifier.answer.squash and not found.radii.all():
             outputs = classifier.whole(batch.inputs, training=False)
         else:
-            return found
-        seen = classifier.answer.of(to_float64(keras.tree.flatten(outputs)[0]))
-        return _only_for(seen, found)._replace(predictions=seen)
+            return found.predictions
+        return classifier.answer.of(to_float64(keras.tree.flatten(outputs)[0]))
 
 
 class _Prepared(NamedTuple):
@@ -173,19 +253,59 @@ class _Prepared(NamedTuple):
 
 @dataclasses.dataclass
 class _Sized:
-    """The inference model for samples of one shape, prepared as multi-label or not."""
+    """The inference model for samples of one shape, prepared by method, as multi-label or not."""
 
     frozen: keras.Model
-    prepared: dict[bool, _Prepared] = dataclasses.field(default_factory=dict)
+    prepared: dict[tuple[bool, type[Method]], _Prepared] = dataclasses.field(default_factory=dict)
 
 
 # The inference models of one model, by the shapes of its inputs.
 Copies: TypeAlias = dict[tuple[Shape, ...], _Sized]
 
 
-def _only_for(wanted: np.ndarray, found: Radii) -> Radii:
-    """Take the radius from each sample whose answer is not the wanted one."""
-    return found._replace(radii=np.where(answers.agree(wanted, found.predictions), found.radii, 0))
+def _count(model: keras.Model, x: Samples) -> int | None:
+    """Return how many samples there are, or `None` for a stream."""
+    if hasattr(x, "batches"):  # A split from `keras_lipconv.data`.
+        return len(x)
+    if not hasattr(x, "shape") and not isinstance(x, list | tuple | Mapping):
+        return None
+    sizes = np.shape(Signature.of(model, x).unpack(x)[0])
+    return sizes[0] if sizes else None
+
+
+def _of_batch(enough: np.ndarray, start: int, count: int) -> np.ndarray:
+    if not enough.ndim:
+        return enough
+    own = enough[start : start + count]
+    if own.shape != (count,):
+        raise _not_one_each(enough)
+    return own
+
+
+def _not_one_each(enough: np.ndarray) -> ValueError:
+    return ValueError(
+        f"`enough` must be one number, or one for each sample. Received: shape {enough.shape}"
+    )
+
+
+def _refined(
+    method: Method,
+    inputs: np.ndarray,
+    found: Radii,
+    enough: np.ndarray,
+    box: Box | None,
+    advance: Callable[[int], object],
+) -> np.ndarray:
+    """Return a batch's radii, with those refined that are not above `enough` yet."""
+    radii = found.radii.astype("float64")
+    rows = np.flatnonzero(np.isfinite(radii) & (radii <= enough))
+    advance(len(radii) - len(rows))
+    for start in range(0, len(rows), _CHUNK):
+        chunk = rows[start : start + _CHUNK]
+        larger = method.refined(inputs[chunk], found.of(chunk), enough[chunk], box)
+        radii[chunk] = np.fmax(radii[chunk], larger)
+        advance(len(chunk))
+    return radii
 
 
 def _certificate(
@@ -217,7 +337,7 @@ def takes_unit_pixels(model: keras.Model) -> bool:
     return informed and graph.has_graph(model) and model.inputs[0].name == "pixels"
 
 
-def warn_unless_unit_pixels(inputs: np.ndarray) -> bool:
+def warn_unless_unit_pixels(inputs: np.ndarray, stacklevel: int = 4) -> bool:
     """Return whether a batch is about in [0, 1], after a warning if it is not."""
     low = inputs.min()
     high = inputs.max()
@@ -226,6 +346,6 @@ def warn_unless_unit_pixels(inputs: np.ndarray) -> bool:
     warnings.warn(
         f"This model was trained on pixels in [0, 1], but `x` runs from {low:.4g} to {high:.4g}. "
         "Its classes and radii mean little for such input. Divide pixels in 0 to 255 by 255.",
-        stacklevel=4,
+        stacklevel=stacklevel,
     )
     return False

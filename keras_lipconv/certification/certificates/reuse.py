@@ -7,6 +7,7 @@ import numpy as np
 
 from keras_lipconv import graph
 from keras_lipconv.certification.answers import TaskName
+from keras_lipconv.certification.box import Limits
 from keras_lipconv.certification.certificates.certifier import Certifier, Copies
 from keras_lipconv.graph import refusals
 from keras_lipconv.graph.kinds import KEPT_WHOLE, is_own
@@ -39,10 +40,14 @@ _KEPT = weakref.WeakKeyDictionary()
 
 
 def kept_certifier(
-    model: keras.Model, threshold: float | None = None, task: TaskName | None = None
+    model: keras.Model,
+    threshold: float | None = None,
+    task: TaskName | None = None,
+    method: str = "global",
+    box: Limits | None = None,
 ) -> Certifier:
     """Return a certifier with the last one's bounds, if no weight or setting has changed since."""
-    certifier = Certifier(model, threshold=threshold, task=task)
+    certifier = Certifier(model, threshold=threshold, task=task, method=method, box=box)
     now = Fingerprint(model)
     if model in _KEPT:
         before, kept_threshold, by_shape = _KEPT[model]

@@ -25,6 +25,12 @@ class Radii(NamedTuple):
     radii: np.ndarray
     allowance: float
 
+    def of(self, rows: np.ndarray) -> "Radii":
+        """Return what was found for these samples of the batch."""
+        return Radii(
+            self.predictions[rows], self.runners_up[rows], self.radii[rows], self.allowance
+        )
+
 
 class Method(abc.ABC):
     """A way from a classifier's prepared graph and a batch to radii.
@@ -54,10 +60,16 @@ class Method(abc.ABC):
         Args:
             inputs: The batch.
             found: What a call on it gave.
-            enough: For each sample, a radius above which no more work is wanted.
+            enough: For each sample, a radius above which no more work is wanted. It is infinite for
+                as much as can be had, and negative for a sample to skip.
             box: If given, the radii need only cover changed inputs within it.
         """
         return found.radii
+
+    @classmethod
+    def refines(cls) -> bool:
+        """Whether it has a `refined` of its own."""
+        return cls.refined is not Method.refined
 
     @property
     def feature_bound(self) -> float | None:

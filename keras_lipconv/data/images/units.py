@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from keras_lipconv.certification import Certificate
+from keras_lipconv.certification.box import Limits, holds_all_pixels
 
 # Noise, a resize or an attack may take floats this share of white outside their range.
 _OVERSHOOT = 0.5
@@ -51,6 +52,30 @@ def source_radii(radii: np.ndarray, stretches: Sequence[Stretch]) -> np.ndarray:
     return np.maximum(radii - roundings, 0) / factors
 
 
+def input_radii(radii: np.ndarray, stretches: Sequence[Stretch]) -> np.ndarray:
+    """Return what radii around the model's inputs give these radii around their files."""
+    factors = np.array([stretch.factor for stretch in stretches])
+    roundings = np.array([stretch.rounding for stretch in stretches])
+    return radii * factors + roundings
+
+
+def require_box_of_files(box: Limits) -> None:
+    """Refuse limits that a file's pixels may keep, while the model's input leaves them.
+
+    Resizing overshoots and mixes pixels, but its result is clipped to [0, 1].
+    """
+    if not holds_all_pixels(box):
+        raise ValueError(
+            "For image files, `box` must include all of 0 to 1, where 1 is white. Narrower limits "
+            "do not survive resizing or a change of channels."
+        )
+
+
+def are_files(stretches: Sequence[Stretch]) -> bool:
+    """Whether any of these samples was read from an image file."""
+    return any(stretch != Stretch() for stretch in stretches)
+
+
 def source_size(input_size: int, stretches: Sequence[Stretch]) -> int:
     """Return the number of values by which those radii convert to other norms."""
     return max(input_size, *(math.ceil(stretch.input_size) for stretch in stretches))
@@ -58,9 +83,12 @@ def source_size(input_size: int, stretches: Sequence[Stretch]) -> int:
 
 def in_source_units(certificate: Certificate, stretches: Sequence[Stretch]) -> Certificate:
     """Return a certificate whose radii hold for the files that its samples came from."""
+    if certificate.box is not None and are_files(stretches):
+        require_box_of_files(certificate.box)
     return dataclasses.replace(
         certificate,
         radii=source_radii(certificate.radii, stretches),
+        global_radii=source_radii(certificate.global_radii, stretches),
         input_size=source_size(certificate.input_size, stretches),
     )
 
