@@ -82,7 +82,7 @@ class Certify(_Shareable):
     def on_test_begin(self, logs: Logs = None) -> None:
         if not self._takes_data_of_fit:
             return
-        x, y, steps = running.evaluation_of(self.model)
+        x, y, steps, *_ = running.evaluation_of(self.model)
         if isinstance(x, Iterator):  # It cannot be read a second time.
             return
         if steps and hasattr(x, "element_spec"):
@@ -143,7 +143,8 @@ class TrackBound(_Shareable, Tracker):
     """Gives the metrics of `keras_lipconv.metrics` the bound of the present weights.
 
     It computes the bound at each evaluation's first batch, so validation figures are true of the
-    weights that they were taken on, whatever other callbacks swap in. Training figures are NaN,
+    weights that they were taken on, whatever other callbacks swap in. For a classifier it then
+    certifies the evaluation's data, which costs one more pass over them. Training figures are NaN,
     since the weights change at every step.
 
     Args:

@@ -84,9 +84,7 @@ def test_all_answers_are_the_models_own_whatever_the_batch(head, seed, tmp_path)
     model.compile(loss=lambda _, y: keras.ops.mean(y), metrics=metrics, jit_compile=False)
     _, accuracy, radius = model.evaluate(x, wrong, batch_size=4, verbose=0)
     assert accuracy == pytest.approx((radii[0] > 0) / COUNT)
-    # The metrics leave out the allowance for rounding, which is in the logits' units.
-    slack = 2 * certificate.rounding_allowance / certificate.lipschitz_bound
-    assert 0 < radius * COUNT <= radii[0] * 1.001 + slack or radii[0] == 0
+    assert radius * COUNT == pytest.approx(radii[0], rel=1e-4)
 
     if oracles.BACKEND == "tensorflow":
         path = tmp_path / "model.onnx"

@@ -51,8 +51,8 @@ def test_callbacks_use_the_bound_of_the_trained_weights():
     history = model.fit(*data, validation_data=data, epochs=3, callbacks=hooks, verbose=0).history
     bound = np.linalg.norm(array(model.layers[0].kernel), 2)
     assert history["lipschitz_bound"][-1] == pytest.approx(bound)
-    expected = metrics.MeanRadius(bound)(LABELS, model(LOGITS))
-    assert history["val_radius"][-1] == pytest.approx(float(expected), rel=1e-5)
+    expected = klc.certify(model, *data).radii.mean()
+    assert history["val_radius"][-1] == pytest.approx(expected, rel=1e-5)
     assert history["val_certified_accuracy"][-1] == klc.certify(model, *data).certified_accuracy(
         0.1
     )
@@ -102,8 +102,7 @@ def test_callbacks_log_the_averaged_weights_in_any_order(place, on_epoch):
         assert logged["lipschitz_bound"] == pytest.approx(certificate.lipschitz_bound, rel=1e-4)
         assert logged["val_mean_radius"] == pytest.approx(certificate.radii.mean(), rel=1e-4)
         if place is not None:
-            radius = metrics.MeanRadius(certificate.lipschitz_bound)(LABELS, plain(LOGITS))
-            assert logged["val_radius"] == pytest.approx(float(radius), rel=1e-4)
+            assert logged["val_radius"] == pytest.approx(certificate.radii.mean(), rel=1e-4)
 
 
 def sigmoid_model():
@@ -179,6 +178,85 @@ def test_the_bound_of_a_subclass_is_for_the_shape_of_the_data():
         model.evaluate(((x, np.zeros(2)) for _ in range(2)), verbose=0)
 
 
+def smooth_model():
+    model = model_of((4,), keras.layers.Dense(12, "softplus"), keras.layers.Dense(4))
+    model.set_weights([normal(*weight.shape, seed=i) for i, weight in enumerate(model.weights)])
+    return model
+
+
+class Halves(keras.utils.PyDataset):
+    def __init__(self, *arrays):
+        super().__init__()
+        self.arrays = arrays
+
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, index):
+        return tuple(part[8 * index : 8 * index + 8] for part in self.arrays)
+
+
+@pytest.mark.parametrize("steps", [None, 1])
+@pytest.mark.parametrize("form", ["arrays", "PyDataset", "tf.data"])
+@pytest.mark.sampled(3)
+def test_an_evaluation_reports_the_radii_of_certify(form, steps):
+    model, x, weights = smooth_model(), LOGITS, np.arange(16, dtype="float32")
+    y = array(model(x)).argmax(1)
+    y[::4] = (y[::4] + 1) % 4
+    radii = klc.certify(model, x, y).radii
+    assert radii.mean() > 1.5 * float(metrics.MeanRadius(klc.lipschitz_bound(model))(y, model(x)))
+    y[1] = 255
+    data = {"x": x, "y": y, "sample_weight": weights, "batch_size": 8}
+    if form == "PyDataset":
+        data = {"x": Halves(x, y, weights)}
+    elif form == "tf.data":
+        tf = pytest.importorskip("tensorflow")
+        data = {"x": tf.data.Dataset.from_tensor_slices((x, y, weights)).batch(8)}
+    epsilon = float(np.quantile(radii, 0.6, method="midpoint")) * 0.999
+    model.compile(
+        loss=losses.OffsetCrossEntropy(ignore_class=255),
+        metrics=[metrics.CertifiedAccuracy(epsilon, ignore_class=255)],
+        weighted_metrics=[metrics.MeanRadius(ignore_class=255)],
+    )
+    _, accuracy, radius = model.evaluate(
+        **data, steps=steps, callbacks=[callbacks.TrackBound()], verbose=0
+    )
+    counted = np.delete(np.arange(8 if steps else 16), 1)
+    assert accuracy == pytest.approx(np.mean(radii[counted] > epsilon))
+    assert radius == pytest.approx(np.average(radii[counted], weights=weights[counted]), rel=1e-5)
+    assert np.isnan(model.test_on_batch(x, y)[1:]).all()
+
+
+def test_named_inputs_and_a_missing_last_axis_are_read_as_keras_reads_them():
+    inputs = {"b": keras.Input((1,), name="b"), "a": keras.Input((3,), name="a")}
+    model = keras.Model(inputs, smooth_model()(keras.layers.Concatenate()([*inputs.values()])))
+    x = {"b": LOGITS[:, :1], "a": LOGITS[:, 1:]}
+    y = array(model(x)).argmax(1)
+    model.compile(loss=losses.OffsetCrossEntropy(), metrics=[metrics.MeanRadius()])
+    flat = {**x, "b": LOGITS[:, 0]}
+    _, radius = model.evaluate(flat, y, callbacks=[callbacks.TrackBound()], verbose=0)
+    assert radius == pytest.approx(klc.certify(model, x, y).radii.mean(), rel=1e-5)
+
+
+@pytest.mark.parametrize("cause", ["a generator", "its own metrics"])
+def test_where_the_data_are_out_of_sight_the_outputs_give_the_radii(cause):
+    class Halving(keras.Sequential):
+        def compute_metrics(self, x, y, y_pred, sample_weight=None):
+            return super().compute_metrics(x, y, y_pred / 2, sample_weight)
+
+    model = smooth_model()
+    y = array(model(LOGITS)).argmax(1)
+    expected = float(metrics.MeanRadius(klc.lipschitz_bound(model))(y, model(LOGITS)))
+    data = {"x": ((LOGITS, y) for _ in range(2)), "steps": 2}
+    if cause == "its own metrics":
+        model = Halving([keras.Input((4,)), *model.layers])
+        data = {"x": LOGITS, "y": y}
+        expected /= 2
+    model.compile(loss=losses.OffsetCrossEntropy(), metrics=[metrics.MeanRadius()])
+    _, radius = model.evaluate(**data, callbacks=[callbacks.TrackBound()], verbose=0)
+    assert radius == pytest.approx(expected, rel=1e-5)
+
+
 def test_a_model_with_a_measured_metric_saves_and_its_bound_does_not(tmp_path):
     model = model_of((4,), keras.layers.Dense(4))
     bound = klc.lipschitz_bound(model)
@@ -212,6 +290,5 @@ def test_callbacks_and_metrics_work_in_a_plain_search(shared, tmp_path):
     hooks = [callbacks.TrackBound(given if shared else None), callbacks.Certify(data)]
     tuner.search(data, validation_data=data, callbacks=hooks, verbose=0)
     (best, _), (model,) = tuner.oracle.get_best_trials(2), tuner.get_best_models()
-    expected = metrics.MeanRadius(klc.lipschitz_bound(model))(LABELS, model(LOGITS))
-    assert best.score == pytest.approx(float(expected), rel=1e-5)
-    assert best.metrics.get_last_value("val_mean_radius") >= best.score - 1e-4
+    assert best.score == pytest.approx(klc.certify(model, LOGITS, LABELS).radii.mean(), rel=1e-5)
+    assert best.metrics.get_last_value("val_mean_radius") == pytest.approx(best.score, rel=1e-5)

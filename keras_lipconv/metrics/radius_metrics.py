@@ -10,8 +10,10 @@ from keras_lipconv.certification.bounds import MeasuredBound
 from keras_lipconv.certification.certificates.reuse import Fingerprint
 from keras_lipconv.graph.inference import freeze
 from keras_lipconv.metrics import margins, measuring, tracking
+from keras_lipconv.metrics.certifying import Certified
 from keras_lipconv.metrics.margins import Reading
-from keras_lipconv.ops.labels import read_labels
+from keras_lipconv.ops.labels import Labels, read_labels
+from keras_lipconv.ops.tensors import to_float64
 from keras_lipconv.utils import arguments, running
 from keras_lipconv.utils.aliases import Config, Tensor
 
@@ -52,15 +54,35 @@ class RadiusMetric(tracking.Tracked):
         # A compiled step runs on and on, and a number in it would not follow the weights.
         if not running.is_traced(y_pred) and not running.is_inside_a_model():
             reading = self._given.reading(y_true, y_pred.shape[-1]).encode()
+        labels = self._labels(y_true, y_pred, sample_weight)
+        radii = margins.radii(labels.targets, y_pred, ops.convert_to_tensor(reading))
+        scores = self._scores(radii, labels)
+        figure = ops.convert_to_tensor(self.figures)[int(sample_weight is not None)]
+        scores = ops.where(ops.isnan(figure), scores, figure)
+        super().update_state(ops.ravel(scores), ops.ravel(labels.weights))
+
+    def _figure(self, certified: Certified, is_weighted: bool) -> float:
+        total = 0.0
+        count = 0.0
+        for part in certified.parts():
+            y_true = ops.convert_to_tensor(part.labels)
+            y_pred = ops.convert_to_tensor(part.signs())
+            labels = self._labels(y_true, y_pred, part.weights if is_weighted else None)
+            weights = to_float64(labels.weights)
+            total += weights @ to_float64(self._scores(part.radii_for(labels.targets), labels))
+            count += weights.sum()
+        return float(total / count) if count else 0.0
+
+    def _labels(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor) -> Labels:
         # Only the reading knows the task, so a row of zeros is taken for void only if asked to.
         empty_rows_count = self.ignore_class is None or self.task == "multilabel"
         weights = _weights_for(y_pred, sample_weight)
-        labels = read_labels(y_true, y_pred, weights, self.ignore_class, empty_rows_count)
-        radii = margins.radii(labels.targets, y_pred, ops.convert_to_tensor(reading))
+        return read_labels(y_true, y_pred, weights, self.ignore_class, empty_rows_count)
+
+    def _scores(self, radii: Tensor, labels: Labels) -> Tensor:
         scores = ops.where(ops.isnan(radii), math.nan, self._score(radii))
         scores = ops.where(labels.weights == 0, 0.0, scores)
-        scores = ops.where(labels.any_wrong, math.nan, scores)
-        super().update_state(ops.ravel(scores), ops.ravel(labels.weights))
+        return ops.where(labels.any_wrong, math.nan, scores)
 
     def get_config(self) -> Config:
         return {

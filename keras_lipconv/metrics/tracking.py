@@ -6,17 +6,25 @@ import weakref
 from collections.abc import Sequence
 
 import keras
+import numpy as np
 from keras import tree
 
 from keras_lipconv.certification.answers import TaskName
-from keras_lipconv.metrics import measuring
+from keras_lipconv.metrics import certifying, measuring
+from keras_lipconv.metrics.certifying import Certified
 from keras_lipconv.metrics.margins import UNKNOWN, Reading
 from keras_lipconv.utils import running
 from keras_lipconv.utils.aliases import Logs
 
 
 class Tracked(keras.metrics.Mean):
-    """A metric with a variable for the reading, which is unknown unless a `Tracker` has set it."""
+    """A metric with variables that are unknown unless a `Tracker` has set them.
+
+    Attributes:
+        reading: How to get radii from the outputs.
+        figures: The result for the whole evaluation, without and with its sample weights. Where
+            it is known, it takes the place of those radii.
+    """
 
     def __init__(self, threshold: float | None, task: TaskName | None, **kwargs: str | None):
         super().__init__(**kwargs)
@@ -25,11 +33,24 @@ class Tracked(keras.metrics.Mean):
         self.reading = self.add_variable(
             (4,), "zeros", "float32", aggregation="only_first_replica", name="reading"
         )
+        self.figures = self.add_variable(
+            (2,), "zeros", "float32", aggregation="only_first_replica", name="figures"
+        )
         self.use(UNKNOWN)
 
     def use(self, reading: Reading) -> None:
         """Use this reading for the batches to come."""
         self.reading.assign(reading.encode())
+        self.figures.assign(np.full(2, np.nan, "float32"))
+
+    def use_radii(self, certified: Certified) -> None:
+        """Report the result of these radii for the batches to come, which hold their samples."""
+        self.use(UNKNOWN)
+        figures = [self._figure(certified, is_weighted) for is_weighted in (False, True)]
+        self.figures.assign(np.array(figures, "float32"))
+
+    def _figure(self, certified: Certified, is_weighted: bool) -> float:
+        raise NotImplementedError
 
 
 def compiled_metrics(model: keras.Model) -> list[Tracked]:
@@ -72,8 +93,18 @@ class Tracker(keras.callbacks.Callback):
         def reading(threshold: float | None, task: TaskName | None) -> Reading:
             return measuring.read(self.model, frozen, threshold, task, data.y)
 
+        @functools.cache
+        def certified(threshold: float | None, task: TaskName | None) -> Certified:
+            return certifying.certified(self.model, frozen[0], threshold, task, data)
+
+        # Only a compiled metric is sure to be given the outputs for those very data.
+        compiled = set(map(id, compiled_metrics(self.model)))
+        can_certify = certifying.is_possible(self.model, frozen, data)
         for metric in self.served():
-            metric.use(reading(metric.threshold, metric.task))
+            if can_certify and id(metric) in compiled:
+                metric.use_radii(certified(metric.threshold, metric.task))
+            else:
+                metric.use(reading(metric.threshold, metric.task))
 
     def on_test_end(self, logs: Logs = None) -> None:
         self.forget()

@@ -14,15 +14,16 @@ class Evaluation(NamedTuple):
     x: Tensor
     y: Tensor
     steps: int | None
+    sample_weight: Tensor
+    batch_size: int | None
 
 
 def evaluation_of(model: keras.Model) -> Evaluation:
     """Return the arguments of the call of `model.evaluate` that this code runs in."""
     for frame, _ in traceback.walk_stack(None):
         if frame.f_code.co_name == "evaluate" and frame.f_locals.get("self") is model:
-            given = frame.f_locals
-            return Evaluation(given.get("x"), given.get("y"), given.get("steps"))
-    return Evaluation(None, None, None)
+            return Evaluation._make(map(frame.f_locals.get, Evaluation._fields))
+    return Evaluation(None, None, None, None, None)
 
 
 def is_inside_a_model() -> bool:

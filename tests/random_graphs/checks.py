@@ -142,10 +142,10 @@ def _check_training(case, dice):
     hooks.insert(dice.up_to(3) - 1, keras.callbacks.SwapEMAWeights(dice.chance(0.3)))
     options = {"validation_data": (case.x, y), "callbacks": hooks, "verbose": 0}
     logs = model.fit(case.x, y, batch_size=2, **options).history
-    radius = klc.metrics.MeanRadius(klc.lipschitz_bound(model))(y, model(case.x, training=False))
-    for kind, logged, final in (
-        ("stale metric", logs["val_radius"], float(radius)),
-        ("stale callback", logs["val_mean_radius"], klc.certify(model, case.x, y).radii.mean()),
+    final = klc.certify(model, case.x, y).radii.mean()
+    for kind, logged in (
+        ("stale metric", logs["val_radius"]),
+        ("stale callback", logs["val_mean_radius"]),
     ):
         _require(np.isclose(logged[0], final, rtol=1e-3, atol=1e-6), kind, (logged[0], final))
 
