@@ -126,6 +126,19 @@ def run(
 
     `ending` makes the model to certify from the inference model.
     """
+    for bounded, inputs, targets in batches(model, x, y, batch_size, rounding, ending):
+        yield bounded, inputs, bounded(inputs), targets
+
+
+def batches(
+    model: keras.Model,
+    x: samples.Samples,
+    y: samples.Labels,
+    batch_size: int,
+    rounding: str,
+    ending: Callable[[keras.Model], keras.Model],
+) -> Iterator[tuple[Outputs, np.ndarray, np.ndarray | None]]:
+    """Do what `run` does, without computing the outputs."""
     worst_case = is_worst_case(rounding)
     bounded = None
     for inputs, targets in samples.batches(x, y, samples.sample_shape_of(model), batch_size):
@@ -142,4 +155,4 @@ def run(
             raise ValueError(
                 f"The samples have the shapes {shape} and {inputs.shape[1:]}. Make a call for each."
             )
-        yield bounded, inputs, bounded(inputs), targets
+        yield bounded, inputs, targets

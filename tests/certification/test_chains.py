@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 from keras import layers
 
 import keras_lipconv as klc
-from keras_lipconv.certification import chains
+from keras_lipconv.certification import chains, head
 from keras_lipconv.certification.ellipsoids import Ellipsoid, Slopes
+from keras_lipconv.certification.methods import GlobalMethod
+from keras_lipconv.certification.methods.radius_layers import radius_output
 from keras_lipconv.certification.outputs import Outputs
 from keras_lipconv.certification.rules import activations
 from keras_lipconv.certification.walk import Walk
@@ -186,3 +188,12 @@ def test_no_point_of_a_fine_polar_grid_within_a_radius_has_another_class():
     points = x[:, None] + certificate.radii[:, None, None] * np.stack([disc.real, disc.imag], 1)
     classes = array(model(points.reshape(-1, 2))).argmax(1).reshape(40, -1)
     assert certificate.radii.all() and (classes == certificate.predictions[:, None]).all()
+
+
+def test_the_exported_radius_is_that_of_certify():
+    model, x = mlp(2, 6, 6, 3), 2 * normal(40, 2)
+    method = GlobalMethod(head.read(model, klc.to_inference_model(model)), False)
+    exported = array(keras.Model(method.logits.model.inputs[0], radius_output(method))(x))
+    radii = klc.certify(model, x).radii
+    assert (exported <= radii).all()
+    np.testing.assert_allclose(exported, radii, rtol=1e-3, atol=1e-4)

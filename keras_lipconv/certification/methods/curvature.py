@@ -17,6 +17,7 @@ from keras_lipconv.certification.answers import Answer
 from keras_lipconv.certification.methods.softplus_head import (
     HeadRounding,
     SoftplusHead,
+    fall,
     plain_reach,
     reach,
     steepness,
@@ -116,13 +117,46 @@ class Curvature:
             distances = self._reach(z, predicted, second) - 2 * self.body.allowance(inputs)
             return distances / (self.body.bound + self.body.allowance.slope)
 
+    def least(
+        self, z: np.ndarray, distances: np.ndarray, weights: np.ndarray, bends: np.ndarray
+    ) -> np.ndarray:
+        """Bound weighted sums of the exact logits from below, each within a distance of its z.
+
+        Args:
+            z: The features, with a row for each sum like the other arguments.
+            distances: How far they may move.
+            weights: One for each row of `head.vectors`.
+            bends: `head.bend` of each `weights @ head.vectors`.
+        """
+        head = self.head
+        vectors = weights @ head.vectors
+        _, hidden, gates = self._hidden_units(z)
+        sums = np.sum(hidden * vectors, 1) + weights @ head.last_bias
+        gated = gates * vectors
+        peaks = np.abs(vectors).max(1)
+        slope, along = steepness(vectors, gated, gated @ head.gram, head.gram_error, peaks, np)
+
+        # These float64 steps are exact for a head whose weights are this close to the real ones.
+        unit = np.finfo("float64").eps * (sum(head.kernel.shape) + len(head.vectors) + 64)
+        hidden_size = (np.linalg.norm(z, axis=1) + distances) * np.linalg.norm(head.kernel)
+        hidden_size += np.linalg.norm(head.bias) + np.sqrt(len(head.bias))
+        sizes = np.abs(weights)
+        errors = unit * hidden_size * (sizes @ np.linalg.norm(head.vectors, axis=1))
+        # The layers after the head worked out their share of its bias in their own dtype.
+        errors += (unit + 2 * head.roundings * FLOAT32_UNIT) * (sizes @ head.bias_sizes)
+        return sums - fall(distances, slope, bends, along) - errors
+
+    def _hidden_units(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return their arguments, their values and their slopes."""
+        arguments = z @ self.head.kernel + self.head.bias
+        hidden = np.maximum(arguments, 0) + np.log1p(np.exp(-np.abs(arguments)))
+        return arguments, hidden, np.exp(arguments - hidden)
+
     def _reach(self, z: np.ndarray, predicted: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Return how far each z can move before the computed head could prefer another class."""
         rows = np.arange(len(z))
         # These margins are in float64, so the head's own rounding counts at the changed z alone.
-        arguments = z @ self.head.kernel + self.head.bias
-        hidden = np.maximum(arguments, 0) + np.log1p(np.exp(-np.abs(arguments)))
-        gates = np.exp(arguments - hidden)
+        arguments, hidden, gates = self._hidden_units(z)
         logits = hidden @ self.head.vectors.T + self.head.last_bias
         margins = logits[rows, predicted][:, None] - logits
 

@@ -70,6 +70,10 @@ class SoftplusHead:
         matrix = roots[:, None] * self.gram[np.ix_(used, used)] * roots
         return float(np.linalg.eigvalsh(matrix).max(initial=0)) * SLACK
 
+    def bend(self, vector: np.ndarray) -> float:
+        """The most that softplus(z W + b) . vector bends down, in any direction."""
+        return self._largest(-vector) / 4
+
     @functools.cached_property
     def bends(self) -> np.ndarray:
         """The most that the margin from each class to each other bends down, in any direction."""
@@ -239,3 +243,21 @@ def reach(
         pull = xp.sqrt((slope * share) * (slope * share) + along * (1 + share) / multiplier)
     # The fall is convex in the distance, so a part of the way costs at most that part of it.
     return distance * (spare / (fall + drift * distance))
+
+
+def fall(
+    distance: np.ndarray, slope: np.ndarray, bend: np.ndarray, along: np.ndarray
+) -> np.ndarray:
+    """Bound how far a margin can fall within a distance. It is the inverse of `reach`, in NumPy."""
+    distance = distance + _TINY
+    slope = slope + _TINY
+    least = slope * distance + bend * distance * distance / 2
+    pull = slope
+    for _ in range(_REFINEMENTS):
+        excess = pull / distance
+        multiplier = bend + excess
+        twice = (slope * slope + along / excess) / multiplier + multiplier * distance * distance
+        least = np.fmin(least, twice / 2)
+        share = excess / multiplier
+        pull = np.sqrt((slope * share) ** 2 + along * (1 + share) / multiplier)
+    return least * SLACK
