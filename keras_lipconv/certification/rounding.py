@@ -92,7 +92,9 @@ class Allowance:
     def _propagate(self, source: Tensor) -> np.ndarray:
         """Return the allowance as one number per centre, then the slope, like all arrays here."""
         walk = self._walk
-        values = self._values_at_centers(source)
+        batch = self.centers.reshape(-1, *[1] * (len(source.shape) - 1))
+        batch = np.broadcast_to(batch, (len(batch), *source.shape[1:]))
+        values = all_values(walk.model, batch.copy())
 
         def norm(x: Tensor) -> np.ndarray:
             return np.r_[sample_norms(to_float64(values[id(x)])).ravel(), walk.gains([x])]
@@ -105,7 +107,8 @@ class Allowance:
             node = step.node
             # A norm at c was itself computed with an error.
             incoming = np.sum([norm(x) + 2 * errors[id(x)] for x in node.call.inputs], 0)
-            own[node] = self._own_error(node, incoming, values)
+            slope, constant = own_cost(node, values, self._worst_case)
+            own[node] = slope * incoming + np.r_[[constant] * len(self.centers), 0.0]
             in_run = sum(gain * own[earlier] for earlier, gain in step.absorbed)
             added.append(own[node] + in_run)
             carried = np.array([errors[id(x)] for x in step.sources]).T
@@ -119,31 +122,6 @@ class Allowance:
         for site, error in zip(sites, added, strict=True):
             backwards += error * sum(reach.get(id(x), 0.0) for x in site)
         return np.fmin(errors[id(output)], backwards)
-
-    def _values_at_centers(self, source: Tensor) -> dict[int, Tensor]:
-        batch = self.centers.reshape(-1, *[1] * (len(source.shape) - 1))
-        batch = np.broadcast_to(batch, (len(batch), *source.shape[1:])).copy()
-        values = {id(source): ops.convert_to_tensor(batch, source.dtype)}
-
-        def apply(call: graph.Call, args: tuple[Nested, ...], kwargs: Config) -> Nested:
-            outputs = call.operation(*args, **kwargs)
-            values.update(zip(map(id, call.outputs), tree.flatten(outputs), strict=True))
-            return outputs
-
-        graph.Graph.of(self._walk.model).run([values[id(source)]], apply)
-        return values
-
-    def _own_error(self, node: Node, incoming: np.ndarray, values: dict[int, Tensor]) -> np.ndarray:
-        """Return what a node's own rounding adds, for inputs whose norms sum to `incoming`."""
-        call = node.call
-        size = sum(math.prod(values[id(x)].shape[1:]) for x in call.outputs)
-        dtype = dtype_of(values[id(call.outputs[0])])
-        largest = float(np.max(node.bound))
-        slope, constant = node.rounding(size, dtype, self._worst_case)
-        if dtype == "float32" and any(dtype_of(values[id(x)]) == "float64" for x in call.inputs):
-            slope += FLOAT32_UNIT * largest
-        constant += _UNDERFLOW * (1 + largest) * math.sqrt(size + math.prod(node.rule.shape[1:]))
-        return slope * incoming + np.r_[[constant] * len(self.centers), 0.0]
 
     def check(self, x: np.ndarray, outputs: np.ndarray) -> None:
         """Raise if `outputs`, computed at `x`, are further from a float64 pass than is allowed."""
@@ -174,6 +152,36 @@ class Allowance:
                 f"against a float64 pass, it errs by {excess:.3g} times the allowance for "
                 "rounding. Its sums may not be computed as plain float32 sums on this device.",
             )
+
+
+def all_values(model: keras.Model, batch: np.ndarray) -> dict[int, Tensor]:
+    """Run a model of one input, and return the value of each of its tensors, by its id."""
+    (source,) = model.inputs
+    values = {id(source): ops.convert_to_tensor(batch, source.dtype)}
+
+    def apply(call: graph.Call, args: tuple[Nested, ...], kwargs: Config) -> Nested:
+        outputs = call.operation(*args, **kwargs)
+        values.update(zip(map(id, call.outputs), tree.flatten(outputs), strict=True))
+        return outputs
+
+    graph.Graph.of(model).run([values[id(source)]], apply)
+    return values
+
+
+def own_cost(node: Node, values: dict[int, Tensor], worst_case: bool) -> Cost:
+    """Return what a node's own rounding adds, by the sum of its inputs' norms.
+
+    `values` are from `all_values`, and show the dtypes that the layer really has.
+    """
+    call = node.call
+    size = sum(math.prod(values[id(x)].shape[1:]) for x in call.outputs)
+    dtype = dtype_of(values[id(call.outputs[0])])
+    largest = float(np.max(node.bound))
+    slope, constant = node.rounding(size, dtype, worst_case)
+    if dtype == "float32" and any(dtype_of(values[id(x)]) == "float64" for x in call.inputs):
+        slope += FLOAT32_UNIT * largest
+    constant += _UNDERFLOW * (1 + largest) * math.sqrt(size + math.prod(node.rule.shape[1:]))
+    return Cost(slope, constant)
 
 
 def _scaling_of_rows(walk: Walk) -> tuple[np.ndarray, np.ndarray] | None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from keras_lipconv.certification.linear import Affine, Linear
 from keras_lipconv.certification.local.operators import Operator
+from keras_lipconv.certification.local.steps import Step
 from keras_lipconv.certification.rules.costs import Cost, Site
 from keras_lipconv.utils.aliases import Shape, Tensor
 from keras_lipconv.utils.errors import NoBoundError, refuse
@@ -103,6 +104,10 @@ class Rule(abc.ABC):
 
     def least_slope(self) -> float | None:
         """For a function of each value alone, bound its slope from below, as `bound` does above."""
+        return None
+
+    def local_steps(self) -> list[Step] | None:
+        """Return a layer that has no `operator` as steps in a row, for the local method."""
         return None
 
     def copy_counts(self) -> np.ndarray | None:

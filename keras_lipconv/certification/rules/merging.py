@@ -1,11 +1,15 @@
 """Rules for layers and ops that join several tensors."""
 
+import math
 from collections.abc import Sequence
 
+import numpy as np
 from keras import layers
 
 from keras_lipconv import layers as own
-from keras_lipconv.certification.local.operators import Gather, Operator
+from keras_lipconv.certification.local.operators import Gather, Operator, Windows
+from keras_lipconv.certification.local.steps import Step, lengths
+from keras_lipconv.certification.local.steps.straight import Sum
 from keras_lipconv.certification.rounding_sums import FUNCTION_UNITS
 from keras_lipconv.certification.rules import costs
 from keras_lipconv.certification.rules.base import Role, Rule
@@ -14,6 +18,7 @@ from keras_lipconv.certification.rules.costs import Cost, Site
 from keras_lipconv.certification.rules.declared import DeclaredRule
 from keras_lipconv.certification.rules.lookup import covers, covers_ops
 from keras_lipconv.certification.rules.moving import MovingRule
+from keras_lipconv.ops.tensors import to_float64
 
 
 def _sum_cost(rule: Rule, site: Site) -> Cost:
@@ -21,9 +26,9 @@ def _sum_cost(rule: Rule, site: Site) -> Cost:
     return costs.roundings(site, len(rule.shapes) + 2)
 
 
-@covers(layers.Add, layers.Subtract)
+@covers(layers.Add)
 class SumRule(Rule):
-    """A sum or a difference, with a bound for each input."""
+    """A sum, with a bound for each input."""
 
     role = Role.KEEPS_LOGITS
 
@@ -33,6 +38,19 @@ class SumRule(Rule):
     def rounding(self, site: Site) -> Cost:
         return _sum_cost(self, site)
 
+    def weights(self) -> list[float]:
+        """Return the factor of each input."""
+        return [1.0] * len(self.shapes)
+
+    def local_steps(self) -> list[Step]:
+        return [Sum(self.weights(), self.shapes)]
+
+
+@covers(layers.Subtract)
+class DifferenceRule(SumRule):
+    def weights(self) -> list[float]:
+        return [1.0, -1.0]
+
 
 @covers(layers.Average)
 class AverageRule(SumRule):
@@ -40,6 +58,9 @@ class AverageRule(SumRule):
 
     def bound(self) -> Sequence[float]:
         return [gain / len(self.shapes) for gain in broadcast_gains(self)]
+
+    def weights(self) -> list[float]:
+        return [1 / len(self.shapes)] * len(self.shapes)
 
 
 @covers(own.ConvexResidual)
@@ -51,6 +72,10 @@ class ConvexResidualRule(DeclaredRule):
     def rounding(self, site: Site) -> Cost:
         return Cost(_sum_cost(self, site).slope + FUNCTION_UNITS, 0.0)
 
+    def local_steps(self) -> list[Step]:
+        skip = (1 + math.tanh(to_float64(self.layer.logit) / 2)) / 2
+        return [Sum([skip, 1 - skip], self.shapes)]
+
 
 class _ExtremeRule(MovingRule):
     """At each place, one of the inputs."""
@@ -60,6 +85,16 @@ class _ExtremeRule(MovingRule):
 
     def operator(self) -> None:
         return None
+
+    def local_steps(self) -> list[Step]:
+        places = []
+        size = 0
+        for shape in self.shapes:
+            count = math.prod(shape[1:])
+            places.append(size + np.arange(count).reshape(shape[1:]))
+            size += count
+        table = np.stack(np.broadcast_arrays(*places), axis=-1).reshape(-1, len(places))
+        return lengths.extremes(Windows(table, size), is_maximum=self.extreme == "maximum")
 
 
 @covers(layers.Maximum)
@@ -82,9 +117,14 @@ class _OfTwoTensors(Rule):
             raise self.refusal(f"no rule covers `{self.layer.function}` of these two tensors.")
 
 
-@covers_ops("add", "subtract")
+@covers_ops("add")
 class SumOpRule(_OfTwoTensors, SumRule):
-    """`a + b` or `a - b`."""
+    """`a + b`."""
+
+
+@covers_ops("subtract")
+class DifferenceOpRule(_OfTwoTensors, DifferenceRule):
+    """`a - b`."""
 
 
 @covers_ops("maximum")

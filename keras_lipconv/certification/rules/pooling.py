@@ -8,6 +8,7 @@ import numpy as np
 from keras_lipconv import layers as own
 from keras_lipconv.certification.local.operators import Operator, Windows
 from keras_lipconv.certification.local.operators.windows import axis_table, inside
+from keras_lipconv.certification.local.steps import Step, lengths
 from keras_lipconv.certification.rules import costs
 from keras_lipconv.certification.rules.base import NEEDS_SIZE, Role, Rule
 from keras_lipconv.certification.rules.broadcasting import root_of_count
@@ -75,6 +76,9 @@ class _PickingRule(MovingRule):
     def windows(self) -> Windows:
         """Return each output's window. One that is too short repeats a value of its own."""
 
+    def local_steps(self) -> list[Step]:
+        return lengths.extremes(self.windows(), is_maximum=True)
+
 
 @covers(*in_all_ranks("GlobalMaxPooling{}D"))
 class GlobalMaxRule(_PickingRule):
@@ -90,6 +94,9 @@ class ExtremeOpRule(GlobalMaxRule):
 
     def windows(self) -> Windows:
         return _along_axes(self)
+
+    def local_steps(self) -> list[Step]:
+        return lengths.extremes(self.windows(), is_maximum=self.layer.function == "max")
 
 
 @covers(*in_all_ranks("MaxPooling{}D"))
@@ -180,6 +187,9 @@ class L2NormPoolingRule(DeclaredRule):
         """Return each output's window, with zeros for padding."""
         return _blocks(self)
 
+    def local_steps(self) -> list[Step]:
+        return lengths.norms(self.windows())
+
     def rounding(self, site: Site) -> Cost:
         return _window_cost(self, site)
 
@@ -248,6 +258,9 @@ class NormOpRule(_AlongAxesRule):
     def windows(self) -> Windows:
         """Return the values whose length each output is."""
         return _along_axes(self)
+
+    def local_steps(self) -> list[Step]:
+        return lengths.norms(self.windows())
 
 
 @covers_ops("logsumexp")

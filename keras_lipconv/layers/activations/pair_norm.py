@@ -11,7 +11,7 @@ from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape, Tensor
 
 # Under the root, it keeps the gradient finite at 0 and can only lower the slope.
-_FLOOR = 1e-12
+FLOOR = 1e-12
 
 
 @register
@@ -63,7 +63,7 @@ class PairNorm(ChannelwiseLayer):
     def _lengths(self, first: Tensor, second: Tensor) -> Tensor:
         first = at_least_float32(first)
         second = at_least_float32(second)
-        return ops.cast(ops.sqrt(first * first + second * second + _FLOOR), self.compute_dtype)
+        return ops.cast(ops.sqrt(first * first + second * second + FLOOR), self.compute_dtype)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         shape = list(input_shape)
