@@ -301,23 +301,6 @@ def test_the_series_of_soc(filters, padding, dilation, data_format):
     check(built(layer, image_shape((5, 6), 3, data_format)))
 
 
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda: own.SLLDense(4, use_bias=False),
-        lambda: own.SLLConv2D(2, use_bias=False, dilation_rate=2),
-        lambda: own.SLLConv2D(2, padding="circular", use_bias=False, data_format="channels_first"),
-    ],
-)
-def test_sll_is_made_of_its_inner_operator(make):
-    rule = built(make(), IMAGE)
-    inner = rule.inner_operator()
-    x = random(3, math.prod(IMAGE))
-    block = x - 2 * inner.transposed(np.maximum(inner(x), 0))
-    np.testing.assert_allclose(block, outputs_of(rule, x), atol=1e-5)
-    assert rule.operator() is None
-
-
 @pytest.mark.sampled(8)
 @pytest.mark.parametrize("dims", [1, 2, 3])
 @pytest.mark.parametrize(("window", "strides"), [(2, None), (3, 1), (3, 2), (2, 3)])

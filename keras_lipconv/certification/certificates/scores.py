@@ -17,6 +17,7 @@ class ScoreBounds:
     Attributes:
         logits: The bounded model.
         classes: How many scores a sample has.
+        curvature: The model split at its smooth head, if it has one.
     """
 
     def __init__(self, logits: Outputs, worst_case: bool):
@@ -25,8 +26,7 @@ class ScoreBounds:
         self.classes = max(self._outputs, 2)
         self._slopes = logits.slopes(centred=self._outputs > 1)
         with full_precision():
-            self._curvature = curvature_of(logits, Answer(self._outputs), worst_case)
-        self._bends: dict[tuple[int, int], float] = {}
+            self.curvature = curvature_of(logits, Answer(self._outputs), worst_case)
 
     def weights(self, classes: np.ndarray) -> np.ndarray:
         """Return the score of each of these classes as a row of weights on the logits."""
@@ -39,10 +39,10 @@ class ScoreBounds:
         features, scores = self._computed(inputs)
         rows = np.arange(len(inputs))
         least = scores[rows, classes] - self.logits.allowance(inputs)
-        if self._curvature is None:
+        if self.curvature is None:
             return least
-        distances = self._curvature.body.allowance(inputs)
-        return np.fmax(least, self._least(self._curvature, features, distances, classes, 1))
+        distances = self.curvature.body.allowance(inputs)
+        return np.fmax(least, self._least(self.curvature, features, distances, classes, 1))
 
     def may_reach(
         self, inputs: np.ndarray, epsilon: float, cutoff: float
@@ -51,25 +51,25 @@ class ScoreBounds:
         features, scores = self._computed(inputs)
         most = scores + self.logits.allowance(inputs)[:, None] + epsilon * self._slopes
         reached = most >= cutoff
-        if self._curvature is None:
+        if self.curvature is None:
             return scores, reached
-        body = self._curvature.body
+        body = self.curvature.body
         distances = body.bound * epsilon + body.allowance(inputs)
         undecided = np.argwhere(reached & (scores < cutoff))
         for start in range(0, len(undecided), _CHUNK):
             rows, classes = undecided[start : start + _CHUNK].T
-            most = -self._least(self._curvature, features[rows], distances[rows], classes, -1)
+            most = -self._least(self.curvature, features[rows], distances[rows], classes, -1)
             reached[rows, classes] = ~(most < cutoff)  # A class stays where that is NaN.
         return scores, reached
 
     def _computed(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return what a smooth head reads, or else the inputs, and the scores."""
-        if self._curvature is None:
+        if self.curvature is None:
             features = inputs
             logits = self.logits(inputs)
         else:
-            features = self._curvature.body(inputs)
-            logits = self._curvature.top(features)
+            features = self.curvature.body(inputs)
+            logits = self.curvature.top(features)
         if self._outputs == 1:
             return features, np.concatenate([-logits, logits], 1)
         # What all logits share says nothing of the class, so it is taken away.
@@ -86,10 +86,6 @@ class ScoreBounds:
         """Bound `sign` times each score from below, within a distance of its features."""
         # The head puts a row of zeros before a single logit.
         weights = np.pad(sign * self.weights(classes), [(0, 0), (self.classes - self._outputs, 0)])
-        keys = [(int(each), sign) for each in classes]
-        for key, row in zip(keys, weights, strict=True):
-            if key not in self._bends:
-                self._bends[key] = curvature.head.bend(row @ curvature.head.vectors)
-        bends = np.array([self._bends[key] for key in keys])
+        bends = np.array([curvature.head.bend(row) for row in weights])
         with np.errstate(all="ignore"):
             return curvature.least(features, distances, weights, bends)

@@ -164,7 +164,7 @@ def calibrate(
         )
     cutoff = float(ordered[rank - 1])
     with full_precision():
-        local = LocalBound(logits, worst_case) if is_local else None
+        local = LocalBound(logits, worst_case, scores.curvature) if is_local else None
     return PredictionSets(
         coverage, epsilon, cutoff, logits.bound, scores, local, limits, unit_pixels
     )

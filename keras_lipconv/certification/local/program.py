@@ -109,7 +109,7 @@ class Program:
             self.gains[-1] = gain
 
     def _run(self, reached: walk.Step) -> Run | None:
-        """Return the linear layers up to a node's activation as one step, if the walk joined any."""
+        """Return the linear layers that the walk joined, up to the node's activation, if any."""
         nodes = [node for node, _ in reached.absorbed] + [reached.node]
         firsts = [self._translations[node].steps[0] for node in nodes]
         parts = [step for step in firsts if isinstance(step, Affine)]

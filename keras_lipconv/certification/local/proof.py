@@ -27,7 +27,9 @@ def proved_radii(
     with np.errstate(all="ignore"):
         points = passes.forward(program.links, inputs, shifts)
         start = top.floor(points[program.output], goals)
-        trace = passes.backward(program, points, start, shifts, lambda link, _: scalars[link.target])
+        trace = passes.backward(
+            program, points, start, shifts, lambda link, _: scalars[link.target]
+        )
         # Rounding is bounded within this radius, and can only shorten it.
         most = passes.radius(trace.level, trace.floor, scalars[INPUT], room)
         around = _Around(program, inputs, points, most)
@@ -104,7 +106,7 @@ class _Around:
         self._errors[layer.target] = self._errors[layer.target] + added
 
     def model_rounding(self, trace: Trace) -> Rows:
-        """Bound how far the layers' rounding lowers the margin: each error times a floor's slope."""
+        """Bound how far the layers' rounding lowers the margin: each error times a slope."""
         loss = np.zeros_like(self._radius)
         for slot, added in self._added.items():
             if slot in trace.floors:

@@ -155,7 +155,9 @@ class _Search:
                 wanted = step.shift(values[sources[0]], state.floors[target], scalars[target])
                 values[target] = shifted(target, values[target], wanted)
         start = self._top.floor(values[program.output], problem.goals)
-        trace = passes.backward(program, values, start, shifts, lambda link, _: scalars[link.target])
+        trace = passes.backward(
+            program, values, start, shifts, lambda link, _: scalars[link.target]
+        )
         return state._replace(free=Free(shifts, scalars)), trace
 
     def _adapted(self, problem: _Problem, state: _State, trace: Trace, reached: Rows) -> _State:
@@ -168,7 +170,9 @@ class _Search:
         directions = {INPUT: -left}
         for step, sources, target in self._program.needed:
             arriving = [variances[slot] * trace.shares[slot] for slot in sources]
-            advice = step.advice(trace.carried[target], scalars[target], shifts.get(target), arriving)
+            advice = step.advice(
+                trace.carried[target], scalars[target], shifts.get(target), arriving
+            )
             variances[target], directions[target] = advice
 
         paces = {slot: _paced(state.paces[slot], directions[slot]) for slot in scalars}
@@ -180,7 +184,7 @@ class _Search:
 
 
 def _paced(last: _Pace, direction: Rows) -> _Pace:
-    """Lengthen the stride of a scalar that keeps its direction, and shorten that of one that turns."""
+    """Lengthen the stride of a scalar that keeps its direction, and shorten it at a turn."""
     direction = np.sign(np.nan_to_num(direction))
     turn = direction * last.direction
     stride = np.where(turn < 0, 0.6 * last.stride, last.stride * (1 + 0.2 * turn))

@@ -42,7 +42,7 @@ class Top(abc.ABC):
 
     @abc.abstractmethod
     def rounding(self, features: Rows, distance: Rows, goals: Goals) -> Rows:
-        """Bound what rounding in the top, and in `floor`, does within a distance of the features."""
+        """Bound the rounding of the top, and of `floor`, within a distance of the features."""
 
 
 class PlainTop(Top):
@@ -72,7 +72,7 @@ class SmoothTop(Top):
         # A single logit has a row of zeros before it.
         weights = np.pad(weights, [(0, 0), (len(head.vectors) - weights.shape[1], 0)])
         constants = weights @ head.last_bias[:, None] - thresholds
-        bends = np.array([[head.bend_of(row)] for row in weights])
+        bends = np.array([[head.bend(row)] for row in weights])
         return Goals(weights @ head.vectors, constants, bends, weights)
 
     def _arguments(self, features: Rows) -> Rows:

@@ -116,4 +116,6 @@ def _agree(steps: Sequence[Step], layer: _OnRows, cost: Cost) -> bool:
     for step in steps:
         values = [step(values)]
     expected = layer(rows)
-    return values[0].shape == expected.shape and bool(np.all(length(values[0] - expected) <= allowed))
+    return values[0].shape == expected.shape and bool(
+        np.all(length(values[0] - expected) <= allowed)
+    )

@@ -87,6 +87,7 @@ class Curvature:
         body: From the input to z.
         top: From z to the logits.
         head: The weights of `top`, and how they bend its margins.
+        rounding: What rounding within it does to them.
     """
 
     def __init__(self, logits: Outputs, calls: _HeadCalls, tie: float, worst_case: bool):
@@ -106,15 +107,27 @@ class Curvature:
         self.head = SoftplusHead(calls.dense[0].operation, last, scaling)
         dtypes = {start.dtype, *(operation.compute_dtype for operation in operations)}
         unit = _FLOAT64_UNIT if dtypes == {"float64"} else FLOAT32_UNIT
-        self._rounding = HeadRounding(self.head, unit, worst_case, "float64")
+        self.rounding = HeadRounding(self.head, unit, worst_case, "float64")
 
     def radii(
         self, inputs: np.ndarray, z: np.ndarray, predicted: np.ndarray, second: np.ndarray
     ) -> np.ndarray:
         """Return the radii of these inputs, from their features, classes and runners-up."""
+        return self.by_rival(inputs, z, predicted, second, care=1.0).min(1)
+
+    def by_rival(
+        self,
+        inputs: np.ndarray,
+        z: np.ndarray,
+        predicted: np.ndarray,
+        second: np.ndarray,
+        care: float,
+    ) -> np.ndarray:
+        """Return a radius for each rival. Those past `care` times the runner-up's are rough."""
         with np.errstate(all="ignore"):
             # The body rounds at x, and again at the changed x.
-            distances = self._reach(z, predicted, second) - 2 * self.body.allowance(inputs)
+            errors = 2 * self.body.allowance(inputs)
+            distances = self._reach(z, predicted, second, care) - errors[:, None]
             return distances / (self.body.bound + self.body.allowance.slope)
 
     def least(
@@ -126,7 +139,7 @@ class Curvature:
             z: The features, with a row for each sum like the other arguments.
             distances: How far they may move.
             weights: One for each row of `head.vectors`.
-            bends: `head.bend` of each `weights @ head.vectors`.
+            bends: `head.bend` of each row of `weights`.
         """
         head = self.head
         vectors = weights @ head.vectors
@@ -152,8 +165,10 @@ class Curvature:
         hidden = np.maximum(arguments, 0) + np.log1p(np.exp(-np.abs(arguments)))
         return arguments, hidden, np.exp(arguments - hidden)
 
-    def _reach(self, z: np.ndarray, predicted: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Return how far each z can move before the computed head could prefer another class."""
+    def _reach(
+        self, z: np.ndarray, predicted: np.ndarray, second: np.ndarray, care: float
+    ) -> np.ndarray:
+        """Return how far each z can move before the computed head could prefer each class."""
         rows = np.arange(len(z))
         # These margins are in float64, so the head's own rounding counts at the changed z alone.
         arguments, hidden, gates = self._hidden_units(z)
@@ -163,9 +178,9 @@ class Curvature:
         own = np.zeros_like(logits)
         own[rows, predicted] = 1
         lengths = _gated_lengths(gates, self.head.vectors[predicted], self.head.vectors)
-        drift = self._rounding.drift(z, arguments, hidden, own, lengths, np)
+        drift = self.rounding.drift(z, arguments, hidden, own, lengths, np)
         spare = np.maximum(margins - drift.fixed - self._tie, 0)
-        peaks = self._rounding.peaks(own, np)
+        peaks = self.rounding.peaks(own, np)
         bends = self.head.bends[predicted]
 
         def reach_of(samples: np.ndarray, rivals: np.ndarray) -> np.ndarray:
@@ -180,11 +195,11 @@ class Curvature:
         distances = plain_reach(spare, self.head.norm * lengths + drift.slope, bends, np)
         distances[rows, predicted] = np.inf
         distances[rows, second] = reach_of(rows, second)
-        near = np.argwhere(distances < distances[rows, second][:, None])
+        near = np.argwhere(distances < care * distances[rows, second][:, None])
         for start in range(0, len(near), _CHUNK):
             samples, rivals = near[start : start + _CHUNK].T
             distances[samples, rivals] = reach_of(samples, rivals)
-        return distances.min(1) / SLACK
+        return distances / SLACK
 
 
 def _gated_lengths(gates: np.ndarray, own: np.ndarray, vectors: np.ndarray) -> np.ndarray:

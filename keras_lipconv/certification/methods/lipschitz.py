@@ -25,21 +25,43 @@ def radii(bounded: Outputs, answer: Answer, inputs: np.ndarray, logits: np.ndarr
     """Return the radii of these inputs, from the logits that were computed for them."""
     if answer.multilabel:
         predicted = (logits > 0).astype("int64")
-        margins = np.abs(logits)
-        second = margins.argmin(1)
+        second = np.abs(logits).argmin(1)
     elif answer.outputs == 1:
         predicted = (logits[:, 0] > 0).astype("int64")
-        margins = np.abs(logits)
         second = 1 - predicted
     else:
         predicted = logits.argmax(1)
-        margins = logits.max(1, keepdims=True) - logits
-        margins[np.arange(len(logits)), predicted] = np.inf
-        second = margins.argmin(1)
-    # A margin is the difference of two logits, rounded at x and again at the changed x.
-    errors = 2 * math.sqrt(2) * bounded.allowance(inputs)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        spare = margins - errors[:, None] - answer.tie
-        each = np.where(spare > 0, spare / rates(bounded, answer, predicted), 0.0)
-    least = np.nan_to_num(each.min(1), posinf=np.inf)
+        second = _margins(answer, logits, predicted).argmin(1)
+    errors = _errors(bounded, inputs)
+    least = _each(bounded, answer, logits, predicted, errors).min(1)
     return Radii(predicted, second, least, float(errors.max()))
+
+
+def by_margin(
+    bounded: Outputs, answer: Answer, inputs: np.ndarray, logits: np.ndarray, predicted: np.ndarray
+) -> np.ndarray:
+    """Return the radius within which each rival, or each label, leaves these answers alone."""
+    return _each(bounded, answer, logits, predicted, _errors(bounded, inputs))
+
+
+def _margins(answer: Answer, logits: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    if answer.threshold is not None:
+        return np.where(predicted.reshape(logits.shape), logits, -logits)
+    rows = np.arange(len(logits))
+    margins = logits[rows, predicted][:, None] - logits
+    margins[rows, predicted] = np.inf
+    return margins
+
+
+def _errors(bounded: Outputs, inputs: np.ndarray) -> np.ndarray:
+    """A margin is the difference of two logits, rounded at x and again at the changed x."""
+    return 2 * math.sqrt(2) * bounded.allowance(inputs)
+
+
+def _each(
+    bounded: Outputs, answer: Answer, logits: np.ndarray, predicted: np.ndarray, errors: np.ndarray
+) -> np.ndarray:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        spare = _margins(answer, logits, predicted) - errors[:, None] - answer.tie
+        each = np.where(spare > 0, spare / rates(bounded, answer, predicted), 0.0)
+    return np.nan_to_num(each, posinf=np.inf)

@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import math
 from types import ModuleType
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -62,6 +63,7 @@ class SoftplusHead:
         self.gram = gram + excess * np.eye(hidden.units)
         self.gram_error = 2 * float(excess)
         self.norm = math.sqrt(self._largest(np.ones(hidden.units)))
+        self._bends: dict[tuple[tuple[int, float], ...], float] = {}
 
     def _largest(self, weights: np.ndarray) -> float:
         """Bound the largest eigenvalue of W diag(max(weights, 0)) W'."""
@@ -70,9 +72,12 @@ class SoftplusHead:
         matrix = roots[:, None] * self.gram[np.ix_(used, used)] * roots
         return float(np.linalg.eigvalsh(matrix).max(initial=0)) * SLACK
 
-    def bend(self, vector: np.ndarray) -> float:
-        """The most that softplus(z W + b) . vector bends down, in any direction."""
-        return self._largest(-vector) / 4
+    def bend(self, weights: np.ndarray) -> float:
+        """The most that this weighted sum of the logits bends down, in any direction."""
+        key = tuple((int(place), float(weights[place])) for place in np.flatnonzero(weights))
+        if key not in self._bends:
+            self._bends[key] = self._largest(-weights @ self.vectors) / 4
+        return self._bends[key]
 
     @functools.cached_property
     def bends(self) -> np.ndarray:
@@ -108,6 +113,22 @@ class Drift:
     slope: Tensor
 
 
+class _Sizes(NamedTuple):
+    """For each margin's vector of weights on the hidden units.
+
+    Attributes:
+        peaks: Bounds its entries.
+        lengths: The sum of the lengths of the class vectors that it is made of.
+        gated_lengths: Its length once it is multiplied by the gates.
+        sums: The error of the second product.
+    """
+
+    peaks: Tensor
+    lengths: Tensor
+    gated_lengths: Tensor
+    sums: Tensor
+
+
 class HeadRounding:
     """What rounding within a softplus head does to its margins.
 
@@ -127,6 +148,7 @@ class HeadRounding:
         self._last_sum = unit * steps(units + 3 + head.roundings)
         self._norm = head.norm * (1 + 2.0**-7)
         self._root_units = math.sqrt(units)
+        self._vectors = head.vectors
         self._sizes = np.abs(head.vectors).T.astype(dtype)
         self._bias_sizes = head.bias_sizes.astype(dtype)
         self._lengths = (np.linalg.norm(head.vectors, axis=1) * (1 + 2.0**-7)).astype(dtype)
@@ -163,18 +185,39 @@ class HeadRounding:
             gated_lengths: The length of each difference of class vectors, times the gates.
             xp: NumPy or `keras.ops`.
         """
+        sums = _with_own(self._last_sums(hidden, xp), own, xp)
+        sizes = _Sizes(self.peaks(own, xp), self.lengths(own, xp), gated_lengths, sums)
+        return self._drift(z, arguments, sizes, xp)
+
+    def drift_of_sums(
+        self,
+        z: np.ndarray,
+        arguments: np.ndarray,
+        hidden: np.ndarray,
+        weights: np.ndarray,
+        gated_lengths: np.ndarray,
+    ) -> Drift:
+        """Do what `drift` does, for one weighted sum of the logits in each row, in NumPy."""
+        peaks = np.abs(weights @ self._vectors).max(1, keepdims=True)
+        lengths = np.abs(weights) @ self._lengths[:, None]
+        sums = np.sum(np.abs(weights) * self._last_sums(hidden, np), 1, keepdims=True)
+        return self._drift(z, arguments, _Sizes(peaks, lengths, gated_lengths, sums), np)
+
+    def _last_sums(self, hidden: Tensor, xp: ModuleType) -> Tensor:
+        """Bound the error of the second product in each logit."""
+        return self._last_sum * (xp.matmul(xp.abs(hidden), self._sizes) + self._bias_sizes)
+
+    def _drift(self, z: Tensor, arguments: Tensor, sizes: _Sizes, xp: ModuleType) -> Drift:
+        peaks, lengths, gated_lengths, sums = sizes
         error = self.hidden_error(z, xp)
-        peaks = self.peaks(own, xp)
-        lengths = self.lengths(own, xp)
         # The first product. A gate opens by at most a quarter of the change in its argument.
         fixed = error * (gated_lengths + peaks * error / 4)
         slope = error * peaks * self._norm / 4 + self._per_feature * lengths
         # Softplus and the second product, whose errors grow as the arguments move.
         growth = (self._softplus + self._last_sum) * (1 + self._softplus) * lengths
         softplus = self._softplus * (_length(arguments, xp)[:, None] + self._root_units)
-        sums = self._last_sum * (xp.matmul(xp.abs(hidden), self._sizes) + self._bias_sizes)
         fixed = fixed + softplus * lengths * (1 + 2 * self._last_sum) + 2 * growth * error
-        fixed = fixed + _with_own(sums, own, xp) + _FLUSHED
+        fixed = fixed + sums + _FLUSHED
         return Drift(fixed, slope + growth * (self._norm + self._per_feature))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from keras_lipconv import layers as own
-from keras_lipconv.certification.local.operators import Chain, Matrix, Operator, convolutions
+from keras_lipconv.certification.local.operators import Chain, Operator, convolutions
 from keras_lipconv.certification.local.operators.composition import Exponential, in_data_format
 from keras_lipconv.certification.rounding_sums import (
     FLOAT32_UNIT,
@@ -63,17 +63,6 @@ class SLLRule(Rule):
 
     def bound(self) -> float:
         return self.layer.bound_for_norm(self.norm)
-
-    def inner_operator(self) -> Operator:
-        """Return V, whose outputs are in the layer's data format."""
-        layer = self.layer
-        kernel = to_float64(layer.kernel)
-        if kernel.ndim == 2:
-            return Matrix(kernel)
-        channels_last = convolutions.convolution(
-            kernel, self.spatial_sizes(), layer.padding, layer.strides, layer.dilation_rate
-        )
-        return in_data_format(channels_last, layer.data_format, *kernel.shape[-2:])
 
     def rounding(self, site: Site) -> Cost:
         kernel = to_float64(self.layer.kernel)
