@@ -73,10 +73,16 @@ def test_the_fall_covers_that_of_a_quadratic_in_every_direction(seed, distance, 
 
 
 @pytest.mark.parametrize(
-    ("outputs", "box"), [(4, None), pytest.param(1, (-2.0, 2.0), marks=pytest.mark.exhaustive)]
+    ("activation", "outputs", "box"),
+    [
+        ("relu", 4, None),
+        ("softplus", 1, (-2.0, 2.0)),
+        pytest.param("relu", 1, (-2.0, 2.0), marks=pytest.mark.exhaustive),
+        pytest.param("softplus", 4, None, marks=pytest.mark.exhaustive),
+    ],
 )
-def test_local_sets_are_smaller_and_lack_no_reachable_class(outputs, box):
-    model = network("relu", outputs)
+def test_local_sets_are_smaller_and_lack_no_reachable_class(activation, outputs, box):
+    model = network(activation, outputs)
     limits = box or (-np.inf, np.inf)
     x = np.clip(labelled(model, 49)[0], *limits)
     y = scores_of(model, x).argmax(1)
@@ -85,6 +91,7 @@ def test_local_sets_are_smaller_and_lack_no_reachable_class(outputs, box):
     found = sets.predict(x)
     assert sets.cutoff == plain.cutoff
     assert (reachable(model, x, sets, limits) <= found).all() and (found <= plain.predict(x)).all()
+    assert found.sum() < plain.predict(x).sum()
 
 
 def test_the_method_and_the_box_are_checked():
