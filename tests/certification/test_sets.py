@@ -14,9 +14,8 @@ from tests.oracles import array, model_of, normal
 DISC = np.outer(np.linspace(0, 1, 6), np.exp(1j * np.linspace(0, 2 * np.pi, 120))).ravel()
 
 
-def network(activation, outputs, *ending):
-    hidden = [layers.Rescaling(0.5), layers.Dense(12, activation)]
-    model = model_of((2,), *hidden, layers.Dense(outputs), *ending)
+def network(body, activation, outputs, *ending):
+    model = model_of((2,), body, layers.Dense(12, activation), layers.Dense(outputs), *ending)
     model.set_weights([normal(*weight.shape, seed=i) for i, weight in enumerate(model.weights)])
     return model
 
@@ -41,7 +40,7 @@ def reachable(model, x, sets, box=(-np.inf, np.inf)):
 
 @pytest.mark.parametrize(("outputs", "scale"), [(1, 1.0), (4, [2.0, -1.0, 1.0, 0.5])])
 def test_a_smooth_head_gives_smaller_sets_that_lack_no_reachable_class(outputs, scale, monkeypatch):
-    model = network("softplus", outputs, layers.Rescaling(scale, 0.25))
+    model = network(layers.Rescaling(0.5), "softplus", outputs, layers.Rescaling(scale, 0.25))
     x, y = labelled(model, 299)
     sets = calibrate(model, x, y, 0.7, epsilon=0.6)
     exact = np.sort(scores_of(model, x)[range(299), y])[89]
@@ -82,7 +81,7 @@ def test_the_fall_covers_that_of_a_quadratic_in_every_direction(seed, distance, 
     ],
 )
 def test_local_sets_are_smaller_and_lack_no_reachable_class(activation, outputs, box):
-    model = network(activation, outputs)
+    model = network(layers.Dense(8, "relu"), activation, outputs)
     limits = box or (-np.inf, np.inf)
     x = np.clip(labelled(model, 49)[0], *limits)
     y = scores_of(model, x).argmax(1)
