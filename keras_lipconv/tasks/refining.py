@@ -231,8 +231,8 @@ def explanation(noun: str) -> str:
     """Return the report's paragraph on the two kinds of figure."""
     return (
         f"A global radius rests on bounds that hold for every {noun}. A local one looks at where "
-        f"the {noun} lies, and is never smaller. Both are proved. It is searched for only where "
-        f"a test {noun} is undecided: right, but without a global radius above a reported one. "
+        f"the {noun} lies, and is never smaller. Both are proved. Only the undecided test {noun}s "
+        "get a local radius: those that are right, but not certified at every reported radius. "
         "Figures that are not marked as local are global."
     )
 

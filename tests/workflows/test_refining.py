@@ -5,6 +5,7 @@ import itertools
 import math
 import types
 
+import keras
 import numpy as np
 import pytest
 from keras import layers
@@ -160,3 +161,37 @@ def test_a_box_for_images_is_in_the_units_of_their_radii(calls, tmp_path, capsys
     assert "--box needs --method local" in capsys.readouterr().err
     with pytest.raises(ValueError, match="For images, `box` must be two numbers"):
         klc.predict(model, tmp_path / "image.png", method="local", box=(0, np.ones(1)))
+
+
+def test_enlarged_files_are_refined_in_their_own_units(calls, tmp_path):
+    weights = keras.initializers.Constant(np.outer(np.ones(16), [1, -1]) / 4)
+    bias = keras.initializers.Constant([-2, 2])  # The class turns at a mean of 0.5.
+    model = model_of((4, 4, 1), layers.Flatten(), layers.Dense(2, None, True, weights, bias))
+    for name, level in (("0", 153), ("1", 102)):
+        (tmp_path / name).mkdir()
+        Image.fromarray(np.full((2, 2), level, "uint8")).save(tmp_path / name / "image.png")
+
+    run = klc.evaluate(model, tmp_path, epsilons=0.3, box=(0, 1))
+
+    factor = run.evaluation.data.test.stretches[0].factor
+    assert factor > 2
+    np.testing.assert_allclose(calls[0].enough, [0.3 * factor] * 2)
+    local = run.evaluation.refined.certificate
+    np.testing.assert_allclose(local.global_radii, 0.4 / factor, rtol=1e-4)
+    np.testing.assert_allclose(local.radii, 0.8 / factor, rtol=1e-4)
+    with pytest.raises(ValueError, match="must include all of 0 to 1"):
+        klc.evaluate(model, tmp_path, epsilons=0.3, box=(0.25, 0.75))
+
+
+def test_the_local_method_lands_between_the_global_one_and_the_attack():
+    model = model_of((4,), layers.Dense(16, "relu"), layers.Dense(16, "relu"), layers.Dense(3))
+    x = np.random.default_rng(0).normal(size=(24, 4)).astype("float32")
+    data = (x, klc.predict(model, x).predictions)
+    epsilons = {"0.1": 0.1}
+
+    test = klc.evaluate(model, data, epsilons=epsilons, refine_seconds=math.inf).metrics["test"]
+    result = audit(model, data, Attack("pgd", epsilons, restarts=1, refinement=Refinement()))
+
+    local = test["local"]["certified_accuracy"]["0.1"]
+    assert test["certified_accuracy"]["0.1"] < local <= result.attacked["0.1"]
+    assert result.certified["0.1"] < result.local["0.1"] and not result.broken
