@@ -11,6 +11,7 @@ from keras_lipconv.models import catalogue
 from keras_lipconv.models.options import Option
 from keras_lipconv.tasks import TASKS, refining
 from keras_lipconv.training.config import CHOICES
+from keras_lipconv.training.teaching import options as teaching
 from keras_lipconv.utils.messages import flag_for as flag_for
 
 SOURCES = "digits, tfds:NAME, or the path of a folder, a zip or tar file, a table or an .npz file"
@@ -187,6 +188,8 @@ def add_training(
     add_validation(training, validation)
     add(training, "--seed N", int, "seed of the weights and the batches", default=0)
 
+    _add_teaching(parser.add_argument_group("teacher"))
+
     hardware = parser.add_argument_group("hardware")
     add_device(hardware)
     meaning = "compute in 16 bits; certificates stay in float32"
@@ -197,6 +200,25 @@ def add_training(
         help="compile the training step (default: on one GPU only)",
     )
     return TrainingGroups(model, training, hardware)
+
+
+def _add_teaching(group: Group) -> None:
+    meaning = (
+        "labels what the model sees: a .keras file, pretrained, or a --model name to train first "
+        "(default: none, or with --unlabeled one that suits the data)"
+    )
+    add(group, "--teacher MODEL", str, meaning)
+    meaning = "more samples for it to label: a folder, an archive, a table, an .npy or .npz file"
+    add(group, "--unlabeled PATH", Path, meaning)
+    meaning = f"divides its logits (default: {teaching.TEMPERATURE:g})"
+    add(group, "--teacher-temperature X", values.positive, meaning)
+    meaning = f"its part in the target of a labelled sample (default: {teaching.SHARE:g})"
+    add(group, "--teacher-share X", float, meaning)
+    meaning = f"the share of views that mix two samples (default: {teaching.MIX:g})"
+    add(group, "--teacher-mix X", float, meaning)
+    meaning = "how many views of each sample it labels (default: by its speed)"
+    add(group, "--teacher-views N", values.count, meaning)
+    add(group, "--teacher-epochs N", values.count, "for a teacher that is trained first")
 
 
 def add_options(group: Group, searched: bool) -> None:

@@ -18,6 +18,10 @@ from keras_lipconv.data.source import FilePart, Source, StoredPart
 from keras_lipconv.utils.aliases import Pair, Shape
 
 _ORDER = ("train", UNSPLIT, "validation", "test")
+_SOFT_NOTE = (
+    "Soft labels and sample weights count in training alone. An accuracy is by each sample's "
+    "likeliest class, unweighted."
+)
 
 
 def assemble(
@@ -72,7 +76,13 @@ def _with_arrays(
     splits = {}
     for name, part in parts.items():
         require_shape(part.store.shape, shape)
-        splits[name] = _split(part.store, labels[name], part.names)
+        soft_labels = part.soft_labels
+        if soft_labels is not None:
+            soft_labels = classes.in_class_order(soft_labels, data.class_names)
+        split = _split(part.store, labels[name], part.names)
+        splits[name] = dataclasses.replace(split, _soft_labels=soft_labels, _weights=part.weights)
+    if not all(split.is_plain for split in splits.values()):
+        data = data.with_note(_SOFT_NOTE)
     return dataclasses.replace(
         data,
         splits=splits,
@@ -173,6 +183,9 @@ def _fingerprint(splits: Mapping[str, Split]) -> str:
     digest = hashlib.sha256()
     for split in splits.values():
         digest.update(split._store.digest() + split.labels.tobytes())
+        for values in (split._soft_labels, split._weights):
+            if values is not None:
+                digest.update(values.tobytes())
     return digest.hexdigest()[:32]
 
 

@@ -9,9 +9,9 @@ import keras
 import numpy as np
 
 from keras_lipconv.data.dataset import Split
-from keras_lipconv.data.prefetching import as_dataset
+from keras_lipconv.data.prefetching import CLASSES, as_dataset
 from keras_lipconv.ops.augmentation import augment, reach
-from keras_lipconv.utils.aliases import Config, Tensor
+from keras_lipconv.utils.aliases import Config, Shape, Tensor
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -25,6 +25,16 @@ def steps_per_epoch(split: Split, batch_size: int) -> int:
     return math.ceil(len(split) / batch_size)
 
 
+def random_moves(random: np.random.Generator, count: int, kind: str, shape: Shape) -> np.ndarray:
+    """Return each image's shift along its two axes, and whether it is mirrored."""
+    most = np.array(reach(kind, shape))
+    moves = np.zeros((count, 3), "int32")
+    moves[:, :2] = random.integers(0, 2 * most + 1, (count, 2)) - most
+    if "flip" in kind:
+        moves[:, 2] = random.random(count) < 0.5
+    return moves
+
+
 class TrainingBatches:
     """The batch of any step, counted from the start of training.
 
@@ -32,22 +42,30 @@ class TrainingBatches:
 
     Attributes:
         shape: That of a batch's images.
-        steps: The number of batches in an epoch.
+        steps: The number of batches in an epoch. By default they cover the split.
     """
 
-    def __init__(self, split: Split, batch_size: int, seed: int, augment: str):
+    def __init__(
+        self, split: Split, batch_size: int, seed: int, augment: str, steps: int | None = None
+    ):
         self._split = split
+        self._count = len(split)
+        self._targets = CLASSES
         self._batch_size = batch_size
         self._seed = seed
         self._augment = augment
         self.shape = (batch_size, *split.image_shape)
-        self.steps = steps_per_epoch(split, batch_size)
+        self.steps = steps or steps_per_epoch(split, batch_size)
         # An epoch and its order. They are one value, since several threads read and replace it.
         self._shuffled = (-1, np.empty(0, int))
 
-    def __call__(self, step: int) -> tuple[np.ndarray, np.ndarray]:
-        images, labels = self._on_device(step)
-        return keras.ops.convert_to_numpy(images), labels
+    def __call__(self, step: int) -> tuple[np.ndarray, ...]:
+        images, *targets = self._on_device(step)
+        return keras.ops.convert_to_numpy(images), *targets
+
+    def example_labels(self) -> np.ndarray:
+        """Return the labels of one sample, in the form that the batches have."""
+        return self._read(0, slice(1))[1]
 
     def dataset(self, epochs: range, replicas: range = range(1), of: int = 1) -> "tf.data.Dataset":
         """Return these epochs as a `tf.data.Dataset`: of each batch, these replicas' shares."""
@@ -60,7 +78,8 @@ class TrainingBatches:
 
         per_epoch = self.steps * len(replicas)
         indices = range(epochs.start * per_epoch, epochs.stop * per_epoch)
-        return as_dataset(share, indices, (size, *self._split.image_shape), self._moved)
+        shape = (size, *self._split.image_shape)
+        return as_dataset(share, indices, shape, self._moved, self._targets)
 
     def fit_arguments(self, epochs: range) -> Config:
         """Return the arguments with which `Model.fit` trains for these epochs."""
@@ -73,7 +92,7 @@ class TrainingBatches:
             "shuffle": False,
         }
 
-    def _one_ahead(self, epochs: range) -> Iterator[tuple[Tensor, np.ndarray]]:
+    def _one_ahead(self, epochs: range) -> Iterator[tuple[Tensor, ...]]:
         """Yield these epochs' batches, each made while the one before trains."""
         steps = range(epochs.start * self.steps, epochs.stop * self.steps)
         with ThreadPoolExecutor(1) as pool:
@@ -81,12 +100,14 @@ class TrainingBatches:
             for step in steps:
                 ready = coming
                 coming = pool.submit(self._on_device, step + 1)
-                images, labels = ready.result()
-                yield images, labels.astype("int32")  # JAX warns of int64.
+                images, labels, *weights = ready.result()
+                if labels.dtype == np.int64:  # JAX warns of it.
+                    labels = labels.astype("int32")
+                yield images, labels, *weights
 
-    def _on_device(self, step: int) -> tuple[Tensor, np.ndarray]:
-        images, labels, moves = self._read(step)
-        return self._moved(images, moves), labels
+    def _on_device(self, step: int) -> tuple[Tensor, ...]:
+        images, *targets, moves = self._read(step)
+        return self._moved(images, moves), *targets
 
     def _moved(self, images: Tensor, moves: Tensor) -> Tensor:
         if self._augment == "none":
@@ -105,20 +126,14 @@ class TrainingBatches:
         """Return the positions of an epoch's samples, with a row for each batch."""
         shuffled_for, order = self._shuffled
         if shuffled_for != epoch:
-            order = np.random.default_rng([self._seed, epoch]).permutation(len(self._split))
+            order = np.random.default_rng([self._seed, epoch]).permutation(self._count)
             order = np.resize(order, (self.steps, self._batch_size))
             self._shuffled = (epoch, order)
         return order
 
     def _moves(self, epoch: int, index: int) -> np.ndarray:
-        """Return each image's shift along its two axes, and whether it is mirrored."""
         random = np.random.default_rng([self._seed, epoch, index + 1])
-        most = np.array(reach(self._augment, self._split.image_shape))
-        moves = np.zeros((self._batch_size, 3), "int32")
-        moves[:, :2] = random.integers(0, 2 * most + 1, (self._batch_size, 2)) - most
-        if "flip" in self._augment:
-            moves[:, 2] = random.random(self._batch_size) < 0.5
-        return moves
+        return random_moves(random, self._batch_size, self._augment, self._split.image_shape)
 
 
 def channel_statistics(split: Split) -> tuple[list[float], list[float]]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from keras_lipconv.data.limits import check_class_count
 from keras_lipconv.data.reading import Reading
-from keras_lipconv.data.source import Source, clean_name
+from keras_lipconv.data.source import Source, StoredPart, clean_name
 
 _LISTED = 10
 
@@ -18,7 +18,11 @@ def find_classes(source: Source) -> list[str]:
         return list(source.class_names)
     names: list[str] = []
     for split in sorted(source.parts, key=lambda split: split != "train"):
-        names += _unknown(set(source.parts[split].labels), names)
+        part = source.parts[split]
+        names += _unknown(set(part.labels), names)
+        if isinstance(part, StoredPart) and part.soft_labels is not None:
+            # A class may be no sample's likeliest.
+            names += _unknown(map(str, range(part.soft_labels.shape[1])), names)
     check_class_count(len(names))
     names.sort()
     if _are_numbers(names):
@@ -82,6 +86,16 @@ def class_indices(labels: Sequence[str], class_names: Sequence[str]) -> np.ndarr
     known = _spellings(class_names)
     indices = {label: known.get(label, known.get(label.casefold())) for label in distinct}
     return np.array([indices[label] for label in labels], "int64")
+
+
+def in_class_order(soft_labels: np.ndarray, class_names: Sequence[str]) -> np.ndarray:
+    """Return probabilities with a column for each class. Classes that are numbers name columns."""
+    count = soft_labels.shape[1]
+    if not _are_numbers(class_names):
+        return np.pad(soft_labels, [(0, 0), (0, max(len(class_names) - count, 0))])
+    ordered = np.zeros((len(soft_labels), len(class_names)), "float32")
+    ordered[:, class_indices(list(map(str, range(count))), class_names)] = soft_labels
+    return ordered
 
 
 def _are_numbers(names: Iterable[str]) -> bool:

@@ -50,6 +50,9 @@ class Split:
     _keys: np.ndarray
     _names: Sequence[str] | None = None
     _own_keys: np.ndarray | None = None
+    # By row of the store too, if the user gave any: the classes' probabilities, and the weights.
+    _soft_labels: np.ndarray | None = None
+    _weights: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -85,6 +88,24 @@ class Split:
     def images(self, positions: Positions) -> np.ndarray:
         """Return the images at these positions, as float32 in [0, 1]."""
         return self._store.read(self._rows[positions])
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each sample has one class and no weight."""
+        return self._soft_labels is None and self._weights is None
+
+    def label_rows(self, positions: Positions, classes: int) -> np.ndarray:
+        """Return the labels at these positions as probabilities: soft ones, or else one-hot."""
+        if self._soft_labels is not None:
+            return self._soft_labels[self._rows[positions]]
+        return (self.labels[positions, None] == np.arange(classes)).astype("float32")
+
+    def weights(self, positions: Positions) -> np.ndarray:
+        """Return the sample weights at these positions. They count in training alone."""
+        rows = self._rows[positions]
+        if self._weights is None:
+            return np.ones(len(rows), "float32")
+        return self._weights[rows]
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
         """Return all images and labels in memory."""

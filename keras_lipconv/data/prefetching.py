@@ -5,8 +5,8 @@ import functools
 import math
 import threading
 import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,9 @@ _QUIET_SECONDS = 0.2
 _PATIENCE_SECONDS = 30.0
 # Each call in flight holds a batch. Together they hold at most a gibibyte of float32.
 _VALUES_IN_FLIGHT = 2**28
+# The dtype of a label or a weight, and its shape for one sample.
+Target: TypeAlias = tuple[str, Shape]
+CLASSES: Sequence[Target] = (("int64", ()),)
 
 
 def as_dataset(
@@ -28,11 +31,12 @@ def as_dataset(
     indices: range,
     shape: Shape,
     finish: Callable[[Tensor, Tensor], Tensor] | None = None,
+    targets: Sequence[Target] = CLASSES,
 ) -> "tf.data.Dataset":
     """Return a `tf.data.Dataset` of `batch(index)`, made ahead on several cores and kept in order.
 
-    The images have this shape. With `finish`, a batch has a third array, of three integers per
-    image, and the images become `finish(images, those)` in TensorFlow.
+    A batch has images of this shape, and then the `targets`. With `finish`, it has a last array,
+    of three integers per image, and the images become `finish(images, those)` in TensorFlow.
     """
     import tensorflow as tf
 
@@ -45,15 +49,16 @@ def as_dataset(
         finally:
             loading.discard(threading.get_ident())
 
-    def load(index: Tensor) -> tuple[Tensor, Tensor]:
-        dtypes = ["float32", "int64"]
+    def load(index: Tensor) -> tuple[Tensor, ...]:
+        dtypes = ["float32", *(dtype for dtype, _ in targets)]
         if finish:
             dtypes.append("int32")
-        images, labels, *moves = tf.numpy_function(make, [index], dtypes)
+        images, *others = tf.numpy_function(make, [index], dtypes)
         images = tf.ensure_shape(images, shape)
         if finish:
-            images = finish(images, tf.ensure_shape(moves[0], (shape[0], 3)))
-        return images, tf.ensure_shape(labels, shape[:1])
+            images = finish(images, tf.ensure_shape(others.pop(), (shape[0], 3)))
+        shapes = [(shape[0], *each) for _, each in targets]
+        return images, *map(tf.ensure_shape, others, shapes)
 
     # Not `from_generator`, which retunes the process's allocator and slows every step.
     dataset = tf.data.Dataset.range(indices.start, indices.stop)

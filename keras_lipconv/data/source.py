@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias, TypeGuard
 
+import numpy as np
+
 from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.utils.aliases import Pair
 
@@ -21,11 +23,15 @@ class StoredPart:
         labels: Each sample's class name.
         store: The samples.
         names: Each sample's name, if it has one.
+        soft_labels: Each sample's probabilities, if it has any. Its label is then the likeliest.
+        weights: Each sample's weight, if it has one.
     """
 
     labels: Sequence[str]
     store: ImageStore
     names: Sequence[str] | None = None
+    soft_labels: np.ndarray | None = None
+    weights: np.ndarray | None = None
 
 
 @dataclasses.dataclass

@@ -29,6 +29,7 @@ def write_results(
     history: Sequence[Config] = (),
     settings: Config | None = None,
     search: Config | None = None,
+    sections: Sequence[findings.Section] = (),
     extra_metrics: Config | None = None,
 ) -> None:
     """Write the report and the radii, and last `metrics.json`, which marks the folder finished."""
@@ -37,6 +38,7 @@ def write_results(
         version=keras_lipconv.__version__,
         format=FORMAT,
         evaluation=evaluation,
+        sections=[*sections, *evaluation.sections()],
         history=history,
         settings=_settings_table(settings or {}),
         search=search,

@@ -106,7 +106,7 @@ class Classification(Task[ImageData]):
 
     def own_loss(self, loss: keras.Loss | str, outputs: int) -> keras.Loss | str:
         loss = keras.tree.flatten(loss)[0]
-        if outputs == 1 or _takes_indices(loss, outputs):
+        if outputs == 1 or takes_indices(loss, outputs):
             return loss
         return losses.AdaptedLoss(loss, one_hot=True)
 
@@ -172,8 +172,8 @@ class ClassesOrLabels(Classification):
     _reading = None
 
 
-def _takes_indices(loss: keras.Loss | str, outputs: int) -> bool:
-    """Whether a loss takes class indices, which is what every batch here holds."""
+def takes_indices(loss: keras.Loss | str, outputs: int) -> bool:
+    """Whether a loss takes class indices."""
     # One sample more than there are outputs, so that no loss broadcasts by accident.
     indices = keras.ops.convert_to_tensor(np.zeros(outputs + 1, "int32"))
     logits = keras.ops.convert_to_tensor(np.ones((outputs + 1, outputs), "float32"))

@@ -13,6 +13,7 @@ from keras_lipconv.training import recipes
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.data_facts import DataFacts
 from keras_lipconv.training.own_model import OwnModel
+from keras_lipconv.training.teaching import soft_targets
 from keras_lipconv.utils.aliases import Config
 
 
@@ -26,6 +27,7 @@ class Blueprint:
         facts: What the model must know of its data.
         recipe: The recipe, with the values that `config` sets.
         own: The user's model, if `config` names none.
+        soft: Whether its targets are probabilities, and not classes.
     """
 
     config: TrainConfig
@@ -33,6 +35,7 @@ class Blueprint:
     facts: DataFacts
     recipe: Recipe
     own: OwnModel | None
+    soft: bool = False
 
     @classmethod
     def of(
@@ -71,8 +74,15 @@ class Blueprint:
         else:
             optimizer = recipes.make_optimizer(model, self.config, self.recipe, steps)
             loss = recipes.make_loss(model, self.task, self.recipe, self._frozen)
+        if self.soft:
+            loss = soft_targets.for_rows(loss)
         optimizer.build(model.trainable_variables)
         model.compile(optimizer, loss, metrics=self.task.metrics(self._frozen), jit_compile=xla)
+
+    def renew_metrics(self, model: keras.Model) -> None:
+        """Let a trained model's metrics take classes again, after they have had probabilities."""
+        metrics = self.task.metrics(self._frozen)
+        model.compile(model.optimizer, model.loss, metrics=metrics, jit_compile=model.jit_compile)
 
     def _network(self) -> keras.Model:
         if self.own:

@@ -4,8 +4,9 @@ import dataclasses
 from collections.abc import Sequence
 
 import keras
+import numpy as np
 
-from keras_lipconv.data import ImageData
+from keras_lipconv.data import ImageData, Split
 from keras_lipconv.data.batches import channel_statistics
 from keras_lipconv.models import catalogue, pixels
 from keras_lipconv.utils.aliases import Shape
@@ -26,9 +27,17 @@ class DataFacts:
     samples: dict[str, str] | None = None
 
     @classmethod
-    def of(cls, data: ImageData, family: catalogue.Family | None = None) -> "DataFacts":
+    def of(
+        cls,
+        data: ImageData,
+        family: catalogue.Family | None = None,
+        unlabelled: Split | None = None,
+    ) -> "DataFacts":
         """Describe a data set. The statistics take a pass over it, made only if `family` needs."""
-        history = data._history.extended(data.keys)
+        keys = data.keys
+        if unlabelled:  # They too must never serve as a test of this model.
+            keys["train"] = np.concatenate([keys["train"], unlabelled.keys])
+        history = data._history.extended(keys)
         facts = cls(
             input_shape=data.image_shape,
             class_names=data.class_names,

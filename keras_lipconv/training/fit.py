@@ -24,17 +24,19 @@ def fit(
     epochs: range,
     callbacks: Sequence[keras.callbacks.Callback] = (),
     runtime: Runtime = ONE_DEVICE,
+    steps: int | None = None,
 ) -> keras.callbacks.History:
     """Train a model from `plan.build` for these of the plan's epochs.
 
     The `callbacks` find the validation figures in their logs, and never see an epoch that diverged.
+    With `steps`, an epoch has that many batches, and not the plan's.
     """
     room.require_memory(model, plan.batch_size // runtime.workers)
-    batches = TrainingBatches(plan.data.train, plan.batch_size, plan.seed, plan.augment)
+    batches = plan.batches(model, steps)
     history = keras.callbacks.History()
     validation = plan.task.validation(plan.data, plan.validation_epsilon)
     every_callback = [StopOnDivergence(), *validation, *callbacks, history]
-    _make_metrics(model, plan, runtime)
+    _make_metrics(model, batches, runtime)
     if runtime.workers > 1:
         listed = keras.callbacks.CallbackList(every_callback, model=model, epochs=epochs.stop)
         fit_across_workers(model, runtime, batches, epochs, listed)
@@ -43,12 +45,12 @@ def fit(
     return history
 
 
-def _make_metrics(model: keras.Model, plan: Plan, runtime: Runtime) -> None:
+def _make_metrics(model: keras.Model, batches: TrainingBatches, runtime: Runtime) -> None:
     """Make the metrics' variables now. A step that made them would be traced twice, or fail."""
     if runtime.strategy and runtime.workers == 1:  # There `Model.fit` does it.
         return
     with runtime.scope():
-        targets = ops.convert_to_tensor(plan.data.train.labels[:1])
+        targets = ops.convert_to_tensor(batches.example_labels())
         outputs = ops.zeros([size or 1 for size in model.output_shape])
         if runtime.workers > 1:
             model.compute_loss(y=targets, y_pred=outputs)

@@ -1,13 +1,10 @@
 """How long training will take, from its first steps."""
 
 import contextlib
-import dataclasses
-import math
 import statistics
 import time
 
 import keras
-import numpy as np
 
 from keras_lipconv.data.batches import steps_per_epoch
 from keras_lipconv.training import fit
@@ -47,12 +44,8 @@ class Forecast(keras.callbacks.Callback):
 
     def rehearse(self, model: keras.Model) -> None:
         """Time a few steps where no training follows. They spoil the model's weights."""
-        plan = self._plan
-        positions = np.arange(_REHEARSED_STEPS * plan.batch_size) % len(plan.data.train)
-        splits = {**plan.data.splits, "train": plan.data.train.subset(positions)}
-        short = dataclasses.replace(plan, data=dataclasses.replace(plan.data, splits=splits))
         with contextlib.suppress(fit.DivergedError):  # That is for a real run to report.
-            fit.fit(model, short, range(1), [self])
+            fit.fit(model, self._plan, range(1), [self], steps=_REHEARSED_STEPS)
 
     def on_train_begin(self, logs: Logs = None) -> None:
         self._step_times: list[float] = []  # The first includes tracing.
@@ -95,14 +88,4 @@ class Forecast(keras.callbacks.Callback):
         # Certifying at the end traces the model again, and passes over every split.
         ending = 2 * tracing + self._forward_time(step, *self._plan.data.splits)
         self.seconds = self._runs * (tracing + self._epochs * epoch + ending)
-        progress.say(f"Expected time: {in_words(self.seconds)}.")
-
-
-def in_words(seconds: float) -> str:
-    """Return a time as roughly as it is known."""
-    if seconds < 55:
-        return f"about {5 * math.ceil(seconds / 5)} s"
-    minutes = seconds / 60
-    if minutes < 100:
-        return f"about {minutes:.0f} min"
-    return f"about {minutes / 60:.1f} h"
+        progress.say(f"Expected time: {progress.in_words(self.seconds)}.")

@@ -4,13 +4,16 @@ import dataclasses
 import functools
 import hashlib
 import math
+from pathlib import Path
 
 import keras
 
 from keras_lipconv import tasks
 from keras_lipconv.data import ImageData
-from keras_lipconv.data.batches import steps_per_epoch
+from keras_lipconv.data.batches import TrainingBatches
 from keras_lipconv.data.images import photos
+from keras_lipconv.data.teaching.soft_batches import SoftBatches
+from keras_lipconv.data.teaching.views import Pool
 from keras_lipconv.models import catalogue
 from keras_lipconv.models.recipes import Recipe
 from keras_lipconv.training import recipes
@@ -19,11 +22,15 @@ from keras_lipconv.training.config import RECIPE_FIELDS, TrainConfig
 from keras_lipconv.training.data_facts import DataFacts
 from keras_lipconv.training.distribution import ONE_DEVICE, Runtime
 from keras_lipconv.training.own_model import OwnModel
+from keras_lipconv.training.teaching import soft_targets
+from keras_lipconv.training.teaching.course import Course, Taught
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config
 
 _FEW_PHOTOS_EPOCHS = 30
 _FEW_PHOTOS_BATCH_SIZE = 32
+# Unlabelled samples are often so many that fewer than 10 passes over them show this many.
+_ENOUGH_SAMPLES = 500_000
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -37,6 +44,8 @@ class Plan:
         batch_size: Samples per step, over all devices.
         augment: The kind of augmentation.
         validation_epsilon: The radius that is logged after each epoch, if not the task's default.
+        course: The teacher and the unlabelled samples, if there are any.
+        taught: The teacher's labels, once `with_labels` has been called.
 
     Example:
         >>> from keras_lipconv.data import load
@@ -51,6 +60,8 @@ class Plan:
     batch_size: int
     augment: str
     validation_epsilon: float | None = None
+    course: Course | None = None
+    taught: Taught | None = None
 
     @classmethod
     def of(
@@ -60,16 +71,22 @@ class Plan:
         task: tasks.Task | None = None,
         own: OwnModel | None = None,
         facts: DataFacts | None = None,
+        course: Course | None = None,
     ) -> "Plan":
         """Decide what `config` leaves open. Plans on the same data may share their `facts`."""
         task = task or tasks.find()
         if config.family:
             _require_fitting_family(config.family, config, data, task)
-        config = with_defaults_for(config, data)
-        blueprint = Blueprint.of(config, task, facts or DataFacts.of(data, config.family), own)
-        batch_size = recipes.batch_size_for(config, blueprint.recipe, len(data.train))
-        epochs = config.epochs or _usual_epochs(steps_per_epoch(data.train, batch_size))
-        return cls(blueprint, data, epochs, batch_size, _augment(config, blueprint.recipe, data))
+        pool = _pool(data, course)
+        config = with_defaults_for(config, data, course)
+        facts = facts or DataFacts.of(data, config.family, pool.unlabelled)
+        blueprint = Blueprint.of(config, task, facts, own)
+        if course or not data.train.is_plain:
+            blueprint = dataclasses.replace(blueprint, soft=True)
+        batch_size = recipes.batch_size_for(config, blueprint.recipe, len(pool))
+        epochs = config.epochs or _usual_epochs(pool, batch_size)
+        augment = _augment(config, blueprint.recipe, data)
+        return cls(blueprint, data, epochs, batch_size, augment, course=course)
 
     @property
     def task(self) -> tasks.Task:
@@ -90,8 +107,8 @@ class Plan:
 
     @property
     def steps_per_epoch(self) -> int:
-        """The number of batches in an epoch."""
-        return steps_per_epoch(self.data.train, self.batch_size)
+        """The number of batches in an epoch, which shows each sample once, labelled or not."""
+        return math.ceil(len(_pool(self.data, self.course)) / self.batch_size)
 
     @property
     def steps(self) -> int:
@@ -124,7 +141,26 @@ class Plan:
         settings.update(dataclasses.asdict(self.config))
         if self.blueprint.own:
             settings.update(self.blueprint.own.settings())
+        if self.course:
+            settings.update(self.course.settings)
         return settings
+
+    def with_labels(self, folder: Path, verbose: bool = False) -> "Plan":
+        """Return it with its teacher's labels, which are kept in `folder` and made only once."""
+        if self.course is None:
+            return self
+        taught = self.course.teach(self.data, self.augment, self.epochs, self.seed, folder, verbose)
+        return dataclasses.replace(self, taught=taught)
+
+    def batches(self, model: keras.Model, steps: int | None = None) -> TrainingBatches:
+        """Return the batches for a model from `build`, with this many in an epoch or the usual."""
+        how = (self.batch_size, self.seed, self.augment, steps or self.steps_per_epoch)
+        if not self.blueprint.soft:
+            return TrainingBatches(self.data.train, *how)
+        assert self.taught or not self.course, "A teacher's labels come from `with_labels`."
+        lessons = self.taught.lessons if self.taught else None
+        pool = _pool(self.data, self.course)
+        return SoftBatches(pool, lessons, soft_targets.takes_rows(model), *how)
 
     def build(self, runtime: Runtime = ONE_DEVICE) -> keras.Model:
         """Return the compiled model, at its seeded start."""
@@ -136,7 +172,15 @@ class Plan:
             return self.blueprint.build(self.steps, runtime.xla)
 
 
-def with_defaults_for(config: TrainConfig, data: ImageData) -> TrainConfig:
+def _pool(data: ImageData, course: Course | None) -> Pool:
+    if course:
+        return course.pool(data)
+    return Pool(data.train, len(data.class_names))
+
+
+def with_defaults_for(
+    config: TrainConfig, data: ImageData, course: Course | None = None
+) -> TrainConfig:
     """Fill in the family's width, and what suits photographs."""
     defaults: Config = {}
     family = config.family
@@ -144,7 +188,7 @@ def with_defaults_for(config: TrainConfig, data: ImageData) -> TrainConfig:
         defaults["width"] = config.width or family.defaults.get("width")
     if family and "pooling" in family.options and photos.are_photos(data):
         defaults["pooling"] = config.model_options.get("pooling", "grid")
-    if photos.are_few(data):
+    if photos.are_few(data, len(_pool(data, course).unlabelled or ())):
         defaults["epochs"] = config.epochs or _FEW_PHOTOS_EPOCHS
         defaults["batch_size"] = config.batch_size or _FEW_PHOTOS_BATCH_SIZE
     return config.updated(defaults)
@@ -182,6 +226,11 @@ def _augment(config: TrainConfig, recipe: Recipe, data: ImageData) -> str:
     return augment
 
 
-def _usual_epochs(steps_per_epoch: int) -> int:
-    """Return enough epochs for about 1,000 steps, but from 10 to 100."""
-    return min(max(math.ceil(1000 / steps_per_epoch), 10), 100)
+def _usual_epochs(pool: Pool, batch_size: int) -> int:
+    """Return enough epochs for about 1,000 steps, but from 10 to 100, or from 3 on a large pool."""
+    steps = math.ceil(len(pool) / batch_size)
+    fewest = 10
+    if pool.unlabelled:
+        shown = max(_ENOUGH_SAMPLES, 10 * len(pool.labelled))
+        fewest = min(max(math.ceil(shown / len(pool)), 3), 10)
+    return min(max(math.ceil(1000 / steps), fewest), 100)

@@ -31,6 +31,7 @@ OWN_FILES = (
     "checkpoints",
     "tensorboard",
     "trials",
+    "teaching",
     "leaderboard.csv",
     "hyperparameters.png",
     "pareto.png",
@@ -38,7 +39,7 @@ OWN_FILES = (
     "config.json",
 )
 # Settings whose values would tell the user nothing.
-_UNREADABLE = ("data", "split", "space", "start", *descriptions.KEYS)
+_UNREADABLE = ("data", "split", "space", "start", "teacher", "unlabeled", *descriptions.KEYS)
 # Where a run that is to replace another is written, and where it is while its files move in.
 _REPLACEMENT = ".replacement"
 _INCOMING = ".incoming"
@@ -51,6 +52,7 @@ class RunFolder:
         self.path = Path(path)
         self.model = self.path / "model.keras"
         self.metrics = self.path / "metrics.json"
+        self.teaching = self.path / "teaching"
 
     @classmethod
     def under(
@@ -126,9 +128,9 @@ class RunFolder:
                 path.unlink()
 
     def is_begun(self) -> bool:
-        """Whether it holds a checkpoint or trials to go on from."""
+        """Whether it holds a checkpoint, trials or a teacher's work to go on from."""
         _, checkpoint = self.last_checkpoint()
-        return checkpoint is not None or (self.path / "trials").exists()
+        return checkpoint is not None or (self.path / "trials").exists() or self.teaching.exists()
 
     def continues(self, settings: Config, overwrite: bool, reuse_finished: bool = False) -> bool:
         """Whether a run with these settings would go on from work that is here.
@@ -155,6 +157,13 @@ class RunFolder:
                 f"{self.path} holds finished results. Choose another `out`, or pass "
                 f'`overwrite=True`. To train that model further, give `model="{self.model}"` and a '
                 "new `out`."
+            )
+
+    def refuse_to_lose(self, model: Path) -> None:
+        """Raise if a model that the run needs lies in this folder."""
+        if model.resolve().is_relative_to(self.path.resolve()):
+            raise ValueError(
+                f"{model} is in the run's own folder, and would be lost. Choose another `out`."
             )
 
     def check(self, settings: Config, reuse_finished: bool = False) -> None:

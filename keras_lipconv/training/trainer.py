@@ -26,10 +26,11 @@ _CHECKPOINT_SHARE = 0.1
 
 
 class Trained(NamedTuple):
-    """A trained model, and the logs of each of its epochs."""
+    """A trained model, the logs of each of its epochs, and the record of its teacher if any."""
 
     model: keras.Model
     history: list[EpochLogs]
+    teacher: Config | None = None
 
 
 def train(
@@ -61,18 +62,38 @@ def train(
             progress.say(f"Resuming after epoch {len(history)} of {plan.epochs}.", verbose)
 
     epochs = range(len(history), plan.epochs)
-    if epochs:
-        with (
-            _recording(history, folder, runtime) as recording,
-            display.showing(model, plan, epochs, verbose) as showing,
-        ):
-            fit.fit(model, plan, epochs, [*recording, *showing], runtime)
+    with _with_labels(plan, folder, runtime, verbose) as plan:
+        if epochs:
+            with (
+                _recording(history, folder, runtime) as recording,
+                display.showing(model, plan, epochs, verbose) as showing,
+            ):
+                fit.fit(model, plan, epochs, [*recording, *showing], runtime)
+    if plan.blueprint.soft and not runtime.strategy:
+        plan.blueprint.renew_metrics(model)
 
     if folder and runtime.is_chief:
         _publish_last_checkpoint(folder)
         if runtime.strategy:  # Its variables would stay spread over the devices.
             model = keras.saving.load_model(folder.model, compile=False)
-    return Trained(model, history)
+    return Trained(model, history, plan.taught.record if plan.taught else None)
+
+
+@contextlib.contextmanager
+def _with_labels(
+    plan: Plan, folder: RunFolder | None, runtime: Runtime, verbose: bool
+) -> Iterator[Plan]:
+    """Yield the plan with its teacher's labels. Workers each make their own, the same ones."""
+    if plan.course is None:
+        yield plan
+        return
+    if runtime.workers > 1 and not plan.course.options.teacher_views:
+        raise ValueError("Several workers need `teacher_views`, since their speeds may differ.")
+    if folder and runtime.is_chief:
+        yield plan.with_labels(folder.teaching, verbose)
+        return
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        yield plan.with_labels(Path(scratch), verbose)
 
 
 def _resume(model: keras.Model, plan: Plan, folder: RunFolder, runtime: Runtime) -> list[EpochLogs]:

@@ -17,6 +17,7 @@ from keras_lipconv.training.distribution import ONE_DEVICE, Runtime
 from keras_lipconv.training.forecast import Forecast
 from keras_lipconv.training.plan import Plan, data_settings, with_defaults_for
 from keras_lipconv.training.run_folder import RunFolder
+from keras_lipconv.training.teaching.course import Course
 from keras_lipconv.tuning import latency, objectives, tuners, workers
 from keras_lipconv.tuning.family_space import FamilySpace
 from keras_lipconv.tuning.leaderboard import TrialResult, leaderboard
@@ -53,6 +54,7 @@ class Search:
         data: The splits.
         lists: The user's values to try, by option.
         epsilon: The radius that is scored.
+        course: The teacher and the unlabelled samples, if there are any.
         make_own: Makes each trial's model, if `config` names none. The rest is as in `tune`.
     """
 
@@ -70,6 +72,7 @@ class Search:
         task: tasks.Task | None = None,
         runtime: Runtime = ONE_DEVICE,
         make_own: MakeOwn | None = None,
+        course: Course | None = None,
     ):
         if data.validation is None:
             raise ValueError(
@@ -77,12 +80,13 @@ class Search:
             )
         if objective is not None:
             arguments.choice("objective", objective, objectives.BY_NAME)
-        self._config = with_defaults_for(config, data)
+        self._config = with_defaults_for(config, data, course)
         self._tuner_name = arguments.choice("tuner", tuner, tuners.TUNERS)
         self._objective_name = objective
         self._runtime = runtime
         self._space = FamilySpace(self._config, lists, k_per, rank_per)
-        self._trials = Trials(self._space, data, task or tasks.find(), epsilon, runtime, make_own)
+        task = task or tasks.find()
+        self._trials = Trials(self._space, data, task, epsilon, runtime, make_own, course)
 
     @property
     def first(self) -> Plan:
@@ -125,6 +129,8 @@ class Search:
         if first.blueprint.own:
             settings.update(first.blueprint.own.settings())
             space["own"] = hyperparameters.get_config()["space"]
+        if first.course:
+            settings.update(first.course.settings)
         return settings
 
     def work(self, folder: RunFolder) -> None:
@@ -137,6 +143,7 @@ class Search:
                 f"{folder.path} is not the chief's folder. Workers need a shared `out`."
             )
         folder.check(self.settings, reuse_finished=True)
+        self._trials.label(folder.teaching, verbose=False)  # The chief has made them by then too.
         tuner.search(epochs=self.first.epochs)
 
     def run(
@@ -159,6 +166,7 @@ class Search:
 
         folder.path.mkdir(parents=True, exist_ok=True)
         room.require_disk(self.example, folder.path)
+        self._trials.label(folder.teaching, verbose)
         self._trials.callbacks = list(callbacks)
         with contextlib.ExitStack() as stack:
             if local_workers and not tuners.is_chief():

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import keras
 import keras_tuner
@@ -13,6 +14,7 @@ from keras_lipconv.training.data_facts import DataFacts
 from keras_lipconv.training.distribution import Runtime
 from keras_lipconv.training.own_model import OwnModel
 from keras_lipconv.training.plan import Plan
+from keras_lipconv.training.teaching.course import Course
 from keras_lipconv.tuning.family_space import FamilySpace
 
 # Makes the user's model for a trial, and says which value it takes for white.
@@ -37,6 +39,7 @@ class Trials(keras_tuner.HyperModel):
         epsilon: float,
         runtime: Runtime,
         make_own: MakeOwn | None = None,
+        course: Course | None = None,
     ):
         super().__init__()
         self._space = space
@@ -45,11 +48,16 @@ class Trials(keras_tuner.HyperModel):
         self._epsilon = epsilon
         self._runtime = runtime
         self._make_own = make_own
+        self._course = course
         self._facts: DataFacts | None = None
         self.callbacks: list[keras.callbacks.Callback] = []
         self.hyperparameters = keras_tuner.HyperParameters()
         self.first = self.plan(self.hyperparameters)
         self._facts = self.first.blueprint.facts
+
+    def label(self, folder: Path, verbose: bool) -> None:
+        """Get the teacher's labels, which all trials share, from `folder` or into it."""
+        self.first = self.first.with_labels(folder, verbose)
 
     def plan(self, hp: keras_tuner.HyperParameters) -> Plan:
         """Return the plan of a trial. The user's model in it is at its seeded start."""
@@ -61,7 +69,7 @@ class Trials(keras_tuner.HyperModel):
         else:
             config = self._space.draw(hp)
             own = None
-        plan = Plan.of(config, self._data, self._task, own, self._facts)
+        plan = Plan.of(config, self._data, self._task, own, self._facts, self._course)
         return dataclasses.replace(plan, validation_epsilon=self._epsilon)
 
     def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:

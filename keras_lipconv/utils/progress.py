@@ -1,5 +1,6 @@
 """One bar with the time left, and lines of text that do not tear it."""
 
+import math
 import sys
 
 from tqdm import tqdm
@@ -52,3 +53,13 @@ def _printable_character(character: str) -> str:
     if character.isprintable() or character == "\n":
         return character
     return "?"
+
+
+def in_words(seconds: float) -> str:
+    """Return a time as roughly as it is known."""
+    if seconds < 55:
+        return f"about {5 * math.ceil(seconds / 5)} s"
+    minutes = seconds / 60
+    if minutes < 100:
+        return f"about {minutes:.0f} min"
+    return f"about {minutes / 60:.1f} h"

@@ -10,6 +10,7 @@ import keras
 
 from keras_lipconv.reports import page
 from keras_lipconv.tasks.evaluation import Evaluation
+from keras_lipconv.training.teaching import summary
 from keras_lipconv.utils.aliases import Config
 from keras_lipconv.utils.formats import FORMAT
 
@@ -29,6 +30,7 @@ class Run:
         history: The logs of each epoch.
         trials: After `tune`, every trial, best first.
         search: After `tune`, the winner and its configuration.
+        teacher: If there was one, its name, its accuracy and how many samples it labelled.
 
     Example:
         >>> from keras_lipconv import evaluate, models
@@ -43,6 +45,7 @@ class Run:
     history: Sequence[Config] = dataclasses.field(default=(), repr=False)
     trials: Sequence["TrialResult"] = dataclasses.field(default=(), repr=False)
     search: Config | None = dataclasses.field(default=None, repr=False)
+    teacher: Config | None = dataclasses.field(default=None, repr=False)
 
     @property
     def metrics(self) -> Config:
@@ -51,7 +54,8 @@ class Run:
         return dict(json.loads(json.dumps(content)))
 
     def _extra(self) -> Config:
-        return {"search": self.search} if self.search else {}
+        parts = {"search": self.search, "teacher": self.teacher}
+        return {name: part for name, part in parts.items() if part}
 
     def write(
         self, title: str, *, settings: Config | None = None, search: Config | None = None
@@ -71,9 +75,11 @@ class Run:
                 history=self.history,
                 settings=settings,
                 search=search,
+                sections=[summary.section(self.teacher)] if self.teacher else [],
                 extra_metrics=self._extra(),
             )
         return self
 
     def __str__(self) -> str:
-        return str(self.evaluation)
+        remarks = summary.remarks(self.teacher) if self.teacher else []
+        return "\n".join([str(self.evaluation), *remarks])

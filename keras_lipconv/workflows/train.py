@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import hashlib
 import time
-from pathlib import Path
 
 import keras
 
@@ -12,6 +11,7 @@ from keras_lipconv import tasks
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.data.reading import take
+from keras_lipconv.data.teaching.extra import Samples
 from keras_lipconv.models import pixels, stored, with_new_head
 from keras_lipconv.tasks import class_data
 from keras_lipconv.tasks.refining import Refinement
@@ -21,9 +21,11 @@ from keras_lipconv.training.distribution import Runtime, start_runtime
 from keras_lipconv.training.own_model import OwnModel
 from keras_lipconv.training.plan import Plan
 from keras_lipconv.training.run_folder import RunFolder
+from keras_lipconv.training.teaching import options as teacher_options
+from keras_lipconv.training.teaching import teachers
 from keras_lipconv.utils import progress
 from keras_lipconv.utils.aliases import Config, Pair
-from keras_lipconv.workflows import inputs
+from keras_lipconv.workflows import inputs, teaching
 from keras_lipconv.workflows.destination import Command, Destination
 from keras_lipconv.workflows.run import Run
 
@@ -32,6 +34,8 @@ def train(
     model: keras.Model | inputs.PathLike | None,
     data: inputs.TrainingData,
     *,
+    teacher: teachers.Given | None = None,
+    unlabeled: Samples | None = None,
     out: inputs.PathLike | None = None,
     overwrite: bool = False,
     validation: float | None = None,
@@ -59,6 +63,13 @@ def train(
             default for the kind of data.
         data: Whatever `data.load` takes or returns: `(x, y)`, `(train, test)`, a
             `tf.data.Dataset`, a path. Without a test split, about a fifth is held out as one.
+            `y` may hold rows of probabilities, and `(x, y, weights)` weighs the samples.
+        teacher: Labels what the model sees: a Keras model or its path, a function from a batch to
+            logits or probabilities, a name in the catalogue, which is trained first, or
+            `"pretrained"`. It needs no bound. A function gets pixels in [0, 1].
+        unlabeled: More samples, for the teacher to label: a folder, an archive, a table, an `.npy`
+            or `.npz` file, an array or a `tf.data.Dataset`. Copies of test and validation samples
+            are left out. Without `teacher`, one is made from the labelled data.
         out: The run folder. The same call resumes an unfinished run there. `None` writes nothing.
         overwrite: Whether to replace an earlier run in `out`, once the new one is complete.
         validation: Share of the training images to hold out, and certify after each epoch. The
@@ -81,7 +92,8 @@ def train(
         verbose: Whether to show the data and the progress.
         **options: `epochs`, `batch_size`, `recipe`, `loss`, `learning_rate`, `train_radius`,
             `augment`, `seed`, `mixed_precision`, and the family's own, such as `width` and `k`.
-            Also the fields of `data.Reading`, such as `label_column`.
+            Also the fields of `data.Reading`, such as `label_column`, and `teacher_temperature`,
+            `teacher_share`, `teacher_mix`, `teacher_views` and `teacher_epochs`.
 
     Returns:
         The run. Its `model` takes pixels in [0, 1] and carries the class names. On a worker that is
@@ -97,7 +109,9 @@ def train(
     """
     reading = take(options) | {"image_size": image_size, "pixel_max": pixel_max}
     task = tasks.find()
+    of_teacher = teacher_options.take(options)
     config = configure(model, options)
+    asked = teaching.Teaching(teacher, unlabeled, of_teacher, config.seed)
     inputs.named_radii(epsilons)  # A mistake shows before the data load.
     refinement = Refinement(method, refine_seconds)
     if config.family and (new_head or freeze_body or input_max):
@@ -110,6 +124,7 @@ def train(
     runtime = _command.runtime if _command else start_runtime(device, strategy, xla)
     destination = Destination(out, overwrite, _command)
     _require_usable(destination, runtime)
+    asked.refuse_to_lose(destination.given)
 
     start = None
     if not config.family:
@@ -118,15 +133,18 @@ def train(
 
     def make_job(whole: ImageData) -> Training:
         images = inputs.with_validation(whole, validation)
+        course = asked.course(images, reading, verbose)
         chosen = config
         if model is None:
             chosen = dataclasses.replace(config, model=task.default_model(images))
         own = start.own_model(config, data, images) if start else None
         radii = inputs.named_radii(epsilons, task.default_epsilons(whole))
-        return Training(Plan.of(chosen, images, task, own), source.name, radii, refinement)
+        plan = Plan.of(chosen, images, task, own, course=course)
+        return Training(plan, source.name, radii, refinement)
 
     job, folder = destination.choose(source, make_job)
     progress.say(task.describe(job.plan.data), verbose)
+    teaching.describe(job.plan.course, job.plan.data, verbose)
     if model is None:
         inputs.suggest_model(job.plan.data, verbose)
     if start and start.needs_new_head(job.plan.data):
@@ -164,7 +182,8 @@ class _Start:
         self._origin = None
         if is_path(model):
             path = stored.locate(model)
-            _refuse_to_lose(path, destination.given)
+            if destination.given:
+                destination.given.refuse_to_lose(path)
             self._origin = hashlib.sha256(path.read_bytes()).hexdigest()[:16]
         with runtime.scope():
             self.model = inputs.model_of(model)
@@ -190,13 +209,6 @@ class _Start:
             elif self._origin:  # Its own run may have frozen its body.
                 model.trainable = True
             return OwnModel.of(model, config, data.image_shape, white, self._origin)
-
-
-def _refuse_to_lose(model: Path, folder: RunFolder | None) -> None:
-    if folder and model.resolve().is_relative_to(folder.path.resolve()):
-        raise ValueError(
-            f"{model} is in the run's own folder, and would be lost. Choose another `out`."
-        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -274,4 +286,4 @@ class Training:
         evaluation = self.plan.task.evaluate_refined(
             trained.model, self.plan.data, self.epsilons, refinement, show_progress=show_progress
         )
-        return Run(trained.model, evaluation, history=trained.history)
+        return Run(trained.model, evaluation, history=trained.history, teacher=trained.teacher)

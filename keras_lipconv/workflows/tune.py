@@ -16,6 +16,7 @@ import keras_tuner
 from keras_lipconv import tasks
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.reading import take
+from keras_lipconv.data.teaching.extra import Samples
 from keras_lipconv.reports import page, search_tables
 from keras_lipconv.tasks import class_data
 from keras_lipconv.tasks.refining import Refinement
@@ -24,12 +25,14 @@ from keras_lipconv.training.config import TrainConfig, split_space
 from keras_lipconv.training.distribution import Runtime, start_runtime
 from keras_lipconv.training.plan import Plan
 from keras_lipconv.training.run_folder import RunFolder
+from keras_lipconv.training.teaching import options as teacher_options
+from keras_lipconv.training.teaching import teachers
 from keras_lipconv.tuning import leaderboard, tuners
 from keras_lipconv.tuning.search import Outcome, Search
 from keras_lipconv.tuning.workers import exit_with_local_chief
 from keras_lipconv.utils import arguments, progress
 from keras_lipconv.utils.aliases import Config, Pair
-from keras_lipconv.workflows import inputs, worker_commands
+from keras_lipconv.workflows import inputs, teaching, worker_commands
 from keras_lipconv.workflows.destination import Command, Destination
 from keras_lipconv.workflows.run import Run
 from keras_lipconv.workflows.train import Training
@@ -43,6 +46,8 @@ def tune(
     model: str | Build | keras_tuner.HyperModel | None,
     data: inputs.TrainingData,
     *,
+    teacher: teachers.Given | None = None,
+    unlabeled: Samples | None = None,
     trials: int = 12,
     out: inputs.PathLike | None = None,
     overwrite: bool = False,
@@ -71,6 +76,7 @@ def tune(
         model: A name in the catalogue, or your own `build(hp)` that returns a `keras.Model`. If it
             compiles the model, trials keep that optimiser and loss, as in `train`.
         data: As in `train`.
+        teacher: As in `train`, like `unlabeled`. It labels once, for all trials.
         trials: In all. A larger number continues the search in `out`.
         out: The search's folder. The same call resumes there. `None` keeps nothing.
         tuner: `"random"`, `"hyperband"`, `"bayesian"` or `"grid"`.
@@ -102,7 +108,9 @@ def tune(
     call.update(call.pop("options"))
     reading = take(options) | {"image_size": image_size, "pixel_max": pixel_max}
     task = tasks.find()
+    of_teacher = teacher_options.take(options)
     config, lists = split_space(model, options)
+    asked = teaching.Teaching(teacher, unlabeled, of_teacher, config.seed)
     build = _users_build(model, config, input_max)
     refinement = Refinement(method, refine_seconds)
     arguments.integer("trials", trials)
@@ -118,6 +126,8 @@ def tune(
 
     def make_job(whole: ImageData) -> _Tuning:
         radii = inputs.named_radii(epsilons, task.default_epsilons(whole))
+        searched = whole.with_validation(validation)
+        course = asked.course(searched, reading, verbose)
         chosen = config
         if model is None:
             chosen = dataclasses.replace(config, model=task.default_model(whole))
@@ -126,7 +136,7 @@ def tune(
             make_own = functools.partial(_model_and_white, build, data, whole, input_max)
         search = Search(
             chosen,
-            whole.with_validation(validation),
+            searched,
             lists,
             epsilon=next(iter(radii.values())),
             tuner=tuner,
@@ -136,12 +146,15 @@ def tune(
             task=task,
             runtime=runtime,
             make_own=make_own,
+            course=course,
         )
         return _Tuning(search, whole, source.name, radii, refinement, verbose)
 
     destination = Destination(out, overwrite, _command, is_search=True)
+    asked.refuse_to_lose(destination.given)
     job, kept = destination.choose(source, make_job)
     progress.say(task.describe(job.search.first.data), verbose)
+    teaching.describe(job.search.first.course, job.search.first.data, verbose)
     if model is None:
         inputs.suggest_model(job.search.first.data, verbose)
     job.search.first.blueprint.require_bound()
@@ -159,7 +172,9 @@ def tune(
         place.start(job.settings, destination.about, overwrite, reuse_finished=True)
         start = time.monotonic()
         outcome = job.run_trials(place, trials, workers or 0, command)
-        run = job.winners_run(outcome, time.monotonic() - start, _data_options(data, reading))
+        sources = {"data": data, "teacher": teacher, "unlabeled": unlabeled}
+        data_options = {**_as_paths(sources), **reading, **of_teacher}
+        run = job.winners_run(outcome, time.monotonic() - start, data_options)
         if kept:
             job.write(run, place)
             kept.take_replacement()
@@ -201,10 +216,13 @@ def _model_and_white(
     return model, class_data.white_of(model, source, data, input_max)
 
 
-def _data_options(data: object, reading: Config) -> Config:
-    """Return the options with which the command `train` reads the same data."""
-    path = os.fspath(data) if isinstance(data, str | os.PathLike) else "PATH"
-    return {"data": path, **reading}
+def _as_paths(sources: Config) -> Config:
+    """Return the options with which the command `train` names the same data and teacher."""
+    paths = {}
+    for name, source in sources.items():
+        if source is not None:
+            paths[name] = os.fspath(source) if isinstance(source, str | os.PathLike) else "PATH"
+    return paths
 
 
 def _train_command(winner: TrainConfig, data_options: Config) -> str:
@@ -301,7 +319,10 @@ class _Tuning:
         evaluation = plan.task.evaluate_refined(
             outcome.model, plan.data, self.epsilons, refinement, show_progress=show_progress
         )
-        return Run(outcome.model, evaluation, None, outcome.history, outcome.results, summary)
+        taught = self.search.first.taught
+        teacher = taught.record if taught else None
+        history = outcome.history
+        return Run(outcome.model, evaluation, None, history, outcome.results, summary, teacher)
 
     def write(self, run: Run, folder: RunFolder) -> None:
         """Write the leaderboard, the plots and the winner's report."""
@@ -324,7 +345,7 @@ class _Tuning:
         """Train the winner from the start, with the held-out samples put back."""
         winner = outcome.plan
         config = dataclasses.replace(winner.config, epochs=epochs)
-        plan = Plan.of(config, self.whole, winner.task, winner.blueprint.own)
+        plan = Plan.of(config, self.whole, winner.task, winner.blueprint.own, course=winner.course)
         folder = None
         if search_folder:
             parent = search_folder.path

@@ -6,6 +6,70 @@ import numpy as np
 
 from keras_lipconv.data.source import clean_name
 
+# Soft labels that were rounded add up to 1 within this.
+_ROUNDING = 0.01
+
+
+class Collector:
+    """Gathers the labels and the weights of one split, batch by batch.
+
+    Attributes:
+        names: Each sample's class name. That of a soft label is its likeliest column's number.
+    """
+
+    def __init__(self, what: str):
+        self.names: list[str] = []
+        self._what = what
+        self._soft: dict[int, np.ndarray] = {}
+        self._weights: list[np.ndarray] = []
+
+    def add(self, labels: np.ndarray, weights: np.ndarray | None = None) -> None:
+        """Take the next batch."""
+        if _are_soft(labels):
+            self._soft[len(self.names)] = labels / labels.sum(1, keepdims=True)
+            labels = labels.argmax(1)
+        self.names += as_names(labels, self._what)
+        if weights is not None:
+            self._weights.append(_checked_weights(weights, len(labels), self._what))
+
+    def soft_labels(self) -> np.ndarray | None:
+        """Return a row of probabilities for each sample, unless all labels are classes."""
+        if not self._soft:
+            return None
+        classes = next(iter(self._soft.values())).shape[1]
+        rows = np.zeros((len(self.names), classes), "float32")
+        rows[np.arange(len(rows)), list(map(int, self.names))] = 1
+        for start, batch in self._soft.items():
+            rows[start : start + len(batch)] = batch
+        return rows
+
+    def weights(self) -> np.ndarray | None:
+        """Return each sample's weight, if any were given."""
+        if not self._weights:
+            return None
+        weights = np.concatenate(self._weights)
+        if not weights.any():
+            raise ValueError(f"All sample weights of {self._what} are 0.")
+        return weights
+
+
+def _are_soft(labels: np.ndarray) -> bool:
+    if labels.ndim != 2 or labels.shape[1] < 2 or labels.dtype.kind != "f":
+        return False
+    add_up = np.abs(labels.sum(1) - 1) <= _ROUNDING
+    return bool((labels >= 0).all() and add_up.all()) and not _are_one_hot(labels)
+
+
+def _checked_weights(weights: np.ndarray, count: int, what: str) -> np.ndarray:
+    if weights.shape not in ((count,), (count, 1)) or weights.dtype.kind not in "biuf":
+        raise ValueError(
+            f"There must be one number as the weight of each sample in {what}. "
+            f"Received: {weights.dtype} of shape {weights.shape} for {count} samples"
+        )
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError(f"The sample weights of {what} must be finite, and at least 0.")
+    return weights.reshape(-1).astype("float32")
+
 
 def as_names(labels: np.ndarray, what: str) -> list[str]:
     """Return integer, -1/1, one-hot or text labels as class names."""
@@ -13,9 +77,9 @@ def as_names(labels: np.ndarray, what: str) -> list[str]:
         labels = labels.argmax(1)
     if labels.size != len(labels):
         raise ValueError(
-            f"The labels of {what} must be one class per image, or one-hot rows. For several "
-            "labels, masks or numbers, train with `fit`, and call "
-            "`keras_lipconv.evaluate(model, (x, y), task=...)` in Python."
+            f"The labels of {what} must be one class per image, or one-hot rows, or rows of "
+            "probabilities that add up to 1. For several labels, masks or numbers, train with "
+            "`fit`, and call `keras_lipconv.evaluate(model, (x, y), task=...)` in Python."
         )
     labels = labels.reshape(-1)
     if labels.dtype.kind == "S":

@@ -16,9 +16,9 @@ def are_photos(data: ImageData) -> bool:
     return max(data.original_size or (0,)) > SIDE
 
 
-def are_few(data: ImageData) -> bool:
-    """Whether they are a small set of photographs."""
-    return are_photos(data) and sum(map(len, data.splits.values())) < FEW
+def are_few(data: ImageData, unlabelled: int = 0) -> bool:
+    """Whether they are a small set of photographs, even with so many unlabelled ones."""
+    return are_photos(data) and sum(map(len, data.splits.values())) + unlabelled < FEW
 
 
 def for_training(sizes: collections.Counter[Pair], count: int) -> Pair:

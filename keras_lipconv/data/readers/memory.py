@@ -34,7 +34,7 @@ def read(request: Request) -> Source:
         titles: tuple[str, ...] = ()
         if _holds_rows_in_a_frame(one_set, reading):
             rows, titles = signals.of_frame(one_set[0], reading, "the data")
-            one_set = (rows, one_set[1])
+            one_set = (rows, *one_set[1:])
             reading = dataclasses.replace(reading, dims=0, _columns=titles)
         part = _part(one_set, split, reading)
         part.store.columns = titles
@@ -89,6 +89,8 @@ def _by_split(source: Nested) -> dict[str, Nested]:
 def _is_one_set(source: Nested) -> bool:
     if not isinstance(source, tuple | list):
         return isinstance(source, Split) or is_tf_dataset(source)
+    if len(source) == 3:  # The third holds sample weights.
+        return hasattr(source[0], "shape")
     if len(source) != 2:
         return False
     is_list_of_samples = isinstance(source[0], list) and len(source[0]) != 2
@@ -103,35 +105,38 @@ def _holds_rows_in_a_frame(one_set: Nested, reading: Reading) -> bool:
 
 def _part(source: Nested, split: str, reading: Reading) -> StoredPart:
     what = "the data" if split == UNSPLIT else f"the {split} data"
-    names: list[str] = []
+    found = labels.Collector(what)
     hashes: list[bytes] = []
 
     def samples() -> Iterator[np.ndarray]:
-        for x, y in _pairs(source, reading, what):
-            names.extend(labels.as_names(y, what))
+        for x, y, weights in _batches(source, reading, what):
+            found.add(y, weights)
             if is_tf_dataset(source):
                 hashes.extend(hashlib.sha256(sample.tobytes()).digest()[:16] for sample in x)
             for start in range(0, len(y), _CHUNK):
                 yield np.asarray(x[start : start + _CHUNK])
-        if not names:
+        if not found.names:
             raise ValueError(f"There are no images in {what}.")
 
     store = storing.stored(samples(), what, reading)
     if isinstance(source, Split):
         store.inherited = source.stretches
+    part = StoredPart(found.names, store, None, found.soft_labels(), found.weights())
     if is_tf_dataset(source):
-        return _sorted(StoredPart(names, store), hashes)
-    return StoredPart(names, store)
+        return _sorted(part, hashes)
+    return part
 
 
-def _pairs(source: Nested, reading: Reading, what: str) -> Iterator[tuple[Nested, np.ndarray]]:
-    """Yield batches of samples and their labels. Samples that lie on a disk stay there."""
+def _batches(
+    source: Nested, reading: Reading, what: str
+) -> Iterator[tuple[Nested, np.ndarray, np.ndarray | None]]:
+    """Yield batches of samples, labels and any weights. Samples that lie on a disk stay there."""
     if isinstance(source, tuple | list):
         batches = iter([source])
     else:
         batches = chunks(source, reading.expects_signals)
     for batch in batches:
-        if not isinstance(batch, tuple | list) or len(batch) != 2:
+        if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
             raise ValueError(
                 "A data set must yield (x, y) pairs. For TFDS, pass `as_supervised=True`."
             )
@@ -146,10 +151,15 @@ def _pairs(source: Nested, reading: Reading, what: str) -> Iterator[tuple[Nested
             )
         if y.dtype == object:
             y = y.astype(str)
-        yield x, y
+        yield x, y, np.asarray(batch[2]) if len(batch) == 3 else None
 
 
 def _sorted(part: StoredPart, hashes: list[bytes]) -> StoredPart:
     """Order a data set by content, so that one that shuffles gives the same splits each time."""
     order = sorted(range(len(hashes)), key=lambda row: (hashes[row], part.labels[row]))
-    return StoredPart([part.labels[row] for row in order], part.store.reordered(np.array(order)))
+    return StoredPart(
+        [part.labels[row] for row in order],
+        part.store.reordered(np.array(order)),
+        soft_labels=None if part.soft_labels is None else part.soft_labels[order],
+        weights=None if part.weights is None else part.weights[order],
+    )

@@ -58,6 +58,20 @@ def read(request: Request) -> Source:
     return Source(parts, notes=notes)
 
 
+def only_samples(path: Path, archive: zipfile.ZipFile) -> str:
+    """Return the member with the samples: the only one, or the only one that is named so."""
+    members = archive.namelist()
+    if len(members) == 1:
+        return members[0]
+    names = [member.removesuffix(".npy") for member in members]
+    found = [name for name in names if _ROLES.get(name.lower()) == "images"]
+    if len(found) != 1:
+        raise ValueError(
+            f"{path} must hold one array, or one called x. Received: {', '.join(names[:12])}"
+        )
+    return members[names.index(found[0])]
+
+
 def _files_in(folder: Path) -> list[Path]:
     entries = walking.visible(folder)
     return [Path(entry.path) for entry in entries if entry.name.lower().endswith(".npz")]
@@ -78,7 +92,7 @@ def _opened(
         if role is None:
             unused.append(key)
             continue
-        stream = _stream(stack.enter_context(archive.open(member)), f"{key} in {path}")
+        stream = stream_of(stack.enter_context(archive.open(member)), f"{key} in {path}")
         by_role = by_split.setdefault(split or UNSPLIT, {})
         if role in by_role:
             raise ValueError(
@@ -88,7 +102,8 @@ def _opened(
     return by_split, unused
 
 
-def _stream(file: IO[bytes], what: str) -> Stream:
+def stream_of(file: IO[bytes], what: str) -> Stream:
+    """Read the header of an `.npy` file."""
     if np.lib.format.read_magic(file) == (1, 0):
         shape, column_major, dtype = np.lib.format.read_array_header_1_0(file)
     else:
