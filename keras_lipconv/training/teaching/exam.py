@@ -261,9 +261,7 @@ def _notes(teacher: Ready, attempt: _Attempt, data: ImageData) -> list[str]:
         notes.append(f"The teacher gets pixels from 0 to {attempt.matching.white:g}.")
     if attempt.is_reordered:
         order = _listed([str(column) for column in attempt.matching.columns])
-        notes.append(
-            f"The teacher has another order of classes. Its outputs {order} are used."
-        )
+        notes.append(f"The teacher has another order of classes. Its outputs {order} are used.")
     if teacher.trained_on is not None and "test" in data.splits:
         seen = int(np.isin(data.test.keys, teacher.trained_on).sum())
         if seen:
