@@ -13,19 +13,23 @@ import numpy as np
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.models import catalogue, stored
+from keras_lipconv.training import pretrained
 from keras_lipconv.training.teaching import keras_models, learners
 from keras_lipconv.training.teaching.base import Ready, Teacher
-from keras_lipconv.utils import arguments
+from keras_lipconv.utils import arguments, progress
 
 Given: TypeAlias = keras.Model | str | os.PathLike | Callable[[np.ndarray], np.ndarray]
 
 
 def find(given: Given, epochs: int | None, seed: int) -> Teacher:
     """Return the teacher that the user means. `epochs` and `seed` are for one that is trained."""
-    if isinstance(given, str) and not stored.is_stored(given):
+    is_pretrained = isinstance(given, str) and given.partition(":")[0] == "pretrained"
+    if isinstance(given, str) and not is_pretrained and not stored.is_stored(given):
         return _by_name(given, epochs, seed)
     if epochs is not None:
         raise arguments.invalid("teacher_epochs", "left out for a teacher that is trained", epochs)
+    if is_pretrained:
+        return Pretrained(str(given).partition(":")[2])
     if is_path(given):
         return StoredModel(given)
     if isinstance(given, keras.Model):
@@ -96,3 +100,17 @@ class StoredModel(Teacher):
 
     def open(self, data: ImageData, folder: Path, verbose: bool) -> Ready:
         return keras_models.ready(stored.load(self.path), data)
+
+
+class Pretrained(Teacher):
+    """A frozen backbone from the hub or a folder, with a head that is fitted on the labels."""
+
+    def __init__(self, backbone: str):
+        self._backbone = backbone or pretrained.DEFAULT_BACKBONE
+        self.name = f"{self._backbone}, with a head fitted on the labels"
+
+    def open(self, data: ImageData, folder: Path, verbose: bool) -> Ready:
+        progress.say(f"Preparing the teacher: {self.name}.", verbose)
+        show_progress = verbose and progress.is_watched()
+        answer = pretrained.fit_pretrained(data, self._backbone, folder, show_progress)
+        return Ready(answer, data.class_names)
