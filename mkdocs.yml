@@ -47,6 +47,7 @@ nav:
       - results/speed.md
       - results/shapes.md
       - evidence/proofs.md
+      - evidence/local.md
       - evidence/paper.md
       - evidence/experiments.md
       - results/experiments/index.md
