@@ -51,8 +51,9 @@ class Lengths(Bend):
         of_kept, of_lengths = self._slopes(floor)
         size = np.maximum(of_lengths, -(floor.curvature + added)[..., None] * lengths)
         growth = (size - of_lengths) / added[..., None]
-        # A group of zeros has no direction, and its slope is zero.
-        ratio = size / np.where(lengths > 0, lengths, 1)
+        # A group whose squares underflow has no sure length. Like zeros, it gets no slope.
+        has_direction = lengths > np.sqrt(np.finfo(x.dtype).tiny)
+        ratio = size / np.where(has_direction, lengths, np.inf)
         along = (members * ratio[:, :, None]).reshape(*lengths.shape[:2], -1)
         worst = Worst(dot(growth, 2 * lengths + growth), _joined(np.zeros_like(kept), growth))
         return _joined(of_kept, along), -added * dot(growth, growth) / 2, worst

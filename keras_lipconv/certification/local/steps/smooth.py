@@ -143,7 +143,7 @@ CURVES = {
     "gelu": Curve(lambda x: x * ndtr(x), _gelu_slope, 0.109, 0.798),
     "hard_silu": Curve(lambda x: x * np.clip(x / 6 + 0.5, 0, 1), _hard_silu_slope, math.inf, 0.334),
     "log_sigmoid": Curve(lambda x: -softplus(-x), lambda x: expit(-x), 0.25, 0.0),
-    "mish": Curve(lambda x: x * np.tanh(softplus(x)), _mish_slope, 0.08, 0.645),
+    "mish": Curve(lambda x: x * np.tanh(softplus(x)), _mish_slope, 0.06, 0.645),
     "selu": elu(1.6732632423543772, 1.0507009873554805),
     "sigmoid": Curve(expit, lambda x: expit(x) * expit(-x), 0.0963, 0.0963),
     "silu": Curve(lambda x: x * expit(x), _silu_slope, 0.037, 0.5),
