@@ -16,6 +16,8 @@ from keras_lipconv.ops.norms import SLACK
 # Far above the relative error of a long float64 sum, and of a few steps on one value.
 _SUM_UNIT = SLACK - 1
 _VALUE_UNIT = 1e-13
+# The share of a margin that rounding may take, where it would otherwise take most of the radius.
+_LOST_SHARE = 0.01
 
 
 def proved_radii(
@@ -30,16 +32,26 @@ def proved_radii(
         trace = passes.backward(
             program, points, start, shifts, lambda link, _: scalars[link.target]
         )
-        # Rounding is bounded within this radius, and can only shorten it.
-        most = passes.radius(trace.level, trace.floor, scalars[INPUT], room)
-        around = _Around(program, inputs, points, most)
-        loss = around.model_rounding(trace) + around.own_rounding(trace, shifts)
-        features = around.samples[program.output]
-        loss += top.rounding(features, around.reach(program.output), goals)
-        radii = passes.radius(trace.level - loss, trace.floor, scalars[INPUT], room) / SLACK
+        samples = passes.forward(program.links, inputs, {})
+
+        def less_rounding(most: Rows) -> tuple[Rows, Rows]:
+            """Return radii of at most this, and what rounding can take off within it."""
+            around = _Around(program, samples, points, most)
+            loss = around.model_rounding(trace) + around.own_rounding(trace, shifts)
+            loss += top.rounding(samples[program.output], around.reach(program.output), goals)
+            radii = passes.radius(trace.level - loss, trace.floor, scalars[INPUT], room)
+            radii = np.minimum(radii, most) / SLACK
+            return np.where(np.isfinite(trace.level - loss) & np.isfinite(radii), radii, 0.0), loss
+
+        exact = passes.radius(trace.level, trace.floor, scalars[INPUT], room)
+        radii, loss = less_rounding(exact)
+        # Rounding grows with the radius, so it can take all of a vast one and little of a part.
+        is_cut = radii < exact / 2
+        if is_cut.any():
+            shorter, _ = less_rounding(exact * np.minimum(_LOST_SHARE * trace.level / loss, 1))
+            radii = np.where(is_cut, np.maximum(radii, shorter), radii)
     are_positive = np.hstack([scalar > 0 for scalar in scalars.values()]).all(1, keepdims=True)
-    is_sound = are_positive & np.isfinite(trace.level - loss) & np.isfinite(radii)
-    return np.where(is_sound, radii, 0.0)[:, 0]
+    return np.where(are_positive, radii, 0.0)[:, 0]
 
 
 class _Sizes(NamedTuple):
@@ -52,18 +64,23 @@ class _Sizes(NamedTuple):
 class _Around:
     """Bounds on the values that the model computes within a radius of each sample.
 
-    Attributes:
+    Args:
+        program: The model.
         samples: By slot, the value at the sample itself.
+        points: The same with the shifts.
+        radius: A column.
     """
 
-    def __init__(self, program: Program, inputs: Rows, points: dict[int, Rows], radius: Rows):
+    def __init__(
+        self, program: Program, samples: dict[int, Rows], points: dict[int, Rows], radius: Rows
+    ):
         self._program = program
         self._points = points
         self._radius = radius
-        self.samples = passes.forward(program.links, inputs, {})
+        self._samples = samples
         self._sizes = {
             slot: _Sizes(length(value), length(points[slot] - value))
-            for slot, value in self.samples.items()
+            for slot, value in self._samples.items()
         }
         # By slot, what rounding adds in its own layer, and in all up to it.
         self._added: dict[int, Rows] = {}
@@ -94,7 +111,7 @@ class _Around:
         affine = node.rule.affine()
         if affine is not None and not layer.is_opaque and np.max(node.bound) > 0:
             # It errs value by value, so a large column is not charged a narrow one's factor.
-            size = self.samples[layer.target].shape[1]
+            size = self._samples[layer.target].shape[1]
             offset = math.sqrt(np.mean(affine.offset_size**2) * size)
             outgoing = self._sizes[layer.target].norm + offset + layer.cost.constant
             incoming = np.minimum(incoming, outgoing / np.max(node.bound) + self.reach(slots[0]))
@@ -111,13 +128,13 @@ class _Around:
         for slot, added in self._added.items():
             if slot in trace.floors:
                 floor = trace.floors[slot]
-                at_sample, _ = floor.without(self._points[slot] - self.samples[slot])
+                at_sample, _ = floor.without(self._points[slot] - self._samples[slot])
                 loss += added * _steepest(at_sample, self._distance(slot))
         return loss
 
     def own_rounding(self, trace: Trace, shifts: dict[int, Rows]) -> Rows:
         """Bound the float64 error of the two passes, by the sizes of all that they handle."""
-        norms = {slot: self._norm(slot) for slot in self.samples}
+        norms = {slot: self._norm(slot) for slot in self._samples}
         scales = {INPUT: norms[INPUT]}
         loss = np.zeros_like(self._radius)
         for step, sources, target in self._program.needed:
