@@ -26,20 +26,20 @@ class Overflows(Exception):
     """The model that was drawn gives infinite outputs or slopes, so there is no oracle."""
 
 
-def _require(condition, kind, detail=""):
+def require(condition, kind, detail=""):
     if not condition:
         raise Fault(f"{kind}: {detail}")
 
 
-def _outputs(model, x):
+def outputs_of(model, x):
     return array(model(x, training=False)).reshape(len(x), -1)
 
 
-def _norms(x):
+def norms(x):
     return np.linalg.norm(x.reshape(len(x), -1).astype("float64"), axis=1)
 
 
-def _classes(case, outputs):
+def classes_of(case, outputs):
     """The predictions, and -1 where probabilities are too close to tell."""
     if outputs.shape[1] == 1:
         outputs = np.c_[np.full(len(outputs), case.threshold), outputs]
@@ -47,7 +47,7 @@ def _classes(case, outputs):
     return np.where(case.squashed & (first - second < 1e-6), -1, outputs.argmax(1))
 
 
-def _pulled_back(model, x, directions):
+def pulled_back(model, x, directions):
     def along(x):
         y = ops.reshape(model(x, training=False), directions.shape)
         return ops.sum(y * ops.convert_to_tensor(directions, y.dtype))
@@ -57,84 +57,94 @@ def _pulled_back(model, x, directions):
 
 def _steepest(case):
     """The norm of the Jacobian at one sample; for integers, the steepest step of 1."""
-    x, size = case.x[:1], _outputs(case.exact, case.x).shape[1]
+    x, size = case.x[:1], outputs_of(case.exact, case.x).shape[1]
     if x.size > 1000:  # Its long sums are exact, so that the Jacobian is as good as any other.
         x = np.random.default_rng(0).integers(2, size=x.shape).astype(x.dtype)
     if x.dtype.kind == "f":
         return np.linalg.norm(
-            _pulled_back(case.exact, np.repeat(x, size, 0), np.eye(size)).reshape(size, -1), 2
+            pulled_back(case.exact, np.repeat(x, size, 0), np.eye(size)).reshape(size, -1), 2
         )
     steps = np.eye(x.size + 1, x.size, dtype=x.dtype).reshape(-1, *x.shape[1:])
-    outputs = _outputs(case.exact, x ^ steps)
-    return _norms(outputs - outputs[-1]).max() - 1e-5 * np.linalg.norm(outputs[-1])
+    outputs = outputs_of(case.exact, x ^ steps)
+    return norms(outputs - outputs[-1]).max() - 1e-5 * np.linalg.norm(outputs[-1])
 
 
-def _near_a_boundary(case):
+def near_a_boundary(case):
     """Close pairs of points with different predictions, between which only rounding decides."""
-    classes = _classes(case, _outputs(case.exact, case.x))
+    classes = classes_of(case, outputs_of(case.exact, case.x))
     ends, found = case.x[[0, np.argmax(classes != classes[0])]], []
     for _ in range(7 if len(set(classes)) > 1 else 0):
         line = np.linspace(*ends.astype("float64"), len(case.x)).astype(case.x.dtype)
-        sides = _classes(case, _outputs(case.exact, line))
+        sides = classes_of(case, outputs_of(case.exact, line))
         crossing = max(np.argmax(sides != sides[0]), 1)
         found.append(ends := line[crossing - 1 : crossing + 1])
     return np.concatenate([*found[:1:-2], *found[-2:-1], case.x])[: len(case.x)]
+
+
+def towards_a_rival(case, clean, outputs):
+    """The change of `outputs` that most quickly ends the prediction of `clean`."""
+    if clean.shape[1] == 1:
+        return np.sign(case.threshold - clean)
+    one_hot = np.eye(clean.shape[1])
+    own = one_hot[clean.argmax(1)]
+    return one_hot[np.where(own, -np.inf, outputs).argmax(1)] - own
 
 
 def _attacked(case, x, radii):
     """Yield `x`, then points just inside each radius, with the outputs of the user's model."""
     shape = (-1, *[1] * (x.ndim - 1))
     radii, point = np.minimum(radii, 1e3).reshape(shape) * (1 - 1e-4), x
-    outputs = clean = _outputs(case.exact, x)
+    outputs = clean = outputs_of(case.exact, x)
     yield x, clean
-    one_hot = np.eye(clean.shape[1])
     for _ in range(3 if x.dtype.kind == "f" else 0):
-        directions = np.sign(case.threshold - clean)
-        if clean.shape[1] > 1:
-            own = one_hot[clean.argmax(1)]
-            directions = one_hot[np.where(own, -np.inf, outputs).argmax(1)] - own
-        step = np.nan_to_num(_pulled_back(case.exact, point, directions))
-        change = point - x + 2 * radii * step / np.maximum(_norms(step), 1e-300).reshape(shape)
-        change *= radii / np.maximum(_norms(change), 1e-300).reshape(shape)
+        directions = towards_a_rival(case, clean, outputs)
+        step = np.nan_to_num(pulled_back(case.exact, point, directions))
+        change = point - x + 2 * radii * step / np.maximum(norms(step), 1e-300).reshape(shape)
+        change *= radii / np.maximum(norms(change), 1e-300).reshape(shape)
         point = (x + change).astype(x.dtype)
-        outputs = _outputs(case.exact, point)
+        outputs = outputs_of(case.exact, point)
         yield point, outputs
 
 
-def _certify(case, x):
+def certify(case, x, **options):
     try:
-        return klc.certify(case.model, x)
+        return klc.certify(case.model, x, **options)
     except ValueError as error:
         if "Pass `threshold`" not in str(error):
             raise
-        return klc.certify(case.model, x, threshold=case.threshold)
+        return klc.certify(case.model, x, threshold=case.threshold, **options)
+
+
+def require_whole(case, frozen, x, certificate, batch, users):
+    """No point of `batch`, with the outputs `users`, may break the radius of any sample."""
+    distances = np.array([norms(batch - sample.astype("float64")) for sample in x])
+    for outputs in (users, outputs_of(frozen, batch)):
+        classes = classes_of(case, outputs)
+        flipped = (classes >= 0) & (classes != certificate.predictions[:, None])
+        broken = flipped & (distances < certificate.radii[:, None])
+        require(not broken.any(), "broken radius", certificate.radii[broken.any(1)])
 
 
 def _check_radii(case, frozen):
-    x = _near_a_boundary(case)
-    certificate = _certify(case, x)
+    x = near_a_boundary(case)
+    certificate = certify(case, x)
     for batch, users in _attacked(case, x, certificate.radii):
-        distances = np.array([_norms(batch - sample.astype("float64")) for sample in x])
-        for outputs in (users, _outputs(frozen, batch)):
-            classes = _classes(case, outputs)
-            flipped = (classes >= 0) & (classes != certificate.predictions[:, None])
-            broken = flipped & (distances < certificate.radii[:, None])
-            _require(not broken.any(), "broken radius", certificate.radii[broken.any(1)])
+        require_whole(case, frozen, x, certificate, batch, users)
     return int(np.sum(certificate.radii > 0))
 
 
 def _check_snapshot(case, frozen):
-    before, expected = _outputs(frozen, case.x), _outputs(case.exact, case.x)
+    before, expected = outputs_of(frozen, case.x), outputs_of(case.exact, case.x)
     error = np.abs(before - expected).max()
-    _require(error <= 1e-4 * max(np.abs(expected).max(), 1), "changed function", error)
+    require(error <= 1e-4 * max(np.abs(expected).max(), 1), "changed function", error)
     for weight in case.model.weights:
         weight.assign(2 * array(weight) + 1)
-    _require(np.array_equal(_outputs(frozen, case.x), before), "shared weights")
+    require(np.array_equal(outputs_of(frozen, case.x), before), "shared weights")
 
 
 def _check_training(case, dice):
     """The callbacks log the figures of the averaged weights, which `fit` leaves in the model."""
-    model, y = case.model, _outputs(case.exact, case.x).argmax(1)
+    model, y = case.model, outputs_of(case.exact, case.x).argmax(1)
     metric = klc.metrics.MeanRadius(name="radius")
     optimizer = keras.optimizers.Adam(0.05, use_ema=True, ema_momentum=0.8)
     model.compile(optimizer, klc.losses.OffsetCrossEntropy(), metrics=[metric], jit_compile=False)
@@ -147,7 +157,7 @@ def _check_training(case, dice):
         ("stale metric", logs["val_radius"]),
         ("stale callback", logs["val_mean_radius"]),
     ):
-        _require(np.isclose(logged[0], final, rtol=1e-3, atol=1e-6), kind, (logged[0], final))
+        require(np.isclose(logged[0], final, rtol=1e-3, atol=1e-6), kind, (logged[0], final))
 
 
 def _check_misuse(case):
@@ -164,7 +174,7 @@ def _check_misuse(case):
         klc.certify(model, np.full_like(case.x, 255))
     warned = any("[0, 1]" in str(warning.message) for warning in caught)
     kinds = [kind for kind, ok in (("labels as radii", refused), ("wrong range", warned)) if not ok]
-    _require(not kinds, " and ".join(kinds))
+    require(not kinds, " and ".join(kinds))
 
 
 def _lost_in_16_bits(case):
@@ -174,7 +184,7 @@ def _lost_in_16_bits(case):
     eps = float(ml_dtypes.finfo(case.policy.removeprefix("mixed_")).eps)
     unit = np.random.default_rng(0).random(case.x.shape)
     x = np.r_[case.x, unit, 4 * unit - 2 * (case.x.dtype.kind == "f")].astype(case.x.dtype)
-    narrow, exact = _outputs(case.model, x), _outputs(case.exact, x)
+    narrow, exact = outputs_of(case.model, x), outputs_of(case.exact, x)
     return (np.abs(narrow - exact).max(1) > 16 * eps * np.abs(exact).max(1)).any()
 
 
@@ -186,22 +196,22 @@ def check(seed):
     """
     case = random_case(seed)
     steepest = _steepest(case)
-    if not (np.isfinite(_outputs(case.model, case.x)).all() and np.isfinite(steepest)):
+    if not (np.isfinite(outputs_of(case.model, case.x)).all() and np.isfinite(steepest)):
         raise Overflows
     shape, dice = case.x.shape[1:], Dice([seed, 1])
     try:
         bound = klc.lipschitz_bound(case.model, shape)
-        _require(steepest <= bound * ROUNDING, "false bound", f"{bound} for a slope of {steepest}")
+        require(steepest <= bound * ROUNDING, "false bound", f"{bound} for a slope of {steepest}")
         frozen = klc.to_inference_model(case.model, shape)
         attacked = _check_radii(case, frozen)
     except NoBoundError as error:
         differs = "off by" in str(error) and _lost_in_16_bits(case)
-        _require(case.may_refuse or differs, "refused", error)
+        require(case.may_refuse or differs, "refused", error)
         with contextlib.suppress(NoBoundError):
             _check_snapshot(case, klc.to_inference_model(case.model, shape))
         return None
     plain = case.policy == "float32" and case.x.dtype.kind == "f" and not case.squashed
-    if plain and dice.chance(0.1) and _outputs(frozen, case.x).shape[1] > 1:
+    if plain and dice.chance(0.1) and outputs_of(frozen, case.x).shape[1] > 1:
         if dice.chance(0.5) and case.model.trainable_weights:
             _check_training(case, dice)
             frozen = klc.to_inference_model(case.model, shape)
