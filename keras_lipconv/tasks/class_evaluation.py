@@ -79,6 +79,10 @@ class ClassEvaluation(Evaluation):
             search = refining.search_in(data.test, certifier)
             test = certificates[data.test_name]
             refined = Refined.of(test, search, epsilons, refinement, show_progress)
+            frozen = certifier.inference_model(data.image_shape)
+            refined = refined.with_attack(
+                model, frozen, data.test.images, threshold, "classification", show_progress
+            )
         logits = certifier.logits_model(data.image_shape)
         some_samples, _ = data.test.sample(8).arrays()
         lower_bound = steepest_slope(logits, some_samples)
@@ -121,9 +125,10 @@ class ClassEvaluation(Evaluation):
             gaps = np.subtract(figures["train"], figures["test"])
             rows.append(["gap", "", *(f"{100 * gap:+.1f} " for gap in gaps)])
         if self.refined:
-            local = [self.test.accuracy, *self.refined.certified.values()]
-            title = f"{self.data.test_name}, local"
-            rows.append([title, f"{len(self.data.test):,}", *map(percent, local)])
+            for word, shares in self.refined.rows.items():
+                title = f"{self.data.test_name}, {word}"
+                cells = map(percent, [self.test.accuracy, *shares])
+                rows.append([title, f"{len(self.data.test):,}", *cells])
         return Table(["", *self._figure_titles()], rows)
 
     def remarks(self) -> list[str]:

@@ -58,6 +58,10 @@ class Multilabel(ArrayTask):
         refined = None
         if refinement.is_on:
             refined = Refined.of(found, search, epsilons, refinement, show_progress)
+            frozen = certifier.inference_model(data.x.shape[1:])
+            refined = refined.with_attack(
+                model, frozen, lambda rows: data.x[rows], threshold, "multilabel", show_progress
+            )
         certified = {name: found.certified_accuracy(epsilon) for name, epsilon in epsilons.items()}
         labels, predictions = _as_rows(found)
         names = prediction.class_names(model, labels.shape[1])[-labels.shape[1] :]

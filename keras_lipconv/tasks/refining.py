@@ -10,12 +10,14 @@ from typing import TypeAlias
 import keras
 import numpy as np
 
+from keras_lipconv.attacks import Attacker
 from keras_lipconv.certification import Certificate, Certifier, box
 from keras_lipconv.certification.answers import TaskName
 from keras_lipconv.certification.methods import method_named
 from keras_lipconv.data import Split
 from keras_lipconv.data.images import units
 from keras_lipconv.tasks import findings
+from keras_lipconv.tasks.probing import Probe, Reader, probe
 from keras_lipconv.utils import arguments, progress
 from keras_lipconv.utils.aliases import Config
 from keras_lipconv.utils.messages import worded
@@ -25,6 +27,8 @@ DEFAULT_SECONDS = 360.0
 # After training, the limit is this share of its time, but no less than the floor.
 FITTING_SHARE = 0.2
 FLOOR_SECONDS = 3.0
+# The attack on what is still undecided gets this share of the limit on top.
+ATTACK_SHARE = 0.25
 
 # A chunk cannot be stopped, so the first is small, and shows how many more there is time for.
 _LEAST_CHUNK = 8
@@ -170,12 +174,14 @@ class Refined:
         epsilons: The reported radii, by their names.
         effort: How much was refined.
         box: The limits within which the radii hold, if there are any.
+        attack: What an attack leaves, or `None` if the model takes integers.
     """
 
     certificate: Certificate
     epsilons: Mapping[str, float]
     effort: Effort
     box: tuple[float, float] | None
+    attack: Probe | None = None
 
     @classmethod
     def of(
@@ -194,6 +200,34 @@ class Refined:
         )
         return cls(certificate, epsilons, effort, refinement.box)
 
+    def with_attack(
+        self,
+        model: keras.Model,
+        frozen: keras.Model,
+        read: Reader,
+        threshold: float | None,
+        task: TaskName,
+        show_progress: bool,
+    ) -> "Refined":
+        """Add what an attack leaves of the samples that are still undecided."""
+        if "float" not in frozen.inputs[0].dtype:
+            return self
+
+        def attacker() -> Attacker:
+            return Attacker(model, threshold=threshold, task=task, _frozen=frozen)
+
+        seconds = ATTACK_SHARE * self.effort.seconds
+        attack = probe(attacker, read, self.certificate, self.epsilons, seconds, show_progress)
+        return dataclasses.replace(self, attack=attack)
+
+    @property
+    def rows(self) -> dict[str, list[float]]:
+        """The figures at each reported radius, by the word that marks their row of a table."""
+        rows = {"local": list(self.certified.values())}
+        if self.attack is not None:
+            rows["attacked (no proof)"] = list(self.attack.accuracy.values())
+        return rows
+
     @property
     def certified(self) -> dict[str, float]:
         """The certified accuracy at each reported radius."""
@@ -205,7 +239,12 @@ class Refined:
         limits = None
         if self.box is not None:
             limits = [float(limit) if math.isfinite(limit) else None for limit in self.box]
-        return {"certified_accuracy": self.certified, **self.effort.counts(), "box": limits}
+        return {
+            "certified_accuracy": self.certified,
+            "attacked_accuracy": self.attack.accuracy if self.attack else None,
+            **self.effort.counts(),
+            "box": limits,
+        }
 
     def remark(self, noun: str) -> str:
         """Say how many samples were refined, and what the radii cover."""
@@ -213,6 +252,8 @@ class Refined:
         if self.box is not None:
             low, high = self.box
             remark += f" They cover only changed {noun}s with all values in [{low:g}, {high:g}]."
+        if self.attack is not None and self.attack.undecided:
+            remark += f" {self.attack.remark(noun)}"
         return remark
 
 
@@ -233,7 +274,8 @@ def explanation(noun: str) -> str:
         f"A global radius rests on bounds that hold for every {noun}. A local one looks at where "
         f"the {noun} lies, and is never smaller. Both are proved. Only the undecided test {noun}s "
         "get a local radius: those that are right, but not certified at every reported radius. "
-        "Figures that are not marked as local are global."
+        "Figures that are not marked as local are global. The row marked as attacked is no proof: "
+        "it is what an attack left, and no certificate can count more."
     )
 
 

@@ -71,8 +71,8 @@ class Scores(Evaluation):
             rows.append([score.title, *map(score.text, values)])
         if self.refined:
             first = self.scores[0]
-            values = [first.clean, *self.refined.certified.values()]
-            rows.append([f"{first.title}, local", *map(first.text, values)])
+            for word, shares in self.refined.rows.items():
+                rows.append([f"{first.title}, {word}", *map(first.text, [first.clean, *shares])])
         certified = [f"certified {name}" for name in self.epsilons]
         return Table(["", "clean", *certified], rows)
 

@@ -12,7 +12,7 @@ from keras import layers
 from PIL import Image
 
 import keras_lipconv as klc
-from keras_lipconv.tasks import refining
+from keras_lipconv.tasks import probing, refining
 from keras_lipconv.tasks.refining import Refinement
 from keras_lipconv.tasks.robustness import Attack
 from keras_lipconv.workflows import train as training
@@ -54,6 +54,7 @@ def test_evaluate_refines_the_undecided_and_shows_both_figures(identity, calls, 
     test = read(tmp_path / "metrics.json")["test"]
     assert test.pop("local") == {
         "certified_accuracy": {"0.1": 0.6, "0.2": 0.4},
+        "attacked_accuracy": {"0.1": 0.6, "0.2": 0.4},
         "undecided": 3,
         "refined": 3,
         "box": [0, None],
@@ -67,6 +68,32 @@ def test_evaluate_refines_the_undecided_and_shows_both_figures(identity, calls, 
         rows = [[float(row["radius"]), float(row["local_radius"])] for row in csv.DictReader(file)]
     expected = [[0.04, 0.08], [0.08, 0.16], [0.19, 0.38], [0.3, 0.3], [0, 0]]
     np.testing.assert_allclose(rows, expected, atol=1e-5)
+
+
+def test_what_is_still_undecided_is_attacked(monkeypatch):
+    # Its Lipschitz bound is 10 times its slope, and the stand-in only doubles the radii.
+    stretch = layers.Rescaling([1.0, 1.0, 10.0])
+    model = model_of((3,), stretch, layers.Lambda(lambda x: x[:, :2]))
+    x = np.pad(X, [(0, 0), (0, 1)])
+    stand_in.doubling(monkeypatch)
+
+    run = klc.evaluate(model, (x, Y), epsilons=EPSILONS)
+
+    local = run.metrics["test"]["local"]
+    assert local["certified_accuracy"] == {"0.1": 0, "0.2": 0}
+    assert local["attacked_accuracy"] == {"0.1": 0.4, "0.2": 0.2}
+    title, figures = str(run).splitlines()[3].split(")")
+    assert title == "test, attacked (no proof" and figures.split()[1:] == [
+        "80.0%",
+        "40.0%",
+        "20.0%",
+    ]
+    assert "PGD on the 4 row(s)" in str(run)
+
+    ticking(monkeypatch, probing, 1e6)
+    late = klc.evaluate(model, (x, Y), epsilons=EPSILONS)
+    assert late.metrics["test"]["local"]["attacked_accuracy"] == {"0.1": 0.8, "0.2": 0.8}
+    assert "PGD on 0 of the 4" in str(late)
 
 
 def test_refining_stops_when_time_runs_out(monkeypatch):
