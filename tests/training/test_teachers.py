@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 import keras_lipconv as klc
 from keras_lipconv.data.teaching.extra import Extra
+from keras_lipconv.models.backbones import repository
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.plan import Plan
 from keras_lipconv.training.teaching import exam, keras_models, soft_targets, teachers
@@ -194,3 +195,12 @@ def test_soft_targets_ask_for_a_margin_in_step_with_their_sureness():
         targets = keras.ops.convert_to_tensor(np.tile(np.float32([p, 1 - p]), (301, 1)))
         best = margins[keras.ops.convert_to_numpy(loss.call(targets, logits)).argmin()]
         assert best == pytest.approx(0.5 * (2 * p - 1) + 0.25 * special.logit(p), abs=0.011)
+
+
+def test_the_default_teacher_suits_the_data_and_what_is_installed(data, monkeypatch):
+    monkeypatch.setattr(repository, "is_installed", lambda: True)
+    signals = klc.data.load((np.random.default_rng(0).random((10, 16)), np.arange(10) % 2), dims=1)
+    assert "resnet18" in teachers.default_for(data, None, 0).name
+    assert "ordinary network" in teachers.default_for(signals, None, 0).name
+    monkeypatch.setattr(repository, "is_installed", lambda: False)
+    assert "ordinary network" in teachers.default_for(data, None, 0).name

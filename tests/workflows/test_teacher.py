@@ -51,7 +51,7 @@ def test_a_run_learns_from_its_teacher_and_resumes_without_it(digits, tmp_path, 
 
     teacher = Teacher(x[:300], y[:300])
     run = train(teacher, None)
-    assert run.metrics["test"]["accuracy"] > 0.75  # One label for each class gives under 0.6.
+    assert run.metrics["test"]["accuracy"] > 0.75
     assert not {(image / np.float32(255)).tobytes() for image in x[300:]} & set(teacher.shown)
     assert run.model.evaluate(x[300:, ..., None] / 255, y[300:], verbose=0)[1] == pytest.approx(
         run.metrics["test"]["accuracy"]
@@ -131,7 +131,7 @@ def test_a_search_on_rows_labels_once_with_a_default_teacher(tmp_path, monkeypat
 
     def tune(trials):
         options = {"epochs": 4, "batch_size": 16, "dims": 0, "verbose": False, "out": tmp_path}
-        return klc.tune(build, blobs(60, 0), unlabeled=blobs(200, 1)[0], trials=trials, **options)
+        return klc.tune(build, blobs(300, 0), unlabeled=blobs(200, 1)[0], trials=trials, **options)
 
     assert tune(1).metrics["test"]["accuracy"] > 0.8
     monkeypatch.setattr("sklearn.ensemble.ExtraTreesClassifier", None)

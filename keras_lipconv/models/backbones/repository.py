@@ -13,9 +13,14 @@ WEIGHTS = "model.safetensors"
 _MODULES = ("huggingface_hub", "safetensors")
 
 
+def is_installed() -> bool:
+    """Whether the packages of the extra `pretrained` are there."""
+    return all(map(importlib.util.find_spec, _MODULES))
+
+
 def check_installed() -> None:
     """Raise unless the packages that read a repository are there."""
-    if not all(map(importlib.util.find_spec, _MODULES)):
+    if not is_installed():
         raise ValueError(
             'A pretrained teacher needs an extra. In the checkout: pip install ".[pretrained]"'
         )

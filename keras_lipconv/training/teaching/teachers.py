@@ -13,6 +13,7 @@ import numpy as np
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.models import catalogue, stored
+from keras_lipconv.models.backbones import repository
 from keras_lipconv.training import pretrained
 from keras_lipconv.training.teaching import keras_models, learners
 from keras_lipconv.training.teaching.base import Ready, Teacher
@@ -27,7 +28,7 @@ def find(given: Given, epochs: int | None, seed: int) -> Teacher:
     if isinstance(given, str) and not is_pretrained and not stored.is_stored(given):
         return _by_name(given, epochs, seed)
     if epochs is not None:
-        raise arguments.invalid("teacher_epochs", "left out for a teacher that is trained", epochs)
+        raise arguments.invalid("teacher_epochs", "left out for a ready teacher", epochs)
     if is_pretrained:
         return Pretrained(str(given).partition(":")[2])
     if is_path(given):
@@ -44,6 +45,8 @@ def default_for(data: ImageData, epochs: int | None, seed: int) -> Teacher:
     """Return the teacher for unlabelled samples if the user names none."""
     if data.noun == "row":
         return learners.Forest(seed)
+    if pretrained.suits(data) and repository.is_installed():
+        return Pretrained("")
     return learners.PlainNetwork(epochs, seed)
 
 
