@@ -250,6 +250,38 @@ def test_a_linear_model_has_the_exact_distance_with_and_without_a_box():
     assert (radii <= expected).all() and (radii > 0.98 * np.array(expected)).all()
 
 
+@pytest.mark.parametrize(
+    ("function", "distance"),
+    [
+        (lambda x: ops.abs(x[:, :1] + 2 * x[:, :1]), 1 / 3),
+        (lambda x: ops.norm(ops.concatenate([x, 2 * x], 1), axis=1), 5**-0.5),
+        (lambda x: ops.norm(ops.concatenate([x[:, 1:], x[:, :1], x[:, :1]], 1), axis=1), 2**-0.5),
+    ],
+)
+def test_branches_that_move_together_add_up_and_no_more(function, distance):
+    x = keras.Input((2,))
+    model = keras.Model(x, function(x))
+    (radius,) = klc.certify(model, np.zeros((1, 2)), method="local", threshold=1.0).radii
+    assert 0.99 * distance < radius <= distance
+
+
+def test_a_head_that_bends_as_much_as_it_can_has_the_exact_distance():
+    model = model_of((1,), layers.Dense(2, "softplus"), layers.Dense(1))
+    bias = np.full(1, 2 * np.log(2 * np.cosh(0.15)))
+    model.set_weights([np.array([[1, -1]]), np.zeros(2), -np.ones((2, 1)), bias])
+    (radius,) = klc.certify(model, np.zeros((1, 1)), method="local").radii
+    assert 0.297 < radius <= 0.3
+
+
+def test_a_radius_ends_where_a_rounded_sigmoid_crosses_its_threshold():
+    model = model_of((1,), layers.Activation("sigmoid"))
+    line = np.linspace(11, 12, 10001, dtype="float32")
+    is_on = answers(model, line[:, None], 0.99999)[:, 0]
+    x = np.float32([[11], [12]])
+    radii = klc.certify(model, x, method="local", threshold=0.99999).radii
+    assert 0.3 < radii[0] <= line[is_on].min() - 11 and 0.3 < radii[1] <= 12 - line[~is_on].max()
+
+
 def test_a_radius_does_not_depend_on_the_batch():
     certifier = Certifier(network("folds", 3), method="local")
     x = samples(3, 4)
