@@ -2,6 +2,7 @@
 
 from keras import ops
 
+from keras_lipconv.ops.autodiff.custom_gradient import ValueAndGradient, with_gradient
 from keras_lipconv.ops.tensors import dtype_of, inverse_norm, mix_channels, transposed
 from keras_lipconv.utils.aliases import Tensor
 
@@ -21,7 +22,7 @@ def distances(logits: Tensor, hidden: Tensor, first: Tensor, second: Tensor) -> 
         second: The last layer's kernel.
     """
     classes = logits.shape[-1]
-    gram = transposed(first) @ first
+    gram = _gram(first)
     class_vectors = transposed(second)
     # Only the nearest rivals get a slope of their own, so the cost does not grow with the classes.
     _, ranked = ops.top_k(logits, min(_RIVALS + 1, classes))
@@ -30,7 +31,7 @@ def distances(logits: Tensor, hidden: Tensor, first: Tensor, second: Tensor) -> 
     rivals = ranked[:, 1:]
 
     by_hidden = ops.sigmoid(hidden)[:, None] * mix_channels(rivals - own[:, None], class_vectors)
-    squared_slopes = ops.sum(mix_channels(by_hidden, gram) * by_hidden, -1)
+    squared_slopes = _quadratic_form(by_hidden, gram)
     rival_slopes = ops.sqrt(ops.relu(squared_slopes) + 1e-9)
     other_slopes = (1.0 - ops.sum(rivals, 1)) * ops.mean(rival_slopes, 1, keepdims=True)
     slopes = ops.sum(rival_slopes[:, :, None] * rivals, 1) + other_slopes
@@ -43,6 +44,38 @@ def distances(logits: Tensor, hidden: Tensor, first: Tensor, second: Tensor) -> 
     # The distance r solves margin = slope * r + bend * r^2 / 2.
     margins = ops.sum(logits * own, 1, keepdims=True) - logits
     return 2.0 * margins / (slopes + ops.sqrt(slopes * slopes + 2.0 * bends * margins))
+
+
+def _gram(kernel: Tensor) -> Tensor:
+    """Return W'W. Its gradient takes one large product, where autodiff's takes two."""
+
+    def forward(kernel: Tensor) -> ValueAndGradient:
+        def gradient(upstream: Tensor) -> Tensor:
+            return kernel @ (upstream + transposed(upstream))
+
+        return transposed(kernel) @ kernel, gradient
+
+    return with_gradient(forward, kernel)
+
+
+def _quadratic_form(vectors: Tensor, gram: Tensor) -> Tensor:
+    """Return v'Gv for each v along the last axis. G is symmetric, so Gv serves the gradient too."""
+
+    def plain(vectors: Tensor, gram: Tensor) -> Tensor:
+        return ops.sum(mix_channels(vectors, gram) * vectors, -1)
+
+    def forward(vectors: Tensor, gram: Tensor) -> ValueAndGradient:
+        images = mix_channels(vectors, gram)
+
+        def gradient(upstream: Tensor) -> tuple[Tensor, Tensor]:
+            weights = upstream[..., None]
+            rows = ops.reshape(vectors, (-1, gram.shape[0]))
+            weighted_rows = ops.reshape(weights * vectors, (-1, gram.shape[0]))
+            return 2.0 * weights * images, transposed(weighted_rows) @ rows
+
+        return ops.sum(images * vectors, -1), gradient
+
+    return with_gradient(forward, vectors, gram, plain=plain)
 
 
 def _largest_eigenvalues(gram: Tensor, weights: Tensor) -> Tensor:

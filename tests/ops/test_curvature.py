@@ -1,0 +1,52 @@
+"""The hand-written gradients of the smooth head's estimate, against differences in NumPy."""
+
+import numpy as np
+from keras import ops
+
+from keras_lipconv.ops import curvature
+from keras_lipconv.ops.autodiff.gradients import pull_back
+from tests.oracles import array
+
+
+def differences(function, point):
+    """Return the gradient by central differences, which are exact for a quadratic."""
+    steps = np.eye(point.size).reshape(-1, *point.shape)
+    slopes = [(function(point + step) - function(point - step)) / 2 for step in steps]
+    return np.reshape(slopes, point.shape)
+
+
+def tensor(values):
+    return ops.convert_to_tensor(values, "float32")
+
+
+def test_squared_slopes_have_the_values_and_gradients_of_the_plain_product():
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(2, 3, 4))
+    kernel = random.normal(size=(5, 4))
+    upstream = random.normal(size=(2, 3))
+
+    def fast(vectors, kernel):
+        return curvature._quadratic_form(vectors, curvature._gram(kernel))
+
+    def plain(vectors, kernel):
+        return np.square(vectors @ kernel.T).sum(-1)
+
+    inputs = [tensor(vectors), tensor(kernel)]
+    by_vectors, by_kernel = pull_back(fast, inputs, tensor(upstream))
+
+    np.testing.assert_allclose(array(fast(*inputs)), plain(vectors, kernel), rtol=1e-5)
+    expected = differences(lambda moved: np.sum(upstream * plain(moved, kernel)), vectors)
+    np.testing.assert_allclose(array(by_vectors), expected, atol=1e-4)
+    expected = differences(lambda moved: np.sum(upstream * plain(vectors, moved)), kernel)
+    np.testing.assert_allclose(array(by_kernel), expected, atol=1e-4)
+
+
+def test_the_gram_gradient_takes_an_upstream_that_is_not_symmetric():
+    random = np.random.default_rng(1)
+    kernel = random.normal(size=(5, 4))
+    upstream = random.normal(size=(4, 4))
+
+    (found,) = pull_back(curvature._gram, [tensor(kernel)], tensor(upstream))
+
+    expected = differences(lambda moved: np.sum(upstream * (moved.T @ moved)), kernel)
+    np.testing.assert_allclose(array(found), expected, atol=1e-5)
