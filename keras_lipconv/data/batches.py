@@ -10,7 +10,7 @@ import numpy as np
 
 from keras_lipconv.data.dataset import Split
 from keras_lipconv.data.prefetching import CLASSES, as_dataset
-from keras_lipconv.ops.augmentation import augment, reach
+from keras_lipconv.ops.augmentation import COLOR_REACH, augment, reach
 from keras_lipconv.utils.aliases import Config, Shape, Tensor
 
 if TYPE_CHECKING:
@@ -26,13 +26,17 @@ def steps_per_epoch(split: Split, batch_size: int) -> int:
 
 
 def random_moves(random: np.random.Generator, count: int, kind: str, shape: Shape) -> np.ndarray:
-    """Return each image's shift along its two axes, and whether it is mirrored."""
+    """Return each image's shift along its two axes, whether it is mirrored, and any colours."""
     most = np.array(reach(kind, shape))
     moves = np.zeros((count, 3), "int32")
     moves[:, :2] = random.integers(0, 2 * most + 1, (count, 2)) - most
     if "flip" in kind:
         moves[:, 2] = random.random(count) < 0.5
-    return moves
+    if "color" not in kind:
+        return moves
+    most = np.array(COLOR_REACH)
+    colors = random.integers(-most, most + 1, (count, len(most)), "int32")
+    return np.hstack([moves, colors])
 
 
 class TrainingBatches:

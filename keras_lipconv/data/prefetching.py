@@ -36,7 +36,7 @@ def as_dataset(
     """Return a `tf.data.Dataset` of `batch(index)`, made ahead on several cores and kept in order.
 
     A batch has images of this shape, and then the `targets`. With `finish`, it has a last array,
-    of three integers per image, and the images become `finish(images, those)` in TensorFlow.
+    with a row of integers per image, and the images become `finish(images, rows)` in TensorFlow.
     """
     import tensorflow as tf
 
@@ -56,7 +56,7 @@ def as_dataset(
         images, *others = tf.numpy_function(make, [index], dtypes)
         images = tf.ensure_shape(images, shape)
         if finish:
-            images = finish(images, tf.ensure_shape(others.pop(), (shape[0], 3)))
+            images = finish(images, tf.ensure_shape(others.pop(), (shape[0], None)))
         shapes = [(shape[0], *each) for _, each in targets]
         return images, *map(tf.ensure_shape, others, shapes)
 

@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from keras_lipconv.layers.base import Step, VersionedLayer, register
-from keras_lipconv.ops.augmentation import augment, reach
+from keras_lipconv.ops.augmentation import COLOR_REACH, augment, reach
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape, Tensor
 
@@ -21,7 +21,8 @@ class Augmentation(VersionedLayer):
     Args:
         kind: `"flip"` mirrors half of the images. `"shift"` moves each by up to a sixteenth of its
             side and mirrors the border; `"crop"` by up to an eighth, and fills with zeros. Also
-            `"shift_flip"`, `"crop_flip"` and `"none"`.
+            `"shift_flip"`, `"crop_flip"` and `"none"`. `"shift_flip_color"` also changes the
+            saturation, contrast and brightness of pixels in [0, 1].
         seed: Of the draws.
 
     Example:
@@ -52,7 +53,10 @@ class Augmentation(VersionedLayer):
         down = self._draw(count, -rows, rows)
         across = self._draw(count, -columns, columns)
         flips = self._draw(count, 0, 1 if "flip" in self.kind else 0)
-        return augment(inputs, ops.stack([down, across, flips], 1), self.kind)
+        moves = [down, across, flips]
+        if "color" in self.kind:
+            moves += [self._draw(count, -most, most) for most in COLOR_REACH]
+        return augment(inputs, ops.stack(moves, 1), self.kind)
 
     def _draw(self, count: int | Tensor, lowest: int, highest: int) -> Tensor:
         return keras.random.randint((count,), lowest, highest + 1, seed=self.generator)

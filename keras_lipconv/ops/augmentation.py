@@ -1,8 +1,11 @@
-"""Shifts and flips of whole pixels, as one gather that runs on any device."""
+"""Shifts and flips of whole pixels, and changes of colour, that run on any device."""
 
 from keras import ops
 
 from keras_lipconv.utils.aliases import Pair, Shape, Tensor
+
+# The most by which saturation, contrast and brightness change, in percent.
+COLOR_REACH = (30, 30, 15)
 
 
 def reach(kind: str, size: Shape) -> Pair:
@@ -15,11 +18,18 @@ def reach(kind: str, size: Shape) -> Pair:
 
 
 def augment(images: Tensor, moves: Tensor, kind: str) -> Tensor:
-    """Move channels-last images, each by its row of (rows, columns, 1 to flip) in int32."""
+    """Change channels-last images, each by its row of (rows, columns, 1 to flip) in int32.
+
+    For a kind with colour, the row goes on with the three percentages of `COLOR_REACH`.
+    """
+    if "color" in kind:
+        images = _recolored(images, moves[:, 3:])
     _, height, width, channels = images.shape
     rows = ops.arange(height, dtype="int32") + moves[:, :1]
     columns = ops.arange(width, dtype="int32")
-    columns = columns + moves[:, 2:] * (width - 1 - 2 * columns)  # A flip takes j to width - 1 - j.
+    columns = columns + moves[:, 2:3] * (
+        width - 1 - 2 * columns
+    )  # A flip takes j to width - 1 - j.
     columns = columns + moves[:, 1:2]
 
     source_rows = _reflected(rows, height)
@@ -34,6 +44,19 @@ def augment(images: Tensor, moves: Tensor, kind: str) -> Tensor:
     column_inside = ops.equal(source_columns, columns)[:, None]
     inside = ops.logical_and(row_inside, column_inside)
     return moved * ops.cast(inside[..., None], moved.dtype)
+
+
+def _recolored(images: Tensor, percentages: Tensor) -> Tensor:
+    """Change the saturation, the contrast and the brightness of pixels in [0, 1]."""
+    channels = images.shape[-1]
+    shares = ops.cast(percentages, images.dtype)[:, None] / 100
+    saturation, contrast, brightness = ops.split(shares, 3, -1)
+    # The three make one affine map of a pixel, and a product is faster than sums over channels.
+    identity = ops.eye(channels, dtype=images.dtype)
+    matrices = (1 + contrast) * (identity + saturation * (identity - 1 / channels))
+    pixels = ops.reshape(images, (-1, images.shape[1] * images.shape[2], channels))
+    offsets = brightness - contrast * ops.mean(pixels, (1, 2), keepdims=True)
+    return ops.reshape(ops.clip(pixels @ matrices + offsets, 0, 1), ops.shape(images))
 
 
 def _reflected(index: Tensor, size: int) -> Tensor:

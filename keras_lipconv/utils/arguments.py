@@ -8,7 +8,7 @@ from typing import TypeGuard, TypeVar
 from keras_lipconv.utils.aliases import Pair
 
 Value = TypeVar("Value")
-AUGMENTATIONS = ("none", "flip", "crop", "crop_flip", "shift", "shift_flip")
+AUGMENTATIONS = ("none", "flip", "crop", "crop_flip", "shift", "shift_flip", "shift_flip_color")
 
 
 def invalid(name: str, rule: str, value: object) -> ValueError:
