@@ -23,6 +23,7 @@ nav:
       - reference/data.md
       - reference/samples.md
       - reference/tables.md
+      - reference/teachers.md
       - reference/runs.md
       - reference/devices.md
       - reference/commands.md

@@ -16,8 +16,8 @@ from keras_lipconv.utils import files, progress
 from keras_lipconv.utils.aliases import Config
 
 # The views are as many as the teacher labels in this time, within these limits.
-LABELLING_SECONDS = 120
-MOST_VIEWS = 32
+_LABELLING_SECONDS = 120
+_MOST_VIEWS = 32
 _MOST_BYTES = 2**30
 # With fewer fixed views, fresh moves with the label of the unmoved sample teach more.
 _FEWEST_VIEWS = 4
@@ -76,9 +76,10 @@ class Course:
         views = Views(self.pool(data), record["views"], augment, self.options.teacher_mix, seed)
         label_file = labels.LabelFile(folder / "logits.f16", views)
         if label_file.missing:
-            time = progress.in_words(label_file.missing * state["seconds"])
-            progress.say(f"Labelling {label_file.missing:,} {data.noun}s: {time}.", verbose)
             logits_of = functools.partial(exam.Matching(**state["matching"]).logits, ready())
+            time = progress.in_words(label_file.missing * state["seconds"])
+            what = f"{views.count} view(s) of {len(views.pool):,} {data.noun}s"
+            progress.say(f"Labelling {what}: {time} left.", verbose)
             label_file.fill(logits_of, exam.batch_size(data), verbose and progress.is_watched())
         else:
             progress.say("Its labels are stored already.", verbose)
@@ -112,9 +113,9 @@ class Course:
         if self.options.teacher_views:
             return min(self.options.teacher_views, epochs)
         samples = len(self.pool(data))
-        in_time = LABELLING_SECONDS / max(seconds * samples, 1e-9)
+        in_time = _LABELLING_SECONDS / max(seconds * samples, 1e-9)
         in_room = _MOST_BYTES / labels.size_of_view(samples, len(data.class_names))
-        affordable = min(in_time, in_room, MOST_VIEWS)
+        affordable = min(in_time, in_room, _MOST_VIEWS)
         if affordable >= epochs:
             return epochs
         if affordable < _FEWEST_VIEWS:

@@ -43,8 +43,11 @@ def section(record: Config) -> Section:
         ["temperature", f"{record['temperature']:g}"],
         [f"the teacher's share in a labelled {noun}'s target", f"{record['share']:g}"],
     ]
-    caveat = "No certificate rests on the teacher, and every accuracy here is against your labels."
-    return Section("Teacher", [" ".join([*remarks(record), caveat]), Table(["", ""], rows)])
+    sentences = remarks(record)
+    if "validation" not in record["scores"]:
+        sentences.append(f"A teacher that learnt from those labels does worse on new {noun}s.")
+    sentences.append("No certificate rests on it, and every accuracy here is against your labels.")
+    return Section("Teacher", [" ".join(sentences), Table(["teaching", "value"], rows)])
 
 
 def _accuracy(record: Config) -> str:
