@@ -88,7 +88,9 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(autouse=True)
-def _no_other_host(monkeypatch):
+def _no_other_host(monkeypatch, request):
+    if request.node.get_closest_marker("hub"):
+        return
     resolve = socket.getaddrinfo
 
     def only_loopback(host, *args, **kwargs):

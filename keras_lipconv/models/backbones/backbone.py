@@ -42,8 +42,8 @@ class Backbone(keras.Model):
             images, self.size, "bicubic", antialias=True, data_format="channels_last"
         )
         # A grey image is broadcast to three channels here.
-        centred = images - np.float32(self._architecture.mean)
-        normalised = centred / np.float32(self._architecture.deviation)
+        centred = images - np.array(self._architecture.mean, "float32")
+        normalised = centred / np.array(self._architecture.deviation, "float32")
         return self._architecture.features(self._by_name, normalised)
 
     def features(self, images: np.ndarray) -> np.ndarray:
