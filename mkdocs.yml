@@ -9,6 +9,7 @@ nav:
   - Concepts: concepts.md
   - Tasks:
       - tasks/images.md
+      - tasks/few-labels.md
       - tasks/own-model.md
       - tasks/search.md
       - tasks/deployment.md

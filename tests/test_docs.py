@@ -16,8 +16,9 @@ from PIL import Image
 
 import keras_lipconv as klc
 from keras_lipconv.models import catalogue
-from tests import oracles
+from tests import backbones, oracles
 from tests.commands import call, read
+from tests.image_files import save
 from tests.sampling import exhaustive
 
 ROOT = Path(__file__).parent.parent
@@ -48,6 +49,10 @@ def lay_out_a_readers_files():
             Image.fromarray(image).save(f"photos/{name}/{index}.png")
     shutil.copytree("photos", "new-photos")
     shutil.copytree("photos/cat", "unlabelled")
+    for index in range(8):
+        image = 128 * (index % 2) + random.integers(128, size=(8, 8, 3), dtype="uint8")
+        save(Path("more-photos", f"{index}.png"), image)
+    backbones.write(Path("backbone"), *backbones.resnet())
     model = oracles.model_of(
         (4, 4, 1),
         klc.COCKConv2D(4, strides=2, k=2, activation=klc.MaxMin()),
@@ -67,6 +72,8 @@ def shortened(words):
         flags += ["--trials", "1", "--width", "2"]
     if words[0] in ("train", "tune") and "--model" not in words:
         flags += ["--model", "widelipnet-3", "--width", "2"]
+    if "--unlabeled" in words:  # The default teacher would be downloaded.
+        flags += ["--teacher", "pretrained:backbone"]
     if "resnet-18" in words:
         flags += ["--model", "mlp-3"]
     return [*words, *flags]
