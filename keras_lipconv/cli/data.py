@@ -5,7 +5,6 @@ from pathlib import Path
 
 from keras_lipconv.cli import flags as shared
 from keras_lipconv.cli import startup
-from keras_lipconv.models import catalogue
 from keras_lipconv.workflows.describe import describe
 
 
@@ -14,7 +13,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add(parser, "data PATH", str, shared.SOURCES)
     shared.add(parser, "--sheet FILE.png", Path, "draw each class as the model gets it")
     shared.add(parser, "--overwrite", bool, "replace an earlier sheet")
-    meaning = f"as in `train`, or a .keras file as in `certify` (default: {catalogue.DEFAULT})"
+    meaning = "as in `train`, or a .keras file as in `certify` (default: the best for the data)"
     shared.add(parser, "--model", str, meaning)
     shared.add_validation(parser, None)
     shared.add_reading(parser.add_argument_group("data"), training=True)

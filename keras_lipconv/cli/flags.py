@@ -169,7 +169,7 @@ def add_training(
     model = parser.add_argument_group("model")
     meaning = (
         f"{catalogue.model_names()}; or in `train` cifar10 or a .keras file to start from "
-        f"(default: {catalogue.DEFAULT}, or by the kind of data)"
+        "(default: the best for the data)"
     )
     add(model, "--model", str, meaning)
 

@@ -13,8 +13,9 @@ from keras_lipconv.models.recipes import RECIPES
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config
 
-DEFAULT = "lipconvnet-5"
-DEFAULTS = {"row": "lipmlp", "sequence": "lipsignalnet", "image": DEFAULT, "volume": "lipsignalnet"}
+# The model for images if the user names none, and gives an option that the best one lacks.
+MOST_OPTIONS = "lipconvnet-5"
+SIGNAL_DEFAULTS = {"row": "lipmlp", "sequence": "lipsignalnet", "volume": "lipsignalnet"}
 CATALOGUE: dict[str, "Family"] = {}
 
 
@@ -36,7 +37,7 @@ class Family:
         defaults: Values that training uses in place of the builder's defaults.
         stages: From the depth, the stage of each layer whose k is searched.
         complete: Turns the values that a trial drew into options.
-        recommended: Whether to suggest it for new images.
+        recommended: Whether it is the best for images. The last such family is their default.
         weights: Files of trained models, by the name that `load` and the commands take.
         signals: Whether it is made for sequences and volumes. For those, the builder gets the
             data's `mean` and `std`, and names its input `signal`.

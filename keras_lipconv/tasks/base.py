@@ -118,8 +118,8 @@ class Task(abc.ABC, Generic[Data]):
 
     # What `train` and `tune` need besides.
 
-    def default_model(self, data: ImageData) -> str:
-        """Return the name in the catalogue of the model to train if the user names none."""
+    def default_model(self, data: ImageData, unlabelled: int = 0) -> str:
+        """Return the catalogue's best model for these data, and so many unlabelled samples."""
         raise self.refusal("`train`")
 
     def own_loss(self, loss: keras.Loss | str, outputs: int) -> keras.Loss | str:

@@ -16,9 +16,11 @@ from keras_lipconv.certification.box import Limits
 from keras_lipconv.certification.head import gives_probabilities
 from keras_lipconv.data import ImageData, MaskedImages
 from keras_lipconv.data.batches import channel_statistics
+from keras_lipconv.data.images import photos
 from keras_lipconv.data.unlabelled import Unlabelled
 from keras_lipconv.export.radius import ExportedRadius
 from keras_lipconv.models import catalogue
+from keras_lipconv.models.families import smoothlipnet
 from keras_lipconv.tasks import class_data, prediction
 from keras_lipconv.tasks.base import Source, Task
 from keras_lipconv.tasks.class_evaluation import ClassEvaluation
@@ -28,6 +30,9 @@ from keras_lipconv.tasks.refining import GLOBAL, Refinement
 from keras_lipconv.tasks.robustness import NORMS, Attack, Robustness, measure_robustness
 from keras_lipconv.utils import progress
 from keras_lipconv.utils.aliases import Config, Shape
+
+# On images this small, LipConvNet certifies as many as SmoothLipNet, in less time.
+_TINY_SIDE = 8
 
 _FGSM_EPSILONS = {f"{levels}/255": levels / 255 for levels in (1, 2, 4, 8, 16)}
 
@@ -101,8 +106,17 @@ class Classification(Task[ImageData]):
             return ["accuracy"]
         return [keras.metrics.BinaryAccuracy("accuracy", threshold=0.0)]
 
-    def default_model(self, data: ImageData) -> str:
-        return catalogue.DEFAULTS[data.noun]
+    def default_model(self, data: ImageData, unlabelled: int = 0) -> str:
+        if data.are_signals:
+            return catalogue.SIGNAL_DEFAULTS[data.noun]
+        if max(data.image_shape[:2]) <= _TINY_SIDE:
+            return "lipconvnet-5"
+        if photos.are_few(data, unlabelled):
+            return "widelipnet-3"
+        best = [family for family in catalogue.CATALOGUE.values() if family.recommended][-1]
+        if best.name == "smoothlipnet":
+            return smoothlipnet.preset_for(data.image_shape)
+        return best.name
 
     def own_loss(self, loss: keras.Loss | str, outputs: int) -> keras.Loss | str:
         loss = keras.tree.flatten(loss)[0]

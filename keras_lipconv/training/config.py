@@ -39,7 +39,7 @@ class TrainConfig:
         ('resnet', 18, {'rank_ratio': 0.5})
     """
 
-    model: str | None = catalogue.DEFAULT
+    model: str | None = catalogue.MOST_OPTIONS
     width: int | None = None
     conv: str | None = None
     k: int | list[int] | None = None
@@ -133,7 +133,7 @@ def field_defaults() -> Config:
 def configure(model: object, options: Config) -> TrainConfig:
     """Return the configuration for the options of `train`, and a name, a file or a model.
 
-    Without a model, the options are checked against the usual default.
+    Without a model, the options are checked against the one that takes the most.
     """
     given = {name: value for name, value in options.items() if value is not None}
     half = given.pop("mixed_precision", False)
@@ -148,7 +148,7 @@ def configure(model: object, options: Config) -> TrainConfig:
 
 def _name_in_catalogue(model: object) -> str | None:
     if model is None:
-        return catalogue.DEFAULT
+        return catalogue.MOST_OPTIONS
     if isinstance(model, str) and not stored.is_stored(model):
         return model
     return None

@@ -30,6 +30,7 @@ Read = Callable[[image_sets.Sizing, bool], ImageData]
 _OLD_RADIUS = "offset"
 _RADIUS = "train_radius"
 _OLD_OWN_MODEL = "your own model"
+_OLD_DEFAULT_MODEL = "lipconvnet-5"
 
 
 # Settings.
@@ -38,6 +39,15 @@ _OLD_OWN_MODEL = "your own model"
 def is_old(config: Config) -> bool:
     """Whether version 0.1.0 wrote this `config.json`. It recorded no split."""
     return "settings" in config and "split" not in config["settings"]
+
+
+def former_default(config: Config) -> str | None:
+    """Return the model of this `config.json`, if it may have got it as the default of its day."""
+    words = config.get("command") or []
+    is_named = any(word.partition("=")[0] == "--model" for word in words)
+    if is_named or config.get("settings", {}).get("model") != _OLD_DEFAULT_MODEL:
+        return None
+    return _OLD_DEFAULT_MODEL
 
 
 def settings(stored: Config, given: Config, checkpoint: Path | None) -> Config:

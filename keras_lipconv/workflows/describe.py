@@ -1,6 +1,5 @@
 """What `train` would make of a data set, without training."""
 
-import dataclasses
 from pathlib import Path
 
 from keras_lipconv import tasks
@@ -15,7 +14,7 @@ from keras_lipconv.training.forecast import Forecast
 from keras_lipconv.training.plan import Plan
 from keras_lipconv.utils import files, progress
 from keras_lipconv.utils.aliases import Config, Pair
-from keras_lipconv.workflows import inputs
+from keras_lipconv.workflows import default_model, inputs
 
 
 def describe(
@@ -41,7 +40,8 @@ def describe(
     source = inputs.TrainingSource(data, None, config.family, image_size=image_size, **reading)
     images = inputs.with_validation(source.for_new_run(), validation)
     _show(task, images, sheet)
-    config = dataclasses.replace(config, model=model or task.default_model(images))
+    if model is None:
+        config = default_model.chosen_for(config, images, task)
     plan = Plan.of(config, images, task)
     network = plan.build()
     progress.say(f"{display.model_line(network)} It would train for {plan.epochs} epoch(s).")

@@ -71,20 +71,24 @@ class Destination:
         return {"command": self.command.words if self.command else None}
 
     def choose(
-        self, source: TrainingSource, make_job: Callable[[ImageData], SomeJob]
+        self, source: TrainingSource, make_job: Callable[[ImageData, str | None], SomeJob]
     ) -> tuple[SomeJob, RunFolder | None]:
-        """Return the job on these data and its folder. Earlier work keeps the split that it had."""
+        """Return the job on these data and its folder.
+
+        Earlier work keeps the split that it had. It also keeps its default model, which `make_job`
+        gets after the data.
+        """
         for config in self._old_configs(source.name):
-            data = source.as_begun(config)
+            data = source.as_begun(config) if migrations.is_old(config) else source.for_new_run()
             if data is None:
                 continue
-            job = make_job(data)
+            job = make_job(data, migrations.former_default(config))
             folder = self._folder_for(job)
             if self.given and self.given.is_begun() and not self.overwrite:
                 return job, folder  # If a flag differs, the folder will name it.
             if folder and folder.continues(job.settings, self.overwrite, self.is_search):
                 return job, folder
-        job = make_job(source.for_new_run())
+        job = make_job(source.for_new_run(), None)
         return job, self._folder_for(job)
 
     def _folder_for(self, job: Job) -> RunFolder | None:
@@ -106,5 +110,7 @@ class Destination:
             # The folder's own check will name the fault.
             with contextlib.suppress(ValueError, OSError):
                 configs.append(files.read_json(folder.path / "config.json"))
-        old = filter(migrations.is_old, configs)
+        old = [
+            each for each in configs if migrations.is_old(each) or migrations.former_default(each)
+        ]
         return [config for config in old if ("tuner" in config["settings"]) == self.is_search]

@@ -17,10 +17,9 @@ from keras_lipconv.data.loading import is_path
 from keras_lipconv.data.readers.base import Labelled
 from keras_lipconv.graph.inference import has_graph
 from keras_lipconv.models import catalogue, pixels, stored
-from keras_lipconv.models.families import smoothlipnet
 from keras_lipconv.tasks.epsilons import EPSILONS
 from keras_lipconv.training import migrations
-from keras_lipconv.utils import arguments, progress
+from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config
 
 PathLike: TypeAlias = str | os.PathLike
@@ -116,24 +115,6 @@ def with_validation(data: ImageData, share: float | None) -> ImageData:
     if photos.are_few(data) and can_spare:
         return data.with_validation(photos.VALIDATION)
     return data
-
-
-def suggest_model(data: ImageData, verbose: bool) -> None:
-    """Name the best model for images that are larger than the digits."""
-    if data.are_signals or max(data.image_shape[:2]) <= 8:
-        return
-    note = f"note: {catalogue.DEFAULT} is the quick default. The best model for such images is"
-    progress.say(f'{note} `model="{_best_model(data)}"`.', verbose)
-
-
-def _best_model(data: ImageData) -> str:
-    recommended = [family for family in catalogue.CATALOGUE.values() if family.recommended]
-    best = catalogue.CATALOGUE["widelipnet"] if photos.are_few(data) else recommended[-1]
-    if best.name == "smoothlipnet":
-        return smoothlipnet.preset_for(data.image_shape)
-    if best.depths:
-        return f"{best.name}-{best.usual_depth}"
-    return best.name
 
 
 def named_radii(epsilons: Epsilons, default: Mapping[str, float] = EPSILONS) -> dict[str, float]:

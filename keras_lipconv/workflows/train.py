@@ -25,7 +25,7 @@ from keras_lipconv.training.teaching import options as teacher_options
 from keras_lipconv.training.teaching import teachers
 from keras_lipconv.utils import progress
 from keras_lipconv.utils.aliases import Config, Pair
-from keras_lipconv.workflows import inputs, teaching
+from keras_lipconv.workflows import default_model, inputs, teaching
 from keras_lipconv.workflows.destination import Command, Destination
 from keras_lipconv.workflows.run import Run
 
@@ -60,7 +60,7 @@ def train(
         model: A name in the catalogue, a `keras.Model`, or the path of a stored one to start from.
             Your own model is trained in place. If it is compiled it keeps its optimiser and loss,
             unless you set `recipe`, `loss`, `learning_rate` or `train_radius`. `None` takes the
-            default for the kind of data.
+            best model for the data.
         data: Whatever `data.load` takes or returns: `(x, y)`, `(train, test)`, a
             `tf.data.Dataset`, a path. Without a test split, about a fifth is held out as one.
             `y` may hold rows of probabilities, and `(x, y, weights)` weighs the samples.
@@ -131,12 +131,12 @@ def train(
         start = _Start(model, destination, runtime, new_head, freeze_body, input_max)
     source = inputs.TrainingSource(data, start and start.model, config.family, **reading)
 
-    def make_job(whole: ImageData) -> Training:
+    def make_job(whole: ImageData, begun_with: str | None) -> Training:
         images = inputs.with_validation(whole, validation)
         course = asked.course(images, reading, verbose)
         chosen = config
         if model is None:
-            chosen = dataclasses.replace(config, model=task.default_model(images))
+            chosen = default_model.chosen_for(config, images, task, course, begun_with)
         own = start.own_model(config, data, images) if start else None
         radii = inputs.named_radii(epsilons, task.default_epsilons(whole))
         plan = Plan.of(chosen, images, task, own, course=course)
@@ -145,8 +145,6 @@ def train(
     job, folder = destination.choose(source, make_job)
     progress.say(task.describe(job.plan.data), verbose)
     teaching.describe(job.plan.course, job.plan.data, verbose)
-    if model is None:
-        inputs.suggest_model(job.plan.data, verbose)
     if start and start.needs_new_head(job.plan.data):
         progress.say(f"Starting from {start.model.name} with a new head.", verbose)
     job.plan.blueprint.require_bound()

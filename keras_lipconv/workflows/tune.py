@@ -32,7 +32,7 @@ from keras_lipconv.tuning.search import Outcome, Search
 from keras_lipconv.tuning.workers import exit_with_local_chief
 from keras_lipconv.utils import arguments, progress
 from keras_lipconv.utils.aliases import Config, Pair
-from keras_lipconv.workflows import inputs, teaching, worker_commands
+from keras_lipconv.workflows import default_model, inputs, teaching, worker_commands
 from keras_lipconv.workflows.destination import Command, Destination
 from keras_lipconv.workflows.run import Run
 from keras_lipconv.workflows.train import Training
@@ -124,13 +124,13 @@ def tune(
     example = _built(build, keras_tuner.HyperParameters()) if build else None
     source = inputs.TrainingSource(data, example, config.family, **reading)
 
-    def make_job(whole: ImageData) -> _Tuning:
+    def make_job(whole: ImageData, begun_with: str | None) -> _Tuning:
         radii = inputs.named_radii(epsilons, task.default_epsilons(whole))
         searched = whole.with_validation(validation)
         course = asked.course(searched, reading, verbose)
         chosen = config
         if model is None:
-            chosen = dataclasses.replace(config, model=task.default_model(whole))
+            chosen = default_model.chosen_for(config, whole, task, course, begun_with, lists)
         make_own = None
         if build:
             make_own = functools.partial(_model_and_white, build, data, whole, input_max)
@@ -155,8 +155,6 @@ def tune(
     job, kept = destination.choose(source, make_job)
     progress.say(task.describe(job.search.first.data), verbose)
     teaching.describe(job.search.first.course, job.search.first.data, verbose)
-    if model is None:
-        inputs.suggest_model(job.search.first.data, verbose)
     job.search.first.blueprint.require_bound()
 
     with contextlib.ExitStack() as stack:

@@ -211,12 +211,12 @@ def test_a_killed_run_of_the_first_release_ends_as_it_would_have(tmp_path, monke
     assert [e["loss"] for e in found] == pytest.approx([e["loss"] for e in expected], rel=1e-4)
 
 
-def test_output_is_a_screenful_and_names_the_best_model(tmp_path, capsys):
+def test_output_is_a_screenful_and_names_the_model(tmp_path, capsys):
     data = np.random.default_rng(0).random((20, 9, 9)), np.arange(20) % 2
     klc.train(None, data, width=2, k=1, t=1, epochs=84)
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) <= 13 and "Epoch 84/84" in lines[-1]
-    assert 'model="smoothlipnet-3"' in lines[3]
+    assert lines[3].startswith("Training smoothlipnet-3 ")
 
 
 def test_a_terminal_gets_one_bar_with_the_time_left(digits, capsys, monkeypatch):

@@ -1,0 +1,41 @@
+"""The model of a job for which the user names none."""
+
+from collections.abc import Mapping, Sequence
+
+from keras_lipconv.data import ImageData
+from keras_lipconv.models import catalogue
+from keras_lipconv.models.options import OptionValue
+from keras_lipconv.tasks import Task
+from keras_lipconv.training.config import TrainConfig, check_values
+from keras_lipconv.training.teaching.course import Course
+
+
+def chosen_for(
+    config: TrainConfig,
+    data: ImageData,
+    task: Task,
+    course: Course | None = None,
+    begun_with: str | None = None,
+    searched: Mapping[str, Sequence[OptionValue]] | None = None,
+) -> TrainConfig:
+    """Return the options with the best model for the data, if that takes them.
+
+    Args:
+        config: The user's options. They have been checked against `catalogue.MOST_OPTIONS`.
+        data: The splits.
+        task: It knows the best model.
+        course: The teacher and the unlabelled samples, if there are any.
+        begun_with: The default of stored work that may go on.
+        searched: The lists of values that a search is to try.
+    """
+    unlabelled = course.unlabelled if course else None
+    best = task.default_model(data, len(unlabelled or ()))
+    if data.are_signals:
+        return config.updated({"model": best})
+    try:
+        chosen = config.updated({"model": begun_with or best})
+        for name, values in (searched or {}).items():
+            check_values(chosen.model, name, values)
+    except ValueError:
+        return config.updated({"model": catalogue.MOST_OPTIONS})
+    return chosen
