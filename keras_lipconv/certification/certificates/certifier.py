@@ -26,7 +26,7 @@ from keras_lipconv.utils import progress
 from keras_lipconv.utils.aliases import Shape
 
 # So many samples are refined at a time: enough to be efficient, and few enough for a lively bar.
-_CHUNK = 32
+_CHUNK = 128
 
 
 def certify(

@@ -16,10 +16,11 @@ from keras_lipconv.certification.local.program import INPUT, Link, Program
 from keras_lipconv.certification.local.steps.base import Bend, Floor, Rows, dot, length
 from keras_lipconv.certification.local.tops import Goals, Top
 
+_LEAST_ROUNDS = 8
 _MOST_ROUNDS = 60
 # A row is done once so many rounds together have gained less than this share.
-_PATIENCE = 4
-_LEAST_GAIN = 0.002
+_PATIENCE = 3
+_LEAST_GAIN = 0.003
 # A row that has no radius yet is given up after so many rounds.
 _HOPELESS = 24
 # The largest change of a scalar's logarithm in one round.
@@ -198,7 +199,7 @@ def _in_limits(scalars: Rows) -> Rows:
 def _has_stalled(records: np.ndarray) -> np.ndarray:
     """Say which rows gain no more, from their best radii after each round so far."""
     rounds = len(records)
-    if rounds <= 2 * _PATIENCE or rounds == _MOST_ROUNDS:
+    if rounds < _LEAST_ROUNDS or rounds == _MOST_ROUNDS:
         return np.full(records.shape[1], rounds == _MOST_ROUNDS)
     gains_little = records[-1] <= (1 + _LEAST_GAIN) * records[-1 - _PATIENCE]
     return gains_little & ((records[-1] > 0) | (rounds >= _HOPELESS))
