@@ -151,9 +151,10 @@ def test_a_model_of_rows_gets_its_columns_by_name(data):
         keras_models.ready(model, data)
 
 
-def test_a_teacher_that_knows_the_test_samples_is_reported(data, logits):
+def test_a_teacher_that_knows_the_test_samples_is_refused(data, logits):
     teacher = Ready(logits, trained_on=data.test.keys[:7])
-    assert "trained on 7 of the test images" in exam.sit(teacher, data).notes[0]
+    with pytest.raises(ValueError, match="trained on 7 of the test images"):
+        exam.sit(teacher, data)
 
 
 def course(answer, unlabelled=None, **options):

@@ -80,8 +80,10 @@ def sit(teacher: Ready, data: ImageData) -> Result:
     """Match a teacher to the data, and score it. It never sees a test sample.
 
     Raises:
-        ValueError: Its classes cannot be matched, or it is no better than chance.
+        ValueError: Its classes cannot be matched, it is no better than chance, or it was trained
+            on test samples.
     """
+    _refuse_a_leak(teacher, data)
     samples = data.train.sample(_MOST_SAMPLES)
     attempts = [_attempt(teacher, data, samples, white) for white in teacher.whites]
     best = max(attempts, key=lambda attempt: attempt.accuracy)
@@ -96,7 +98,7 @@ def sit(teacher: Ready, data: ImageData) -> Result:
         outputs, _ = _timed_outputs(teacher, held_out, matching.white, batch_size(data))
         accuracy = float(np.mean(matching.read(outputs).argmax(axis=1) == held_out.labels))
         scores["validation"] = {"accuracy": accuracy, "count": len(held_out)}
-    return Result(matching, scores, best.seconds, _notes(teacher, best, data))
+    return Result(matching, scores, best.seconds, _notes(best))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -255,18 +257,24 @@ def _no_better_than_chance(attempt: _Attempt, data: ImageData) -> str:
     return f"{message}. If it needs other inputs than pixels in [0, 1], wrap it in a function."
 
 
-def _notes(teacher: Ready, attempt: _Attempt, data: ImageData) -> list[str]:
+def _notes(attempt: _Attempt) -> list[str]:
     notes = []
     if attempt.matching.white != 1:
         notes.append(f"The teacher gets pixels from 0 to {attempt.matching.white:g}.")
     if attempt.is_reordered:
         order = _listed([str(column) for column in attempt.matching.columns])
         notes.append(f"The teacher has another order of classes. Its outputs {order} are used.")
-    if teacher.trained_on is not None and "test" in data.splits:
-        seen = int(np.isin(data.test.keys, teacher.trained_on).sum())
-        if seen:
-            notes.append(
-                f"The teacher was trained on {seen:,} of the test {data.noun}s, so the test "
-                "figures may be too high."
-            )
     return notes
+
+
+def _refuse_a_leak(teacher: Ready, data: ImageData) -> None:
+    """What a teacher learnt from a test sample would reach the student through its labels."""
+    if teacher.trained_on is None or "test" not in data.splits:
+        return
+    seen = int(np.isin(data.test.keys, teacher.trained_on).sum())
+    if seen:
+        raise ValueError(
+            f"The teacher was trained on {seen:,} of the test {data.noun}s, so the test figures "
+            "would be too high. Give the data a test split of samples that are new to it, or give "
+            "the teacher by its catalogue name, to train it on this training split."
+        )
