@@ -48,11 +48,12 @@ def toolbox_attack(
     model: keras.Model, x: np.ndarray, y: np.ndarray, radii: np.ndarray
 ) -> np.ndarray:
     """Return the points that the toolbox's PGD finds within each radius."""
+    import tensorflow as tf
     from art.attacks.evasion import ProjectedGradientDescent
     from art.estimators.classification import TensorFlowV2Classifier
 
     # A 1-Lipschitz model's logits are small, so a sharp softmax makes the stronger attack.
-    sharp = keras.Sequential([model, keras.layers.Rescaling(20.0)])
+    sharp = tf.function(lambda x, training: 20.0 * model(x), reduce_retracing=True)
     loss = keras.losses.CategoricalCrossentropy(from_logits=True)
     classifier = TensorFlowV2Classifier(sharp, model.output_shape[-1], x.shape[1:], loss)
     sizes = radii.astype("float32").reshape(-1, *[1] * (x.ndim - 1))
