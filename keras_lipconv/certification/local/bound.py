@@ -14,7 +14,7 @@ from keras_lipconv.certification.methods.curvature import Curvature
 from keras_lipconv.certification.outputs import Outputs
 
 # The values of the model for all rows that are worked on at once, which bounds the memory.
-_VALUES_AT_ONCE = 2**23
+_VALUES_AT_ONCE = 2**22
 _MOST_ROWS = 512
 # The search aims this much higher than is asked, since the proof takes rounding off.
 _FOR_ROUNDING = 1.03
