@@ -10,8 +10,11 @@ from pathlib import Path
 
 import keras
 import matplotlib.pyplot as plt
-import numpy as np
+import numpy as npfrom unittest import mock
+
 import pytest
+
+from keras_lipconv.certification.methods import METHODS
 from PIL import Image
 
 import keras_lipconv as klc
@@ -85,6 +88,7 @@ def shortened(words):
     ids=lambda page: page.name,
 )
 @pytest.mark.slow
+@mock.patch.dict(METHODS)  # A page adds to it, as to the catalogue.
 def test_code_blocks_run(page, monkeypatch):
     monkeypatch.setattr(catalogue, "CATALOGUE", dict(catalogue.CATALOGUE))  # A page adds to it.
     lay_out_a_readers_files()

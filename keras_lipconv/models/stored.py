@@ -46,7 +46,7 @@ def load(model: str | os.PathLike) -> keras.Model:
     """Load a `.keras` file, uncompiled, in safe mode, which runs no code from it.
 
     Args:
-        model: Its path, or `"cifar10"` for the trained model that comes with the package.
+        model: Its path, or `"cifar10"` or `"cifar10_small"`, which come with the package.
 
     Returns:
         The model, uncompiled.

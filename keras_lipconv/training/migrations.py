@@ -31,6 +31,8 @@ _OLD_RADIUS = "offset"
 _RADIUS = "train_radius"
 _OLD_OWN_MODEL = "your own model"
 _OLD_DEFAULT_MODEL = "lipconvnet-5"
+# By a name that now stands for other weights: the hash of the old ones, and their present name.
+_FORMER_WEIGHTS = {"cifar10": ("bfafd1fcd15f3fb4", "cifar10_small")}
 
 
 # Settings.
@@ -48,6 +50,16 @@ def former_default(config: Config) -> str | None:
     if is_named or config.get("settings", {}).get("model") != _OLD_DEFAULT_MODEL:
         return None
     return _OLD_DEFAULT_MODEL
+
+
+def start_named(name: str, unfinished: list[Config]) -> str:
+    """Return the present name of the weights that these `config.json` began from as `name`."""
+    if name not in _FORMER_WEIGHTS:
+        return name
+    digest, present_name = _FORMER_WEIGHTS[name]
+    if any(config.get("settings", {}).get("start") == digest for config in unfinished):
+        return present_name
+    return name
 
 
 def settings(stored: Config, given: Config, checkpoint: Path | None) -> Config:

@@ -96,13 +96,28 @@ class Destination:
             return self.given
         return RunFolder.under(self.command.runs, job.folder_name, job.settings, self.is_search)
 
+    def interrupted(self) -> list[Config]:
+        """Return the `config.json` of the unfinished work in `out`, or of this very command."""
+        configs = self._unfinished("*")
+        if self.given:
+            return configs
+        return [config for config in configs if config.get("command") == self.about["command"]]
+
     def _old_configs(self, data_name: str) -> list[Config]:
         """Return the `config.json` of all old work that the job could go on with."""
+        configs = self._unfinished(f"{data_name}-*")
+        old = [
+            each for each in configs if migrations.is_old(each) or migrations.former_default(each)
+        ]
+        return [config for config in old if ("tuner" in config["settings"]) == self.is_search]
+
+    def _unfinished(self, pattern: str) -> list[Config]:
+        """Return the `config.json` of unfinished work: in `out`, or in folders with such names."""
         folders = []
         if self.given:
             folders = [self.given]
         elif self.command:
-            folders = [RunFolder(path) for path in self.command.runs.glob(f"{data_name}-*")]
+            folders = [RunFolder(path) for path in self.command.runs.glob(pattern)]
         configs = []
         for folder in folders:
             if folder.metrics.exists() and not self.is_search:
@@ -110,7 +125,4 @@ class Destination:
             # The folder's own check will name the fault.
             with contextlib.suppress(ValueError, OSError):
                 configs.append(files.read_json(folder.path / "config.json"))
-        old = [
-            each for each in configs if migrations.is_old(each) or migrations.former_default(each)
-        ]
-        return [config for config in old if ("tuner" in config["settings"]) == self.is_search]
+        return configs

@@ -15,7 +15,7 @@ from keras_lipconv.data.teaching.extra import Samples
 from keras_lipconv.models import pixels, stored, with_new_head
 from keras_lipconv.tasks import class_data
 from keras_lipconv.tasks.refining import Refinement
-from keras_lipconv.training import descriptions, trainer
+from keras_lipconv.training import descriptions, migrations, trainer
 from keras_lipconv.training.config import TrainConfig, configure
 from keras_lipconv.training.distribution import Runtime, start_runtime
 from keras_lipconv.training.own_model import OwnModel
@@ -178,6 +178,8 @@ class _Start:
         input_max: float | None,
     ):
         self._origin = None
+        if isinstance(model, str):
+            model = migrations.start_named(model, destination.interrupted())
         if is_path(model):
             path = stored.locate(model)
             if destination.given:

@@ -421,7 +421,9 @@ def test_every_linear_rule_has_an_operator():
     lacking = {
         name
         for name, rule in entries.items()
-        if rule.role not in (Role.BENDS, Rule.role) and rule.operator is Rule.operator
+        if rule.role not in (Role.BENDS, Rule.role)
+        and rule.operator is Rule.operator
+        and rule.__module__.startswith("keras_lipconv.")  # Other tests enter rules of their own.
     }
     sums = {"Add", "Subtract", "Average", "ConvexResidual", "add", "subtract"}
     assert lacking - sums == {"RadialReLU"}

@@ -83,9 +83,9 @@ def photographs():
 
 @pytest.mark.slow
 @pytest.mark.optimized
-def test_the_shipped_model_is_small_and_gives_the_answers_that_it_was_released_with():
-    (path,) = CATALOGUE["smoothlipnet"].weights.values()
-    model, x = klc.models.load("cifar10"), photographs()
+def test_the_small_shipped_model_gives_the_answers_that_it_was_released_with():
+    path = CATALOGUE["smoothlipnet"].weights["cifar10_small"]
+    model, x = klc.models.load("cifar10_small"), photographs()
     assert path.stat().st_size <= 8e6 and model.count_params() <= 2e6
     result = klc.predict(model, x)
     assert result.names == ["truck"] * 4  # It has no class for a pagoda or a flower.

@@ -98,3 +98,26 @@ def test_a_stock_tuners_trial_is_built_with_the_radius_that_it_drew(tmp_path):
     )
     assert hypermodel.config(tuner.get_best_hyperparameters()[0]).train_radius == 0.3
     assert tuner.get_best_models()[0].output_shape == (None, 2)
+
+
+@pytest.mark.slow
+def test_a_run_from_the_first_cifar10_goes_on_from_those_weights(tmp_path, monkeypatch):
+    data = np.random.default_rng(0).random((20, 32, 32, 3), "float32"), np.arange(20) % 2
+    options = {"epochs": 2, "freeze_body": True, "out": tmp_path / "run", "verbose": False}
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    # The file that 0.1.0 called `cifar10`.
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("keras_lipconv.workflows.train.Training._certified", interrupt)
+        klc.train("cifar10_small", data, **options)
+    stored = read(tmp_path / "run/config.json")
+    assert migrations.start_named("cifar10", [stored]) == "cifar10_small"
+    assert migrations.start_named("cifar10", []) == "cifar10"
+
+    with monkeypatch.context() as patch:
+        patch.setattr("keras_lipconv.workflows.train.Training._certified", interrupt)
+        with pytest.raises(KeyboardInterrupt):  # Other weights would be refused before that.
+            klc.train("cifar10", data, **options)
+    assert read(tmp_path / "run/config.json")["settings"] == stored["settings"]

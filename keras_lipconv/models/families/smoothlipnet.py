@@ -16,7 +16,9 @@ from keras_lipconv.utils.aliases import Shape
 
 DEPTHS = (3, 4, 5, 6)
 _GRID = 4
-_TRAINED = Path(__file__).parent.parent / "cifar10.keras"
+_TRAINED = {
+    name: Path(__file__).parent.parent / f"{name}.keras" for name in ("cifar10", "cifar10_small")
+}
 
 
 def SmoothLipNet(
@@ -111,7 +113,7 @@ _FAMILY = catalogue.register(
         recipe="certified_smooth",
         space={"k": (9, 3, 5), "t": options.T_VALUES, "learning_rate": (0.1, 0.05, 0.2)},
         recommended=True,
-        weights={"cifar10": _TRAINED},
+        weights=_TRAINED,
     )
 )
 _PRESET = dataclasses.replace(_FAMILY, recommended=False, weights={})
