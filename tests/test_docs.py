@@ -7,17 +7,16 @@ import runpy
 import shlex
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import keras
 import matplotlib.pyplot as plt
-import numpy as npfrom unittest import mock
-
+import numpy as np
 import pytest
-
-from keras_lipconv.certification.methods import METHODS
 from PIL import Image
 
 import keras_lipconv as klc
+from keras_lipconv.certification.methods import METHODS
 from keras_lipconv.models import catalogue
 from tests import backbones, oracles
 from tests.commands import call, read
