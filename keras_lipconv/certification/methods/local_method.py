@@ -9,6 +9,7 @@ from keras_lipconv.certification.local.bound import LocalBound, Margins
 from keras_lipconv.certification.methods import lipschitz
 from keras_lipconv.certification.methods.base import Radii
 from keras_lipconv.certification.methods.global_method import GlobalMethod
+from keras_lipconv.certification.outputs import Outputs
 
 # Behind a smooth head, a local radius is seldom more than this many times the global one.
 _USUAL_GAIN = 4.0
@@ -53,9 +54,10 @@ class LocalMethod(GlobalMethod):
         answer = self.answer
         predicted = found.predictions
         if self.curvature is None:
-            return lipschitz.by_margin(self.logits, answer, inputs, self.logits(inputs), predicted)
-        features = self.curvature.body(inputs)
-        logits = self.curvature.top(features)
+            logits = _padded(self.logits, inputs)
+            return lipschitz.by_margin(self.logits, answer, inputs, logits, predicted)
+        features = _padded(self.curvature.body, inputs)
+        logits = _padded(self.curvature.top, features)
         plain = lipschitz.by_margin(self.logits, answer, inputs, logits, predicted)
         curved = self.curvature.by_rival(inputs, features, predicted, found.runners_up, _USUAL_GAIN)
         if answer.outputs == 1:
@@ -73,3 +75,9 @@ class LocalMethod(GlobalMethod):
             is_on = predicted.reshape(weights.shape)[rows, rivals]
             weights[rows, rivals] = np.where(is_on, 1, -1)
         return Margins(inputs, weights, np.full(len(rivals), self.answer.tie))
+
+
+def _padded(model: Outputs, inputs: np.ndarray) -> np.ndarray:
+    """Run a model on a batch whose size is a power of two, since backends keep code for each."""
+    size = 1 << (len(inputs) - 1).bit_length()
+    return model(inputs[np.arange(size) % len(inputs)])[: len(inputs)]
