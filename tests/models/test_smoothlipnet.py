@@ -51,6 +51,18 @@ def test_any_size_has_a_body_of_bound_one_and_true_radii(depth, shape):
     assert not len(klc.attacks.audit(model, x, certificate.radii, steps=5, restarts=1).broken)
 
 
+@pytest.mark.slow
+def test_the_shipped_model_is_small_enough_and_its_local_radii_hold():
+    path = CATALOGUE["smoothlipnet"].weights["cifar10"]
+    model, x = klc.models.load("cifar10"), photographs()
+    assert path.stat().st_size <= 8e6 and model.count_params() <= 5e6
+    found = klc.certify(model, x, method="local")
+    assert found.radii.sum() > 1.2 * found.global_radii.sum()
+    attacker = klc.attacks.Attacker(model)
+    assert not len(attacker.audit(x, found.radii, steps=10, restarts=1).broken)
+    assert len(attacker.audit(x, 1.5 * found.radii, steps=10, restarts=1).broken)
+
+
 def test_the_large_preset_has_10_to_20_million_weights(monkeypatch):
     monkeypatch.setattr(keras.initializers.Orthogonal, "__call__", keras.initializers.Zeros())
     large = CATALOGUE["smoothlipnet_large"]
