@@ -14,6 +14,7 @@ from keras import activations, layers
 from keras_lipconv import graph
 from keras_lipconv.certification import endings
 from keras_lipconv.certification.answers import Answer
+from keras_lipconv.certification.local.steps.smooth import softplus
 from keras_lipconv.certification.methods.softplus_head import (
     HeadRounding,
     SoftplusHead,
@@ -162,7 +163,7 @@ class Curvature:
     def _hidden_units(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return their arguments, their values and their slopes."""
         arguments = z @ self.head.kernel + self.head.bias
-        hidden = np.maximum(arguments, 0) + np.log1p(np.exp(-np.abs(arguments)))
+        hidden = softplus(arguments)
         return arguments, hidden, np.exp(arguments - hidden)
 
     def _reach(

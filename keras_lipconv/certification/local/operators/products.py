@@ -7,15 +7,10 @@ from keras_lipconv.utils.aliases import Shape
 
 
 class Scale(Operator):
-    """A factor for each value.
-
-    Attributes:
-        factors: Flat, like a row.
-    """
+    """A factor for each value."""
 
     def __init__(self, factors: np.ndarray):
-        self.factors = np.ravel(factors)
-        self._factors = Constant(self.factors)
+        self._factors = Constant(np.ravel(factors))
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return rows * self._factors.like(rows)
