@@ -40,6 +40,20 @@ _PAPER = Preset(
     learning_rates=(0.03, 0.1, 0.3),
     cases=tuple(VARIANTS),
 )
+# The paper's optimiser, at the one rate for all. Without flips, a few epochs fit the images.
+_MEDIUM = Preset(
+    None,
+    (18,),
+    epochs=12,
+    seeds=3,
+    width=16,
+    augment="none",
+    images=10_000,
+    attacked=2000,
+    learning_rates=(0.1,),
+    cases=("baseline", "PSD", "PSD/4"),
+    batch_size=64,
+)
 PRESETS = {
     "paper": _PAPER,
     **{
@@ -48,6 +62,8 @@ PRESETS = {
         )
         for name in ("cifar100", "svhn", "small_imagenet")
     },
+    "medium": _MEDIUM,
+    "few": dataclasses.replace(_MEDIUM, images=500, epochs=30, batch_size=32),
     "small": Preset(
         None,
         (18,),
@@ -71,6 +87,8 @@ def runs(lab: Lab, preset: Preset, depth: int, variant: str) -> list[Run]:
         lab.runs(preset.configs(f"resnet-{depth}", learning_rate=rate, **VARIANTS[variant]))
         for rate in preset.learning_rates
     ]
+    if len(candidates) == 1:
+        return candidates[0]
 
     def score(seeds: list[Run]) -> tuple[bool, float]:
         figures = seeds[0].accuracy("train", "validation")
