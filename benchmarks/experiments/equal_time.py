@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from benchmarks import harness
 from benchmarks.experiments import drawing
 from benchmarks.experiments.cock_setup import LABELS
-from benchmarks.experiments.findings import RADII, above, claims_table, column, spread, spreads
+from benchmarks.experiments.findings import RADII, above, claims_table, column, spreads
 from benchmarks.experiments.lab import Lab
 from benchmarks.experiments.presets import Preset, smoke
 from benchmarks.harness import markdown
@@ -76,20 +76,12 @@ def _label(conv: str) -> str:
     return LABELS.get(conv, LABELS["orthogonal"])
 
 
-def _time(found: dict[str, Any]) -> str:
-    if "time" in found:
-        return f"{found['time']:.2f} of COCK's"
-    # Results stored without the ratio have only the clock, which counts compiling too.
-    seconds = column(found["seeds"], "seconds")
-    return "-" if None in seconds else f"{spread(seconds, 0)} s"
-
-
 def section(results: dict[str, Any], preset: Preset) -> str:
     """Return each layer's epochs, time and test accuracy, and the claim."""
     rows, claims = [], []
     for depth, convs in results.items():
         for conv, found in convs.items():
-            cost = found["epochs"], _time(found)
+            cost = found["epochs"], f"{found['time']:.2f} of COCK's"
             figures = spreads(column(found["seeds"], "test"))
             rows.append([f"{depth}: {_label(conv)}", f"{found['weights']:,}", *cost, *figures])
         certified = {conv: column(found["seeds"], "test", 1) for conv, found in convs.items()}

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from benchmarks.harness import markdown
 
@@ -25,40 +26,49 @@ class Claim:
     verdict: str
 
 
-def verdict(high: Seeds, low: Seeds | float) -> str:
-    """Judge the claim that `high` lies above `low`, which is runs or a fixed number.
+def lead(high: Seeds, low: Seeds | float) -> tuple[float, float]:
+    """Return by how much `high` leads on average, and half the width of that lead's 95% interval.
 
-    The means must differ by more than twice the root of the summed variances over seeds.
+    `low` is a fixed number, or runs with the same seeds in the same order. Runs of one seed see the
+    same batches, so the interval is Student's, of the differences within each seed.
     """
-    groups = [high, low] if np.ndim(low) else [high]
-    if min(map(len, groups)) < MIN_SEEDS:
+    differences = np.subtract(high, low)
+    mean = float(differences.mean())
+    if len(differences) < MIN_SEEDS:
+        return mean, math.inf
+    quantile = stats.t.ppf(0.975, len(differences) - 1)
+    return mean, float(quantile * stats.sem(differences))
+
+
+def verdict(high: Seeds, low: Seeds | float) -> str:
+    """Judge the claim that `high` lies above `low`. It takes an interval that leaves out zero."""
+    mean, half_width = lead(high, low)
+    if abs(mean) <= half_width:
         return UNTOLD
-    difference = np.mean(high) - np.mean(low)
-    if abs(difference) <= 2 * math.sqrt(sum(np.var(group, ddof=1) for group in groups)):
-        return UNTOLD
-    return HOLDS if difference > 0 else FAILS
+    return HOLDS if mean > 0 else FAILS
 
 
 def above(statement: str, high: Seeds, low: Seeds | float) -> Claim:
     """Return the claim that `high` lies above `low`."""
-    other = spread(low) if np.ndim(low) else f"{low:g}"
-    return Claim(statement, f"{spread(high)} against {other}", verdict(high, low))
+    return Claim(statement, _difference(high, low), verdict(high, low))
 
 
 def below(statement: str, low: Seeds, high: Seeds) -> Claim:
     """Return the claim that `low` lies below `high`."""
-    return Claim(statement, f"{spread(low)} against {spread(high)}", verdict(high, low))
+    return Claim(statement, _difference(low, high), verdict(high, low))
+
+
+def _difference(first: Seeds, second: Seeds | float) -> str:
+    mean, half_width = lead(first, second)
+    if math.isinf(half_width):
+        return f"{mean:+.1f}"
+    return f"{mean:+.1f} ({mean - half_width:+.1f} to {mean + half_width:+.1f})"
 
 
 def spread(values: Seeds, digits: int = 1) -> str:
     """Return the mean and, for several seeds, the standard deviation."""
     mean = f"{np.mean(values):.{digits}f}"
     return f"{mean} ± {np.std(values, ddof=1):.{digits}f}" if len(values) > 1 else mean
-
-
-def standard_error(values: Seeds) -> str:
-    """Return what follows a mean: its standard error, if there are several seeds."""
-    return f" ± {np.std(values, ddof=1) / math.sqrt(len(values)):.1f}" if len(values) > 1 else ""
 
 
 def spreads(rows: Sequence[Seeds]) -> list[str]:
@@ -81,4 +91,4 @@ def slashed(figures: Seeds | None) -> str:
 def claims_table(claims: Sequence[Claim]) -> str:
     """Return a table of verdicts."""
     rows = [[claim.statement, claim.evidence, f"**{claim.verdict}**"] for claim in claims]
-    return markdown(["claim", "ours", "verdict"], rows)
+    return markdown(["claim", "difference (95% interval)", "verdict"], rows)

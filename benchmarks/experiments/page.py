@@ -18,9 +18,9 @@ _HEAD = f"""# Experiment results
 
 Written by `python -m benchmarks.experiments`. Accuracies are in %, as the mean ± the standard
 deviation over seeds. A column named by a radius holds certified accuracy unless it says otherwise.
-A verdict is about the size that its section states. It needs {MIN_SEEDS} seeds, and means that
-differ by more than twice the root of the summed variances. "Algorithm 1" is our reading of the COCK
-paper's algorithm; we have not run its authors' code.
+Runs of one seed see the same batches, so differences are taken within each seed. A verdict needs
+{MIN_SEEDS} seeds and a 95% interval (Student's) that leaves out zero. It is about the size that its
+section states, and the one set of images that all seeds share.
 """
 
 

@@ -3,11 +3,10 @@
 import dataclasses
 from typing import Any
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.experiments import drawing, published
-from benchmarks.experiments.findings import above, below, claims_table, column, standard_error
+from benchmarks.experiments.findings import Claim, above, below, claims_table, column, spread
 from benchmarks.experiments.lab import Lab, Run
 from benchmarks.experiments.presets import Preset, smoke
 from benchmarks.harness import markdown
@@ -121,37 +120,45 @@ def _gaps(seeds: list[dict[str, float]]) -> list[float]:
     return [run["train"] - run["test"] for run in seeds]
 
 
+def _claims(depth: str, variants: dict[str, Any]) -> list[Claim]:
+    claims = [
+        above(
+            f"ResNet-{depth}: {first} is more accurate than {second}",
+            column(variants[first], "test"),
+            column(variants[second], "test"),
+        )
+        for first, second in _ORDERINGS
+        if first in variants and second in variants
+    ]
+    baseline = variants["baseline"]
+    statement = f"ResNet-{depth}: PSD has a smaller gap than baseline"
+    claims.append(below(statement, _gaps(variants["PSD"]), _gaps(baseline)))
+    for name in ("PSD", "PSD/4"):
+        if name in variants:
+            statement = f"ResNet-{depth}: {name} is more accurate under FGSM than baseline"
+            after_attack = column(variants[name], "fgsm")
+            claims.append(above(statement, after_attack, column(baseline, "fgsm")))
+    return claims
+
+
 def section(results: dict[str, Any], preset: Preset) -> str:
     """Return the table of variants, and the claims."""
-    rows, claims, fits = [], [], []
+    rows = []
+    claims = []
+    fits = []
     for depth, variants in results.items():
         for name, seeds in variants.items():
-            fits += column(seeds, "train")
-            figures = (
-                fits[-len(seeds) :],
-                column(seeds, "test"),
-                _gaps(seeds),
-                column(seeds, "fgsm"),
-            )
-            ours = [f"{np.mean(each):.1f}{standard_error(each)}" for each in figures]
+            train = column(seeds, "train")
+            figures = (train, column(seeds, "test"), _gaps(seeds), column(seeds, "fgsm"))
+            ours = [spread(each) for each in figures]
             theirs = published.PSD_ACCURACY[preset.published][name][depth == "34"]
-            size, rate = f"{seeds[0]['weights']:,}", seeds[0]["learning_rate"]
-            rows.append([f"{depth}: {name}", size, rate, *ours, theirs])
-        claims += [
-            above(
-                f"ResNet-{depth}: {first} is more accurate than {second}",
-                column(variants[first], "test"),
-                column(variants[second], "test"),
-            )
-            for first, second in _ORDERINGS
-            if first in variants and second in variants
-        ]
-        statement = f"ResNet-{depth}: PSD has a smaller gap than baseline"
-        claims.append(below(statement, _gaps(variants["PSD"]), _gaps(variants["baseline"])))
+            size = f"{seeds[0]['weights']:,}"
+            rows.append([f"{depth}: {name}", size, seeds[0]["learning_rate"], *ours, theirs])
+            fits += train
+        claims += _claims(depth, variants)
     note = (
-        f"In the first table, ± is the standard error over seeds, and FGSM is the accuracy on "
-        f"{preset.attacked:,} test images after a step of 1/255. The run that fits its training "
-        f"images least has {min(fits):.1f}% of them right"
+        f"FGSM is the accuracy on {preset.attacked:,} test images after a step of 1/255. The run "
+        f"that fits its training images least has {min(fits):.1f}% of them right"
         + ("." if min(fits) > _FITTED else ", so a smaller gap may be only a poorer fit.")
     )
     header = ["depth: variant", "weights", "learning rate", "train", "test", "gap", "FGSM"]

@@ -5,6 +5,7 @@ import keras
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import stats
 
 from benchmarks.experiments import cock_figure_2, cock_setup, equal_time, findings, page
 from benchmarks.experiments.__main__ import main
@@ -76,15 +77,24 @@ def test_a_runs_figures_are_those_of_its_saved_model(tmp_path):
     [
         ([53, 54, 55], [50, 51, 52], findings.HOLDS),
         ([50, 51, 52], [53, 54, 55], findings.FAILS),
-        ([52.8, 53.8, 54.8], [50, 51, 52], findings.UNTOLD),
-        ([90, 90], [10, 10, 10], findings.UNTOLD),
+        ([52, 62, 72], [50, 60, 70], findings.HOLDS),
+        ([55, 54, 53], [50, 51, 52], findings.UNTOLD),
+        ([90, 90], [10, 10], findings.UNTOLD),
         ([0, 0, 0], [0, 0, 0], findings.UNTOLD),
-        ([92.5, 93.5, 91.5], 90, findings.HOLDS),
+        ([93, 94, 92], 90, findings.HOLDS),
         ([91, 92, 90], 90, findings.UNTOLD),
     ],
 )
-def test_a_difference_inside_the_spread_is_no_finding(high, low, expected):
+def test_a_difference_inside_its_interval_is_no_finding(high, low, expected):
     assert findings.verdict(high, low) == expected
+
+
+def test_the_interval_is_that_of_a_paired_t_test():
+    high, low = [39.5, 39.3, 37.8], [37.0, 36.4, 38.1]
+    mean, half_width = findings.lead(high, low)
+    expected = stats.ttest_rel(high, low).confidence_interval(0.95)
+    assert (mean - half_width, mean + half_width) == pytest.approx(tuple(expected))
+    assert findings.below("", low, high).evidence == "-1.7 (-6.0 to +2.6)"
 
 
 @pytest.mark.parametrize(("cost", "epochs"), [(1, 100), (0.5, 190), (2.5, 38), (90, 2), (500, 1)])
