@@ -32,6 +32,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_options(space, searched=True)
     shared.add(space, "--k-per", ("stage", "layer", "model"), "what has a k of its own", "stage")
     shared.add(space, "--rank-per", ("model", "layer"), "what has a rank of its own", "model")
+    meaning = "try no larger model: a count, or up to 1 a share of the largest"
+    shared.add(space, "--max-weights N", values.positive, meaning)
     radii = values.listed(values.radius)
     shared.add(space, "--train-radius R,...", radii, "the radius to train for")
     rates = values.listed(values.positive)

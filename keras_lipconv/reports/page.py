@@ -51,7 +51,10 @@ def write_results(
 
 
 def write_search(
-    folder: Path, results: Sequence["TrialResult"], front: Sequence["TrialResult"]
+    folder: Path,
+    results: Sequence["TrialResult"],
+    front: Sequence["TrialResult"],
+    max_weights: int | None = None,
 ) -> Config:
     """Write a search's leaderboard and plots. Returns the `search` of `write_results`."""
     search_tables.write_leaderboard(folder / "leaderboard.csv", results, front)
@@ -60,7 +63,7 @@ def write_search(
         "pareto": search_plots.pareto_plot(results, front),
     }
     if any(result.weights for result in results):
-        images["rank_cost"] = search_plots.cost_plot(results)
+        images["rank_cost"] = search_plots.cost_plot(results, max_weights)
     for name, png in images.items():
         files.write_bytes(folder / f"{name}.png", png)
     return {"leaderboard": search_tables.leaderboard_table(results), **images}

@@ -68,12 +68,14 @@ def pareto_plot(results: Sequence["TrialResult"], front: Sequence["TrialResult"]
     return png(figure)
 
 
-def cost_plot(results: Sequence["TrialResult"]) -> bytes:
+def cost_plot(results: Sequence["TrialResult"], max_weights: int | None = None) -> bytes:
     """Each trial's score against its weights and its latency, with those that no other beats."""
     figure, (by_weights, by_latency) = make_panels(1, 2, (9, 3.8), share_y=True)
     done = [result for result in results if result.weights]
     _draw_costs(by_weights, done, np.array([result.weights for result in done]))
     _draw_costs(by_latency, done, np.array([result.latency for result in done]))
+    if max_weights:
+        by_weights.axvline(max_weights, color=BLUE, linestyle="--", label="budget")
     kind = "clean" if all(result.score == result.accuracy for result in done) else "certified"
     by_weights.set(xlabel="weights", ylabel=f"{kind} validation accuracy")
     by_weights.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -114,4 +116,4 @@ def _accuracies(results: Sequence["TrialResult"]) -> tuple[np.ndarray, np.ndarra
 
 def _legend_on_top(figure: Figure, panel: Axes) -> None:
     handles, labels = panel.get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside upper center", ncols=2, frameon=False)
+    figure.legend(handles, labels, loc="outside upper center", ncols=3, frameon=False)

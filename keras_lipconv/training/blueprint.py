@@ -66,6 +66,10 @@ class Blueprint:
         self.compile(model, steps, xla)
         return model
 
+    def count_weights(self) -> int:
+        """Return how many weights the model has, without the work of compiling it."""
+        return self._network().count_params()
+
     def compile(self, model: keras.Model, steps: int, xla: bool | str = "auto") -> None:
         """Give a model from `build` its loss, its metrics, and a fresh optimiser that is built."""
         if self.own and self.own.as_compiled:

@@ -13,7 +13,7 @@ class TrialResult:
     """One trial. The figures are on the validation split, and `None` if the trial failed.
 
     Attributes:
-        weights: Of its model. Only a search over rank has this and `latency`.
+        weights: Of its model. Only a search over rank or with a budget has this and `latency`.
         latency: The milliseconds in which its inference model predicts 32 samples.
     """
 

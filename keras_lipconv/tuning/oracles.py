@@ -15,6 +15,7 @@ from keras_tuner.engine.trial import Trial
 
 from keras_lipconv.training import migrations
 from keras_lipconv.tuning import halving, points
+from keras_lipconv.tuning.budget import Budget
 from keras_lipconv.utils import files
 from keras_lipconv.utils.aliases import Config
 
@@ -61,10 +62,12 @@ class Durable(keras_tuner.Oracle):
     Attributes:
         error: What ended the search, such as a full disk.
         is_served: Whether calls come from workers, so that only the chief should raise that.
+        budget: If there is one, no point beyond it is offered.
     """
 
     error: BaseException | None = None
     is_served = False
+    budget: Budget | None = None
 
     def raise_any_error(self) -> None:
         """Raise what ended the search, if anything has."""
@@ -145,6 +148,9 @@ class Durable(keras_tuner.Oracle):
             if time.monotonic() - self._last_seen[tuner_id] > LEASE_SECONDS:
                 self.release(tuner_id)
 
+    def _untried(self, near: points.Point | None = None) -> points.Point | None:
+        return points.untried(self, near, self.budget)
+
     def _interrupt(self, trial: Trial) -> None:
         trial.metrics = Trial(trial.hyperparameters).metrics
         self._interruptions[trial.trial_id] += 1
@@ -171,7 +177,7 @@ class RandomOracle(Durable, keras_tuner.oracles.RandomSearchOracle):
 
     def populate_space(self, trial_id: str) -> Config:
         guess = super().populate_space(trial_id)["values"]
-        return _offer(points.untried(self, guess))
+        return _offer(self._untried(guess))
 
 
 class BayesianOracle(Durable, keras_tuner.oracles.BayesianOptimizationOracle):
@@ -179,7 +185,7 @@ class BayesianOracle(Durable, keras_tuner.oracles.BayesianOptimizationOracle):
 
     def populate_space(self, trial_id: str) -> Config:
         guess = super().populate_space(trial_id)["values"]
-        return _offer(points.untried(self, guess))
+        return _offer(self._untried(guess))
 
 
 class HyperbandOracle(Durable):
@@ -202,11 +208,11 @@ class HyperbandOracle(Durable):
             if number == len(self._brackets):
                 promised = sum(bracket.left for bracket in self._brackets)
                 left = self.max_trials - len(self.trials) - promised
-                if left <= 0 or points.untried(self) is None:
+                if left <= 0 or self._untried() is None:
                     break
                 self._brackets.append(halving.Bracket.planned(number, left, self.max_epochs))
             bracket = self._brackets[number]
-            values = bracket.next(trial_id, self.trials, lambda: points.untried(self))
+            values = bracket.next(trial_id, self.trials, self._untried)
             if values:
                 return _offer({**values, "tuner/bracket": len(bracket.sizes) - 1})
         return _offer(None)
@@ -216,7 +222,7 @@ class GridOracle(Durable):
     """Grid search. Trial n is the n-th point, so unlike KerasTuner's own it can resume."""
 
     def populate_space(self, trial_id: str) -> Config:
-        grid = points.grid(self.hyperparameters.space)
+        grid = points.grid(self.hyperparameters.space, self.budget)
         untried = itertools.islice(grid, len(self.trials), None)
         return _offer(next(untried, None))
 

@@ -19,6 +19,7 @@ from keras_lipconv.training.plan import Plan, data_settings, with_defaults_for
 from keras_lipconv.training.run_folder import RunFolder
 from keras_lipconv.training.teaching.course import Course
 from keras_lipconv.tuning import latency, objectives, tuners, workers
+from keras_lipconv.tuning.budget import Budget
 from keras_lipconv.tuning.family_space import FamilySpace
 from keras_lipconv.tuning.leaderboard import TrialResult, leaderboard
 from keras_lipconv.tuning.trials import MakeOwn, Trials
@@ -69,6 +70,7 @@ class Search:
         objective: str | None = None,
         k_per: str = "stage",
         rank_per: str = "model",
+        max_weights: float | None = None,
         task: tasks.Task | None = None,
         runtime: Runtime = ONE_DEVICE,
         make_own: MakeOwn | None = None,
@@ -80,6 +82,9 @@ class Search:
             )
         if objective is not None:
             arguments.choice("objective", objective, objectives.BY_NAME)
+        if max_weights is not None:
+            max_weights = arguments.number("max_weights", max_weights, positive=True)
+        self._max_weights = max_weights
         self._config = with_defaults_for(config, data, course)
         self._tuner_name = arguments.choice("tuner", tuner, tuners.TUNERS)
         self._objective_name = objective
@@ -97,6 +102,13 @@ class Search:
     def example(self) -> keras.Model:
         """The model of that plan."""
         return self.first.build(self._runtime)
+
+    @functools.cached_property
+    def budget(self) -> Budget | None:
+        """What `max_weights` allows. Only the process that hands out trials needs it."""
+        if self._max_weights is None:
+            return None
+        return Budget(self._max_weights, self._trials.hyperparameters, self._trials.count_weights)
 
     @functools.cached_property
     def settings(self) -> Config:
@@ -123,6 +135,8 @@ class Search:
             "epsilon": first.validation_epsilon,
             "space": space,
         }
+        if self._max_weights is not None:
+            settings["max_weights"] = self._max_weights
         for name, value in (config.options or {}).items():
             if name not in self._space.lists:
                 settings[name] = value
@@ -194,6 +208,7 @@ class Search:
             trials=trials,
             epochs=self.first.epochs,
             seed=self.first.seed,
+            budget=None if tuners.is_worker() else self.budget,
             on_trial_end=on_trial_end,
         )
 
@@ -213,7 +228,7 @@ class Search:
         results = leaderboard(tuner.oracle)
         if results[0].failure:
             raise ValueError(f"All {len(results)} trials failed. The first: {results[0].failure}")
-        if any(_is_about_rank(result) for result in results):
+        if self.budget or any(_is_about_rank(result) for result in results):
             # Here and not in the trials, which may have shared the machine.
             results = [self._with_cost(result, tuner) for result in results]
         winner = tuner.oracle.trials[results[0].trial_id]

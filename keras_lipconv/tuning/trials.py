@@ -72,6 +72,10 @@ class Trials(keras_tuner.HyperModel):
         plan = Plan.of(config, self._data, self._task, own, self._facts, self._course)
         return dataclasses.replace(plan, validation_epsilon=self._epsilon)
 
+    def count_weights(self, hp: keras_tuner.HyperParameters) -> int:
+        """Return how many weights a trial's model would have."""
+        return self.plan(hp).blueprint.count_weights()
+
     def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
         return self.plan(hp).build(self._runtime)
 

@@ -14,6 +14,7 @@ from keras_tuner.engine.trial import Trial
 
 from keras_lipconv.training.fit import DivergedError
 from keras_lipconv.tuning import oracles
+from keras_lipconv.tuning.budget import Budget
 from keras_lipconv.utils import arguments, files
 
 TUNERS = ("random", "hyperband", "bayesian", "grid")
@@ -108,6 +109,7 @@ def make_tuner(
     trials: int,
     epochs: int,
     seed: int = 0,
+    budget: Budget | None = None,
     on_trial_end: Callable[[Trial], None] | None = None,
 ) -> SafeTuner:
     """Return a tuner that keeps its search in `folder` and resumes from there."""
@@ -125,6 +127,7 @@ def make_tuner(
     else:
         oracle = oracles.GridOracle(**options)
     oracle.max_trials = trials
+    oracle.budget = budget
     kind = SafeHyperband if name == "hyperband" else SafeTuner
     tuner = kind(
         oracle=oracle, hypermodel=hypermodel, directory=folder.parent, project_name=folder.name

@@ -55,6 +55,7 @@ def tune(
     objective: str | None = None,
     k_per: str = "stage",
     rank_per: str = "model",
+    max_weights: float | None = None,
     retrain: bool | int = False,
     workers: int | None = None,
     validation: float = 0.1,
@@ -84,6 +85,8 @@ def tune(
             default is the first, but for the families that are not made for certificates.
         k_per: One k for each `"stage"`, each `"layer"`, or the whole `"model"`.
         rank_per: One `rank_ratio` for the whole `"model"`, or for each `"layer"`.
+        max_weights: Try no model with more weights: a count, or up to 1 a share of the largest
+            model that the search could draw.
         retrain: Train the winner again from the start, with the held-out images put back: `True`
             for as long as `train` would, or a number of epochs. That run is in `out/retrained`.
         workers: Run trials in this many processes. `model` and `data` must be fit to pickle.
@@ -97,8 +100,8 @@ def tune(
         On a worker, `None`.
 
     Raises:
-        ValueError: The space or the data are not valid, `out` holds another search, or every
-            trial failed.
+        ValueError: The space or the data are not valid, no model is within `max_weights`, `out`
+            holds another search, or every trial failed.
 
     Example:
         >>> run = tune("widelipnet", "digits", k=[2, 5], trials=2, retrain=True)  # doctest: +SKIP
@@ -143,6 +146,7 @@ def tune(
             objective=objective,
             k_per=k_per,
             rank_per=rank_per,
+            max_weights=max_weights,
             task=task,
             runtime=runtime,
             make_own=make_own,
@@ -266,9 +270,13 @@ class _Tuning:
         """Say what is searched. A model that cannot be built fails here, before any trial."""
         example = self.search.example
         text = f"Searching {trials} trials of {self.search.first.model_name}"
+        if self.search.budget:
+            text += f" with at most {self.search.budget.limit:,} weights"
         if folder:
             text += f" in {folder.path}"
-        progress.say(f"{text}.\n{display.model_line(example)}", self.verbose)
+        progress.say(f"{text}.", self.verbose)
+        if not self.search.budget:  # The example may be beyond it.
+            progress.say(display.model_line(example), self.verbose)
 
     def run_trials(
         self, folder: RunFolder, trials: int, workers: int, worker_command: list[str]
@@ -309,6 +317,8 @@ class _Tuning:
             "values": winner.values,
             "config": dataclasses.asdict(plan.config),
         }
+        if self.search.budget:
+            summary["max_weights"] = self.search.budget.limit
         if not plan.blueprint.own:
             summary["command"] = _train_command(plan.config, data_options)
             progress.say(f"To train the winner:\n  {summary['command']}\n", self.verbose)
@@ -326,7 +336,8 @@ class _Tuning:
         """Write the leaderboard, the plots and the winner's report."""
         summary = run.search or {}
         results = list(run.trials)
-        section = page.write_search(folder.path, results, leaderboard.pareto_front(results))
+        front = leaderboard.pareto_front(results)
+        section = page.write_search(folder.path, results, front, summary.get("max_weights"))
         section["command"] = summary.get("command")
         title = f"Search over {self.search.first.model_name} on {self.data_name}"
         run = dataclasses.replace(run, folder=folder.path)
