@@ -3,6 +3,7 @@
 from keras_lipconv.layers.activations.batch_centering import BatchCentering
 from keras_lipconv.layers.activations.group_sort import GroupSort
 from keras_lipconv.layers.activations.householder import Householder
+from keras_lipconv.layers.activations.log_compression import LogCompression
 from keras_lipconv.layers.activations.max_min import MaxMin
 from keras_lipconv.layers.activations.pair_norm import PairNorm
 from keras_lipconv.layers.activations.radial_relu import RadialReLU
@@ -60,6 +61,7 @@ from keras_lipconv.layers.reshaping.space_to_depth import (
     SpaceToDepth1D,
     SpaceToDepth3D,
 )
+from keras_lipconv.layers.spectrogram import MelSpectrogram
 
 __all__ = [
     "AOLConv2D",
@@ -93,8 +95,10 @@ __all__ = [
     "L2NormPooling1D",
     "L2NormPooling2D",
     "L2NormPooling3D",
+    "LogCompression",
     "LowRankConv2D",
     "MaxMin",
+    "MelSpectrogram",
     "OrthogonalDense",
     "PSDConv1D",
     "PSDConv2D",

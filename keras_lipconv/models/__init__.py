@@ -5,6 +5,7 @@ from keras_lipconv.models.families.deeplipnet import DeepLipNet
 from keras_lipconv.models.families.lipconvnet import LipConvNet
 from keras_lipconv.models.families.lipmlp import LipMLP
 from keras_lipconv.models.families.lipsignalnet import LipSignalNet
+from keras_lipconv.models.families.lipsoundnet import LipSoundNet
 from keras_lipconv.models.families.lipunet import LipUNet
 from keras_lipconv.models.families.mlp import MLP
 from keras_lipconv.models.families.mobilenet import MobileNet
@@ -27,6 +28,7 @@ __all__ = [
     "LipConvNet",
     "LipMLP",
     "LipSignalNet",
+    "LipSoundNet",
     "LipUNet",
     "MobileNet",
     "Option",

@@ -56,6 +56,7 @@ def test_layers_of_images_have_steps(data_format):
         own.PairNorm(axis=axis),
         own.PairNorm(2, axis=axis),
         own.RadialReLU(0.5, axis=axis),
+        own.LogCompression(0.3),
         layers.ReLU(),
         layers.ReLU(1.5, 0.3),
         layers.LeakyReLU(2.5),

@@ -18,6 +18,7 @@ from keras_lipconv.certification.local.steps.piecewise import Piecewise, clamp
 from keras_lipconv.certification.local.steps.smooth import CURVES, Smooth
 from keras_lipconv.certification.local.steps.straight import Affine, Join, Move, Run, Sum
 from keras_lipconv.certification.rules.activations import LEAST_SLOPES, SLOPES
+from keras_lipconv.layers import LogCompression
 from tests.oracles import array
 
 few = settings(max_examples=12, phases=[Phase.generate])
@@ -168,6 +169,7 @@ SMOOTH = {
         Smooth(smooth.TANH_GELU, LEAST_SLOPES["gelu"], SLOPES["gelu"]),
         lambda x: ops.gelu(x, approximate=True),
     ),
+    "log": (Smooth(smooth.log_compression(0.3), 0, 1), lambda x: LogCompression(0.3)(x)),
     "sin": (Smooth(smooth.SINE, -1, 1), ops.sin),
     "cos": (Smooth(smooth.COSINE, -1, 1), ops.cos),
 }

@@ -16,6 +16,7 @@ from tests.oracles import array, normal
 SHAPES = {1: (70, 4), 2: (9, 8, 4), 3: (3, 4, 3, 8)}
 # Values for the arguments that have no default, by their names.
 REQUIRED = {"filters": 4, "units": 3, "k": 3, "class_names": "abcd", "function": "absolute"}
+REQUIRED["sample_rate"] = 8000
 
 
 def with_defaults(kind, **options):
@@ -56,6 +57,7 @@ LAYERS |= {
     ),
     "psd_factored_3d": lambda **kw: layers.PSDConv3D(rank=1, compute="factored", **kw),
     "sll": lambda **kw: layers.SLLConv2D(6, padding="circular", dilation_rate=2, **kw),
+    "spectrogram": lambda **kw: layers.MelSpectrogram(100, window=10, bands=3, **kw),
     "cayley": lambda **kw: layers.CayleyConv2D(3, padding="same", **kw),
 }
 pytestmark = [

@@ -75,6 +75,8 @@ CASES = {
     "GroupSort": (ROW, {"group_size": 3}),
     "Householder": (ROW, {}),
     "PairNorm": (ROW, {"keep": 2}),
+    "LogCompression": (ROW, {"knee": 0.5}),
+    "MelSpectrogram": (LINE, {"sample_rate": 8000, "window": 4, "bands": 2}),
     "SmoothHead": (ROW, {"units": 3, "hidden_units": 5}),
     "RadialReLU": (ROW, {"radius": 0.1}),
     "BatchCentering": (ROW, {}),

@@ -20,6 +20,10 @@ def smallest(family):
     return family.name + "".join(f"-{depth}" for depth in family.depths[:1])
 
 
+def shape_for(family):
+    return (500, 1) if family.name == "lipsoundnet" else (8, 8, 1)
+
+
 @pytest.fixture
 def slab():
     runpy.run_path(str(Path(__file__).with_name("slab.py")))
@@ -58,6 +62,7 @@ def test_an_unlisted_model_is_refused(name):
 def test_the_catalogue_refuses_just_what_a_builder_does(family):
     tried = {"conv": "soc bcop cock_psd", "variant": "uv baseline"}
     parents = [{}] + [{n: v} for n in tried.keys() & family.options for v in tried[n].split()]
+    sized = {"input_shape": shape_for(family)}
     children = [{}, {"k": 2}, {"t": 2}, {"mode": "compact"}, {"rank_ratio": 0.5}, {"width": 3}]
     for parent, child in itertools.product(parents, children):
         if not child.keys() <= family.options.keys():
@@ -67,7 +72,7 @@ def test_the_catalogue_refuses_just_what_a_builder_does(family):
             patch.setattr(keras, "Input", lambda *_, **__: 1 / 0)
             for attempt, given in (
                 (lambda **o: TrainConfig(smallest(family)).updated(o), {}),
-                (lambda **o: family.builder(*family.depths[:1], **o), {"input_shape": (8, 8, 1)}),
+                (lambda **o: family.builder(*family.depths[:1], **o), sized),
             ):
                 try:
                     attempt(**given, **options)
@@ -79,11 +84,12 @@ def test_the_catalogue_refuses_just_what_a_builder_does(family):
 
 @FAMILIES
 def test_without_its_top_a_model_is_its_body(family):
-    options = {"width": 2, "input_shape": (8, 8, 1)}
+    options = {"width": 2, "input_shape": shape_for(family)}
     whole, body = (family.builder(*family.depths[:1], include_top=top, **options) for top in (1, 0))
     names = [layer.name for layer in body.layers]
     assert names == [layer.name for layer in whole.layers[: len(names)]] and "logits" not in names
-    assert len(body.output_shape) == (2 if family.name in ("mlp", "lipmlp") else 4)
+    is_flat = family.name in ("mlp", "lipmlp")
+    assert len(body.output_shape) == (2 if is_flat else len(whole.input_shape))
 
 
 @oracles.tensorflow_only
@@ -91,7 +97,7 @@ def test_without_its_top_a_model_is_its_body(family):
 def test_every_family_is_searched_over_k_t_and_rank_as_they_apply(family):
     import keras_tuner
 
-    hypermodel = klc.tuning.FamilyHyperModel(smallest(family), (8, 8, 1), width=2)
+    hypermodel = klc.tuning.FamilyHyperModel(smallest(family), shape_for(family), width=2)
     hp = keras_tuner.HyperParameters()
     hypermodel.config(hp)
     hp.values.update({entry.name: entry.values[-1] for entry in hp.space})

@@ -287,6 +287,22 @@ class RadialReLURule(DeclaredRule):
         return [Lengths(self.shape[self.layer.axis], places), beyond]
 
 
+@covers(own.LogCompression)
+class LogCompressionRule(DeclaredRule):
+    """A logarithm of each value, whose slope falls from 1 at zero."""
+
+    def least_slope(self) -> float:
+        return 0.0
+
+    def rounding(self, site: Site) -> Cost:
+        # A runtime may round 1 + |x| / knee first, and the knee then scales that error.
+        cost = costs.function(site, site.bound)
+        return Cost(cost.slope + steps(4), cost.constant * max(self.layer.knee, 1))
+
+    def local_steps(self) -> list[Step]:
+        return [Smooth(smooth.log_compression(self.layer.knee), 0.0, 1.0)]
+
+
 class ExactOpRule(Rule):
     """An op of slope at most 1 whose outputs are inputs or constants, up to their signs."""
 

@@ -105,6 +105,16 @@ def squareplus(b: float) -> Curve:
     )
 
 
+def log_compression(knee: float) -> Curve:
+    """Return sign(x) * knee * log(1 + |x| / knee), for a positive `knee`."""
+    return Curve(
+        lambda x: np.sign(x) * knee * np.log1p(np.abs(x) / knee),
+        lambda x: knee / (knee + np.abs(x)),
+        down=1 / knee,
+        up=1 / knee,
+    )
+
+
 def _gelu_slope(x: np.ndarray) -> np.ndarray:
     return ndtr(x) + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi)
 
