@@ -4,10 +4,9 @@ import dataclasses
 import functools
 from pathlib import Path
 
-from keras_lipconv.data.folders import by_folders, by_tables, naming
+from keras_lipconv.data.folders import by_folders, by_tables, kinds, naming
 from keras_lipconv.data.folders.listing import Listing
 from keras_lipconv.data.folders.walking import subfolders, visible
-from keras_lipconv.data.images.decoding import is_image_name
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.utils.aliases import Pair
 
@@ -21,11 +20,16 @@ class Folder:
     size: Pair | None
 
     @functools.cached_property
+    def kind(self) -> kinds.FileKind:
+        """Whether its samples are images or sounds."""
+        return kinds.IMAGES
+
+    @functools.cached_property
     def levels(self) -> list[Path]:
         """The root and the lone folders inside it, which unpacking an archive leaves."""
         levels = [self.root]
         inside = subfolders(self.root)
-        while len(inside) == 1 and _is_wrapper(inside[0]):
+        while len(inside) == 1 and _is_wrapper(inside[0], self.kind):
             levels.append(inside[0])
             inside = subfolders(inside[0])
         return levels
@@ -48,7 +52,7 @@ class Folder:
     def class_folders(self) -> Listing | None:
         """The images with their folders' names as labels, if those look like classes."""
         try:
-            listing = by_folders.find(self.inner, self.reading)
+            listing = by_folders.find(self.inner, self.reading, self.kind)
         except ValueError:  # A table may do better.
             return None
         are_shards = all(map(naming.is_holder, listing.rows.label.unique()))
@@ -62,14 +66,14 @@ class Folder:
         return by_tables.find(self.root, self.tables, self.reading, self.size)
 
 
-def _is_wrapper(lone: Path) -> bool:
+def _is_wrapper(lone: Path, kind: kinds.FileKind) -> bool:
     """Whether a folder without siblings only holds the data, and is no class or split."""
     parent = lone.parent.resolve()
     is_link_back = lone.resolve() in (parent, *parent.parents)
     if is_link_back or naming.split_of(lone.name):
         return False
-    images = [entry.name for entry in visible(lone) if is_image_name(entry.name)]
-    if not images:
+    names = [entry.name for entry in visible(lone) if kind.matches(entry.name)]
+    if not names:
         return True
     # Files like cat.0.jpg and dog.0.jpg say their classes themselves.
-    return naming.is_holder(lone.name) and len(set(map(naming.label_in, images)) - {None}) > 1
+    return naming.is_holder(lone.name) and len(set(map(naming.label_in, names)) - {None}) > 1

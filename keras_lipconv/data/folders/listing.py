@@ -74,9 +74,9 @@ def table_of(
     return pd.DataFrame({"file": files, "label": labels, "split": split, **more}, dtype=object)
 
 
-def unlabelled_note(count: int, where: str) -> str:
-    """Say that images are left out."""
-    return f"The {count:,} images of {where} have no labels, so only `predict` can use them."
+def unlabelled_note(count: int, where: str, noun: str = "image") -> str:
+    """Say that samples are left out."""
+    return f"The {count:,} {noun}s of {where} have no labels, so only `predict` can use them."
 
 
 def place_of(row: pd.Series) -> str:

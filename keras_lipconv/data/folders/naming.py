@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from keras_lipconv.data.dataset import SPLIT_NAMES
 
 _SPLIT_WORDS = {**SPLIT_NAMES, "dev": "validation"}
-# Words for what holds images, which no class is called.
+# Words for what holds samples, which no class is called.
 _HOLDERS = (
     "(annotation|batch|chunk|data|dataset|file|fold|folder|image|img|jpg|jpeg|label|meta|metadata"
-    "|part|photo|pic|picture|png|sample|set|shard|split)s?"
+    "|part|photo|pic|picture|png|sample|set|shard|split|audio|recording|wav)s?"
 )
 _ANY_SPLIT = "|".join(sorted(_SPLIT_WORDS, key=len, reverse=True))
 # Names that only a table's cells and titles use. The first two are those of FER-2013.
@@ -23,6 +23,8 @@ _SPLITS_IN_TABLES = {
 }
 _FLAG = re.compile(r"(?!invalid)(isin|isfor|is|in|for|used?for|used?in)(.+)|(.+)(flag|mask)")
 _CAMERAS = "dsc[fn]?|dji|gopr|pxl|frame|scan|screenshot"
+# A file of the Free Spoken Digit Dataset: its digit, speaker and take.
+SPOKEN_DIGIT = re.compile(r"\d_[^\W\d_]+_\d+\.(wav|flac)", re.IGNORECASE)
 
 
 def words(name: str) -> list[str]:
@@ -93,6 +95,8 @@ def is_holder(name: str) -> bool:
 
 def label_in(file: str) -> str | None:
     """Return the class of a file that is called like `cat.0.jpg` or `great_dane_12.png`."""
+    if SPOKEN_DIGIT.fullmatch(file):
+        return file[0]
     match = re.fullmatch(r"([^\W\d_]\D*?)[._\- ]+\(?\d+\)?\.\w+", file)
     if not match or is_holder(match[1]) or re.fullmatch(_CAMERAS, match[1].lower()):
         return None

@@ -9,7 +9,8 @@ import pandas as pd
 
 from keras_lipconv.data.dataset import SPLIT_NAMES, UNSPLIT
 from keras_lipconv.data.folders import naming
-from keras_lipconv.data.folders.walking import has_images, subfolders
+from keras_lipconv.data.folders.kinds import FileKind
+from keras_lipconv.data.folders.walking import has_files, subfolders
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.source import clean_name
 
@@ -56,7 +57,7 @@ def _splits_by_name(root: Path, names: list[str], classes: Collection[str]) -> d
     return splits
 
 
-def unwrapped(folder: Path, split: str, classes: Collection[str]) -> Path:
+def unwrapped(folder: Path, split: str, classes: Collection[str], kind: FileKind) -> Path:
     """Return the folder that holds a split's classes: `train/train` for `train`."""
     if split == UNSPLIT:
         return folder
@@ -68,10 +69,10 @@ def unwrapped(folder: Path, split: str, classes: Collection[str]) -> Path:
     if name in classes:
         return folder
     is_named_so = naming.mentioned_split(name) == split or naming.is_holder(name)
-    holds_only_folders = bool(subfolders(lone)) and not has_images(lone)
+    holds_only_folders = bool(subfolders(lone)) and not has_files(lone, kind.matches)
     # Where the classes are not known, a lone folder of folders may be one of them.
     if is_named_so or (holds_only_folders and (split == "train" or classes)):
-        return unwrapped(lone, split, classes)
+        return unwrapped(lone, split, classes, kind)
     return folder
 
 

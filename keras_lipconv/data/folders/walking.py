@@ -1,7 +1,7 @@
 """Listing folders as people have them, in the same order on every system."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from keras_lipconv.data.images.decoding import is_image_name
@@ -61,6 +61,6 @@ def image_files(folder: Path) -> list[str]:
     return list(filter(is_image_name, files_below(folder, f"{folder.as_posix()}/")))
 
 
-def has_images(folder: Path) -> bool:
-    """Whether images lie directly in a folder."""
-    return any(is_image_name(entry.name) and entry.is_file() for entry in visible(folder))
+def has_files(folder: Path, matches: Callable[[str], bool]) -> bool:
+    """Whether files with such names lie directly in a folder."""
+    return any(matches(entry.name) and entry.is_file() for entry in visible(folder))

@@ -14,6 +14,7 @@ from keras_lipconv.data.limits import check_input_size
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.samples import identity
 from keras_lipconv.data.samples.store import FileStore
+from keras_lipconv.data.samples.unreadable import Unreadable
 from keras_lipconv.data.source import Encoded
 from keras_lipconv.utils.aliases import Pair
 
@@ -21,7 +22,6 @@ from keras_lipconv.utils.aliases import Pair
 Sizing = Callable[[collections.Counter[Pair], int], Pair]
 # Photographs are scaled down to this longer side unless a size is given.
 MAX_DEFAULT_SIDE = 160
-_NAMED = 20
 # 14 bits reach this share of white, if they are taken for 16.
 _DARK = 64.5 / 255
 
@@ -63,9 +63,7 @@ class FileReader:
         self.white = reading.pixel_max
         if self.white is None and reading._white is not None and reading._white > 255:
             self.white = reading._white
-        self._skips = reading.skip_corrupt
-        self._offers_skipping = offers_skipping
-        self._errors: list[str] = []
+        self._unreadable = Unreadable("image", reading.skip_corrupt, offers_skipping)
         self._count = 0
 
     def read(self, encoded: Encoded) -> Picture | None:
@@ -73,23 +71,14 @@ class FileReader:
         try:
             picture = decoding.read(encoded, self.white)
         except decoding.UnreadableError as error:
-            self._errors.append(str(error))
+            self._unreadable.add(error)
             return None
         self._count += 1
         return picture
 
     def left_out(self) -> str | None:
         """Name the files that could not be read, if any. Raises unless they may be left out."""
-        if not self._errors:
-            return None
-        lines = self._errors[:_NAMED]
-        if len(self._errors) > _NAMED:
-            lines.append(f"... and {len(self._errors) - _NAMED:,} more.")
-        if self._skips and self._count:
-            return "\n".join([f"Left out {len(self._errors):,} corrupt image(s).", *lines])
-        if self._count and self._offers_skipping:
-            lines.append("`skip_corrupt=True` leaves out the images that cannot be read.")
-        raise ValueError("\n".join(lines))
+        return self._unreadable.left_out(self._count)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,6 +7,7 @@ step from a file to the model's input counts in the radius, as a `Stretch`.
 import dataclasses
 import math
 from collections.abc import Sequence
+from typing import NoReturn
 
 import numpy as np
 
@@ -31,11 +32,13 @@ class Stretch:
         rounding: What bits that were dropped can add.
         input_size: With each of the file's values moved by e, `d` may be taken as e times the root
             of this. It is 0 where the size of the model's input serves.
+        keeps_limits: Whether the model's input is in [0, 1] if the file's values are.
     """
 
     factor: float = 1.0
     rounding: float = 0.0
     input_size: float = 0.0
+    keeps_limits: bool = True
 
     @classmethod
     def of(cls, norm: float, values: int, error: float) -> "Stretch":
@@ -71,6 +74,13 @@ def require_box_of_files(box: Limits) -> None:
         )
 
 
+def refuse_box_of_sounds() -> NoReturn:
+    """Refuse limits on the samples of sound files."""
+    raise ValueError(
+        "Sound files take no `box`, since resampling can overshoot any limits on their samples."
+    )
+
+
 def are_files(stretches: Sequence[Stretch]) -> bool:
     """Whether any of these samples was read from an image file."""
     return any(stretch != Stretch() for stretch in stretches)
@@ -84,6 +94,8 @@ def source_size(input_size: int, stretches: Sequence[Stretch]) -> int:
 def in_source_units(certificate: Certificate, stretches: Sequence[Stretch]) -> Certificate:
     """Return a certificate whose radii hold for the files that its samples came from."""
     if certificate.box is not None and are_files(stretches):
+        if not all(stretch.keeps_limits for stretch in stretches):
+            refuse_box_of_sounds()
         require_box_of_files(certificate.box)
     return dataclasses.replace(
         certificate,

@@ -24,7 +24,7 @@ def read(request: Request) -> Source:
     """Return the images, with the splits or the labels that tables add."""
     folder = request.folder
     reading = request.reading
-    listing = folder.class_folders or by_folders.find(folder.inner, reading)
+    listing = folder.class_folders or by_folders.find(folder.inner, reading, folder.kind)
     if reading.label_column == "none" and reading.split_column == "none":
         return listing.checked()
     return _with_tables(listing, folder).checked()

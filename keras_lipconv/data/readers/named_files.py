@@ -12,4 +12,5 @@ def matches(request: Request) -> bool:
 
 def read(request: Request) -> Source:
     """Return the images, labelled by their own names or else by those of their folders."""
-    return by_folders.find(request.folder.inner, request.reading).checked()
+    folder = request.folder
+    return by_folders.find(folder.inner, request.reading, folder.kind).checked()

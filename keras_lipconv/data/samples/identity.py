@@ -23,29 +23,29 @@ def of_store(store: ImageStore) -> np.ndarray:
     keys = []
     for start in range(0, store.count, _BATCH):
         samples = read(np.arange(start, min(start + _BATCH, store.count)))
-        keys += [_key(sample.tobytes()) for sample in samples]
+        keys += [of_bytes(sample.tobytes()) for sample in samples]
     return np.array(keys, "int64")
 
 
 def of_file(file: Encoded, picture: Picture) -> int:
     """Return a key that does not depend on the size, channels or white at which a file is read."""
     if max(picture.size) > _LARGEST_DECODED:
-        return _key(decoding.content_of(file))
+        return of_bytes(decoding.content_of(file))
     if picture.in_bytes is None:  # It was read with the user's white.
         try:
             picture = decoding.read(file)
         except decoding.UnreadableError:  # Its pixels are floats, which need a value of white.
-            return _key(decoding.content_of(file))
+            return of_bytes(decoding.content_of(file))
     pixels = picture.stamp(picture.size, is_grey=False, white=None)
     if looks_grey(pixels):
-        return _key(pixels[..., 0].tobytes())
-    return _key(pixels.tobytes())
+        return of_bytes(pixels[..., 0].tobytes())
+    return of_bytes(pixels.tobytes())
 
 
 def salted(keys: np.ndarray, salts: Iterable[object]) -> np.ndarray:
     """Return a new key for each pair of a key and its salt."""
     pairs = zip(keys.tolist(), salts, strict=False)
-    return np.array([_key(f"{key} {salt}".encode()) for key, salt in pairs], "int64")
+    return np.array([of_bytes(f"{key} {salt}".encode()) for key, salt in pairs], "int64")
 
 
 def as_fractions(keys: np.ndarray) -> np.ndarray:
@@ -66,5 +66,6 @@ def from_text(text: str) -> np.ndarray:
     return np.array([int.from_bytes(content[start : start + _BYTES]) for start in starts], "int64")
 
 
-def _key(content: bytes) -> int:
+def of_bytes(content: bytes) -> int:
+    """Return the key of any content."""
     return int.from_bytes(hashlib.sha256(content).digest()[:_BYTES])

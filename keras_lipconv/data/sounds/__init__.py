@@ -1,0 +1,1 @@
+"""From sound files to waveforms of one rate and one length."""
