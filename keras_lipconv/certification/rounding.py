@@ -70,7 +70,7 @@ class Allowance:
             return np.fmin.reduce(self.constants[:, None] + self.slope * distances, initial=np.inf)
 
     def _total(self, source: Tensor, after_scaling: bool) -> np.ndarray:
-        scaling = _scaling_of_rows(self._walk)
+        scaling = scaling_of_rows(self._walk)
         if after_scaling and scaling:
             return self._scaled(*scaling)
         return self._propagate(source)
@@ -184,7 +184,7 @@ def own_cost(node: Node, values: dict[int, Tensor], worst_case: bool) -> Cost:
     return Cost(slope, constant)
 
 
-def _scaling_of_rows(walk: Walk) -> tuple[np.ndarray, np.ndarray] | None:
+def scaling_of_rows(walk: Walk) -> tuple[np.ndarray, np.ndarray] | None:
     """Return the scale and the offset of each column, if a model of rows starts with them."""
     (source,) = walk.model.inputs
     first, *later = walk.nodes

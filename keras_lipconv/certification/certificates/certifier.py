@@ -130,6 +130,10 @@ class Certifier:
         """Return the fixed copy of the whole model that is certified, for this sample shape."""
         return self._of_shape(shape).frozen
 
+    def column_factors(self, width: int) -> np.ndarray:
+        """Return an f for each column of a row, such that a global radius r covers |d / f| < r."""
+        return self._prepared(self._of_shape((width,)), self._task, None).method.column_factors
+
     def _of_shape(self, shape: Shape) -> "_Sized":
         shapes = (tuple(shape),)
         if shapes not in self._by_shape:

@@ -1,6 +1,7 @@
 """What every way to certify a classifier takes, and what it gives."""
 
 import abc
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -70,6 +71,11 @@ class Method(abc.ABC):
     def refines(cls) -> bool:
         """Whether it has a `refined` of its own."""
         return cls.refined is not Method.refined
+
+    @functools.cached_property
+    def column_factors(self) -> np.ndarray:
+        """An f for each value of a row, such that a global radius r also covers |d / f| < r."""
+        return np.ones(self.logits.model.inputs[0].shape[1:])
 
     @property
     def feature_bound(self) -> float | None:

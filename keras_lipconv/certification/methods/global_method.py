@@ -1,7 +1,10 @@
 """Radii from bounds that hold for every input, at the cost of one forward pass."""
 
+import functools
+
 import numpy as np
 
+from keras_lipconv.certification import columns
 from keras_lipconv.certification.head import Classifier
 from keras_lipconv.certification.methods import lipschitz
 from keras_lipconv.certification.methods.base import Method, Radii
@@ -26,6 +29,12 @@ class GlobalMethod(Method):
         plain = lipschitz.radii(self.logits, self.answer, inputs, self.curvature.top(features))
         curved = self.curvature.radii(inputs, features, plain.predictions, plain.runners_up)
         return plain._replace(radii=np.fmax(plain.radii, curved))
+
+    @functools.cached_property
+    def column_factors(self) -> np.ndarray:
+        if self.curvature is None:
+            return columns.factors(self.logits, of_margins=self.answer.threshold is None)
+        return super().column_factors
 
     @property
     def feature_bound(self) -> float | None:
