@@ -11,6 +11,8 @@ LIKELY_LABEL_TITLES = ("class", "classname", "category")
 INDEX_TITLES = ("", "unnamed0", "index")
 # What pandas, R, databases and spreadsheets write for a missing value. "None" is often a class.
 MISSING = re.compile(r"NA|N/A|n/a|<NA>|NaN|nan|NULL|null|\\N|#N/A|#[A-Z/0]+[!?]")
+# What people, SAS and pandas leave in a column of numbers or dates.
+BLANKS = ("", "?", "-", "--", "\u2013", "\u2014", ".", "n.a.", "NaT")
 _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,'\xa0\u202f ]{0,40}(e[-+]?\d+)?|true|false", re.I)
 _UNREAD = re.compile(r".+\.(hei[cf]|dcm|nii|npy|raw|cr2|nef|arw|dng|jp2|jxl|exr|svg|psd|pdf)", re.I)
 _ID = re.compile(r"(?i:(.*[\W_])?id)|.*[a-z]I[dD]")
@@ -28,7 +30,7 @@ def is_id_title(title: str) -> bool:
 
 def is_missing(cell: str) -> bool:
     """Whether a cell stands for no value in a column of numbers."""
-    return cell in ("", "?", "-") or bool(MISSING.fullmatch(cell))
+    return cell in BLANKS or bool(MISSING.fullmatch(cell))
 
 
 def is_number(cell: str) -> bool:

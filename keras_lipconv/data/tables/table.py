@@ -109,7 +109,7 @@ class Table:
                     f"{self}, line {number}: there are more cells than columns. "
                     "Quote a cell that holds the separator."
                 )
-            if row != titles:  # Files that were joined repeat their titles.
+            if row != titles or self.sheet.has_header:  # Joined files repeat their titles.
                 yield number, row
 
     def shown(self, column: int) -> str:
