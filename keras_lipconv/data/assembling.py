@@ -14,7 +14,9 @@ from keras_lipconv.data.images import decoding, image_sets
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.samples import identity
 from keras_lipconv.data.samples.store import ImageStore, require_shape
-from keras_lipconv.data.source import FilePart, Source, StoredPart
+from keras_lipconv.data.source import FilePart, Part, Source, StoredPart
+from keras_lipconv.data.targets import maps
+from keras_lipconv.data.targets.jobs import CLASSIFICATION
 from keras_lipconv.utils.aliases import Pair, Shape
 
 _ORDER = ("train", UNSPLIT, "validation", "test")
@@ -37,7 +39,7 @@ def assemble(
             "Some images are in a named split and some are not. Name the split of all or none."
         )
     parts = {name: source.parts[name] for name in _ORDER if name in source.parts}
-    labels = {name: classes.class_indices(part.labels, class_names) for name, part in parts.items()}
+    labels = {name: _classes_of(part, class_names, source.task) for name, part in parts.items()}
     stored = {name: part for name, part in parts.items() if isinstance(part, StoredPart)}
     files = {name: part for name, part in parts.items() if isinstance(part, FilePart)}
     if stored and files:
@@ -46,6 +48,7 @@ def assemble(
             "holds its samples in a table. Give all splits in one form."
         )
     empty = ImageData({}, tuple(class_names), "", source.can_flip, tuple(source.notes))
+    empty = dataclasses.replace(empty, task=source.task, legend=source.legend)
     if stored:
         data = _with_arrays(empty, stored, labels, shape, reading)
     else:
@@ -57,6 +60,12 @@ def assemble(
     if reading.keep_copies:
         return dataclasses.replace(data, splits=_with_copies_apart(data.splits))
     return data
+
+
+def _classes_of(part: Part, class_names: Sequence[str], job: str) -> np.ndarray:
+    if job == CLASSIFICATION:
+        return classes.class_indices(part.labels, class_names)
+    return np.zeros(len(part.labels), "int64")
 
 
 def _with_arrays(
@@ -80,7 +89,9 @@ def _with_arrays(
         if soft_labels is not None:
             soft_labels = classes.in_class_order(soft_labels, data.class_names)
         split = _split(part.store, labels[name], part.names)
-        splits[name] = dataclasses.replace(split, _soft_labels=soft_labels, _weights=part.weights)
+        splits[name] = dataclasses.replace(
+            split, _soft_labels=soft_labels, _weights=part.weights, _targets=part.targets
+        )
     if not all(split.is_plain for split in splits.values()):
         data = data.with_note(_SOFT_NOTE)
     return dataclasses.replace(
@@ -102,6 +113,8 @@ def _with_files(
 ) -> ImageData:
     first = next(iter(parts.values()))
     are_own_files = first.names is not None
+    if first.maps:  # Every pixel needs its answer.
+        reading = dataclasses.replace(reading, _keeps_whole=True)
     height, width, channels = shape
     size = (height, width)
     if are_own_files or None in size:
@@ -115,6 +128,7 @@ def _with_files(
     every_file = itertools.chain.from_iterable(part.files() for part in parts.values())
     images = image_sets.ImageSet(size, reading, every_file)
     splits = {}
+    kept = {}
     for name, part in parts.items():
         # A test split is made only of data with one part, so only those need the files' own keys.
         decoded = images.decode(part.files(), channels, with_own_keys=len(parts) == 1)
@@ -123,12 +137,25 @@ def _with_files(
         names = part.names
         if names is not None and not decoded.kept.all():
             names = list(itertools.compress(names, decoded.kept))
-        splits[name] = _split(decoded.store, labels[name][decoded.kept], names, decoded.own_keys)
+        split = _split(decoded.store, labels[name][decoded.kept], names, decoded.own_keys)
+        splits[name] = split
+        kept[name] = np.flatnonzero(decoded.kept)
     notes = (*data.notes, *images.finish(must_differ=are_own_files))
     for name, split in splits.items():
         if not len(split):
             raise ValueError(f"No image of the {name} split can be read.")
+        splits[name] = _with_targets(split, parts[name], kept[name])
     return dataclasses.replace(data, splits=splits, notes=notes, pixel_max=images.scale)
+
+
+def _with_targets(split: Split, part: FilePart, kept: np.ndarray) -> Split:
+    """Add the targets of the files that could be read, if they are no classes."""
+    if part.maps:
+        fitted, own = maps.stored(map(part.maps, kept.tolist()), split.image_shape[:2])
+        return dataclasses.replace(split, _targets=fitted, _own_targets=own)
+    if part.targets:
+        return dataclasses.replace(split, _targets=part.targets.reordered(kept))
+    return split
 
 
 def _require_images(shape: Shape, reading: Reading) -> None:
@@ -186,6 +213,8 @@ def _fingerprint(splits: Mapping[str, Split]) -> str:
         for values in (split._soft_labels, split._weights):
             if values is not None:
                 digest.update(values.tobytes())
+        if split._targets:
+            digest.update(split._targets.digest())
     return digest.hexdigest()[:32]
 
 

@@ -1,7 +1,7 @@
 """Shuffled and augmented training batches that depend only on the seed and the step."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
@@ -9,7 +9,8 @@ import keras
 import numpy as np
 
 from keras_lipconv.data.dataset import Split
-from keras_lipconv.data.prefetching import CLASSES, as_dataset
+from keras_lipconv.data.prefetching import Target, as_dataset
+from keras_lipconv.data.targets.jobs import VOID
 from keras_lipconv.ops.augmentation import COLOR_REACH, augment, reach
 from keras_lipconv.utils.aliases import Config, Shape, Tensor
 
@@ -42,7 +43,8 @@ def random_moves(random: np.random.Generator, count: int, kind: str, shape: Shap
 class TrainingBatches:
     """The batch of any step, counted from the start of training.
 
-    Batches are full: an epoch's last one is filled up from its first images.
+    Batches are full: an epoch's last one is filled up from its first images. A mask or a target
+    image is moved as its image is.
 
     Attributes:
         shape: That of a batch's images.
@@ -54,7 +56,8 @@ class TrainingBatches:
     ):
         self._split = split
         self._count = len(split)
-        self._targets = CLASSES
+        self._targets: Sequence[Target] = [split.target_form]
+        self._has_maps = split.has_maps
         self._batch_size = batch_size
         self._seed = seed
         self._augment = augment
@@ -64,8 +67,7 @@ class TrainingBatches:
         self._shuffled = (-1, np.empty(0, int))
 
     def __call__(self, step: int) -> tuple[np.ndarray, ...]:
-        images, *targets = self._on_device(step)
-        return keras.ops.convert_to_numpy(images), *targets
+        return tuple(map(keras.ops.convert_to_numpy, self._on_device(step)))
 
     def example_labels(self) -> np.ndarray:
         """Return the labels of one sample, in the form that the batches have."""
@@ -110,21 +112,25 @@ class TrainingBatches:
                 yield images, labels, *weights
 
     def _on_device(self, step: int) -> tuple[Tensor, ...]:
-        images, *targets, moves = self._read(step)
-        return self._moved(images, moves), *targets
+        return self._moved(*self._read(step))
 
-    def _moved(self, images: Tensor, moves: Tensor) -> Tensor:
+    def _moved(self, images: Tensor, targets: Tensor, *others: Tensor) -> tuple[Tensor, ...]:
+        """Return what `_read` gave, with its moves made."""
+        *weights, moves = others
         if self._augment == "none":
-            return images
-        images = keras.ops.convert_to_tensor(images)
-        return augment(images, keras.ops.convert_to_tensor(moves), self._augment)
+            return images, targets, *weights
+        moves = keras.ops.convert_to_tensor(moves)
+        images = augment(keras.ops.convert_to_tensor(images), moves, self._augment)
+        if self._has_maps:
+            targets = _moved_maps(keras.ops.convert_to_tensor(targets), moves, self._augment)
+        return images, targets, *weights
 
     def _read(self, step: int, share: slice = slice(None)) -> tuple[np.ndarray, ...]:
-        """Return a step's images and labels, and how `augment` is to move each."""
+        """Return a step's images and targets, and how `augment` is to move each."""
         epoch, index = divmod(step, self.steps)
         chosen = self._order(epoch)[index, share]
         moves = self._moves(epoch, index)[share]
-        return self._split.images(chosen), self._split.labels[chosen], moves
+        return self._split.images(chosen), self._split.targets(chosen), moves
 
     def _order(self, epoch: int) -> np.ndarray:
         """Return the positions of an epoch's samples, with a row for each batch."""
@@ -138,6 +144,15 @@ class TrainingBatches:
     def _moves(self, epoch: int, index: int) -> np.ndarray:
         random = np.random.default_rng([self._seed, epoch, index + 1])
         return random_moves(random, self._batch_size, self._augment, self._split.image_shape)
+
+
+def _moved_maps(maps: Tensor, moves: Tensor, kind: str) -> Tensor:
+    """Shift and flip masks or target images. What a crop adds to a mask is void."""
+    kind = kind.removesuffix("_color")
+    if len(maps.shape) == 4:
+        return augment(maps, moves, kind)
+    from_void = keras.ops.cast(maps[..., None], "int32") - VOID
+    return keras.ops.cast(augment(from_void, moves, kind)[..., 0] + VOID, "uint8")
 
 
 def channel_statistics(split: Split) -> tuple[list[float], list[float]]:

@@ -13,7 +13,7 @@ _LISTED = 10
 
 
 def find_classes(source: Source) -> list[str]:
-    """Return the class names of all splits in order: by value if all are numbers, else as text."""
+    """Return the class names of all splits, in order."""
     if source.class_names is not None:
         return list(source.class_names)
     names: list[str] = []
@@ -24,10 +24,15 @@ def find_classes(source: Source) -> list[str]:
             # A class may be no sample's likeliest.
             names += _unknown(map(str, range(part.soft_labels.shape[1])), names)
     check_class_count(len(names))
-    names.sort()
-    if _are_numbers(names):
-        names.sort(key=int)
-    return names
+    return in_usual_order(names)
+
+
+def in_usual_order(names: Iterable[str]) -> list[str]:
+    """Sort names by value if all are numbers, and else as text."""
+    ordered = sorted(names)
+    if _are_numbers(ordered):
+        ordered.sort(key=int)
+    return ordered
 
 
 def in_order(names: Sequence[str], reading: Reading) -> list[str]:

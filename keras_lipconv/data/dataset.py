@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -11,12 +11,14 @@ import pandas as pd
 
 from keras_lipconv.certification import Certificate
 from keras_lipconv.data.images import units
-from keras_lipconv.data.prefetching import as_dataset
+from keras_lipconv.data.prefetching import Target, as_dataset
 from keras_lipconv.data.samples import identity
 from keras_lipconv.data.samples.history import History
 from keras_lipconv.data.samples.store import ImageStore
+from keras_lipconv.data.targets.jobs import CLASSIFICATION, MULTILABEL, SEGMENTATION
+from keras_lipconv.data.targets.stores import PackedArrays, TargetStore
 from keras_lipconv.utils import arguments
-from keras_lipconv.utils.aliases import Pair, Shape
+from keras_lipconv.utils.aliases import Config, Pair, Shape
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -36,6 +38,9 @@ Positions: TypeAlias = np.ndarray | Sequence[int] | slice
 class Split:
     """Labelled images, read from disk as they are needed.
 
+    Attributes:
+        labels: Each sample's class. It is 0 throughout if the `targets` are anything else.
+
     Example:
         >>> from keras_lipconv.data import load
         >>> x, y = load("digits").test.arrays()
@@ -53,6 +58,9 @@ class Split:
     # By row of the store too, if the user gave any: the classes' probabilities, and the weights.
     _soft_labels: np.ndarray | None = None
     _weights: np.ndarray | None = None
+    # By row of the store too: targets that are no classes, and those of files at their own size.
+    _targets: TargetStore | None = None
+    _own_targets: PackedArrays | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -89,6 +97,52 @@ class Split:
         """Return the images at these positions, as float32 in [0, 1]."""
         return self._store.read(self._rows[positions])
 
+    def targets(self, positions: Positions) -> np.ndarray:
+        """Return what a model is to give there: classes, numbers, rows of labels or masks."""
+        if self._targets is None:
+            return self.labels[positions]
+        return self._targets.read(self._rows[positions])
+
+    def own_target(self, position: int) -> np.ndarray:
+        """Return a sample's mask or target image at the size of its file, before any resizing."""
+        if self._own_targets is None:
+            return self.targets([position])[0]
+        return self._own_targets[int(self._rows[position])]
+
+    @property
+    def target_shape(self) -> Shape:
+        """The shape of one target."""
+        return () if self._targets is None else self._targets.shape
+
+    @property
+    def target_form(self) -> Target:
+        """The dtype and the shape of one target."""
+        return self.targets(slice(0)).dtype.name, self.target_shape
+
+    @property
+    def has_maps(self) -> bool:
+        """Whether there is a target for each pixel or step of a sample."""
+        sizes = self.image_shape[:-1]
+        dtype, shape = self.target_form
+        is_mask = dtype == "uint8" and shape == sizes
+        return bool(sizes) and (is_mask or shape[:-1] == sizes)
+
+    def with_targets(self, batches: Iterable[np.ndarray]) -> "Split":
+        """Return these samples with other targets, which come in their order and go to disk."""
+        given = TargetStore.of(batches)
+        if given.count != len(self):
+            raise ValueError(f"There are {given.count:,} targets for {len(self):,} samples.")
+        by_row = np.zeros(self._store.count, "int64")
+        by_row[self._rows] = np.arange(len(self))
+        return dataclasses.replace(
+            self,
+            labels=np.zeros(len(self), "int64"),
+            _soft_labels=None,
+            _weights=None,
+            _targets=given.reordered(by_row),
+            _own_targets=None,
+        )
+
     @property
     def is_plain(self) -> bool:
         """Whether each sample has one class and no weight."""
@@ -108,24 +162,24 @@ class Split:
         return self._weights[rows]
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return all images and labels in memory."""
-        return self.images(slice(None)), self.labels
+        """Return all images and targets in memory."""
+        return self.images(slice(None)), self.targets(slice(None))
 
     def batches(self, batch_size: int = 128) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield (images, labels) in order."""
+        """Yield (images, targets) in order."""
         for start in range(0, len(self), batch_size):
             positions = slice(start, start + batch_size)
-            yield self.images(positions), self.labels[positions]
+            yield self.images(positions), self.targets(positions)
 
     def dataset(self, batch_size: int = 128) -> "tf.data.Dataset":
         """Return the batches, in order, as a `tf.data.Dataset`."""
 
         def batch(index: int) -> tuple[np.ndarray, np.ndarray]:
             positions = slice(index * batch_size, (index + 1) * batch_size)
-            return self.images(positions), self.labels[positions]
+            return self.images(positions), self.targets(positions)
 
         indices = range(math.ceil(len(self) / batch_size))
-        return as_dataset(batch, indices, (None, *self.image_shape))
+        return as_dataset(batch, indices, (None, *self.image_shape), targets=[self.target_form])
 
     def in_source_units(self, certificate: Certificate) -> Certificate:
         """Turn a certificate of these images into one that also holds for their files."""
@@ -187,13 +241,15 @@ class ImageData:
 
     Attributes:
         splits: Those of `"train"`, `"validation"` and `"test"` that the data have.
-        class_names: The name of each label.
+        class_names: The name of each class, label or number to predict.
         fingerprint: A hash of the pixels and the labels.
         can_flip: False for sets known to hold digits, which a mirror would change.
         notes: What the user should know about how the data were read.
         pixel_max: The value that white had in the source.
         original_size: The usual (height, width) of image files, before they were resized.
         columns: The titles of a row's numbers, if it has any.
+        task: The job that the targets are for, such as `"classification"`.
+        legend: For masks in files, the `values` that stand there for the classes, and the `void`.
 
     Example:
         >>> from keras_lipconv.data import load
@@ -210,6 +266,10 @@ class ImageData:
     pixel_max: float = 255.0
     original_size: Pair | None = None
     columns: tuple[str, ...] = ()
+    task: str = CLASSIFICATION
+    legend: Config | None = None
+    # Whether arrays reach the user's own model unscaled, even if they are images.
+    _as_given: bool = dataclasses.field(default=False, repr=False)
     # What the model that training starts from has seen.
     _history: History = dataclasses.field(default_factory=History, repr=False)
     # Whether splits are drawn by position, and how to get these data with such splits.
@@ -221,12 +281,32 @@ class ImageData:
         shape = "x".join(map(str, self.image_shape))
         if self.noun == "row":
             shape += " numbers"
-        return f"{counts} {self.noun}s of {shape} in {len(self.class_names)} classes"
+        return f"{counts} {self.noun}s of {shape} {self._targets_in_words()}"
+
+    def _targets_in_words(self) -> str:
+        count = len(self.class_names)
+        if self.task == CLASSIFICATION:
+            return f"in {count} classes"
+        if self.task == MULTILABEL:
+            return f"with {count} labels"
+        if self.task == SEGMENTATION:
+            return f"with masks of {count} classes"
+        return f"with {'x'.join(map(str, self.test.target_shape))} number(s) to predict"
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether each sample's target is one class."""
+        return self.task == CLASSIFICATION
+
+    @property
+    def are_pixels(self) -> bool:
+        """Whether the samples are images with white as 1."""
+        return not self.are_signals and not self._as_given
 
     @property
     def noun(self) -> str:
         """What a sample is: `"row"`, `"sequence"`, `"image"` or `"volume"`."""
-        return ("row", "sequence", "image", "volume")[len(self.image_shape) - 1]
+        return ("row", "sequence", "image", "volume")[min(len(self.image_shape), 4) - 1]
 
     @property
     def are_signals(self) -> bool:

@@ -16,6 +16,8 @@ from keras_lipconv.data.readers.base import Request
 from keras_lipconv.data.reading import Option, Reading
 from keras_lipconv.data.source import Source, StoredPart
 from keras_lipconv.data.source import is_path as is_path
+from keras_lipconv.data.targets import outputs
+from keras_lipconv.data.targets.jobs import CLASSIFICATION, JOBS, REGRESSION, SEGMENTATION, VOID
 from keras_lipconv.layers import DataInfo
 from keras_lipconv.models import pixels
 from keras_lipconv.utils import arguments
@@ -30,6 +32,7 @@ def load(
     pixel_max: float | None = None,
     seed: int = 0,
     channels: int | None = None,
+    task: str | None = None,
     **reading: Option,
 ) -> ImageData:
     """Read labelled images for training. Pixels come out in [0, 1].
@@ -47,6 +50,7 @@ def load(
         pixel_max: The value of white, where 1, 255 and 65,535 are not clearly it.
         seed: Seed of the splits. A source without a test split gives up about a fifth.
         channels: 1 or 3, for image files. The default is 1 if every pixel is grey.
+        task: As in `train`: the job that the targets are for. By default they show it.
         **reading: The fields of `Reading`, which settle what the source leaves open.
 
     Returns:
@@ -59,6 +63,7 @@ def load(
         >>> {name: len(split) for name, split in load("digits", validation=0.1).splits.items()}
         {'train': 1295, 'validation': 143, 'test': 359}
     """
+    reading["_task"] = _job(task)
     data = read(
         source, image_size=image_size, pixel_max=pixel_max, seed=seed, channels=channels, **reading
     )
@@ -84,18 +89,26 @@ def read(
     with readers.opened(request) as found:
         names = _classes_to_learn(found, request)
         data = assemble(found, names, (height, width, channels), request.reading, sizing)
+    if not data.has_classes:
+        return _ready_to_split(data, request, seed)
     if found.by_folders:
         _require_shared_classes(data)
     return _ready_to_split(_with_note_on_absent_classes(data), request, seed)
 
 
 def load_for_model(
-    source: Labelled, model: keras.Model, *, pixel_max: float | None = None, **reading: Option
+    source: Labelled,
+    model: keras.Model,
+    *,
+    pixel_max: float | None = None,
+    task: str | None = None,
+    **reading: Option,
 ) -> ImageData:
     """Read labelled images with the class names, size and channels that a model was trained with.
 
     Images that their source does not split keep the split that they had in the model's run, and
     new ones are test images. An image that the model was trained on is never a test image.
+    The `task` is the model's own, or classification if it records none.
 
     Returns:
         `ImageData`, labelled in the model's order of classes.
@@ -110,10 +123,14 @@ def load_for_model(
     """
     info = pixels.data_info(model)
     shape = pixels.image_shape(model)
+    reading["_task"] = _job(task) or (info.task if info else CLASSIFICATION)
     options = _for_model(Reading(pixel_max, **reading), model, info, shape)
     request = Request(source, options, _fixed_size(shape))
     with readers.opened(request) as found:
-        names = options._classes or _classes_of_plain_model(found, model, shape, options)
+        if found.task != CLASSIFICATION:
+            names: Sequence[str] = outputs.settle(found, options)
+        else:
+            names = options._classes or _classes_of_plain_model(found, model, shape, options)
         if not is_path(source):
             _name_indices(found, names)
         data = assemble(found, names, shape, options, image_sets.for_loading)
@@ -124,13 +141,29 @@ def load_for_model(
     return splitting.for_evaluation(_ready_to_split(data, request, seed=0), info)
 
 
+def _job(task: str | None) -> str | None:
+    return task and arguments.choice("task", task, JOBS)
+
+
 def _classes_to_learn(found: Source, request: Request) -> list[str]:
     what = request.name or "The data set"
     if "train" not in found.parts and UNSPLIT not in found.parts:
         raise ValueError(f"{what} has no train split, only: {', '.join(found.parts)}.")
+    if found.task != CLASSIFICATION:
+        return _outputs_to_learn(found, request.reading, what)
     names = classes.in_order(classes.find_classes(found), request.reading)
     if len(names) < 2:
         raise ValueError(f"{what} has only the class {names[0]!r}. A classifier needs two or more.")
+    return names
+
+
+def _outputs_to_learn(found: Source, reading: Reading, what: str) -> list[str]:
+    names = outputs.settle(found, reading)
+    if len(names) < 2 and found.task != REGRESSION:
+        message = f"{what} has only {len(names)} class or label. For {found.task}, give two or more"
+        if found.task == SEGMENTATION:
+            message += f". In an array of masks, {VOID} is a pixel of no class"
+        raise ValueError(f"{message}.")
     return names
 
 
@@ -171,7 +204,9 @@ def _for_model(
     if reading.class_order is not None:
         rule = "left out for a model that carries its class names"
         raise arguments.invalid("class_order", rule, reading.class_order)
-    return dataclasses.replace(reading, _columns=info.columns, _classes=info.class_names)
+    return dataclasses.replace(
+        reading, _columns=info.columns, _classes=info.class_names, _legend=info.legend
+    )
 
 
 def _fixed_size(shape: Shape) -> Pair | None:

@@ -30,13 +30,13 @@ def as_dataset(
     batch: Callable[[int], tuple[np.ndarray, ...]],
     indices: range,
     shape: Shape,
-    finish: Callable[[Tensor, Tensor], Tensor] | None = None,
+    finish: Callable[..., tuple[Tensor, ...]] | None = None,
     targets: Sequence[Target] = CLASSES,
 ) -> "tf.data.Dataset":
     """Return a `tf.data.Dataset` of `batch(index)`, made ahead on several cores and kept in order.
 
     A batch has images of this shape, and then the `targets`. With `finish`, it has a last array,
-    with a row of integers per image, and the images become `finish(images, rows)` in TensorFlow.
+    with a row of integers per image, and it becomes what `finish` makes of it in TensorFlow.
     """
     import tensorflow as tf
 
@@ -53,12 +53,12 @@ def as_dataset(
         dtypes = ["float32", *(dtype for dtype, _ in targets)]
         if finish:
             dtypes.append("int32")
-        images, *others = tf.numpy_function(make, [index], dtypes)
-        images = tf.ensure_shape(images, shape)
-        if finish:
-            images = finish(images, tf.ensure_shape(others.pop(), (shape[0], None)))
-        shapes = [(shape[0], *each) for _, each in targets]
-        return images, *map(tf.ensure_shape, others, shapes)
+        arrays = tf.numpy_function(make, [index], dtypes)
+        shapes = [shape, *((shape[0], *each) for _, each in targets), (shape[0], None)]
+        shaped = tuple(map(tf.ensure_shape, arrays, shapes))
+        if finish is None:
+            return shaped
+        return tuple(map(tf.ensure_shape, finish(*shaped), shapes))
 
     # Not `from_generator`, which retunes the process's allocator and slows every step.
     dataset = tf.data.Dataset.range(indices.start, indices.stop)

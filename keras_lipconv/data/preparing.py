@@ -135,7 +135,12 @@ class ImageFiles:
         for path in paths_in(inputs):
             self._files += _files_at(path)
         self._usual = pixels.usual_white(model)
-        reading = Reading(pixel_max, skip_corrupt=bool(skip_corrupt), _white=self._usual)
+        reading = Reading(
+            pixel_max,
+            skip_corrupt=bool(skip_corrupt),
+            _white=self._usual,
+            _keeps_whole=pixels.gives_maps(model),
+        )
         self._reader = image_sets.FileReader(reading, offers_skipping=skip_corrupt is not None)
         self.left_out: str | None = None
 

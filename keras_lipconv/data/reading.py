@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from keras_lipconv.utils import arguments
-from keras_lipconv.utils.aliases import Shape
+from keras_lipconv.utils.aliases import Config, Shape
 
 ORDERS = ("number", "text")
 # The value of a field of `Reading`, as a keyword. Each field has a type of its own.
@@ -59,6 +59,11 @@ class Reading:
     _shape: Shape | None = None
     _columns: Sequence[str] = ()
     _classes: Sequence[str] = ()
+    _legend: Config | None = None
+    # The job to read the targets for, or `None` to tell it by them.
+    _task: str | None = None
+    # Whether an image of another shape is stretched to the model's, and not cropped.
+    _keeps_whole: bool = False
     # What a family of models is made for: sequences or volumes, or rows of numbers.
     _signals: bool = False
     _rows: bool = False

@@ -9,7 +9,9 @@ from typing import TypeAlias, TypeGuard
 import numpy as np
 
 from keras_lipconv.data.samples.store import ImageStore
-from keras_lipconv.utils.aliases import Pair
+from keras_lipconv.data.targets.jobs import CLASSIFICATION
+from keras_lipconv.data.targets.stores import TargetStore
+from keras_lipconv.utils.aliases import Config, Pair
 
 # A file's path, or its content.
 Encoded: TypeAlias = str | bytes
@@ -25,6 +27,7 @@ class StoredPart:
         names: Each sample's name, if it has one.
         soft_labels: Each sample's probabilities, if it has any. Its label is then the likeliest.
         weights: Each sample's weight, if it has one.
+        targets: In place of a class, each sample's numbers, row of labels or mask.
     """
 
     labels: Sequence[str]
@@ -32,6 +35,7 @@ class StoredPart:
     names: Sequence[str] | None = None
     soft_labels: np.ndarray | None = None
     weights: np.ndarray | None = None
+    targets: TargetStore | None = None
 
 
 @dataclasses.dataclass
@@ -42,11 +46,15 @@ class FilePart:
         labels: Each image's class name.
         files: Yields the files, each time from the first.
         names: Each image's name, if it has one.
+        targets: In place of a class, each image's numbers or row of labels.
+        maps: Or else, from an image's position, its mask or target image at the image's own size.
     """
 
     labels: Sequence[str]
     files: Callable[[], Iterator[Encoded]]
     names: Sequence[str] | None = None
+    targets: TargetStore | None = None
+    maps: Callable[[int], np.ndarray] | None = None
 
 
 Part: TypeAlias = StoredPart | FilePart
@@ -63,6 +71,8 @@ class Source:
         can_flip: False for sets known to hold digits, which a mirror would change.
         notes: What the user should know about how it was read.
         by_folders: Whether the labels are the names of folders.
+        task: The job that the targets were read for.
+        legend: For masks in files, what stands there for each class.
     """
 
     parts: dict[str, Part]
@@ -71,6 +81,8 @@ class Source:
     can_flip: bool = True
     notes: list[str] = dataclasses.field(default_factory=list)
     by_folders: bool = False
+    task: str = CLASSIFICATION
+    legend: Config | None = None
 
 
 def is_path(source: object) -> TypeGuard[str | os.PathLike]:

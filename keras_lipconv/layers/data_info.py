@@ -1,5 +1,6 @@
-"""The layer that carries a classifier's class names and preprocessing."""
+"""The layer that carries a model's task, the names of its outputs, and its preprocessing."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,15 +17,18 @@ class DataInfo(VersionedLayer):
     channels are the model's input shape.
 
     Args:
-        class_names: The name of each logit.
+        class_names: The name of each class, label or number that it gives.
         resize: How an image of another size is fitted. `"center_crop"` scales it to cover the
-            input and keeps the middle.
+            input and keeps the middle. `"whole"` stretches it to the input.
         fingerprint: Identifies the data set that it was trained on.
         pixel_max: The value of white in the arrays that it was trained on, if not 1 or 255.
         seen: Hashes of a few training images, from a run that recorded no `samples`.
         columns: For a model of rows, the title of each number.
         samples: For each split, the packed hashes of all its samples. By these, what the model was
             trained on is kept out of any later test.
+        task: The model's job, as `train` takes it.
+        legend: For masks, the `values` that stand for the classes in a file, and the `void`.
+        epsilon: The least radius that its run reported, which is the default of `predict`.
 
     Example:
         >>> DataInfo(["cat", "dog"]).class_names
@@ -40,17 +44,28 @@ class DataInfo(VersionedLayer):
         seen: Sequence[str] = (),
         columns: Sequence[str] = (),
         samples: Mapping[str, str] | None = None,
+        task: str = "classification",
+        legend: Config | None = None,
+        epsilon: float | None = None,
         **kwargs: Any,
     ):
         super().__init__(**kwargs)
         self.supports_masking = True
         self.class_names = tuple(map(str, class_names))
-        self.resize = arguments.choice("resize", resize, ["center_crop"])
+        self.resize = arguments.choice("resize", resize, ["center_crop", "whole"])
         self.fingerprint = fingerprint
         self.pixel_max = pixel_max
         self.seen = tuple(seen)
         self.columns = tuple(columns)
         self.samples = dict(samples) if samples else None
+        self.task = task
+        self._legend = json.dumps(legend)  # As text, since Keras would track a dict's lists.
+        self.epsilon = epsilon
+
+    @property
+    def legend(self) -> Config | None:
+        """What stands for each class in a mask's file."""
+        return json.loads(self._legend)
 
     def call(self, inputs: Tensor) -> Tensor:
         return inputs
@@ -71,4 +86,6 @@ class DataInfo(VersionedLayer):
             config["columns"] = list(self.columns)
         if self.samples:
             config["samples"] = dict(self.samples)
+        if self.task != "classification":
+            config.update(task=self.task, legend=self.legend, epsilon=self.epsilon)
         return config

@@ -44,6 +44,7 @@ class Family:
         ranks: From the depth, the number of layers that have a `rank_ratio` of their own.
         rows: Whether it is made for rows of numbers. The builder then gets each column's `mean`
             and `std`, and names its input `features`.
+        maps: Whether it gives `classes` outputs for each pixel, and not for each sample.
 
     Example:
         >>> CATALOGUE["resnet"].names, CATALOGUE["resnet"].recipe
@@ -66,6 +67,7 @@ class Family:
     signals: bool = False
     ranks: Callable[..., int] | None = None
     rows: bool = False
+    maps: bool = False
 
     @property
     def names(self) -> str:

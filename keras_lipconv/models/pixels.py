@@ -144,6 +144,11 @@ def takes_signals(model: keras.Model) -> bool:
     return has_graph(model) and model.inputs[0].name in ("signal", "features")
 
 
+def gives_maps(model: keras.Model) -> bool:
+    """Whether a model has an output for each pixel, so that no image may be cropped for it."""
+    return has_graph(model) and len(model.outputs[0].shape) == 4
+
+
 def classes(model: keras.Model, shape: Shape) -> int:
     """Return how many classes a model tells apart in images of this shape."""
     if not has_graph(model):
@@ -174,9 +179,23 @@ def on_pixels(model: keras.Model, shape: Shape, input_max: float = 1.0) -> keras
         return keras.Model(inputs, model(x), name=model.name)
 
 
+def of_one_size(model: keras.Model, shape: Shape) -> keras.Model:
+    """Return a Functional model's layers on an input of this shape."""
+    if tuple(model.inputs[0].shape[1:]) == tuple(shape):
+        return model
+    with float32_policy():
+        x = keras.Input(shape, name=model.inputs[0].name)
+        y = graph.Graph.of(model).run([x], lambda call, args, kw: call.operation(*args, **kw))
+        return keras.Model(x, y, name=model.name)
+
+
+def unlabelled_output(model: keras.Model) -> Tensor:
+    """Return a Functional model's output, before any `DataInfo` at its end."""
+    last = graph.calls(model)[-1]
+    return last.inputs[0] if isinstance(last.operation, DataInfo) else model.outputs[0]
+
+
 def labelled(model: keras.Model, class_names: Sequence[str], **about: Any) -> keras.Model:
     """Return a Functional model with a `DataInfo` at its end, in place of any that it has."""
-    last = graph.calls(model)[-1]
-    output = last.inputs[0] if isinstance(last.operation, DataInfo) else model.outputs[0]
     info = DataInfo(class_names, dtype="float32", name="data_info", **about)
-    return keras.Model(model.input, info(output), name=model.name)
+    return keras.Model(model.input, info(unlabelled_output(model)), name=model.name)

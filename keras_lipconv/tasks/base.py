@@ -10,9 +10,11 @@ from keras_lipconv.certification import lipschitz_bound
 from keras_lipconv.certification.box import Limits
 from keras_lipconv.data import ImageData, MaskedImages
 from keras_lipconv.data.readers.base import Labelled
+from keras_lipconv.data.targets.facts import TargetFacts
 from keras_lipconv.data.unlabelled import Unlabelled
 from keras_lipconv.export.radius import ExportedRadius
 from keras_lipconv.graph.inference import freeze
+from keras_lipconv.models.recipes import Recipe
 from keras_lipconv.tasks.evaluation import Evaluation
 from keras_lipconv.tasks.prediction import Prediction
 from keras_lipconv.tasks.refining import Refinement
@@ -33,10 +35,17 @@ class Task(abc.ABC, Generic[Data]):
     Attributes:
         name: The value of `task=` and `--task`.
         advice: What a user can do today, which ends each refusal.
+        losses: The values that the option `loss` may have.
     """
 
     name: ClassVar[str]
     advice: ClassVar[str] = ""
+    losses: ClassVar[tuple[str, ...]] = (
+        "offset_cross_entropy",
+        "epsilon_margin",
+        "cross_entropy",
+        "hkr",
+    )
 
     # Labelled data, and what is certified on them.
 
@@ -98,9 +107,18 @@ class Task(abc.ABC, Generic[Data]):
 
     # What to compile with.
 
+    def adapted(self, recipe: Recipe) -> Recipe:
+        """Return a recipe, which was made for classes, as it suits this job."""
+        return recipe
+
     @abc.abstractmethod
     def loss(
-        self, name: str, radius: float | None, temperature: float, frozen: keras.Model | None = None
+        self,
+        name: str,
+        radius: float | None,
+        temperature: float,
+        frozen: keras.Model | None = None,
+        targets: TargetFacts | None = None,
     ) -> keras.Loss:
         """Return the loss of a recipe.
 
@@ -110,6 +128,7 @@ class Task(abc.ABC, Generic[Data]):
             temperature: The recipe's temperature.
             frozen: The inference model of a user's model, which may have one output or end in a
                 softmax. `None` stands for a model of the catalogue.
+            targets: What is known of the training targets, if they are no classes.
         """
 
     @abc.abstractmethod
@@ -121,6 +140,18 @@ class Task(abc.ABC, Generic[Data]):
     def default_model(self, data: ImageData, unlabelled: int = 0) -> str:
         """Return the catalogue's best model for these data, and so many unlabelled samples."""
         raise self.refusal("`train`")
+
+    def finished(self, network: keras.Model, targets: TargetFacts | None) -> keras.Model:
+        """Return a network whose last layer is fresh, with whatever the job needs after that."""
+        return network
+
+    def require_outputs(self, shape: Shape, targets: TargetFacts) -> None:
+        """Raise unless a user's model, with outputs of this shape, can learn these targets."""
+        if (shape or (1,)) != targets.output_shape:
+            raise ValueError(
+                f"The model gives outputs of shape {shape} for a sample, and the targets need "
+                f"{targets.output_shape}."
+            )
 
     def own_loss(self, loss: keras.Loss | str, outputs: int) -> keras.Loss | str:
         """Return the loss that a user compiled with, made to take this task's batches."""

@@ -17,6 +17,7 @@ from keras_lipconv.certification.head import gives_probabilities
 from keras_lipconv.data import ImageData, MaskedImages
 from keras_lipconv.data.batches import channel_statistics
 from keras_lipconv.data.images import photos
+from keras_lipconv.data.targets.facts import TargetFacts
 from keras_lipconv.data.unlabelled import Unlabelled
 from keras_lipconv.export.radius import ExportedRadius
 from keras_lipconv.models import catalogue
@@ -90,7 +91,12 @@ class Classification(Task[ImageData]):
         return ClassEvaluation.of(model, data, epsilons, refinement, threshold, show_progress)
 
     def loss(
-        self, name: str, radius: float | None, temperature: float, frozen: keras.Model | None = None
+        self,
+        name: str,
+        radius: float | None,
+        temperature: float,
+        frozen: keras.Model | None = None,
+        targets: TargetFacts | None = None,
     ) -> keras.Loss:
         loss = margin_loss(name, radius, temperature)
         if frozen is None:

@@ -7,6 +7,7 @@ from keras_lipconv import losses
 from keras_lipconv.certification import Certificate
 from keras_lipconv.certification.box import Limits
 from keras_lipconv.certification.head import last_squash
+from keras_lipconv.data.targets.facts import TargetFacts
 from keras_lipconv.data.unlabelled import Unlabelled
 from keras_lipconv.export.radius import ExportedRadius
 from keras_lipconv.tasks import findings, prediction, refining
@@ -84,7 +85,12 @@ class Multilabel(ArrayTask):
         )
 
     def loss(
-        self, name: str, radius: float | None, temperature: float, frozen: keras.Model | None = None
+        self,
+        name: str,
+        radius: float | None,
+        temperature: float,
+        frozen: keras.Model | None = None,
+        targets: TargetFacts | None = None,
     ) -> keras.Loss:
         loss = margin_loss(name, radius, temperature, multi_label=True)
         if _ends_in_sigmoids(frozen):

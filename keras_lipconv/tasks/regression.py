@@ -5,6 +5,7 @@ import numpy as np
 
 from keras_lipconv.certification import Intervals
 from keras_lipconv.certification.certificates.intervals import intervals_at
+from keras_lipconv.data.targets.facts import TargetFacts
 from keras_lipconv.tasks.arrays import Arrays, ArrayTask
 from keras_lipconv.tasks.scores import Score, Scores
 from keras_lipconv.utils import arguments
@@ -51,7 +52,12 @@ class Regression(ArrayTask):
         )
 
     def loss(
-        self, name: str, radius: float | None, temperature: float, frozen: keras.Model | None = None
+        self,
+        name: str,
+        radius: float | None,
+        temperature: float,
+        frozen: keras.Model | None = None,
+        targets: TargetFacts | None = None,
     ) -> keras.Loss:
         if radius is not None:
             raise ValueError(

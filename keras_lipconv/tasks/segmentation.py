@@ -11,6 +11,7 @@ from keras_lipconv.certification import SegmentationCertificate
 from keras_lipconv.certification.certificates.masks import certificates_at
 from keras_lipconv.certification.head import read_pixels
 from keras_lipconv.data import MaskedImages
+from keras_lipconv.data.targets.facts import TargetFacts
 from keras_lipconv.tasks.arrays import Arrays, ArrayTask
 from keras_lipconv.tasks.base import Source
 from keras_lipconv.tasks.findings import Picture, Section
@@ -82,7 +83,12 @@ class Segmentation(ArrayTask):
         )
 
     def loss(
-        self, name: str, radius: float | None, temperature: float, frozen: keras.Model | None = None
+        self,
+        name: str,
+        radius: float | None,
+        temperature: float,
+        frozen: keras.Model | None = None,
+        targets: TargetFacts | None = None,
     ) -> keras.Loss:
         if radius is None and name == "offset_cross_entropy":
             radius = 0.0  # The default margin is one for a whole image.

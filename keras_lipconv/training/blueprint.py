@@ -42,7 +42,7 @@ class Blueprint:
         cls, config: TrainConfig, task: tasks.Task, facts: DataFacts, own: OwnModel | None = None
     ) -> "Blueprint":
         """Look up the recipe of a configuration."""
-        return cls(config, task, facts, recipes.recipe_for(config), own)
+        return cls(config, task, facts, recipes.recipe_for(config, task), own)
 
     @property
     def as_compiled(self) -> bool:
@@ -60,9 +60,11 @@ class Blueprint:
             return None
         return self.task.require_bound(self.own.network, self.facts.input_shape)
 
-    def build(self, steps: int, xla: bool | str = "auto") -> keras.Model:
-        """Return the model with its class names, compiled for this many steps."""
-        model = self.facts.label(self._network())
+    def build(
+        self, steps: int, xla: bool | str = "auto", epsilon: float | None = None
+    ) -> keras.Model:
+        """Return the model with its `DataInfo`, compiled for this many steps."""
+        model = self.facts.label(self._network(), self.task.name, epsilon)
         self.compile(model, steps, xla)
         return model
 
@@ -77,7 +79,9 @@ class Blueprint:
             loss = self.task.own_loss(self.own.model.loss, model.output_shape[-1])
         else:
             optimizer = recipes.make_optimizer(model, self.config, self.recipe, steps)
-            loss = recipes.make_loss(model, self.task, self.recipe, self._frozen)
+            loss = recipes.make_loss(
+                model, self.task, self.recipe, self._frozen, self.facts.targets
+            )
         if self.soft:
             loss = soft_targets.for_rows(loss)
         optimizer.build(model.trainable_variables)
@@ -90,8 +94,7 @@ class Blueprint:
 
     def _network(self) -> keras.Model:
         if self.own:
-            self.own.require_classes(len(self.facts.class_names))
-            return self.own.network
+            return self._own_network(self.own)
         family = self.config.family
         assert family, "A configuration without a model's name needs the user's model."
         previous = keras.config.dtype_policy()
@@ -100,7 +103,18 @@ class Blueprint:
             network = self._call_builder(family)
         finally:
             keras.config.set_dtype_policy(previous)
-        return pixels.on_pixels(network, self.facts.input_shape)
+        network = pixels.on_pixels(network, self.facts.input_shape)
+        return self.task.finished(network, self.facts.targets)
+
+    def _own_network(self, own: OwnModel) -> keras.Model:
+        if self.facts.targets is None:
+            own.require_classes(len(self.facts.class_names))
+            return own.network
+        network = own.network
+        if self.facts.has_maps:  # So that `predict` gives it files at the size that it learnt.
+            network = pixels.of_one_size(network, self.facts.input_shape)
+        self.task.require_outputs(tuple(network.outputs[0].shape[1:]), self.facts.targets)
+        return network
 
     def _call_builder(self, family: catalogue.Family) -> keras.Model:
         options = {**self._normalizing(family), **family.defaults, **self.config.model_options}

@@ -13,7 +13,7 @@ from keras_lipconv.utils.aliases import Config
 TRIAL_EPOCHS = 5
 CHOICES: dict[str, Collection[str]] = {
     "recipe": RECIPES.keys(),
-    "loss": ("offset_cross_entropy", "epsilon_margin", "cross_entropy", "hkr"),
+    "loss": ("offset_cross_entropy", "epsilon_margin", "cross_entropy", "hkr", "squared_error"),
     "augment": arguments.AUGMENTATIONS,
     "precision": ("float32", "mixed_float16", "mixed_bfloat16"),
 }

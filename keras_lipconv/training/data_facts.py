@@ -8,13 +8,14 @@ import numpy as np
 
 from keras_lipconv.data import ImageData, Split
 from keras_lipconv.data.batches import channel_statistics
+from keras_lipconv.data.targets.facts import TargetFacts
 from keras_lipconv.models import catalogue, pixels
-from keras_lipconv.utils.aliases import Shape
+from keras_lipconv.utils.aliases import Config, Shape
 
 
 @dataclasses.dataclass(frozen=True)
 class DataFacts:
-    """The shape of a sample, the channels' statistics, and the arguments of a `DataInfo`."""
+    """A sample's shape, statistics of samples and targets, and the arguments of a `DataInfo`."""
 
     input_shape: Shape
     class_names: Sequence[str]
@@ -25,6 +26,8 @@ class DataFacts:
     columns: Sequence[str] = ()
     seen: Sequence[str] = ()
     samples: dict[str, str] | None = None
+    targets: TargetFacts | None = None
+    legend: Config | None = None
 
     @classmethod
     def of(
@@ -46,14 +49,21 @@ class DataFacts:
             columns=data.columns,
             seen=history.as_seen(),
             samples=history.as_samples(),
+            targets=None if data.has_classes else TargetFacts.of(data),
+            legend=data.legend,
         )
         if family and (data.are_signals or not family.lipschitz):
             mean, std = channel_statistics(data.train)
             return dataclasses.replace(facts, mean=mean, std=std)
         return facts
 
-    def label(self, network: keras.Model) -> keras.Model:
-        """Return a network with what it is trained on at its end."""
+    @property
+    def has_maps(self) -> bool:
+        """Whether there is a target for each pixel or step."""
+        return self.targets is not None and self.targets.are_maps
+
+    def label(self, network: keras.Model, task: str, epsilon: float | None) -> keras.Model:
+        """Return a network with what it is trained on, and for, at its end."""
         return pixels.labelled(
             network,
             self.class_names,
@@ -62,4 +72,8 @@ class DataFacts:
             columns=self.columns,
             seen=self.seen,
             samples=self.samples,
+            resize="whole" if self.has_maps else "center_crop",
+            task=task,
+            legend=self.legend,
+            epsilon=epsilon,
         )

@@ -29,6 +29,8 @@ from keras_lipconv.utils.aliases import Config
 
 _FEW_PHOTOS_EPOCHS = 30
 _FEW_PHOTOS_BATCH_SIZE = 32
+# Each sample then has thousands of targets.
+_MAPS_BATCH_SIZE = 8
 # Unlabelled samples are often so many that fewer than 10 passes over them show this many.
 _ENOUGH_SAMPLES = 500_000
 
@@ -74,7 +76,7 @@ class Plan:
         course: Course | None = None,
     ) -> "Plan":
         """Decide what `config` leaves open. Plans on the same data may share their `facts`."""
-        task = task or tasks.find()
+        task = task or tasks.find(data.task)
         if config.family:
             _require_fitting_family(config.family, config, data, task)
         pool = _pool(data, course)
@@ -169,7 +171,7 @@ class Plan:
             raise arguments.invalid("batch_size", rule, self.batch_size)
         keras.utils.set_random_seed(self.seed)
         with runtime.scope():
-            return self.blueprint.build(self.steps, runtime.xla)
+            return self.blueprint.build(self.steps, runtime.xla, self.validation_epsilon)
 
 
 def _pool(data: ImageData, course: Course | None) -> Pool:
@@ -181,14 +183,16 @@ def _pool(data: ImageData, course: Course | None) -> Pool:
 def with_defaults_for(
     config: TrainConfig, data: ImageData, course: Course | None = None
 ) -> TrainConfig:
-    """Fill in the family's width, and what suits photographs."""
+    """Fill in the family's width, and what suits masks and photographs."""
     defaults: Config = {}
     family = config.family
     if family:
         defaults["width"] = config.width or family.defaults.get("width")
     if family and "pooling" in family.options and photos.are_photos(data):
         defaults["pooling"] = config.model_options.get("pooling", "grid")
-    if photos.are_few(data, len(_pool(data, course).unlabelled or ())):
+    if data.train.has_maps:
+        defaults["batch_size"] = config.batch_size or _MAPS_BATCH_SIZE
+    elif photos.are_few(data, len(_pool(data, course).unlabelled or ())):
         defaults["epochs"] = config.epochs or _FEW_PHOTOS_EPOCHS
         defaults["batch_size"] = config.batch_size or _FEW_PHOTOS_BATCH_SIZE
     return config.updated(defaults)
@@ -208,6 +212,12 @@ def data_settings(data: ImageData) -> Config:
 def _require_fitting_family(
     family: catalogue.Family, config: TrainConfig, data: ImageData, task: tasks.Task
 ) -> None:
+    if family.maps != data.train.has_maps:
+        gives = "each pixel" if family.maps else "each sample"
+        raise ValueError(
+            f"{config.model} gives outputs for {gives}, which these targets are not. Give "
+            f'`model="{task.default_model(data)}"`.'
+        )
     if data.noun == "image":
         return
     fits = family.rows if data.noun == "row" else family.signals

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 from keras_lipconv import graph, optimizers, tasks
+from keras_lipconv.data.targets.facts import TargetFacts
 from keras_lipconv.graph.inference import freeze
 from keras_lipconv.models import pixels
 from keras_lipconv.models.recipes import BATCH_SIZE, RECIPES, Recipe
@@ -28,10 +29,10 @@ def name_for(config: TrainConfig) -> str:
     return _OWN_MODELS_RECIPE
 
 
-def recipe_for(config: TrainConfig) -> Recipe:
-    """Return that recipe, with what the configuration sets in place of its values."""
-    recipe = RECIPES[name_for(config)]
-    loss = config.loss or recipe.loss
+def recipe_for(config: TrainConfig, task: tasks.Task) -> Recipe:
+    """Return that recipe for a task, with what the configuration sets in place of its values."""
+    recipe = task.adapted(RECIPES[name_for(config)])
+    loss = arguments.choice("loss", config.loss or recipe.loss, task.losses)
     radius = config.train_radius
     if radius is None and loss == recipe.loss:  # A recipe's radius goes only with its own loss.
         radius = recipe.offset
@@ -92,13 +93,17 @@ def _schedule(
 
 
 def make_loss(
-    model: keras.Model, task: tasks.Task, recipe: Recipe, frozen: keras.Model | None
+    model: keras.Model,
+    task: tasks.Task,
+    recipe: Recipe,
+    frozen: keras.Model | None,
+    targets: TargetFacts | None = None,
 ) -> keras.Loss:
-    """Return a recipe's loss for a model. `frozen` is as in `Task.loss`."""
+    """Return a recipe's loss for a model. `frozen` and `targets` are as in `Task.loss`."""
     radius = recipe.offset
     if radius and pixels.takes_signals(model) and model.layers[1].name == "normalize":
         radius *= float(np.max(model.layers[1].scale))  # It is given in the signal's units.
-    return task.loss(recipe.loss, radius, recipe.temperature, frozen)
+    return task.loss(recipe.loss, radius, recipe.temperature, frozen, targets)
 
 
 def compile_with_recipe(
@@ -123,7 +128,7 @@ def compile_with_recipe(
         learning_rate: The schedule's peak, in place of the recipe's.
         train_radius: The radius whose margin the loss asks for, in place of the recipe's.
         task: It chooses the loss and the metrics: `"classification"`, `"multilabel"`,
-            `"segmentation"` or `"regression"`. For the last two, use the recipe `"certified"`.
+            `"segmentation"` or `"regression"`.
 
     Returns:
         The recipe as used. Pass its `batch_size` to `fit`, and its `augment` to
@@ -146,11 +151,11 @@ def compile_with_recipe(
         learning_rate=learning_rate,
         train_radius=train_radius,
     )
-    used = recipe_for(config)
+    job = tasks.find(task)
+    used = recipe_for(config, job)
     size = batch_size_for(config, used, arguments.integer("samples", samples))
     optimizer = make_optimizer(model, config, used, epochs * math.ceil(samples / size))
     optimizer.build(model.trainable_variables)
-    job = tasks.find(task)
     frozen = freeze(model)
     model.compile(optimizer, make_loss(model, job, used, frozen), metrics=job.metrics(frozen))
     return dataclasses.replace(used, batch_size=size)

@@ -62,7 +62,7 @@ class TrainingSource:
         self.name = data_name(source)
         self._source = source
         self._info = pixels.data_info(model) if model else None
-        self._reading: Config = dict(reading)
+        self._reading: Config = {**reading, "_task": "classification"}
         if model:
             self._read_for(model)
         if family:

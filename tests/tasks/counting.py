@@ -12,7 +12,7 @@ class Counting(ArrayTask):
     name = "counting"
     advice = "Call `keras_lipconv.evaluate(model, (x, counts), task='counting')`."
 
-    def loss(self, name, radius, temperature, frozen=None):
+    def loss(self, name, radius, temperature, frozen=None, targets=None):
         return keras.losses.MeanAbsoluteError()
 
     def metrics(self, frozen=None):

@@ -4,35 +4,65 @@ import sys
 
 import numpy as np
 
-from keras_lipconv.data.source import clean_name
+from keras_lipconv.data.reading import Reading
+from keras_lipconv.data.samples.store import ImageStore
+from keras_lipconv.data.source import StoredPart, clean_name
+from keras_lipconv.data.targets import arrays, jobs
 
 # Soft labels that were rounded add up to 1 within this.
 _ROUNDING = 0.01
 
 
+def collector(what: str, reading: Reading) -> "Collector | arrays.Collector":
+    """Return what gathers one split's targets for the job. `what` is their name in an error."""
+    if reading._task is None or reading._task == jobs.CLASSIFICATION:
+        return Collector(what, tells_job=reading._task is None)
+    return arrays.Collector(what, reading._task)
+
+
 class Collector:
     """Gathers the labels and the weights of one split, batch by batch.
+
+    With `tells_job`, labels that are meant for another job raise an `OtherJobError` or a question.
 
     Attributes:
         names: Each sample's class name. That of a soft label is its likeliest column's number.
     """
 
-    def __init__(self, what: str):
+    def __init__(self, what: str, tells_job: bool):
         self.names: list[str] = []
         self._what = what
+        self._tells_job = tells_job
+        self._are_numbers = False
         self._soft: dict[int, np.ndarray] = {}
         self._weights: list[np.ndarray] = []
+
+    def __len__(self) -> int:
+        return len(self.names)
 
     def add(self, labels: np.ndarray, weights: np.ndarray | None = None) -> None:
         """Take the next batch."""
         if _are_soft(labels):
             self._soft[len(self.names)] = labels / labels.sum(1, keepdims=True)
             labels = labels.argmax(1)
+        elif self._tells_job and not _are_one_hot(labels):
+            jobs.require_classes_in(labels, self._what)
+            self._are_numbers = labels.dtype.kind in "iuf"
         self.names += as_names(labels, self._what)
         if weights is not None:
             self._weights.append(_checked_weights(weights, len(labels), self._what))
 
-    def soft_labels(self) -> np.ndarray | None:
+    def part(self, samples: ImageStore) -> StoredPart:
+        """Return the samples with their labels."""
+        if self._are_numbers and jobs.may_be_measured(map(int, self.names), True):
+            raise jobs.question(
+                f"The labels of {self._what} are {len(set(self.names)):,} different whole numbers.",
+                regression="if they are amounts",
+                classification="if each is a class",
+            )
+        return StoredPart(self.names, samples, None, self._soft_labels(), self._all_weights())
+
+    def _soft_labels(self) -> np.ndarray | None:
         """Return a row of probabilities for each sample, unless all labels are classes."""
         if not self._soft:
             return None
@@ -43,7 +73,7 @@ class Collector:
             rows[start : start + len(batch)] = batch
         return rows
 
-    def weights(self) -> np.ndarray | None:
+    def _all_weights(self) -> np.ndarray | None:
         """Return each sample's weight, if any were given."""
         if not self._weights:
             return None
@@ -78,8 +108,7 @@ def as_names(labels: np.ndarray, what: str) -> list[str]:
     if labels.size != len(labels):
         raise ValueError(
             f"The labels of {what} must be one class per image, or one-hot rows, or rows of "
-            "probabilities that add up to 1. For several labels, masks or numbers, train with "
-            "`fit`, and call `keras_lipconv.evaluate(model, (x, y), task=...)` in Python."
+            "probabilities that add up to 1. For several labels, masks or numbers, give `task`."
         )
     labels = labels.reshape(-1)
     if labels.dtype.kind == "S":
@@ -103,6 +132,6 @@ def _require_indices(labels: np.ndarray, what: str) -> None:
     is_wrong = ~is_whole | (labels < 0)
     if is_wrong.any():
         raise ValueError(
-            f"The labels of {what} must be whole numbers from 0, or all -1 and 1. "
-            f"Received: label {labels[is_wrong][0]}"
+            f"The labels of {what} must be whole numbers from 0, or all -1 and 1. For amounts, "
+            f'give `task="regression"`. Received: label {labels[is_wrong][0]}'
         )

@@ -78,8 +78,7 @@ def _part(x: Stream, y: Stream, what: str, reading: Reading) -> StoredPart:
     if len(x.shape) in (3, 4) and not reading.expects_signals:
         # A header may claim images that do not fit in memory, so check it before reading any.
         pixel_arrays.channel_axis(x.shape, what, pixel_arrays.layout(x.shape, reading))
-    found = labels.Collector(what)
+    found = labels.collector(what, reading)
     for chunk in y.chunks():
         found.add(chunk)
-    store = storing.stored(x.chunks(), what, reading)
-    return StoredPart(found.names, store, soft_labels=found.soft_labels())
+    return found.part(storing.stored(x.chunks(), what, reading))

@@ -21,10 +21,11 @@ class Form(NamedTuple):
     channels: int
     is_blended: bool
     error: float
+    keeps_whole: bool = False
 
     def stretch(self, size: Pair, channels: int) -> Stretch:
         """Bound what `Picture.fitted` does to a change in the file's values, with white as 1."""
-        norm, pixels = resizing.norm_and_pixels(self.size, size)
+        norm, pixels = resizing.norm_and_pixels(self.size, size, self.keeps_whole)
         own = self.channels
         gain = 1.0
         if own < channels:
@@ -49,6 +50,7 @@ class Picture:
         is_deep: Whether the file has more than 8 bits.
         is_blended: Whether the file has one more channel, of transparency or black ink.
         error: The most by which a value differs from the file's, as a share of white.
+        keeps_whole: Whether to stretch it to another shape, and not to crop it.
     """
 
     values: np.ndarray
@@ -57,6 +59,7 @@ class Picture:
     is_deep: bool = False
     is_blended: bool = False
     error: float = 0.0
+    keeps_whole: bool = False
 
     @property
     def size(self) -> Pair:
@@ -66,7 +69,7 @@ class Picture:
     @property
     def form(self) -> Form:
         """What its `Stretch` depends on."""
-        return Form(self.size, self.values.shape[-1], self.is_blended, self.error)
+        return Form(self.size, self.values.shape[-1], self.is_blended, self.error, self.keeps_whole)
 
     def is_ready(self, size: Pair, channels: int) -> bool:
         """Whether `fitted` would only divide its bytes by 255, and perhaps repeat them."""
@@ -75,7 +78,7 @@ class Picture:
 
     def fitted(self, size: Pair, channels: int) -> np.ndarray:
         """Return it in float64 in [0, 1]. Nothing is rounded: that would turn slopes into jumps."""
-        pixels = resizing.fit(self.values, size)
+        pixels = resizing.fit(self.values, size, self.keeps_whole)
         pixels /= self.white
         return with_channels(pixels.clip(0, 1, out=pixels), channels)
 
@@ -94,7 +97,7 @@ class Picture:
             mode = "L" if is_grey else "RGB"
             if image.mode != mode:
                 image = image.convert(mode)
-            pixels = _fitted_by_pillow(image, size).reshape(*size, channels)
+            pixels = _fitted_by_pillow(image, size, self.keeps_whole).reshape(*size, channels)
         if white is None:
             return pixels
         return pixels * np.float32(white / 255)
@@ -104,7 +107,8 @@ class Picture:
         if is_grey and values.shape[-1] == 3:
             values = values @ _LUMINANCE.astype("float32")
         planes = [Image.fromarray(plane.copy()) for plane in np.moveaxis(values, -1, 0)]
-        return np.dstack([_fitted_by_pillow(plane, size) for plane in planes]).clip(0, self.white)
+        fitted = [_fitted_by_pillow(plane, size, self.keeps_whole) for plane in planes]
+        return np.dstack(fitted).clip(0, self.white)
 
 
 def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
@@ -124,8 +128,10 @@ def looks_grey(pixels: np.ndarray) -> bool:
     return red == pixels[..., 1].tobytes() and red == pixels[..., 2].tobytes()
 
 
-def _fitted_by_pillow(image: Image.Image, size: Pair) -> np.ndarray:
+def _fitted_by_pillow(image: Image.Image, size: Pair, whole: bool) -> np.ndarray:
     height, width = size
-    if image.size != (width, height):
+    if whole:
+        image = image.resize((width, height), Image.Resampling.BICUBIC)
+    elif image.size != (width, height):
         image = ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC)
     return np.asarray(image)

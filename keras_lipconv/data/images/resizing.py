@@ -1,4 +1,4 @@
-"""Scaling and centre-cropping an image, as two matrices whose norms are known."""
+"""Scaling an image and cropping or stretching it, as two matrices whose norms are known."""
 
 import dataclasses
 import functools
@@ -73,20 +73,23 @@ class Axis:
         return blocks
 
 
-def fit(values: np.ndarray, size: Pair) -> np.ndarray:
-    """Scale a (height, width, channels) image to cover `size`, and keep the middle, in float64."""
+def fit(values: np.ndarray, size: Pair, whole: bool = False) -> np.ndarray:
+    """Scale a (height, width, channels) image to cover `size`, and keep the middle, in float64.
+
+    To keep it `whole`, each axis is scaled by a factor of its own.
+    """
     if values.shape[:2] == tuple(size):
         return values.astype("float64")
-    down, across = _axes(values.shape[:2], size)
+    down, across = _axes(values.shape[:2], size, whole)
     lowered = down.applied(values[down.used, across.used])
     return across.applied(lowered).transpose(1, 2, 0)
 
 
-def norm_and_pixels(original: Pair, size: Pair) -> tuple[float, int]:
+def norm_and_pixels(original: Pair, size: Pair, whole: bool = False) -> tuple[float, int]:
     """Return the operator norm of `fit`, and how many of the image's pixels it reads."""
     if tuple(original) == tuple(size):
         return 1.0, math.prod(size)
-    down, across = _axes(original, size)
+    down, across = _axes(original, size, whole)
     return down.norm * across.norm, _count(down.used) * _count(across.used)
 
 
@@ -94,9 +97,12 @@ def _count(positions: slice) -> int:
     return positions.stop - positions.start
 
 
-def _axes(original: Pair, size: Pair) -> tuple[Axis, Axis]:
-    step = min(original[0] / size[0], original[1] / size[1])
-    return _axis(original[0], size[0], step), _axis(original[1], size[1], step)
+def _axes(original: Pair, size: Pair, whole: bool) -> tuple[Axis, Axis]:
+    down = original[0] / size[0]
+    across = original[1] / size[1]
+    if not whole:
+        down = across = min(down, across)
+    return _axis(original[0], size[0], down), _axis(original[1], size[1], across)
 
 
 @functools.lru_cache(maxsize=64)

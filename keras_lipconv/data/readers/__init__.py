@@ -22,6 +22,7 @@ from keras_lipconv.data.readers import (
 from keras_lipconv.data.readers.base import Reader, Request
 from keras_lipconv.data.source import Source
 from keras_lipconv.data.tables import sheets
+from keras_lipconv.data.targets.jobs import CLASSIFICATION, OtherJobError
 
 # The first that matches reads the data.
 READERS: tuple[Reader, ...] = (
@@ -58,6 +59,17 @@ def opened(request: Request) -> Iterator[Source]:
 
 
 def _read(request: Request) -> Source:
+    """Read the data for the job that was asked for, or else for the one that they show."""
+    try:
+        source = _by_first_match(request)
+    except OtherJobError as other:
+        reading = dataclasses.replace(request.reading, _task=other.job)
+        return _read(dataclasses.replace(request, reading=reading))
+    source.task = request.reading._task or CLASSIFICATION
+    return source
+
+
+def _by_first_match(request: Request) -> Source:
     for reader in READERS:
         if reader.matches(request):
             return reader.read(request)

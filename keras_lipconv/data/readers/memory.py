@@ -2,15 +2,17 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 
 from keras_lipconv.data.arrays import labels, signals, storing
 from keras_lipconv.data.dataset import SPLIT_NAMES, UNSPLIT, Split
 from keras_lipconv.data.readers.base import Request
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.source import Source, StoredPart, is_path
+from keras_lipconv.data.targets.jobs import CLASSIFICATION, MULTILABEL, REGRESSION
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Nested
 
@@ -36,12 +38,15 @@ def read(request: Request) -> Source:
             rows, titles = signals.of_frame(one_set[0], reading, "the data")
             one_set = (rows, *one_set[1:])
             reading = dataclasses.replace(reading, dims=0, _columns=titles)
+        if reading._task in (MULTILABEL, REGRESSION) and isinstance(one_set, tuple | list):
+            y, source.class_names = _by_titles(one_set[1], source.class_names or reading._classes)
+            one_set = (one_set[0], y, *one_set[2:])
         part = _part(one_set, split, reading)
         part.store.columns = titles
         source.parts[split] = part
     # Keras's `image_dataset_from_directory` names its classes so.
     class_names = getattr(next(iter(sets.values())), "class_names", None)
-    if class_names:
+    if class_names and reading._task in (None, CLASSIFICATION):
         source.class_names = class_names
         for labelled in source.parts.values():
             labelled.labels = [class_names[int(label)] for label in labelled.labels]
@@ -103,9 +108,24 @@ def _holds_rows_in_a_frame(one_set: Nested, reading: Reading) -> bool:
     return reading.expects_rows or reading._rows or not reading.expects_signals
 
 
+def _by_titles(y: Nested, wanted: Sequence[str]) -> tuple[Nested, Sequence[str]]:
+    """Return targets and their titles. A DataFrame's columns are found by the `wanted` names."""
+    if isinstance(y, pd.Series) and y.name is not None and not wanted:
+        return y, [str(y.name)]
+    if not isinstance(y, pd.DataFrame):
+        return y, wanted
+    y = y.rename(columns=str)
+    titles = list(wanted or y.columns)
+    if set(titles) <= set(y.columns):
+        return y[titles].to_numpy("float64", na_value=np.nan), titles
+    if all(map(str.isdecimal, titles)):  # The model was trained on an array.
+        return y, titles
+    raise ValueError(f"The targets must have the columns {titles}. Received: {list(y.columns)}")
+
+
 def _part(source: Nested, split: str, reading: Reading) -> StoredPart:
     what = "the data" if split == UNSPLIT else f"the {split} data"
-    found = labels.Collector(what)
+    found = labels.collector(what, reading)
     hashes: list[bytes] = []
 
     def samples() -> Iterator[np.ndarray]:
@@ -115,13 +135,13 @@ def _part(source: Nested, split: str, reading: Reading) -> StoredPart:
                 hashes.extend(hashlib.sha256(sample.tobytes()).digest()[:16] for sample in x)
             for start in range(0, len(y), _CHUNK):
                 yield np.asarray(x[start : start + _CHUNK])
-        if not found.names:
+        if not len(found):
             raise ValueError(f"There are no images in {what}.")
 
     store = storing.stored(samples(), what, reading)
     if isinstance(source, Split):
         store.inherited = source.stretches
-    part = StoredPart(found.names, store, None, found.soft_labels(), found.weights())
+    part = found.part(store)
     if is_tf_dataset(source):
         return _sorted(part, hashes)
     return part
@@ -162,4 +182,5 @@ def _sorted(part: StoredPart, hashes: list[bytes]) -> StoredPart:
         part.store.reordered(np.array(order)),
         soft_labels=None if part.soft_labels is None else part.soft_labels[order],
         weights=None if part.weights is None else part.weights[order],
+        targets=part.targets and part.targets.reordered(np.array(order)),
     )

@@ -1,0 +1,1 @@
+"""Targets other than one class: numbers, rows of labels, masks and images."""
