@@ -1,1 +1,1 @@
-"""Turning the convolutions of a trained model into PSD layers."""
+"""Making a trained model smaller: its layers in factored forms, fitted to their old outputs."""

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Collection
 
 import keras
+import numpy as np
 
 from keras_lipconv import graph
 from keras_lipconv.layers import PSDConv1D, PSDConv2D, PSDConv3D
+from keras_lipconv.ops.tensors import to_float64
 
 TWINS = {
     keras.layers.Conv1D: PSDConv1D,
@@ -33,6 +35,12 @@ def convolutions(model: keras.Model) -> list[keras.Layer]:
 def widths(layer: keras.Layer) -> tuple[int, int]:
     """Return the inputs and the outputs of one group of a convolution."""
     return layer.kernel.shape[-2], layer.filters // layer.groups
+
+
+def taps_of(layer: keras.Layer) -> np.ndarray:
+    """Return a convolution's kernel as (taps, groups, a group's inputs, a group's outputs)."""
+    inputs, outputs = widths(layer)
+    return to_float64(layer.kernel).reshape(-1, inputs, layer.groups, outputs).swapaxes(1, 2)
 
 
 def choose(

@@ -8,9 +8,9 @@ import numpy as np
 from keras import tree
 
 from keras_lipconv import graph
-from keras_lipconv.conversion import budget, choosing, refitting
+from keras_lipconv.conversion import choosing, counting, psd_fitting, psd_ranks
 from keras_lipconv.conversion.choosing import TWINS
-from keras_lipconv.conversion.sites import Sites, sites_of
+from keras_lipconv.conversion.sites import Sites
 from keras_lipconv.conversion.summary import ConversionSummary, ConvertedLayer
 from keras_lipconv.graph.cloning import Activation, Replacement, clone
 from keras_lipconv.graph.inputs import fits
@@ -103,37 +103,34 @@ def convert_to_psd(
     shapes = None
     if x is not None:
         samples = _samples(model, x, start)
-        shapes = [part.shape for part in samples]
+        shapes = [part.shape[1:] for part in samples]
     if layers is None and isinstance(rank, Mapping):
         layers = list(rank)
     if square_only is None and (max_weights is not None or max_multiplications is not None):
         square_only = False
     chosen = choosing.choose(model, layers, square_only)
 
-    with sites_of(model, shapes) as sites:
-        before = budget.model_multiplications(model, sites)
-        if max_weights is not None:
-            plans = budget.within_weights(max_weights, model.count_params(), chosen)
-        elif max_multiplications is not None:
-            plans = budget.within_multiplications(max_multiplications, before, chosen, sites)
-        else:
-            plans = {id(old): _at_rank(old, rank, rank_ratio, start) for old in chosen}
-        initializers = {id(old): _initializer(old, start, sites) for old in chosen}
+    sites = Sites.of(model, shapes)
+    before = counting.of_model(sites)
+    if max_weights is not None:
+        plans = psd_ranks.within_weights(max_weights, model.count_params(), chosen)
+    elif max_multiplications is not None:
+        plans = psd_ranks.within_multiplications(max_multiplications, before, chosen, sites)
+    else:
+        plans = {id(old): _at_rank(old, rank, rank_ratio, start) for old in chosen}
 
     def replace(old: keras.Layer, activation: Activation) -> keras.Layer:
         return TWINS[type(old)](
             **{name: getattr(old, name) for name in _KEPT},
             **plans[id(old)],
             activation=activation,
-            factors_initializer=initializers[id(old)],
+            factors_initializer=_initializer(old, start, sites),
             dtype=old.dtype_policy,
         )
 
-    # Not within `sites_of`: the copy shares layers without weights, which would forget its calls.
     converted, replaced = clone(model, plans, replace)
-    with sites_of(model, shapes) as sites, sites_of(converted, shapes) as new_sites:
-        rows = _set_weights(replaced, sites, new_sites, start, samples)
-        after = budget.model_multiplications(converted, new_sites)
+    rows = _set_weights(replaced, sites, start, samples)
+    after = counting.of_model(Sites.of(converted, shapes))
     left = [old.name for old in choosing.convolutions(model) if id(old) not in plans]
     summary = ConversionSummary(
         layers=tuple(rows),
@@ -213,34 +210,26 @@ def _initializer(layer: keras.Layer, start: str, sites: Sites) -> str:
 def _is_normalized(layer: keras.Layer, sites: Sites) -> bool:
     """Whether normalisations, and nothing else, read the layer's outputs."""
     calls = sites.calls[id(layer)]
-    for _, output in calls:
-        readers = sites.readers[id(output)]
+    for call in calls:
+        readers = [reader.operation for reader in sites.readers[id(call.outputs[0])]]
         if not readers or not all(isinstance(reader, _NORMALIZATIONS) for reader in readers):
             return False
     return bool(calls)
 
 
 def _set_weights(
-    replaced: list[Replacement],
-    sites: Sites,
-    new_sites: Sites,
-    start: str,
-    samples: list[np.ndarray] | None,
+    replaced: list[Replacement], sites: Sites, start: str, samples: list[np.ndarray] | None
 ) -> list[ConvertedLayer]:
-    """Set the new layers' weights in the model's order, so each makes up for those before it."""
-    order = {key: index for index, key in enumerate(sites.calls)}
-    rows = []
-    for old, new in sorted(replaced, key=lambda pair: order.get(id(pair[0]), 0)):
+    """Set the new layers' weights, and describe them in the model's order."""
+    for old, new in replaced:
         if old.use_bias:
             new.bias.assign(old.bias)
         if start == "nearest":
-            refitting.start_nearest(old, new)
-        output_change = None
-        if samples and sites.calls[id(old)]:
-            feeds = refitting.Feeds(sites.inputs_of(old), new_sites.inputs_of(new))
-            output_change = refitting.fit_outputs(old, new, feeds, samples)
-        rows.append(_row(old, new, output_change))
-    return rows
+            psd_fitting.start_nearest(old, new)
+    changes = psd_fitting.fit_outputs(replaced, sites, samples) if samples else {}
+    order = {key: index for index, key in enumerate(sites.calls)}
+    in_order = sorted(replaced, key=lambda pair: order.get(id(pair[0]), 0))
+    return [_row(old, new, changes.get(id(old))) for old, new in in_order]
 
 
 def _row(old: keras.Layer, new: keras.Layer, output_change: float | None) -> ConvertedLayer:

@@ -1,14 +1,15 @@
 """Where each layer of a model is applied: to what, and for whom."""
 
 import collections
-import contextlib
 import dataclasses
-from collections.abc import Iterator
+import math
+from collections.abc import Sequence
 
 import keras
 from keras import tree
 
 from keras_lipconv import graph
+from keras_lipconv.graph.refusals import training_default
 from keras_lipconv.utils.aliases import Config, Nested, Shape, Tensor
 
 
@@ -17,41 +18,53 @@ class Sites:
     """A model's calls on new symbolic inputs, with nested models opened.
 
     Attributes:
-        calls: By a layer's id, its (first input, first output) in each of its calls.
-        readers: By a tensor's id, the layers and ops that take it.
+        graph: All those calls, as at inference.
+        calls: By a layer's id, its calls.
+        readers: By a tensor's id, the calls that take it.
     """
 
-    inputs: list[Tensor]
-    calls: dict[int, list[tuple[Tensor, Tensor]]]
-    readers: dict[int, list[keras.Operation]]
+    graph: graph.Graph
+    calls: dict[int, list[graph.Call]]
+    readers: dict[int, list[graph.Call]]
 
-    def inputs_of(self, layer: keras.Layer) -> keras.Function:
-        """Return the function from the model's list of inputs to all that a layer is called on."""
-        # Keras 3.13 makes no function whose output is its very input.
-        return keras.Function(self.inputs, [keras.ops.copy(x) for x, _ in self.calls[id(layer)]])
+    @classmethod
+    def of(cls, model: keras.Model, shapes: Sequence[Shape] | None = None) -> "Sites":
+        """Return them for samples of these shapes, or of its own. The model is left as it was."""
+        if shapes is None:
+            shapes = [tensor.shape[1:] for tensor in model.inputs]
+        inputs = [
+            keras.Input(shape, dtype=tensor.dtype)
+            for shape, tensor in zip(shapes, model.inputs, strict=True)
+        ]
+        made = []
 
+        def record(
+            name: str, operation: keras.Operation, args: graph.Arguments, kwargs: Config
+        ) -> Nested:
+            if isinstance(operation, keras.Layer) and training_default(operation) is True:
+                kwargs = {**kwargs, "training": False}
+            outputs = operation(*args, **kwargs)
+            made.append(graph.Call(operation, args, kwargs, tree.flatten(outputs)))
+            return outputs
 
-@contextlib.contextmanager
-def sites_of(model: keras.Model, shapes: list[Shape] | None = None) -> Iterator[Sites]:
-    """Give a model's sites, for inputs of these shapes or of its own. It is left as it was."""
-    if shapes is None:
-        shapes = [tensor.shape for tensor in model.inputs]
-    inputs = [
-        keras.Input(shape[1:], dtype=tensor.dtype)
-        for shape, tensor in zip(shapes, model.inputs, strict=True)
-    ]
-    sites = Sites(inputs, collections.defaultdict(list), collections.defaultdict(list))
+        with graph.calls_forgotten(model):
+            outputs = graph.replay(model, inputs, record)
+        calls = collections.defaultdict(list)
+        readers = collections.defaultdict(list)
+        for call in made:
+            calls[id(call.operation)].append(call)
+            for tensor in call.inputs:
+                readers[id(tensor)].append(call)
+        return cls(graph.Graph(inputs, made, outputs), calls, readers)
 
-    def record(
-        name: str, operation: keras.Operation, args: graph.Arguments, kwargs: Config
-    ) -> Nested:
-        given = graph.symbolic_in((args, kwargs))
-        outputs = operation(*args, **kwargs)
-        sites.calls[id(operation)].append((given[0], tree.flatten(outputs)[0]))
-        for tensor in given:
-            sites.readers[id(tensor)].append(operation)
-        return outputs
+    def only_reader(self, tensor: Tensor) -> graph.Call | None:
+        """Return the call that takes a tensor, if nothing else does and it is no output."""
+        readers = self.readers[id(tensor)]
+        is_output = any(tensor is output for output in tree.flatten(self.graph.outputs))
+        return readers[0] if len(readers) == 1 and not is_output else None
 
-    with graph.calls_forgotten(model):
-        graph.replay(model, inputs, record)
-        yield sites
+    def sizes(self) -> list[int]:
+        """Return how many values each input and each call's output has for one sample."""
+        outputs = [tensor for call in self.graph.calls for tensor in call.outputs]
+        shapes = [tensor.shape[1:] for tensor in [*self.graph.inputs, *outputs]]
+        return [math.prod(size or 1 for size in shape) for shape in shapes]
