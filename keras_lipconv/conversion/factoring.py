@@ -19,7 +19,9 @@ from keras_lipconv.conversion.linear import Linear
 from keras_lipconv.conversion.original import Fitted, FittedLayer, Original, linears_of
 from keras_lipconv.conversion.regression import Problem
 
-_STEPS = 150
+_TRIAL_STEPS = 30
+_STEPS = 100
+_SURVEY_STEPS = 40
 # How much a share of the model's time counts, beside the same share of its weights.
 _TIME = 1.0
 # The most ranks of one form whose errors are measured. The others' are interpolated.
@@ -143,7 +145,7 @@ class Factoring:
         trials = {}
         errors = {}
         for choice in self._contestants(planned):
-            (trials[choice],) = _trials(choice.form, problem, [choice.rank])
+            (trials[choice],) = _trials(choice.form, problem, [choice.rank], _TRIAL_STEPS)
             errors[choice] = problem.error(choice.form.kernel(trials[choice]))
         # A slower form must be better by as much.
         best = min(errors, key=lambda choice: errors[choice] * choice.work)
@@ -168,18 +170,20 @@ def _ranks(form: Form) -> list[int]:
     return [rank for rank in ranks if rank <= LANES or rank % (LANES // 2) == 0]
 
 
-def _trials(form: Form, problem: Problem, ranks: Sequence[int]) -> list[Factors]:
+def _trials(form: Form, problem: Problem, ranks: Sequence[int], steps: int) -> list[Factors]:
     starts = form.starts(problem, ranks)
-    return [form.improved(problem, start, form.trial_steps) for start in starts]
+    return [form.improved(problem, start, steps) for start in starts]
 
 
 def _losses(form: Form, problem: Problem) -> np.ndarray:
     """Return the error on held-out rows at each rank on offer."""
     ranks = _ranks(form)
-    count = _FITTED_RANKS if form.trial_steps else _MEASURED_RANKS
+    count = _MEASURED_RANKS if form.starts_well else _FITTED_RANKS
+    steps = 0 if form.starts_well else _SURVEY_STEPS
     spread = np.linspace(1, np.sqrt(ranks[-1]), count) ** 2
     measured = sorted({round(rank) for rank in spread})
-    errors = [problem.error(form.kernel(each)) for each in _trials(form, problem, measured)]
+    trials = _trials(form, problem, measured, steps)
+    errors = [problem.error(form.kernel(factors)) for factors in trials]
     # An error of 0 has no logarithm, and would tie with the whole layer's.
     logs = np.log(np.maximum(errors, 1e-12))
     return np.exp(np.interp(ranks, measured, logs))

@@ -43,13 +43,9 @@ def sensitivities(
         signs = random.choice([-1.0, 1.0], (len(batch[0]), outputs.size)).astype("float32")
         gradients = pull_back(disturbed, zeros, ops.convert_to_tensor(signs))
         for (linear, _), gradient in zip(calls, gradients, strict=True):
-            rows = _rows(linear, ops.convert_to_numpy(gradient))
+            rows = ops.convert_to_numpy(gradient).reshape(-1, linear.outputs)
             sums[linear.name] += rows.T @ rows / count
     return {name: _with_floor(matrix) for name, matrix in sums.items()}
-
-
-def _rows(linear, gradient):
-    return gradient.reshape(-1, linear.outputs)
 
 
 def _channels_last(linear: Linear, call: graph.Call, count: int) -> Shape:

@@ -26,11 +26,11 @@ class Form(abc.ABC):
 
     Attributes:
         name: What the report calls it.
-        trial_steps: The steps after which its error is near enough to its least to compare it.
+        starts_well: Whether the error of its `starts` is near its least already.
     """
 
     name: str
-    trial_steps = 0
+    starts_well = False
 
     def __init__(self, linear: Linear):
         self.linear = linear
@@ -101,7 +101,9 @@ class Whole(Form):
         return factors
 
     def layers(self, factors: Factors, bias: np.ndarray, input_shape: Shape) -> list[keras.Layer]:
-        return [self.linear.like(input_shape, factors[0], bias if self.linear.layer.use_bias else None)]
+        return [
+            self.linear.like(input_shape, factors[0], bias if self.linear.layer.use_bias else None)
+        ]
 
 
 def convolution_work(taps: Shape, inputs: int, outputs: int) -> float:

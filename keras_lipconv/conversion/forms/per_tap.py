@@ -26,8 +26,6 @@ from keras_lipconv.utils.aliases import Shape
 class _PerTap(Form):
     """Each tap is a product of two thin matrices of its own."""
 
-    trial_steps = 40
-
     def _by_tap(self, kernel: np.ndarray) -> np.ndarray:
         return kernel.reshape(-1, self.linear.inputs, self.linear.outputs)
 

@@ -25,7 +25,6 @@ class Separable(Form):
     """Each input channel's (taps, outputs) matrix has a low rank, which is `depth_multiplier`."""
 
     name = "separable"
-    trial_steps = 20
 
     @classmethod
     def of(cls, linear: Linear) -> Sequence[Form]:
@@ -64,7 +63,11 @@ class Separable(Form):
 
     def layers(self, factors: Factors, bias: np.ndarray, input_shape: Shape) -> list[keras.Layer]:
         depthwise, pointwise = factors
-        options = {**self.linear.geometry, **self.linear.as_last, "depth_multiplier": depthwise.shape[-1]}
+        options = {
+            **self.linear.geometry,
+            **self.linear.as_last,
+            "depth_multiplier": depthwise.shape[-1],
+        }
         layer = _KINDS[len(self.linear.taps)](len(bias), **options)
         weights = depthwise.swapaxes(0, 1), pointwise.swapaxes(1, 2), bias
         return [with_weights(layer, input_shape, *weights)]

@@ -23,6 +23,8 @@ class Split(Form):
         axes: Those along which the first layer moves.
     """
 
+    starts_well = True
+
     def __init__(self, linear: Linear, axes: Sequence[int]):
         super().__init__(linear)
         self._axes = tuple(axes)
@@ -133,7 +135,9 @@ class Split(Form):
         # It has no bias, so the zeros that pad the second layer's input are the right ones.
         name = f"{self.linear.name}_factor"
         narrow = self.linear.new_layer(rank, use_bias=False, name=name, **self._along(self._axes))
-        wide = self.linear.new_layer(len(bias), **self.linear.as_last, **self._along(self._other_axes))
+        wide = self.linear.new_layer(
+            len(bias), **self.linear.as_last, **self._along(self._other_axes)
+        )
         with_weights(narrow, input_shape, first * balance)
         with_weights(wide, narrow.compute_output_shape(input_shape), by_tap, bias)
         return [narrow, wide]
