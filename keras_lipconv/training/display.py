@@ -10,8 +10,8 @@ import keras
 from tqdm import tqdm
 
 from keras_lipconv.ops import devices
+from keras_lipconv.training.fittable import Fittable
 from keras_lipconv.training.forecast import Forecast
-from keras_lipconv.training.plan import Plan
 from keras_lipconv.utils import progress
 from keras_lipconv.utils.aliases import Logs
 
@@ -25,7 +25,7 @@ def model_line(model: keras.Model) -> str:
 
 @contextlib.contextmanager
 def showing(
-    model: keras.Model, plan: Plan, epochs: range, verbose: bool
+    model: keras.Model, plan: Fittable, epochs: range, verbose: bool
 ) -> Iterator[list[keras.callbacks.Callback]]:
     """Yield the callbacks that show these epochs: as a bar on a terminal, else as a few lines."""
     if not verbose:
@@ -39,7 +39,7 @@ def showing(
 class _Progress(keras.callbacks.Callback):
     """Moves one bar through all epochs. If that is hidden, it prints a few lines instead."""
 
-    def __init__(self, bar: tqdm, plan: Plan, epochs: range):
+    def __init__(self, bar: tqdm, plan: Fittable, epochs: range):
         super().__init__()
         self._bar = bar
         self._plan = plan
@@ -54,7 +54,7 @@ class _Progress(keras.callbacks.Callback):
         self._done = epoch + 1
         self._move_to(self._done)
         last = self._epochs.stop
-        figures = f"{self._done}/{last}: {self._plan.task.epoch_figures(logs or {})}"
+        figures = f"{self._done}/{last}: {self._plan.epoch_figures(logs or {})}"
         self._bar.set_postfix_str(f"epoch {figures}", refresh=False)
         is_due = (last - self._done) % math.ceil(last / _MOST_LINES) == 0
         if self._bar.disable and is_due:

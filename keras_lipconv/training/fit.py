@@ -10,7 +10,7 @@ from keras import ops
 from keras_lipconv.data.batches import TrainingBatches
 from keras_lipconv.training import room
 from keras_lipconv.training.distribution import ONE_DEVICE, Runtime, fit_across_workers
-from keras_lipconv.training.plan import Plan
+from keras_lipconv.training.fittable import Fittable
 from keras_lipconv.utils.aliases import Logs
 
 
@@ -20,7 +20,7 @@ class DivergedError(ValueError):
 
 def fit(
     model: keras.Model,
-    plan: Plan,
+    plan: Fittable,
     epochs: range,
     callbacks: Sequence[keras.callbacks.Callback] = (),
     runtime: Runtime = ONE_DEVICE,
@@ -34,8 +34,7 @@ def fit(
     room.require_memory(model, plan.batch_size // runtime.workers)
     batches = plan.batches(model, steps)
     history = keras.callbacks.History()
-    validation = plan.task.validation(plan.data, plan.validation_epsilon)
-    every_callback = [StopOnDivergence(), *validation, *callbacks, history]
+    every_callback = [StopOnDivergence(), *plan.validation(), *callbacks, history]
     _make_metrics(model, batches, runtime)
     if runtime.workers > 1:
         listed = keras.callbacks.CallbackList(every_callback, model=model, epochs=epochs.stop)

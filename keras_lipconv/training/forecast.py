@@ -8,7 +8,7 @@ import keras
 
 from keras_lipconv.data.batches import steps_per_epoch
 from keras_lipconv.training import fit
-from keras_lipconv.training.plan import Plan
+from keras_lipconv.training.fittable import Fittable
 from keras_lipconv.utils import progress
 from keras_lipconv.utils.aliases import Logs
 
@@ -35,7 +35,7 @@ class Forecast(keras.callbacks.Callback):
         seconds: The forecast, once it is made.
     """
 
-    def __init__(self, plan: Plan, epochs: int, runs: float = 1):
+    def __init__(self, plan: Fittable, epochs: int, runs: float = 1):
         super().__init__()
         self.seconds: float | None = None
         self._plan = plan

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import math
+from collections.abc import Mapping
 from pathlib import Path
 
 import keras
@@ -163,6 +164,14 @@ class Plan:
         lessons = self.taught.lessons if self.taught else None
         pool = _pool(self.data, self.course)
         return SoftBatches(pool, lessons, soft_targets.takes_rows(model), *how)
+
+    def validation(self) -> list[keras.callbacks.Callback]:
+        """Return the callbacks that add the validation figures to each epoch's logs."""
+        return self.task.validation(self.data, self.validation_epsilon)
+
+    def epoch_figures(self, logs: Mapping[str, float]) -> str:
+        """Say in a few words how well an epoch went."""
+        return self.task.epoch_figures(logs)
 
     def build(self, runtime: Runtime = ONE_DEVICE) -> keras.Model:
         """Return the compiled model, at its seeded start."""

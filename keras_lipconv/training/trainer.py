@@ -16,6 +16,7 @@ from tensorboard.summary import Writer
 
 from keras_lipconv.training import display, fit
 from keras_lipconv.training.distribution import ONE_DEVICE, Runtime
+from keras_lipconv.training.fittable import Fittable
 from keras_lipconv.training.plan import Plan
 from keras_lipconv.training.run_folder import EpochLogs, RunFolder
 from keras_lipconv.utils import errors, files, progress
@@ -52,23 +53,9 @@ def train(
         >>> train(plan).model.output_shape
         (None, 10)
     """
-    model = plan.build(runtime)
-    history = []
-    if folder:
-        if runtime.is_chief:
-            folder.start(plan.settings, about or {}, overwrite)
-        history = _resume(model, plan, folder, runtime)
-        if history:
-            progress.say(f"Resuming after epoch {len(history)} of {plan.epochs}.", verbose)
-
-    epochs = range(len(history), plan.epochs)
+    model, history = begin(plan, folder, runtime, verbose, overwrite, about)
     with _with_labels(plan, folder, runtime, verbose) as plan:
-        if epochs:
-            with (
-                _recording(history, folder, runtime) as recording,
-                display.showing(model, plan, epochs, verbose) as showing,
-            ):
-                fit.fit(model, plan, epochs, [*recording, *showing], runtime)
+        finish(model, history, plan, folder, runtime, verbose)
     if plan.blueprint.soft and not runtime.strategy:
         plan.blueprint.renew_metrics(model)
 
@@ -77,6 +64,45 @@ def train(
         if runtime.strategy:  # Its variables would stay spread over the devices.
             model = keras.saving.load_model(folder.model, compile=False)
     return Trained(model, history, plan.taught.record if plan.taught else None)
+
+
+def begin(
+    plan: Fittable,
+    folder: RunFolder | None,
+    runtime: Runtime,
+    verbose: bool,
+    overwrite: bool = False,
+    about: Config | None = None,
+) -> tuple[keras.Model, list[EpochLogs]]:
+    """Return a plan's compiled model at its last checkpoint, and the logs of the epochs so far."""
+    model = plan.build(runtime)
+    if folder is None:
+        return model, []
+    if runtime.is_chief:
+        folder.start(plan.settings, about or {}, overwrite)
+    history = _resume(model, plan, folder, runtime)
+    if history:
+        progress.say(f"Resuming after epoch {len(history)} of {plan.epochs}.", verbose)
+    return model, history
+
+
+def finish(
+    model: keras.Model,
+    history: list[EpochLogs],
+    plan: Fittable,
+    folder: RunFolder | None,
+    runtime: Runtime,
+    verbose: bool,
+) -> None:
+    """Train what `begin` returned for the epochs that are left, and add their logs."""
+    epochs = range(len(history), plan.epochs)
+    if not epochs:
+        return
+    with (
+        _recording(history, folder, runtime) as recording,
+        display.showing(model, plan, epochs, verbose) as showing,
+    ):
+        fit.fit(model, plan, epochs, [*recording, *showing], runtime)
 
 
 @contextlib.contextmanager
@@ -96,7 +122,9 @@ def _with_labels(
         yield plan.with_labels(Path(scratch), verbose)
 
 
-def _resume(model: keras.Model, plan: Plan, folder: RunFolder, runtime: Runtime) -> list[EpochLogs]:
+def _resume(
+    model: keras.Model, plan: Fittable, folder: RunFolder, runtime: Runtime
+) -> list[EpochLogs]:
     """Load the last checkpoint, if there is one, and return the logs of the epochs up to it."""
     # This also keeps the other workers from reading the folder before the chief has cleared it.
     runtime.require_same("the data and the flags", zlib.crc32(str(plan.settings).encode()))
