@@ -35,12 +35,14 @@ class Format:
         modules: What it needs, which the extra of its name brings.
         write: Takes a model, a path, the sorted names of the outputs, and the metadata as text.
         run: Returns the outputs of a file for a batch, from the format's own runtime.
+        shrink: Takes the file and the user's model, and stores the same weights in fewer bytes.
     """
 
     suffix: str
     modules: tuple[str, ...]
     write: Callable[[keras.Model, Path, list[str], str], None]
     run: Callable[[Path, Batch], Batch]
+    shrink: Callable[[Path, keras.Model], None] = lambda path, source: None
 
 
 def choose(format: str | None, path: Path) -> str:
@@ -57,15 +59,15 @@ def choose(format: str | None, path: Path) -> str:
 
 
 def write_and_run(
-    model: keras.Model, path: Path, format: str, x: Batch, names: list[str], about: Config
+    model: keras.Model, path: Path, format: str, x: Batch, about: Config, source: keras.Model
 ) -> list[np.ndarray]:
-    """Export a model whose outputs have these names, and return the file's outputs for `x`.
+    """Export the inference model of `source`, and return the file's outputs for `x`.
 
     Raises:
         ValueError: The format cannot hold a layer, which the message names.
     """
     try:
-        return _write_and_run(model, path, format, x, names, about)
+        return _write_and_run(model, path, format, x, about, source)
     except OSError:
         raise
     except Exception as error:  # Each converter and runtime has errors of its own.
@@ -76,8 +78,9 @@ def write_and_run(
 
 
 def _write_and_run(
-    model: keras.Model, path: Path, format: str, x: Batch, names: list[str], about: Config
+    model: keras.Model, path: Path, format: str, x: Batch, about: Config, source: keras.Model
 ) -> list[np.ndarray]:
+    names = about["outputs"]
     for layer in graph.all_layers(model):  # Our own copies, not the user's layers.
         activation = getattr(layer, "activation", None)
         if format == "onnx" and activation is keras.activations.gelu:
@@ -92,6 +95,7 @@ def _write_and_run(
         # Keras exports only a model that has been called.
         named(keras.tree.pack_sequence_as(model.input, list(x.values())))
         FORMATS[format].write(named, path, sorted(names), json.dumps(about))
+        FORMATS[format].shrink(path, source)
         found = FORMATS[format].run(path, x)
     if len(names) == 1:
         return keras.tree.flatten(found)
@@ -142,6 +146,12 @@ def _describe_onnx(path: Path, names: list[str], text: str) -> None:
     onnx.save(model, path)
 
 
+def _shrink_onnx(path: Path, source: keras.Model) -> None:
+    from keras_lipconv.export import onnx_factors  # It needs the extra.
+
+    onnx_factors.store_factors(path, source)
+
+
 def _gelu_by_erf(x: Tensor) -> Tensor:
     """TensorFlow's GELU uses erfc, which ONNX lacks."""
     return 0.5 * x * (1.0 + keras.ops.erf(x * 0.5**0.5))
@@ -164,7 +174,9 @@ def _culprit(model: keras.Model, path: Path, format: str) -> str:
         part = keras.Model(sources, [tensor for tensor in made if id(tensor) not in read])
         try:
             names = [f"output_{number}" for number in range(len(part.outputs))]
-            _write_and_run(part, path.with_stem(f"part_{index}"), format, x, names, {})
+            _write_and_run(
+                part, path.with_stem(f"part_{index}"), format, x, {"outputs": names}, part
+            )
         except Exception:
             return True
         return False
@@ -209,5 +221,5 @@ def _by_names(x: Batch, names: list[str]) -> Batch:
 FORMATS = {
     "saved_model": Format("", (), _write_saved_model, _run_saved_model),
     "litert": Format(".tflite", ("ai_edge_litert",), _write_litert, _run_litert),
-    "onnx": Format(".onnx", ("tf2onnx", "onnxruntime"), _write_onnx, _run_onnx),
+    "onnx": Format(".onnx", ("tf2onnx", "onnxruntime"), _write_onnx, _run_onnx, _shrink_onnx),
 }

@@ -6,10 +6,12 @@ import numpy as np
 from keras_lipconv import graph
 from keras_lipconv.graph.agreement import require_agreement
 from keras_lipconv.graph.inference import to_inference_model
-from keras_lipconv.layers import MaxMin
+from keras_lipconv.layers import MaxMin, PSDDense
 from keras_lipconv.ops.devices import float32_policy, full_precision
 from keras_lipconv.ops.tensors import to_float64
 from keras_lipconv.utils.aliases import Config, Nested, Shapes, Tensor
+
+_DENSE = (keras.layers.Dense, PSDDense)
 
 
 def fold_head(model: keras.Model, input_shape: Shapes | None = None) -> keras.Model:
@@ -72,7 +74,7 @@ def _head_to_fold(model: keras.Model) -> tuple[keras.layers.Dense, keras.layers.
 
 def _ending(calls: list[graph.Call]) -> tuple[graph.Call, graph.Call] | None:
     """Return the last call of a dense layer, after the one that feeds it through `MaxMin`."""
-    dense = [call for call in calls if type(call.operation) is keras.layers.Dense]
+    dense = [call for call in calls if type(call.operation) in _DENSE]
     if not dense:
         return None
     makers = {id(call.outputs[0]): call for call in calls}
@@ -81,7 +83,7 @@ def _ending(calls: list[graph.Call]) -> tuple[graph.Call, graph.Call] | None:
     if sorting is None or type(sorting.operation) is not MaxMin:
         return None
     hidden = makers.get(id(sorting.inputs[0]))
-    if hidden is None or type(hidden.operation) is not keras.layers.Dense:
+    if hidden is None or type(hidden.operation) not in _DENSE:
         return None
     return hidden, head
 

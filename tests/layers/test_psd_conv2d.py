@@ -148,11 +148,38 @@ def test_factors_take_their_own_regularizer_and_constraint():
 
 @pytest.mark.parametrize(
     ("channels", "ratio", "kept"),
-    [(8, 1, keras.layers.Conv2D), (256, 0.5, keras.layers.Conv2D), (256, 0.25, klc.PSDConv2D)],
+    [
+        (8, 1, keras.layers.Conv2D),
+        (256, 0.5, keras.layers.Conv2D),
+        (48, 0.25, keras.layers.Conv2D),
+        (64, 0.25, klc.PSDConv2D),
+    ],
 )
 def test_inference_keeps_the_factors_only_where_they_pay(channels, ratio, kept):
     model = model_of((2, 2, channels), klc.PSDConv2D(rank_ratio=ratio))
     assert type(klc.to_inference_model(model).layers[-1]) is kept
+
+
+@pytest.mark.parametrize(
+    ("rank", "activation", "kept"),
+    [
+        (6, "relu", klc.PSDDense),
+        (7, "relu", keras.layers.Dense),
+        (2, "softplus", keras.layers.Dense),
+    ],
+)
+def test_a_dense_layer_keeps_its_factors_and_the_bound_of_its_kernel(rank, activation, kept):
+    layer = randomized(klc.PSDDense(rank=rank, activation=activation), (16,))
+    model = model_of((16,), layer)
+    assert type(klc.to_inference_model(model).layers[-1]) is kept
+    norm = np.linalg.norm(array(layer.factors), 2) ** 2
+    assert klc.lipschitz_bound(model) == pytest.approx(norm, rel=1e-5)
+
+
+def test_a_head_that_keeps_its_factors_still_folds():
+    model = model_of((16,), klc.PSDDense(rank=2), klc.MaxMin(), keras.layers.Dense(2))
+    x = normal(3, 16)
+    np.testing.assert_allclose(array(klc.fold_head(model)(x)), array(model(x)), atol=1e-5)
 
 
 def test_controls():

@@ -59,7 +59,7 @@ def test_an_unequal_tap_is_a_corner_of_a_psd_matrix(compute, widths, rank, strid
     ("taps", "strides", "padding"),
     [((3, 3), (1, 1), "same"), ((2, 3), (2, 1), "circular"), ((4, 2), (2, 2), "valid")],
 )
-def test_wide_factors_are_applied_row_by_row_to_the_same_effect(taps, strides, padding):
+def test_factors_much_wider_than_the_input_give_the_same_convolution(taps, strides, padding):
     layer, x = klc.PSDConv2D(50, taps, strides, padding, compute="factored"), normal(2, 5, 6, 4)
     factors = array(randomized(layer, x.shape[1:]).factors)
     kernel = (factors @ factors.swapaxes(2, 3))[..., :4, :]

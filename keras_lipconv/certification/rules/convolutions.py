@@ -165,39 +165,21 @@ class TransposedRule(KernelRule):
         return math.prod(self.layer.kernel_size)
 
 
-@covers(own.LowRankConv2D)
+@covers(own.LowRankConv2D, own.PSDConv1D, own.PSDConv2D, own.PSDConv3D)
 class FactoredRule(KernelRule):
     """Taps L R', applied as a product with all the L and then one with all the R."""
 
-    @functools.cached_property
-    def factors(self) -> tuple[np.ndarray, np.ndarray]:
-        """L and R, each of shape (*taps, channels, rank)."""
-        left, right = to_float64(self.layer.factors)
-        return left, right
-
     def read(self) -> np.ndarray:
-        left, right = self.factors
-        return left @ right.swapaxes(-1, -2)
+        return self.layer._exact_taps()
 
     def product(self, site: Site) -> Product:
-        left, right = self.factors
+        left, right = self.layer._exact_left_and_right()
         first = matrix_product(_side_by_side(left), site.worst_case)
         second = matrix_product(_side_by_side(right).T, site.worst_case)
         return in_a_row([first, second])
 
     def sample_matrices(self) -> list[np.ndarray]:
         return _responses(self.kernel, self.groups)
-
-
-@covers(own.PSDConv1D, own.PSDConv2D, own.PSDConv3D)
-class FactoredPSDRule(FactoredRule):
-    """L and R are one matrix, cut to the number of inputs and of outputs."""
-
-    @functools.cached_property
-    def factors(self) -> tuple[np.ndarray, np.ndarray]:
-        factors = to_float64(self.layer.factors)
-        inputs, outputs = self.layer.widths
-        return factors[..., :inputs, :], factors[..., :outputs, :]
 
 
 def _one_input_per_group(depthwise: np.ndarray) -> np.ndarray:

@@ -9,10 +9,11 @@ import keras
 import numpy as np
 from keras import layers
 
+from keras_lipconv import layers as own
 from keras_lipconv.certification.linear import Linear
 from keras_lipconv.certification.local.operators import Matrix, Operator
 from keras_lipconv.certification.local.operators.products import Einsum
-from keras_lipconv.certification.rounding_sums import matrix_product
+from keras_lipconv.certification.rounding_sums import in_a_row, matrix_product
 from keras_lipconv.certification.rules import costs
 from keras_lipconv.certification.rules.base import MIXES_SAMPLES, Role, Rule, WeightsRule
 from keras_lipconv.certification.rules.costs import Cost, Site
@@ -49,6 +50,21 @@ class DenseRule(WeightsRule):
 
     def sample_matrices(self) -> list[np.ndarray]:
         return [self.kernel]
+
+
+@covers(own.PSDDense)
+class FactoredDenseRule(DenseRule):
+    """The matrix U U', applied as a product with U and then one with U'."""
+
+    @functools.cached_property
+    def kernel(self) -> np.ndarray:
+        return self.layer._exact_taps()
+
+    def rounding(self, site: Site) -> Cost:
+        left, right = self.layer._exact_left_and_right()
+        first = matrix_product(left, site.worst_case)
+        second = matrix_product(right.T, site.worst_case)
+        return costs.with_bias(site, in_a_row([first, second]), self.bias)
 
 
 class _Blocks(NamedTuple):

@@ -14,15 +14,17 @@ from keras_lipconv.layers.convolutional.options import (
     Initializer,
     Regularizer,
 )
+from keras_lipconv.layers.factored import FactoredLayer
 from keras_lipconv.layers.frozen.circular_conv2d import frozen_conv
 from keras_lipconv.layers.structure import check_rank
 from keras_lipconv.ops.psd.factored import factored_conv, factoring_pays
 from keras_lipconv.ops.psd.winograd import winograd_conv, winograd_pays
+from keras_lipconv.ops.tensors import side_by_side_groups
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape, Tensor
 
 
-class BaseFactoredConv(BaseConv):
+class BaseFactoredConv(FactoredLayer, BaseConv):
     """A convolution with taps L_i R_i'. Subclasses create `factors` and read L and R from it.
 
     Attributes:
@@ -31,7 +33,6 @@ class BaseFactoredConv(BaseConv):
 
     widths: tuple[int, int]
     _saved: ClassVar[tuple[str, ...]] = ("rank", "rank_ratio", "compute")
-    _SOURCE = "factors"
 
     def __init__(
         self,
@@ -72,14 +73,11 @@ class BaseFactoredConv(BaseConv):
     def _to_kernel(self, factors: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def _left_and_right(self) -> tuple[Tensor, Tensor]:
-        raise NotImplementedError
-
     @property
     def kernel(self) -> Tensor:
         """The kernel in `Conv2D`'s layout, computed from the present factors."""
         self._require_built()
-        return self._to_kernel(ops.convert_to_tensor(self.factors))
+        return self._to_kernel(self._adapted_factors())
 
     @property
     def is_factored(self) -> bool:
@@ -119,11 +117,13 @@ class BaseFactoredConv(BaseConv):
         return self._convolve(images)
 
     def _applied_factors(self) -> Tensor:
-        return ops.convert_to_tensor(self.factors)
+        return self._adapted_factors()
 
     def freeze(self, input_shape: Shape, **options: Any) -> list[Step]:
         if not self.is_factored:
-            return [frozen_conv(self, self.kernel, **options)]
+            taps = self._exact_taps()
+            kernel = side_by_side_groups(taps) if self.groups > 1 else taps
+            return [frozen_conv(self, kernel, **options)]
         options = {
             **options,
             **self._geometry(),

@@ -161,6 +161,8 @@ class PSDConv2D(BasePSDConv):
     and only its square part is PSD. With `groups`, N and M are a group's channels, and `factors`
     has an axis for the groups before its last two.
 
+    `enable_lora`, `lora_rank` and `lora_alpha` are as in `Conv2D`, and adapt U.
+
     Args:
         filters: M, or `None` for as many as the input has.
         kernel_size: Integer or pair.

@@ -11,17 +11,19 @@ from keras_lipconv.layers.base import (
     ConstraintLike,
     InitializerLike,
     RegularizerLike,
+    Step,
     register,
 )
 from keras_lipconv.layers.dense.base_dense import BaseDense
+from keras_lipconv.layers.factored import FactoredLayer
 from keras_lipconv.layers.structure import check_rank, named_start, resolve_rank
-from keras_lipconv.ops.psd.factored import gram_taps
+from keras_lipconv.ops.psd.factored import factoring_pays, gram_taps
 from keras_lipconv.ops.tensors import mix_channels, transposed
-from keras_lipconv.utils.aliases import Tensor
+from keras_lipconv.utils.aliases import Shape, Tensor
 
 
 @register
-class PSDDense(BaseDense):
+class PSDDense(FactoredLayer, BaseDense):
     """A square `Dense` whose kernel is U U'. The weight `factors` has shape `(N, rank)`.
 
     Its arguments mean what they do in `PSDConv2D`; `units` is N, or `None` to take the input's.
@@ -33,7 +35,6 @@ class PSDDense(BaseDense):
     """
 
     _saved = ("rank", "rank_ratio")
-    _SOURCE = "factors"
     _to_kernel = staticmethod(gram_taps)
 
     def __init__(
@@ -62,7 +63,7 @@ class PSDDense(BaseDense):
     def kernel(self) -> Tensor:
         """U U', computed from the present factors."""
         self._require_built()
-        return gram_taps(ops.convert_to_tensor(self.factors))
+        return gram_taps(self._adapted_factors())
 
     def _build_weights(self, features: int) -> None:
         self._require_square("units", self.units, features)
@@ -71,6 +72,19 @@ class PSDDense(BaseDense):
 
     def _multiply(self, inputs: Tensor) -> Tensor:
         # A batch seldom has more rows than N, so two thin products beat forming the kernel.
-        factors = ops.cast(self.factors, self.compute_dtype)
+        factors = ops.cast(self._adapted_factors(), self.compute_dtype)
         narrow = mix_channels(inputs, factors)
         return mix_channels(narrow, transposed(factors))
+
+    def _left_and_right(self) -> tuple[Tensor, Tensor]:
+        factors = self._adapted_factors()
+        return factors, factors
+
+    def freeze(self, input_shape: Shape, **options: Any) -> list[Step]:
+        units, rank = self.factors.shape
+        # A smooth head is certified by its curvature only if it is made of `Dense` layers.
+        is_smooth = self.activation is keras.activations.softplus
+        if is_smooth or not factoring_pays(units, rank, (), (), units):
+            return [self._frozen(keras.layers.Dense, [self._exact_taps()], units=units, **options)]
+        options.update(units=units, rank=rank, factors_initializer="zeros")
+        return [self._frozen(PSDDense, [self._adapted_factors()], **options)]

@@ -12,9 +12,9 @@ from keras_lipconv.ops.tracing import fused_on_jax
 from keras_lipconv.utils.aliases import Shape, Tensor
 
 # Moving a value to its tap's place takes about as long as this many products.
-_PLACING_COST = 110
-# From this many values in a row of taps, projecting a row at a time keeps them in the cache.
-_WIDE_ROW = 96
+_PLACING_COST = 70
+# ONNX Runtime is several times slower on channels that are no multiple of this.
+_ALIGNMENT = 4
 
 
 def gram_taps(factors: Tensor) -> Tensor:
@@ -38,11 +38,14 @@ def side_by_side(factors: Tensor) -> Tensor:
 def factoring_pays(
     channels: int, rank: int, kernel_size: Shape, strides: Shape, filters: int
 ) -> bool:
-    """Whether `factored_conv` beats forming the kernel, by a cost model fitted on a CPU."""
-    placing = 0 if kernel_size == (1, 1) else _PLACING_COST
+    """Whether `factored_conv` beats the whole kernel, by a cost model fitted on a CPU.
+
+    One rule serves TensorFlow, ONNX Runtime and LiteRT. `benchmarks/psd.py` times all three.
+    """
+    placing = 0 if math.prod(kernel_size) == 1 else _PLACING_COST
     # The projection runs before the stride.
     factored_cost = rank * (filters + math.prod(strides) * (channels + placing))
-    return factored_cost < 0.9 * channels * filters
+    return factored_cost < 0.8 * channels * filters
 
 
 @fused_on_jax(3, 4, 5)
@@ -58,20 +61,19 @@ def factored_conv(
         return mix_channels(shifted, transposed(side_by_side(right)))
 
     height, width = taps
+    spare = -(height * width * rank) % _ALIGNMENT
+    inward = ops.pad(side_by_side(left), [(0, 0), (0, spare)])
+    outward = transposed(ops.pad(side_by_side(right), [(0, 0), (0, spare)]))
     # A one-hot depthwise kernel shifts each tap's channels in a single pass.
-    one_hot = np.repeat(np.eye(height * width), rank, axis=1).reshape(height, width, height, -1)
+    one_hot = np.repeat(np.eye(height * width), rank, axis=1)
+    shifts = np.pad(one_hot, [(0, 0), (0, spare)]).reshape(height, width, -1, 1)
+    shifted = _shift_depthwise(_pointwise(x, inward), shifts, strides, padding, dilation_rate)
+    return _pointwise(shifted, outward)
 
-    def of_rows(rows: slice) -> Tensor:
-        projected = mix_channels(x, side_by_side(left[rows]))
-        shifts = one_hot[:, :, rows].reshape(height, width, -1, 1)
-        shifted = _shift_depthwise(projected, shifts, strides, padding, dilation_rate)
-        return mix_channels(shifted, transposed(side_by_side(right[rows])))
 
-    step = 1 if width * rank >= _WIDE_ROW else height
-    total = of_rows(slice(0, step))
-    for first in range(step, height, step):
-        total = ops.add(total, of_rows(slice(first, first + step)))
-    return total
+def _pointwise(images: Tensor, matrix: Tensor) -> Tensor:
+    """Mix channels by a convolution. Around a matrix product, an export transposes its images."""
+    return ops.conv(images, ops.reshape(matrix, (1, 1, *matrix.shape)), data_format="channels_last")
 
 
 def _shift_depthwise(
