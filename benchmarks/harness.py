@@ -20,7 +20,10 @@ BATCH = 128
 
 
 def in_turns(
-    contenders: Mapping[str, Callable[[], Any]], rounds: int, warmup: int = 2
+    contenders: Mapping[str, Callable[[], Any]],
+    rounds: int,
+    warmup: int = 2,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> dict[str, float]:
     """Return each contender's median time in ms. They take turns, so that drift hits all alike."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
@@ -28,9 +31,9 @@ def in_turns(
     for _ in range(warmup + rounds):
         for name, run in order.sample(list(contenders.items()), len(contenders)):
             time.sleep(0.01)  # Lets the last contender's threads stop spinning.
-            start = time.perf_counter()
+            start = clock()
             run()
-            times[name].append(1e3 * (time.perf_counter() - start))
+            times[name].append(1e3 * (clock() - start))
     return {name: statistics.median(values[warmup:]) for name, values in times.items()}
 
 

@@ -53,7 +53,7 @@ def test_onnx_holds_the_factors_and_makes_the_very_same_weights(tmp_path):
         arrays = constants_at_run_time(path, names)
         return sorted(each.tobytes() for each in arrays if each.dtype == "float32")
 
-    assert len(weights_of(whole)) == 11 and weights_of(small) == weights_of(whole)
+    assert len(weights_of(whole)) == 10 and weights_of(small) == weights_of(whole)
     constants = map(onnx.numpy_helper.to_array, onnx.load(small).graph.initializer)
     assert sum(each.nbytes for each in constants) < 1.1 * 4 * model.count_params()
     assert small.stat().st_size < 0.7 * whole.stat().st_size

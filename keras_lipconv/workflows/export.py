@@ -76,7 +76,7 @@ def export_model(
 
     inputs = dict(zip([tensor.name for tensor in exported.inputs], batch, strict=True))
     with destination.replacing(path, formats.FORMATS[format].suffix) as partial:
-        found = formats.write_and_run(exported, partial, format, inputs, about, source=model)
+        found = formats.write_and_run(exported, partial, format, inputs, about, model)
         difference = checks.require_same_outputs(found[0], expected, format)
         if certificate:
             checks.require_true_radii(found[1], certified, format)

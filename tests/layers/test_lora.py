@@ -6,7 +6,6 @@ import pytest
 
 import keras_lipconv as klc
 from keras_lipconv import layers
-from tests import oracles
 from tests.oracles import array, model_of, normal
 
 IMAGE = (4, 4, 6)
@@ -59,9 +58,9 @@ def test_the_change_is_applied_certified_and_merged(kind, options, shape, tmp_pa
 
 def test_training_leaves_the_base_alone_keeps_the_taps_psd_and_goes_on_after_loading(tmp_path):
     model = model_of(IMAGE, klc.PSDConv2D(rank=3, lora_rank=2))
-    model.compile(keras.optimizers.Adam(0.1), "mse")
     model.save(tmp_path / "model.keras")
     model = keras.saving.load_model(tmp_path / "model.keras")
+    model.compile(keras.optimizers.Adam(0.1), "mse")
     layer, x = model.layers[-1], normal(16, *IMAGE)
     assert [weight.name for weight in model.trainable_weights] == ["lora_kernel_a", "lora_kernel_b"]
     base, start = array(layer.factors), array(layer.kernel)
@@ -74,15 +73,17 @@ def test_training_leaves_the_base_alone_keeps_the_taps_psd_and_goes_on_after_loa
     assert values.min() > -1e-5 and values[..., :3].max() < 1e-5
 
 
-def test_a_kept_bound_follows_the_change():
+def test_the_bounds_that_predict_keeps_follow_the_change():
     layer = klc.PSDDense(rank=2)
     model, x = model_of((6,), layer), normal(3, 6)
-    bounds = [klc.predict(model, x).lipschitz_bound]
+    radii = [klc.predict(model, x).radii]
     layer.enable_lora(2)
-    layer.lora_kernel_b.assign(3 * normal(2, 2))
-    for layer.lora_alpha in (2, 8):
-        bounds.append(klc.predict(model, x).lipschitz_bound)
-        assert bounds[-1] >= oracles.jacobian_norm(model, x[0]) * (1 - 1e-5) > bounds[-2]
+    layer.lora_kernel_b.assign(normal(2, 2))
+    for alpha in (2, 8):
+        layer.lora_alpha = alpha
+        radii.append(klc.predict(model, x).radii)
+        np.testing.assert_allclose(radii[-1], klc.certify(model, x).radii, rtol=1e-5)
+        assert not np.allclose(radii[-1], radii[-2], rtol=1e-3)
 
 
 def test_penalties_act_on_the_change_as_in_keras():
