@@ -15,6 +15,7 @@ from keras_lipconv.certification.answers import TaskName
 from keras_lipconv.certification.samples import Labels, Samples, Signature
 from keras_lipconv.graph import joining
 from keras_lipconv.graph.inference import freeze, predictor
+from keras_lipconv.models import pixels
 from keras_lipconv.ops.autodiff.gradients import input_gradient, sample_norms, unit_samples
 from keras_lipconv.ops.devices import full_precision
 from keras_lipconv.ops.tensors import dtype_of
@@ -154,6 +155,8 @@ def audit(
 class Attacker:
     """The attacks on one model's present weights, compiled once for many calls.
 
+    In the rows that a model's `Preparation` made, they change only the numbers and the dates.
+
     Args:
         model: A classifier.
         input_shape: Shape of one sample, if the model leaves sizes open.
@@ -196,6 +199,7 @@ class Attacker:
         self._signature = dataclasses.replace(signature, shapes=self._shapes)
         whole, self.model, self._answer = head.read(model, frozen, threshold, task, labels)
         self._batch_size = batch_size
+        self._preparation = pixels.preparation_of(model)
         self._outputs = predictor(whole)
         self._logits = self._outputs if self._answer.is_plain else predictor(self.model)
         self._soft_loss = input_gradient(self._soft_loss_of)
@@ -215,7 +219,7 @@ class Attacker:
 
         def step(x: np.ndarray, targets: np.ndarray, radii: np.ndarray) -> np.ndarray:
             _, gradient = self._soft_loss(x, targets)
-            return _clipped(x + radii * np.sign(gradient), clip)
+            return _clipped(x + radii * np.sign(gradient * self._movable(x)), clip)
 
         return self._each_batch(step, x, y, epsilon, clip)
 
@@ -240,12 +244,13 @@ class Attacker:
         random = np.random.default_rng(seed)
 
         def search(x: np.ndarray, targets: np.ndarray, radii: np.ndarray) -> np.ndarray:
+            movable = self._movable(x)
             best = x.copy()
             least = np.full(len(x), np.inf)
             for run, rivals in enumerate(self._rivals(x, targets, restarts)):
                 point = x
                 if run:
-                    noise = unit_samples(random.standard_normal(x.shape, "float32"))
+                    noise = unit_samples(random.standard_normal(x.shape, "float32") * movable)
                     point = _project(x + 0.5 * radii * noise, x, radii, clip)
                 for step in range(steps + 1):
                     margins, gradient = self._least_margin(point, targets, rivals)
@@ -253,7 +258,8 @@ class Attacker:
                     best[better] = point[better]
                     least[better] = margins[better]
                     length = radii * (1 + math.cos(math.pi * step / steps)) / 2
-                    point = _project(point - length * unit_samples(gradient), x, radii, clip)
+                    direction = unit_samples(gradient * movable)
+                    point = _project(point - length * direction, x, radii, clip)
             return best
 
         return self._each_batch(search, x, y, epsilon, clip)
@@ -275,6 +281,10 @@ class Attacker:
         change = self._rows(found) - self._rows(x)
         flipped = ~answers.agree(self.predict(found), before)
         return flipped, flipped & (np.linalg.norm(change, order, axis=1) < radii)
+
+    def _movable(self, batch: np.ndarray) -> np.ndarray:
+        """Return which values an attack may change, in a shape that broadcasts to the batch."""
+        return self._preparation.movable(batch) if self._preparation else np.array(True)
 
     def _rows(self, x: Samples) -> np.ndarray:
         joined = np.concatenate([batch for batch, _ in self._batches(x, None)])

@@ -73,8 +73,14 @@ def add_reading(group: Group, training: bool) -> None:
         add(group, "--image-size N|HxW", values.size, meaning)
     add(group, "--label-column NAME", str, "a table's labels; `none` takes a folder's names")
     add(group, "--file-column NAME", str, "a table's file names or ids")
-    meaning = "a table's numbers, by title, by number or as a span like 2-30 (default: all but ids)"
+    meaning = (
+        "a table's features, by title, by number or as a span like 2-30 (default: all but ids)"
+    )
     add(group, "--feature-columns A,B,...", str, meaning)
+    add(group, "--ignore-columns A,B,...", str, "a table's columns that are no features")
+    add(group, "--category-columns A,B,...", str, "a table's codes, which look like numbers")
+    add(group, "--date-order", ("dmy", "mdy"), "of a table's dates like 01/02/2024")
+    add(group, "--standardize", bool, "count radii in deviations for a table of bare numbers too")
     add(group, "--split-column NAME", str, "a table's splits, or `none`")
     add(group, "--image-dir PATH", Path, "the folder of the images that a table names")
     add(group, "--encoding NAME", str, "of a table or of a zip file's names, such as cp1251")

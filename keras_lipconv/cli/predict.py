@@ -8,6 +8,7 @@ from keras_lipconv.certification.methods import METHODS
 from keras_lipconv.cli import flags as shared
 from keras_lipconv.cli import startup
 from keras_lipconv.models import pixels, stored
+from keras_lipconv.tasks import columns
 
 _SHOWN_WITH_CSV = 20
 
@@ -45,6 +46,8 @@ def run(flags: argparse.Namespace) -> None:
     unit = "It is for the file's own pixels, with white as 1."
     if pixels.takes_signals(model):
         unit = "It is in the input's own units."
+    if result.column_radii:
+        unit = columns.legend(model, result.column_radii)
     print(f"\nNo change of a smaller L2 norm than the radius alters the class. {unit}")
     if flags.box:
         low, high = flags.box

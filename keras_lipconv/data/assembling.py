@@ -12,6 +12,7 @@ from keras_lipconv.data import classes
 from keras_lipconv.data.dataset import UNSPLIT, ImageData, Split
 from keras_lipconv.data.images import decoding, image_sets
 from keras_lipconv.data.reading import Reading
+from keras_lipconv.data.rows.store import RowStore
 from keras_lipconv.data.samples import identity
 from keras_lipconv.data.samples.store import ImageStore, require_shape
 from keras_lipconv.data.source import FilePart, Part, Source, StoredPart
@@ -76,6 +77,10 @@ def _with_arrays(
     reading: Reading,
 ) -> ImageData:
     first = next(iter(parts.values())).store
+    if len({isinstance(part.store, RowStore) for part in parts.values()}) > 1:
+        raise ValueError(
+            "Some splits are tables to prepare, and some arrays. Give all in one form."
+        )
     are_images = len(first.shape) == 3
     if are_images:
         _require_images(shape, reading)
@@ -84,7 +89,8 @@ def _with_arrays(
     shape = _completed(shape, first.shape)
     splits = {}
     for name, part in parts.items():
-        require_shape(part.store.shape, shape)
+        if not isinstance(part.store, RowStore):  # Its width is open until it is prepared.
+            require_shape(part.store.shape, shape)
         soft_labels = part.soft_labels
         if soft_labels is not None:
             soft_labels = classes.in_class_order(soft_labels, data.class_names)

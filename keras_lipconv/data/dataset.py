@@ -12,11 +12,14 @@ import pandas as pd
 from keras_lipconv.certification import Certificate
 from keras_lipconv.data.images import units
 from keras_lipconv.data.prefetching import Target, as_dataset
+from keras_lipconv.data.rows import fitting
+from keras_lipconv.data.rows.store import RowStore
 from keras_lipconv.data.samples import identity
 from keras_lipconv.data.samples.history import History
 from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.data.targets.jobs import CLASSIFICATION, MULTILABEL, SEGMENTATION
 from keras_lipconv.data.targets.stores import PackedArrays, TargetStore
+from keras_lipconv.models.preparation import Preparation
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config, Pair, Shape
 
@@ -79,6 +82,13 @@ class Split:
     def keys(self) -> np.ndarray:
         """For each sample, a hash of its content, which its copies share."""
         return self._keys[self._rows]
+
+    @property
+    def cells(self) -> pd.DataFrame | None:
+        """The rows as their table has them, if a preparation makes their numbers."""
+        if isinstance(self._store, RowStore):
+            return self._store.cells.iloc[self._rows]
+        return None
 
     def hashes(self) -> Iterator[str]:
         """Yield each sample's key in hexadecimal."""
@@ -248,6 +258,8 @@ class ImageData:
         pixel_max: The value that white had in the source.
         original_size: The usual (height, width) of image files, before they were resized.
         columns: The titles of a row's numbers, if it has any.
+        preparation: For a table with categories, dates or missing cells, how its rows become
+            numbers. A radius then counts deviations, and is about the values that are `movable`.
         task: The job that the targets are for, such as `"classification"`.
         legend: For masks in files, the `values` that stand there for the classes, and the `void`.
 
@@ -268,6 +280,9 @@ class ImageData:
     columns: tuple[str, ...] = ()
     task: str = CLASSIFICATION
     legend: Config | None = None
+    preparation: Preparation | None = dataclasses.field(default=None, repr=False)
+    # Whether that is a trained model's, and so is never fitted again.
+    _keeps_preparation: bool = dataclasses.field(default=False, repr=False)
     # Whether arrays reach the user's own model unscaled, even if they are images.
     _as_given: bool = dataclasses.field(default=False, repr=False)
     # What the model that training starts from has seen.
@@ -322,6 +337,26 @@ class ImageData:
         """Return the data with one more note."""
         return dataclasses.replace(self, notes=(*self.notes, note))
 
+    def prepared(self, preparation: Preparation | None = None) -> "ImageData":
+        """Return a table's rows under this preparation, or one fitted on the training rows."""
+        stores = {split._store for split in self.splits.values()}
+        tables = [store for store in stores if isinstance(store, RowStore)]
+        if not tables:
+            return self
+        fitted = preparation or fitting.fit(tables[0].preparation, self.train.cells)
+        new: dict[ImageStore, RowStore] = {store: store.prepared(fitted) for store in tables}
+        splits = {
+            name: dataclasses.replace(split, _store=new[split._store])
+            for name, split in self.splits.items()
+        }
+        return dataclasses.replace(
+            self,
+            splits=splits,
+            columns=fitted.titles,
+            preparation=fitted,
+            _keeps_preparation=preparation is not None,
+        )
+
     def with_validation(self, share: float, seed: int = 0) -> "ImageData":
         """Return the data with this share of the training images held out, unless some are."""
         if not 0 <= share < 1:
@@ -334,12 +369,13 @@ class ImageData:
             places = self.train.places(f"validation {seed}")
             train, validation = self.train.hold_out_below(places, share)
         splits = {"train": train, "validation": validation, "test": self.test}
+        data = dataclasses.replace(self, splits=splits)
+        if not self._keeps_preparation:
+            data = data.prepared()
         drawn = self._as_drawn
         if drawn is None:
-            return dataclasses.replace(self, splits=splits)
-        return dataclasses.replace(
-            self, splits=splits, _as_drawn=lambda: drawn().with_validation(share, seed)
-        )
+            return data
+        return dataclasses.replace(data, _as_drawn=lambda: drawn().with_validation(share, seed))
 
     @property
     def train(self) -> Split:

@@ -14,6 +14,7 @@ from keras_lipconv.data.images import image_sets
 from keras_lipconv.data.readers.base import Labelled as Labelled
 from keras_lipconv.data.readers.base import Request
 from keras_lipconv.data.reading import Option, Reading
+from keras_lipconv.data.rows import leaks
 from keras_lipconv.data.source import Source, StoredPart
 from keras_lipconv.data.source import is_path as is_path
 from keras_lipconv.data.targets import outputs
@@ -37,12 +38,13 @@ def load(
 ) -> ImageData:
     """Read labelled images for training. Pixels come out in [0, 1].
 
-    Rows of numbers, sequences and volumes keep their own values: see `Reading.dims`.
+    Rows of numbers, sequences and volumes keep their own values: see `Reading.dims`. A table with
+    categories, dates or missing cells gets a `preparation`, fitted on its training rows.
 
     Args:
         source: `"digits"`, `"tfds:NAME"`, or the path of a folder, an archive, a table or an `.npz`
             file. Also arrays `(x, y)`, a `tf.data.Dataset` of such pairs, or `(train, test)` or a
-            dict by split of those.
+            dict by split of those, or a DataFrame that holds its labels.
         image_size: Size to scale and centre-crop image files to. The default is their usual size,
             with a longer side of at most 160.
         validation: Fraction of the training images to hold out, if the source has no
@@ -89,6 +91,7 @@ def read(
     with readers.opened(request) as found:
         names = _classes_to_learn(found, request)
         data = assemble(found, names, (height, width, channels), request.reading, sizing)
+    data = leaks.checked(data, request.reading)
     if not data.has_classes:
         return _ready_to_split(data, request, seed)
     if found.by_folders:
@@ -198,6 +201,7 @@ def _for_model(
         _white=pixels.usual_white(model),
         _takes_pixels=pixels.takes_pixels(model),
         _shape=shape,
+        _preparation=pixels.preparation_of(model),
     )
     if info is None:
         return reading

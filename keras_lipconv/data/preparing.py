@@ -6,6 +6,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import pandas as pd
 
 from keras_lipconv.data.arrays import pixel_arrays
 from keras_lipconv.data.arrays.signals import of_frame
@@ -18,8 +19,9 @@ from keras_lipconv.data.readers import memory
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.samples.store import require_shape
 from keras_lipconv.data.source import is_path
-from keras_lipconv.data.tables import number_tables, sheets
+from keras_lipconv.data.tables import new_rows, sheets
 from keras_lipconv.models import pixels
+from keras_lipconv.models.preparation import Preparation
 from keras_lipconv.utils import progress
 from keras_lipconv.utils.aliases import Nested, Pair, Shape
 
@@ -33,10 +35,12 @@ def prepare(model: keras.Model, inputs: Nested, *, pixel_max: float | None = Non
     A radius from `predict` holds for this tensor too. Another decoder or resize, such as
     `keras.utils.load_img`, can land further from it than the radius.
 
+    For a model that `train` made from a table, it returns the rows that the model takes.
+
     Args:
         model: Gives the size and the channels.
         inputs: An image file, a folder or a list of those; or an array or a data set of images,
-            which are not resized.
+            which are not resized. Or tables, as files or a DataFrame.
         pixel_max: The value of white in arrays and 16-bit files. By default it is 1 in floats, and
             in integers that of the training data.
 
@@ -49,6 +53,12 @@ def prepare(model: keras.Model, inputs: Nested, *, pixel_max: float | None = Non
         >>> x.shape, round(float(x.max()), 3)
         ((1, 8, 8, 1), 0.2)
     """
+    preparation = pixels.preparation_of(model)
+    if preparation:
+        cells, _ = table_cells(inputs, preparation, "`inputs`")
+        return preparation.encode(cells).astype("float32")
+    if getattr(pixels.data_info(model), "columns", ()):
+        return np.asarray(signals(model, inputs)[0], "float32")
     if not paths_in(inputs):
         return np.concatenate(list(image_arrays(model, inputs, pixel_max)), dtype="float32")
     images = [image.astype("float32") for _, image, _ in ImageFiles(model, inputs, pixel_max)]
@@ -57,6 +67,23 @@ def prepare(model: keras.Model, inputs: Nested, *, pixel_max: float | None = Non
             "The model takes images of any size, and these differ in size. Prepare each alone."
         )
     return np.stack(images)
+
+
+def table_cells(
+    inputs: Nested, preparation: Preparation, what: str
+) -> tuple[pd.DataFrame, list[str] | None]:
+    """Return the cells that a preparation takes, and the places of rows in files."""
+    if isinstance(inputs, Split) and inputs.cells is not None:
+        inputs = inputs.cells
+        if list(inputs.columns) == [column.name for column in preparation.columns]:
+            return inputs, None
+    elif isinstance(inputs, pd.DataFrame):
+        return new_rows.cells_of(inputs, what, preparation), None
+    paths = paths_in(inputs)
+    if not paths or any(path.suffix.lower() not in sheets.SUFFIXES for path in paths):
+        names = ", ".join(column.name for column in preparation.columns[:12])
+        raise ValueError(f"{what} must be a table or a DataFrame, with the columns {names}.")
+    return new_rows.cells_in(paths, preparation)
 
 
 def signals(model: keras.Model, inputs: Nested) -> tuple[Nested, list[str] | None]:
@@ -81,7 +108,7 @@ def _signals_in_files(
         rows = []
         places = []
         for path in paths:
-            numbers, lines = number_tables.unlabelled(path, columns, shape[0])
+            numbers, lines = new_rows.numbers_in(path, columns, shape[0])
             rows.append(numbers)
             places.extend(lines)
         return np.concatenate(rows), places

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from typing import Any, TypeAlias, TypeVar
 
+from keras_lipconv.models.preparation import Preparation
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config, Shape
 
@@ -34,7 +35,13 @@ class Reading:
         dims: The spatial axes of a sample in arrays: 1 for sequences, 2 for images, 3 for volumes.
             With 0, arrays and tables hold rows of numbers.
         feature_columns: The columns that make a row, by title, by number or as a span of numbers
-            like `"2-30"`. The default is every column but the labels, the splits and the ids.
+            like `"2-30"`. The default is every column but the labels, the splits, the ids and
+            free text.
+        ignore_columns: Columns that are no features, named likewise.
+        category_columns: Columns that hold categories, though they look like numbers or free text.
+        date_order: `"dmy"` or `"mdy"`, for dates like 01/02/2024.
+        standardize: Whether to prepare a table of bare numbers like any other. Radii then count
+            standard deviations, and the model can fill in missing cells.
 
     Example:
         >>> Reading(class_order="cat, dog").listed_classes
@@ -53,11 +60,16 @@ class Reading:
     dims: int | None = None
     feature_columns: str | Sequence[str | int] | None = None
     keep_copies: bool = False
+    ignore_columns: str | Sequence[str | int] | None = None
+    category_columns: str | Sequence[str | int] | None = None
+    date_order: str | None = None
+    standardize: bool = False
     # What a trained model says of its data.
     _white: float | None = None
     _takes_pixels: bool = False
     _shape: Shape | None = None
     _columns: Sequence[str] = ()
+    _preparation: Preparation | None = None
     _classes: Sequence[str] = ()
     _legend: Config | None = None
     # The job to read the targets for, or `None` to tell it by them.
@@ -74,6 +86,8 @@ class Reading:
         arguments.optional_integer("dims", self.dims, 0, 3)
         if self.data_format is not None:
             arguments.choice("data_format", self.data_format, ("channels_last", "channels_first"))
+        if self.date_order is not None:
+            arguments.choice("date_order", self.date_order, ("dmy", "mdy"))
         if self.encoding:
             _require_encoding(self.encoding)
         if len(set(self.listed_classes)) < len(self.listed_classes):
@@ -112,19 +126,26 @@ class Reading:
     @property
     def expects_rows(self) -> bool:
         """Whether the user or the model says that a sample is a row of numbers."""
-        return self.dims == 0 or bool(self.listed_features) or len(self._shape or ()) == 1
+        if self.listed_features or self.category_columns or self.standardize:
+            return True
+        return self.dims == 0 or len(self._shape or ()) == 1
+
+    @property
+    def may_prepare(self) -> bool:
+        """Whether it is still open how a table's cells become numbers."""
+        return not (self._preparation or self._columns or self.expects_sequences)
 
     @property
     def listed_features(self) -> list[str]:
         """The titles or numbers in `feature_columns`."""
-        return _listed(self.feature_columns)
+        return listed(self.feature_columns)
 
     @property
     def listed_classes(self) -> list[str]:
         """The names in `class_order`, if it gives any."""
         if isinstance(self.class_order, str) and self.class_order in ORDERS:
             return []
-        return _listed(self.class_order)
+        return listed(self.class_order)
 
 
 def _require_encoding(name: str) -> None:
@@ -135,7 +156,8 @@ def _require_encoding(name: str) -> None:
         raise arguments.invalid("encoding", rule, name) from None
 
 
-def _listed(given: str | Sequence[str | int] | None) -> list[str]:
+def listed(given: str | Sequence[str | int] | None) -> list[str]:
+    """Return the names in an option, which may part them by commas."""
     if given is None:
         return []
     if isinstance(given, str):

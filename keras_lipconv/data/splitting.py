@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from keras_lipconv.data.dataset import UNSPLIT, ImageData, Split
+from keras_lipconv.data.rows import preparing
 from keras_lipconv.data.samples import identity
 from keras_lipconv.data.samples.history import History
 from keras_lipconv.layers import DataInfo
@@ -15,6 +16,15 @@ _NEW_TEST = "Give the data a test split of samples that are new to it."
 
 def for_training(data: ImageData, info: DataInfo | None = None, seed: int = 0) -> ImageData:
     """Return data split for training. `info` is that of the model to start from."""
+    return preparing.for_training(_split_for_training(data, info, seed), info)
+
+
+def for_evaluation(data: ImageData, info: DataInfo | None) -> ImageData:
+    """Return data whose test split, if there is one, holds nothing that the model trained on."""
+    return preparing.for_evaluation(_split_for_evaluation(data, info), info)
+
+
+def _split_for_training(data: ImageData, info: DataInfo | None, seed: int) -> ImageData:
     history = history_of(info, data)
     data = dataclasses.replace(_with_named_splits(data), _history=history)
     if history.has_clue_in(data.splits.get("test", data.train).keys):
@@ -31,8 +41,7 @@ def for_training(data: ImageData, info: DataInfo | None = None, seed: int = 0) -
     return _without_trained_tests(_without_copies(data), history)
 
 
-def for_evaluation(data: ImageData, info: DataInfo | None) -> ImageData:
-    """Return data whose test split, if there is one, holds nothing that the model trained on."""
+def _split_for_evaluation(data: ImageData, info: DataInfo | None) -> ImageData:
     history = history_of(info, data)
     name, whole = next(iter(data.splits.items()))
     if len(data.splits) == 1 and name in ("train", UNSPLIT):

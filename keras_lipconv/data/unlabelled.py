@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 import keras
 import numpy as np
+import pandas as pd
 
 from keras_lipconv.certification.box import Limits, two_numbers
 from keras_lipconv.data import preparing
@@ -17,6 +18,7 @@ from keras_lipconv.data.dataset import Split
 from keras_lipconv.data.images import units
 from keras_lipconv.data.images.units import Stretch
 from keras_lipconv.data.readers.memory import is_tf_dataset
+from keras_lipconv.data.rows import remarks
 from keras_lipconv.models import pixels
 from keras_lipconv.utils.aliases import Nested
 
@@ -24,6 +26,7 @@ from keras_lipconv.utils.aliases import Nested
 Inputs: TypeAlias = str | os.PathLike | np.ndarray | Split | Mapping | Sequence | Iterable
 
 _BATCH = 128
+_ROWS = 2048
 
 
 @dataclasses.dataclass
@@ -33,6 +36,7 @@ class Unlabelled(abc.ABC):
     Attributes:
         names: The files or the tables' lines, once `batches` has been used up.
         count: How many images are to come, if that is known once `batches` has been called.
+        cells: Those of a table that the model prepares, likewise.
     """
 
     model: keras.Model
@@ -42,6 +46,7 @@ class Unlabelled(abc.ABC):
     skip_corrupt: bool
     names: list[str] | None = dataclasses.field(default=None, init=False)
     count: int | None = dataclasses.field(default=None, init=False)
+    cells: pd.DataFrame | None = dataclasses.field(default=None, init=False)
 
     @abc.abstractmethod
     def matches(self) -> bool:
@@ -80,6 +85,28 @@ class SeveralInputs(Unlabelled):
         if isinstance(spec, tuple) and keras.tree.is_nested(spec[0]):
             return self.inputs.map(lambda x, *_: (x,))
         return self.inputs
+
+
+class Tables(Unlabelled):
+    """Tables and DataFrames, for a model that was trained on one with more than bare numbers."""
+
+    def matches(self) -> bool:
+        return pixels.preparation_of(self.model) is not None
+
+    def batches(self) -> Iterator[np.ndarray]:
+        self._refuse_ranges("Rows and signals")
+        preparation = pixels.preparation_of(self.model)
+        assert preparation is not None
+        cells, self.names = preparing.table_cells(self.inputs, preparation, "`inputs`")
+        self.cells = cells
+        self.count = len(cells)
+        for remark in remarks.on_surprises(preparation, cells):
+            warnings.warn(remark, stacklevel=1)
+        starts = range(0, len(cells), _ROWS)
+        return (preparation.encode(cells.iloc[start : start + _ROWS]) for start in starts)
+
+    def in_models_units(self, box: Limits) -> Limits:
+        raise ValueError(remarks.NO_BOX)
 
 
 class Signals(Unlabelled):
@@ -180,7 +207,7 @@ class AsGiven(Unlabelled):
         return _without_labels(self.inputs)
 
 
-KINDS = (SeveralInputs, Signals, ImageFiles, ImageArrays, AsGiven)
+KINDS = (SeveralInputs, Tables, Signals, ImageFiles, ImageArrays, AsGiven)
 
 
 def find(

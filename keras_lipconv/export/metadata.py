@@ -13,6 +13,14 @@ _STEPS = (
     "With Pillow: apply the EXIF rotation, put transparency on white, convert to the color, scale "
     "and crop with ImageOps.fit(image, (width, height), BICUBIC), and divide by 255 in float32."
 )
+_TABLE_STEPS = (
+    "Join the values of each entry of preparation, in order. A number, less its unit and with 12% "
+    "as 0.12, or a date, as days since 1970-01-01 UTC, gives (x - mean) * factor, where a missing "
+    "x is fill. With marks_missing a second value follows: mark if x is missing, and else 0. A "
+    "category gives a value for each of its categories: mark for its own, and else 0. Trim its "
+    "text, and write 3.0 as 3, true and false as 1 and 0, and a missing cell as the empty text. "
+    "A radius r lets one number or date move by r / factor."
+)
 
 
 def describe(
@@ -37,6 +45,14 @@ def describe(
         about["outputs"].append("radius")
         about.update(radius.metadata())
     return about
+
+
+def for_table(columns: Sequence[str], preparation: Sequence[Config] | None, mark: float) -> Config:
+    """Return what a model of a table adds to the rule for its input."""
+    rule: Config = {"columns": list(columns)}
+    if preparation:
+        rule.update(preparation=preparation, mark=mark, steps=_TABLE_STEPS)
+    return rule
 
 
 def _output_name(frozen: keras.Model) -> str:

@@ -29,6 +29,7 @@ class DataInfo(VersionedLayer):
         task: The model's job, as `train` takes it.
         legend: For masks, the `values` that stand for the classes in a file, and the `void`.
         epsilon: The least radius that its run reported, which is the default of `predict`.
+        preparation: For a table that is not bare numbers, how its cells become a row, as JSON.
 
     Example:
         >>> DataInfo(["cat", "dog"]).class_names
@@ -47,6 +48,7 @@ class DataInfo(VersionedLayer):
         task: str = "classification",
         legend: Config | None = None,
         epsilon: float | None = None,
+        preparation: str | None = None,
         **kwargs: Any,
     ):
         super().__init__(**kwargs)
@@ -61,6 +63,7 @@ class DataInfo(VersionedLayer):
         self.task = task
         self._legend = json.dumps(legend)  # As text, since Keras would track a dict's lists.
         self.epsilon = epsilon
+        self.preparation = preparation
 
     @property
     def legend(self) -> Config | None:
@@ -84,6 +87,8 @@ class DataInfo(VersionedLayer):
             config["seen"] = list(self.seen)
         if self.columns:
             config["columns"] = list(self.columns)
+        if self.preparation:
+            config["preparation"] = self.preparation
         if self.samples:
             config["samples"] = dict(self.samples)
         if self.task != "classification":

@@ -61,9 +61,11 @@ def with_new_head(
     if not isinstance(classes, Sequence):
         return network
     info = data_info(model)
-    if info and info.samples:  # The body has still seen them.
-        return labelled(network, classes, samples=info.samples, seen=info.seen)
-    return labelled(network, classes)
+    if info is None or not info.samples:
+        return labelled(network, classes)
+    # The body has still seen those samples, and still takes those columns.
+    inputs = {"columns": info.columns, "preparation": info.preparation}
+    return labelled(network, classes, samples=info.samples, seen=info.seen, **inputs)
 
 
 def _is_head(call: graph.Call) -> bool:

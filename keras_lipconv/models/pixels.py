@@ -13,6 +13,7 @@ from keras_lipconv.graph.kinds import is_own
 from keras_lipconv.graph.refusals import require_plain_prediction
 from keras_lipconv.layers import DataInfo, TracedOp
 from keras_lipconv.models.common import input_name
+from keras_lipconv.models.preparation import Preparation
 from keras_lipconv.ops.devices import float32_policy
 from keras_lipconv.ops.tensors import to_float64
 from keras_lipconv.utils import arguments
@@ -28,6 +29,11 @@ _MOST_SPANS_AWAY = 20
 def data_info(model: keras.Model) -> DataInfo | None:
     """Return the layer that holds a model's class names, if it has one."""
     return next((layer for layer in model.layers if isinstance(layer, DataInfo)), None)
+
+
+def preparation_of(model: keras.Model) -> Preparation | None:
+    """Return how a table's cells become a model's rows, unless it takes them as they are."""
+    return Preparation.of(data_info(model))
 
 
 def takes_pixels(model: keras.Model) -> bool:
@@ -159,6 +165,7 @@ def classes(model: keras.Model, shape: Shape) -> int:
 
 def on_pixels(model: keras.Model, shape: Shape, input_max: float = 1.0) -> keras.Model:
     """Return a Functional model of pixels in [0, 1], around one whose white is `input_max`."""
+    _require_width(model, shape)
     is_ready = takes_signals(model) or (takes_pixels(model) and model.inputs[0].name == "pixels")
     if input_max == 1 and is_ready:
         return model
@@ -177,6 +184,15 @@ def on_pixels(model: keras.Model, shape: Shape, input_max: float = 1.0) -> keras
             y = graph.Graph.of(model).run([x], lambda call, args, kw: call.operation(*args, **kw))
             return keras.Model(inputs, y, name=model.name)
         return keras.Model(inputs, model(x), name=model.name)
+
+
+def _require_width(model: keras.Model, shape: Shape) -> None:
+    """The width of a prepared row is known only after it is fitted."""
+    declared = declared_shape(model) or ()
+    if len(declared) == len(shape) == 1 and declared[0] not in (None, shape[0]):
+        raise ValueError(
+            f"A row of the data becomes {shape[0]} numbers, and the model takes {declared[0]}."
+        )
 
 
 def of_one_size(model: keras.Model, shape: Shape) -> keras.Model:

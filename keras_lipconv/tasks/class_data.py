@@ -8,6 +8,7 @@ import numpy as np
 from keras_lipconv.data import ImageData, load_for_model, splitting
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.data.readers.base import Labelled
+from keras_lipconv.data.rows import preparing, remarks
 from keras_lipconv.graph import has_graph
 from keras_lipconv.models import pixels
 from keras_lipconv.utils import arguments
@@ -27,7 +28,7 @@ def read(model: keras.Model, source: Labelled | ImageData, reading: Config) -> I
         raise arguments.invalid(name, "left out for data that are loaded already", value)
     _require_same_classes(model, source)
     if "test" not in source.splits:
-        return source
+        return preparing.for_evaluation(source, pixels.data_info(model))
     return splitting.for_evaluation(source, pixels.data_info(model))
 
 
@@ -65,9 +66,13 @@ def describe(data: ImageData, in_full: bool = False) -> str:
     The first classes share a line, unless `in_full` asks for a table of all.
     """
     lines = [f"Data: {data}.", _classes(data, in_full)]
-    if data.columns:
-        lines.append(_columns(data, in_full))
-    lines.append(_value_range(data))
+    if data.preparation:
+        first = next(iter(data.splits.values()))
+        lines += remarks.on_columns(data.preparation, first.cells, in_full)
+    else:
+        if data.columns:
+            lines.append(_columns(data, in_full))
+        lines.append(_value_range(data))
     lines += [f"note: {note}" for note in data.notes]
     return "\n".join(lines)
 

@@ -12,8 +12,9 @@ from keras_lipconv.certification import Certificate, LayerBound
 from keras_lipconv.certification.lower_bound import steepest_slope
 from keras_lipconv.certification.spectra import layer_spectra
 from keras_lipconv.data import ImageData, Split
+from keras_lipconv.data.rows.remarks import NO_BOX
+from keras_lipconv.tasks import columns, findings, refining
 from keras_lipconv.tasks import epsilons as units
-from keras_lipconv.tasks import findings, refining
 from keras_lipconv.tasks.evaluation import Evaluation
 from keras_lipconv.tasks.findings import Block, Example, Gallery, Section
 from keras_lipconv.tasks.refining import Refined, Refinement
@@ -41,6 +42,7 @@ class ClassEvaluation(Evaluation):
         lower_bound: A slope that the logits really reach.
         spectra: Singular values by layer name.
         refined: The local figures of the test split, or `None` under the global method.
+        column_units: For a table with titles, what a radius is in each column.
     """
 
     data: ImageData
@@ -49,6 +51,7 @@ class ClassEvaluation(Evaluation):
     lower_bound: float
     spectra: dict[str, np.ndarray]
     refined: Refined | None = None
+    column_units: columns.ColumnUnits | None = None
 
     @classmethod
     def of(
@@ -61,6 +64,8 @@ class ClassEvaluation(Evaluation):
         show_progress: bool,
     ) -> "ClassEvaluation":
         """Certify every split, and refine the test one. The model is frozen and bounded once."""
+        if data.preparation and refinement.box is not None:
+            raise ValueError(NO_BOX)
         certifier = refinement.certifier(model, threshold, "classification")
 
         def counted(split: Split) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -86,7 +91,9 @@ class ClassEvaluation(Evaluation):
         logits = certifier.logits_model(data.image_shape)
         some_samples, _ = data.test.sample(8).arrays()
         lower_bound = steepest_slope(logits, some_samples)
-        return cls(data, certificates, epsilons, lower_bound, layer_spectra(logits), refined)
+        spectra = layer_spectra(logits)
+        by_column = columns.ColumnUnits.of(model, certifier.column_factors)
+        return cls(data, certificates, epsilons, lower_bound, spectra, refined, by_column)
 
     @property
     def test(self) -> Certificate:
@@ -112,6 +119,8 @@ class ClassEvaluation(Evaluation):
             }
         if self.refined:
             content[self.data.test_name]["local"] = self.refined.metrics()
+        if self.column_units:
+            content["columns_per_radius"] = self.column_units.reach
         content["layers"] = [dataclasses.asdict(row) for row in self.test.layers]
         return content
 
@@ -133,10 +142,15 @@ class ClassEvaluation(Evaluation):
 
     def remarks(self) -> list[str]:
         test = self.test
+        unit = units.unit(not self.data.are_signals)
+        if self.data.preparation:
+            unit = f"{columns.UNIT} {columns.HELD_FIXED}"
         remarks = [
             f"Lipschitz bound from the weights: {bound_text(test.lipschitz_bound)} (steepest slope "
-            f"found: {self.lower_bound:.4g}). {units.unit(not self.data.are_signals)}"
+            f"found: {self.lower_bound:.4g}). {unit}"
         ]
+        if self.column_units:
+            remarks.append(self.column_units.summary(self.epsilons))
         if test.feature_bound is not None:
             remarks.append(
                 f"Up to the smooth head it is {bound_text(test.feature_bound)}. The radii rest on "
@@ -162,6 +176,8 @@ class ClassEvaluation(Evaluation):
             height, width = data.original_size
             meaning += f" The same L2 radius holds for the files, of about {height}x{width} pixels."
         notes = [f"Note: {worded(note)}" for note in data.notes]
+        if self.column_units:  # Its remark says more.
+            return [definition, *self.remarks(), *notes]
         return [definition, meaning, *self.remarks(), *notes]
 
     def sections(self) -> list[Section]:
@@ -170,6 +186,10 @@ class ClassEvaluation(Evaluation):
             refining.curve_section(radii, self.epsilons, self.data.test_name, self.refined),
             Section(f"Classes of the {self.data.test_name} split", [self._class_table()]),
         ]
+        if self.column_units:
+            median = float(np.median(self.test.radii))
+            radii_shown = {**self.epsilons, f"the median, {radius_text(median, 3)}": median}
+            sections.insert(1, self.column_units.section(radii_shown))
         if self._has_matrix:
             sections.append(Section("Confusion matrix", [self._confusions()]))
         sections.append(Section("Mistakes", self._mistakes()))

@@ -60,6 +60,8 @@ class Classification(Task[ImageData]):
     def default_epsilons(self, data: ImageData) -> dict[str, float]:
         if not data.are_signals:
             return EPSILONS
+        if data.preparation:  # Each number has a deviation of 1.
+            return for_rows([1.0])
         split = next(iter(data.splits.values()))
         if data.noun == "row":
             _, deviations = channel_statistics(split)

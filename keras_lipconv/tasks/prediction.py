@@ -14,6 +14,7 @@ from keras_lipconv.certification.box import Limits
 from keras_lipconv.certification.certificates.reuse import kept_certifier
 from keras_lipconv.data.unlabelled import Unlabelled
 from keras_lipconv.models import pixels
+from keras_lipconv.tasks import columns
 from keras_lipconv.utils import tables
 
 
@@ -28,6 +29,8 @@ class Prediction:
         runners_up: The classes with the second highest logits, or the labels nearest to turning.
         class_names: The name of each class: the model's own, or else its index.
         files: The image files or the tables' lines, or `None` for other inputs.
+        column_radii: For a table, by the name of each column of numbers or dates, how far it may
+            move in its own units, or in days. It is NaN for a missing cell.
 
     Example:
         >>> result = Prediction(np.array([1]), np.array([0.25]), np.array([0]), ("cat", "dog"))
@@ -41,6 +44,7 @@ class Prediction:
     runners_up: np.ndarray
     class_names: tuple[str, ...] = dataclasses.field(repr=False)
     files: list[str] | None = dataclasses.field(default=None, repr=False)
+    column_radii: columns.ColumnRadii = dataclasses.field(default_factory=dict, repr=False)
 
     @property
     def names(self) -> list[str]:
@@ -56,13 +60,18 @@ class Prediction:
             yield source, name, self.class_names[second], float(self.radii[index])
 
     def to_csv(self, path: str | os.PathLike) -> None:
-        """Write the columns `input`, `class`, `radius` and `runner_up`."""
-        rows = ([source, name, radius, second] for source, name, second, radius in self.rows())
-        tables.write_csv(Path(path), ["input", "class", "radius", "runner_up"], rows)
+        """Write the columns `input`, `class`, `radius` and `runner_up`, and any `column_radii`."""
+        header = ["input", "class", "radius", "runner_up", *columns.titles(self.column_radii)]
+        rows = (
+            [source, name, radius, second, *columns.cells_of_row(self.column_radii, index)]
+            for index, (source, name, second, radius) in enumerate(self.rows())
+        )
+        tables.write_csv(Path(path), header, rows)
 
     def __str__(self) -> str:
         rows = [[*names, tables.radius_text(radius)] for *names, radius in self.rows()]
-        return str(tables.Table(["input", "class", "runner-up", "radius"], rows, text_columns=3))
+        table = tables.Table(["input", "class", "runner-up", "radius"], rows, text_columns=3)
+        return str(columns.beside(table, self.column_radii))
 
 
 def predict(
@@ -86,12 +95,18 @@ def predict(
         count = predictions.shape[1]
     else:
         count = max(predictions.max(), certificate.runners_up.max()) + 1
+    column_radii: columns.ColumnRadii = {}
+    units = columns.ColumnUnits.of(model, certifier.column_factors)
+    if units:
+        radii = certificate.radii if units.preparation else certificate.global_radii
+        column_radii = units.of_rows(radii, samples.cells)
     return Prediction(
         predictions=predictions,
         radii=samples.in_users_units(certificate.radii),
         runners_up=certificate.runners_up,
         class_names=class_names(model, count),
         files=samples.names,
+        column_radii=column_radii,
     )
 
 

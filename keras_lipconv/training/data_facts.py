@@ -28,6 +28,7 @@ class DataFacts:
     samples: dict[str, str] | None = None
     targets: TargetFacts | None = None
     legend: Config | None = None
+    preparation: str | None = None
 
     @classmethod
     def of(
@@ -52,6 +53,10 @@ class DataFacts:
             targets=None if data.has_classes else TargetFacts.of(data),
             legend=data.legend,
         )
+        if data.preparation:  # Its rows are scaled already.
+            return dataclasses.replace(
+                facts, mean=0.0, std=1.0, preparation=data.preparation.to_json()
+            )
         if family and (data.are_signals or not family.lipschitz):
             mean, std = channel_statistics(data.train)
             return dataclasses.replace(facts, mean=mean, std=std)
@@ -75,5 +80,6 @@ class DataFacts:
             resize="whole" if self.has_maps else "center_crop",
             task=task,
             legend=self.legend,
+            preparation=self.preparation,
             epsilon=epsilon,
         )

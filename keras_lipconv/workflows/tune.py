@@ -130,6 +130,7 @@ def tune(
     def make_job(whole: ImageData, begun_with: str | None) -> _Tuning:
         radii = inputs.named_radii(epsilons, task.default_epsilons(whole))
         searched = whole.with_validation(validation)
+        whole = whole.prepared(searched.preparation)  # A retraining shares the unlabelled rows.
         course = asked.course(searched, reading, verbose)
         chosen = config
         if model is None:

@@ -1,5 +1,7 @@
 """Tables of numbers through the jobs and the commands."""
 
+from unittest import mock
+
 import keras
 import numpy as np
 import pandas as pd
@@ -41,6 +43,14 @@ def test_a_table_is_trained_on_predicted_attacked_and_exported(tmp_path, capsys)
     assert not len(klc.attacks.audit(trained, X).broken)
     assert len(klc.attacks.audit(trained, X, 3 * radii).broken) > 60
 
+    # The wider column may move as many of its own deviations.
+    reach = found["radius of <b>income"].to_numpy()
+    np.testing.assert_allclose(reach, radii * X[:96, 0].std() / X[:96, 1].std(), 1e-3)
+    before = trained.predict_on_batch(X).argmax(1)
+    for sign in (-1, 1):
+        after = trained.predict_on_batch(X + np.outer(reach, [sign, 0, 0])).argmax(1)
+        assert (after == before).all()
+
     assert klc.evaluate(model, table, verbose=False).metrics["test"] == metrics["test"]
     assert call("attack", model, "--data", table) == 0
     assert call("export", model, "--radius", "--out", tmp_path / "saved") == 0
@@ -53,7 +63,8 @@ def test_a_table_is_trained_on_predicted_attacked_and_exported(tmp_path, capsys)
 def test_frames_and_arrays_give_the_same_model():
     first = klc.train(None, (FRAME, pd.Series(SIDES)), **QUICK)
     second = klc.train("lipmlp", (X, SIDES), **QUICK)
-    assert first.metrics == second.metrics and first.model.layers[-1].columns[1] == "age"
+    assert first.metrics == second.metrics | {"columns_per_radius": mock.ANY}
+    assert first.model.layers[-1].columns[1] == "age"
     again = klc.evaluate(first.model, (FRAME.iloc[:, ::-1], SIDES), verbose=False)
     assert again.metrics["test"] == first.metrics["test"]
 

@@ -13,7 +13,7 @@ from keras_lipconv.data.folders.listing import Listing
 from keras_lipconv.data.folders.walking import files_below, visible
 from keras_lipconv.data.images.decoding import is_image_name
 from keras_lipconv.data.reading import Reading
-from keras_lipconv.data.tables import columns
+from keras_lipconv.data.tables import columns, storing
 from keras_lipconv.utils.aliases import Pair
 
 # A folder with more tables than this has one for each image, as detection sets do.
@@ -93,8 +93,8 @@ def find(root: Path, paths: list[Path], reading: Reading, size: Pair | None) -> 
             )
         by_split[split] = listing
         label_title = label_title or title
-        for store in listing.stores.values():  # The next table's columns may be in another order.
-            reading = dataclasses.replace(reading, _columns=store.columns)
+        for store in listing.stores.values():
+            reading = storing.for_next_table(reading, store)
 
     if by_split:
         joined = _joined(list(by_split.values()), notes, reading)

@@ -22,6 +22,7 @@ from keras_lipconv.data.readers import (
 from keras_lipconv.data.readers.base import Reader, Request
 from keras_lipconv.data.source import Source
 from keras_lipconv.data.tables import sheets
+from keras_lipconv.data.tables.storing import GapError
 from keras_lipconv.data.targets.jobs import CLASSIFICATION, OtherJobError
 
 # The first that matches reads the data.
@@ -64,6 +65,11 @@ def _read(request: Request) -> Source:
         source = _by_first_match(request)
     except OtherJobError as other:
         reading = dataclasses.replace(request.reading, _task=other.job)
+        return _read(dataclasses.replace(request, reading=reading))
+    except GapError:
+        if request.reading.standardize or not request.reading.may_prepare:
+            raise
+        reading = dataclasses.replace(request.reading, standardize=True)
         return _read(dataclasses.replace(request, reading=reading))
     source.task = request.reading._task or CLASSIFICATION
     return source

@@ -11,7 +11,10 @@ from keras_lipconv.data.arrays import labels, signals, storing
 from keras_lipconv.data.dataset import SPLIT_NAMES, UNSPLIT, Split
 from keras_lipconv.data.readers.base import Request
 from keras_lipconv.data.reading import Reading
+from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.data.source import Source, StoredPart, is_path
+from keras_lipconv.data.tables import frames
+from keras_lipconv.data.tables.storing import for_next_table
 from keras_lipconv.data.targets.jobs import CLASSIFICATION, MULTILABEL, REGRESSION
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Nested
@@ -21,8 +24,8 @@ _FORMS = "a path, (x, y), a tf.data.Dataset of (x, y), or (train, test) or a dic
 
 
 def matches(request: Request) -> bool:
-    """Whether the data are no name or path."""
-    return not is_path(request.given)
+    """Whether the data are no name or path, and no lone DataFrame, which is a table."""
+    return not is_path(request.given) and not isinstance(request.given, pd.DataFrame)
 
 
 def read(request: Request) -> Source:
@@ -32,17 +35,30 @@ def read(request: Request) -> Source:
         raise ValueError(f"The data must be {_FORMS}. Received: a {type(request.given).__name__}")
     reading = request.reading
     source = Source({})
+    are_tables = any(_needs_preparing(one_set, reading) for one_set in sets.values())
     for split, one_set in sets.items():
         titles: tuple[str, ...] = ()
-        if _holds_rows_in_a_frame(one_set, reading):
+        table: ImageStore | None = None
+        if isinstance(one_set, Split) and one_set.cells is not None:
+            table = one_set._store.reordered(one_set._rows)
+            one_set = (np.zeros((len(one_set), 1)), one_set.targets(slice(None)))
+        elif are_tables and _holds_rows_in_a_frame(one_set, reading):
+            table, notes = frames.stored(one_set[0], _name_of(split), reading)
+            source.notes += notes
+            one_set = (np.zeros((table.count, 1)), *one_set[1:])
+        elif _holds_rows_in_a_frame(one_set, reading):
             rows, titles = signals.of_frame(one_set[0], reading, "the data")
             one_set = (rows, *one_set[1:])
             reading = dataclasses.replace(reading, dims=0, _columns=titles)
         if reading._task in (MULTILABEL, REGRESSION) and isinstance(one_set, tuple | list):
             y, source.class_names = _by_titles(one_set[1], source.class_names or reading._classes)
             one_set = (one_set[0], y, *one_set[2:])
-        part = _part(one_set, split, reading)
-        part.store.columns = titles
+        if table:  # Zeros stand in for its rows while the targets are read.
+            reading = dataclasses.replace(for_next_table(reading, table), dims=0)
+            part = dataclasses.replace(_part(one_set, split, reading), store=table)
+        else:
+            part = _part(one_set, split, reading)
+            part.store.columns = titles
         source.parts[split] = part
     # Keras's `image_dataset_from_directory` names its classes so.
     class_names = getattr(next(iter(sets.values())), "class_names", None)
@@ -108,6 +124,14 @@ def _holds_rows_in_a_frame(one_set: Nested, reading: Reading) -> bool:
     return reading.expects_rows or reading._rows or not reading.expects_signals
 
 
+def _needs_preparing(one_set: Nested, reading: Reading) -> bool:
+    return _holds_rows_in_a_frame(one_set, reading) and not frames.is_plain(one_set[0], reading)
+
+
+def _name_of(split: str) -> str:
+    return "the data" if split == UNSPLIT else f"the {split} data"
+
+
 def _by_titles(y: Nested, wanted: Sequence[str]) -> tuple[Nested, Sequence[str]]:
     """Return targets and their titles. A DataFrame's columns are found by the `wanted` names."""
     if isinstance(y, pd.Series) and y.name is not None and not wanted:
@@ -124,7 +148,7 @@ def _by_titles(y: Nested, wanted: Sequence[str]) -> tuple[Nested, Sequence[str]]
 
 
 def _part(source: Nested, split: str, reading: Reading) -> StoredPart:
-    what = "the data" if split == UNSPLIT else f"the {split} data"
+    what = _name_of(split)
     found = labels.collector(what, reading)
     hashes: list[bytes] = []
 

@@ -1,9 +1,8 @@
-"""CSV, JSON Lines and Excel files: of image names, of pixels or of numbers."""
+"""CSV, JSON Lines and Excel files: of image names, of pixels or of features."""
 
 from keras_lipconv.data.tables.columns import NoLabelsError
 from keras_lipconv.data.tables.locating import Images
-from keras_lipconv.data.tables.number_tables import unlabelled
-from keras_lipconv.data.tables.reader import NoImagesError, RowsError, find
+from keras_lipconv.data.tables.reader import NoImagesError, RowsError, find, of_frame
 from keras_lipconv.data.tables.sheets import SUFFIXES
 
 __all__ = [
@@ -13,5 +12,5 @@ __all__ = [
     "NoLabelsError",
     "RowsError",
     "find",
-    "unlabelled",
+    "of_frame",
 ]

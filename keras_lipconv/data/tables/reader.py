@@ -1,6 +1,5 @@
 """From a table's file to a listing: which kind of table it is, and each row's label and split."""
 
-import dataclasses
 from pathlib import Path
 
 import pandas as pd
@@ -10,7 +9,15 @@ from keras_lipconv.data.folders.listing import Listing, table_of
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.data.source import clean_name
-from keras_lipconv.data.tables import columns, file_tables, number_tables, pixel_tables, workbooks
+from keras_lipconv.data.tables import (
+    columns,
+    file_tables,
+    frames,
+    number_tables,
+    pixel_tables,
+    storing,
+    workbooks,
+)
 from keras_lipconv.data.tables.columns import NoLabelsError
 from keras_lipconv.data.tables.locating import Images, split_above
 from keras_lipconv.data.tables.samples import Samples
@@ -59,10 +66,18 @@ def find(
         label_title = label_title or samples.labels.title
         if isinstance(samples.content, ImageStore):
             stores[str(table)] = samples.content
-            # The next sheet's columns may be in another order.
-            reading = dataclasses.replace(reading, _columns=samples.content.columns)
+            reading = storing.for_next_table(reading, samples.content)
     rows = pd.concat(parts, ignore_index=True)
     return Listing(images.root, rows, "table", list(dict.fromkeys(notes)), stores), label_title
+
+
+def of_frame(frame: pd.DataFrame, reading: Reading) -> Listing:
+    """Return the rows of a DataFrame that holds its labels, and any splits, as a file would."""
+    table = frames.as_table(frame, "the DataFrame")
+    samples = number_tables.read(table, frames.with_its_categories(frame, reading), None)
+    assert isinstance(samples.content, ImageStore), "Rows name no files."
+    rows = _rows(table, samples, Images(Path()), reading, UNSPLIT)
+    return Listing(Path(), rows, "table", samples.notes, {str(table): samples.content})
 
 
 def _samples(

@@ -1,10 +1,12 @@
 """The cells of a CSV, JSON Lines or Excel file, as text."""
 
+import collections
 import csv
 import dataclasses
 import functools
 import itertools
 import json
+import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -19,6 +21,7 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".xlsx")
 _WESTERN = "cp1252"
 _ENCODINGS = ("utf-8", "utf-16le", "utf-16be", _WESTERN)
 _SEPARATORS = ("\t", ";", "|", ",", " ")
+_QUOTED = re.compile('"[^"]*"')
 _PADDING = " \t\r\n\xa0\u3000\u200b\ufeff\x1a\0"
 
 # A line's number, and its cells.
@@ -91,16 +94,24 @@ def _text(path: Path, encoding: str) -> Iterator[str]:
 
 
 def _separator(lines: list[str]) -> str:
-    """Return the separator that gives the most lines several cells, best with a file's name."""
-    scores = dict.fromkeys(_SEPARATORS, 0)
-    for separator, line in itertools.product(_SEPARATORS, lines):
+    """Return the separator that cuts the most lines, best into equally many cells."""
+    return max(_SEPARATORS, key=functools.partial(_score, lines))
+
+
+def _score(lines: list[str], separator: str) -> int:
+    """Count the lines of several cells, those with a file's name, and those of the usual width."""
+    score = 0
+    widths: collections.Counter[int] = collections.Counter()
+    for line in lines:
         parts = [part.strip().strip('"') for part in line.split(separator, 64)[:64]]
         cells = [part for part in parts if part]
         if len(cells) > 1:
-            scores[separator] += 1
-            if any(map(is_image_name, cells)):
-                scores[separator] += 1
-    return max(_SEPARATORS, key=scores.__getitem__)
+            score += 2 if any(map(is_image_name, cells)) else 1
+            # Text has spaces and commas too, but not as many in each line.
+            unquoted = _QUOTED.sub("text", line)
+            widths[len(unquoted.split(None if separator == " " else separator))] += 1
+    del widths[1]
+    return score + max(widths.values(), default=0)
 
 
 def _separated(path: Path, encoding: str, separator: str) -> Iterator[Line]:

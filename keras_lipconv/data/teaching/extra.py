@@ -21,9 +21,11 @@ from keras_lipconv.data.images import image_sets
 from keras_lipconv.data.images.pictures import with_channels
 from keras_lipconv.data.readers import memory, npz
 from keras_lipconv.data.reading import Reading
+from keras_lipconv.data.rows import remarks
+from keras_lipconv.data.rows.store import RowStore
 from keras_lipconv.data.samples import identity
 from keras_lipconv.data.samples.store import ImageStore
-from keras_lipconv.data.tables import number_tables, sheets
+from keras_lipconv.data.tables import new_rows, sheets
 from keras_lipconv.data.teaching.lookalikes import Lookalikes
 from keras_lipconv.utils import progress
 
@@ -81,6 +83,10 @@ def read(source: Samples, data: ImageData, reading: Reading, show_progress: bool
 def _stored(
     source: Samples, data: ImageData, reading: Reading, show_progress: bool
 ) -> tuple[ImageStore, tuple[str, ...]]:
+    if data.preparation:
+        cells, _ = preparing.table_cells(source, data.preparation, _WHAT)
+        notes = remarks.on_surprises(data.preparation, cells)
+        return RowStore(cells, data.preparation, is_fitted=True), tuple(notes)
     paths = preparing.paths_in(source)
     if not paths:
         return _of_arrays(_chunks_in_memory(source, data), data, reading), ()
@@ -140,7 +146,7 @@ def _chunks_in_file(path: Path, data: ImageData) -> Iterator[np.ndarray]:
         ):
             yield from npz.stream_of(member, str(path)).chunks()
     elif suffix in sheets.SUFFIXES and data.noun == "row":
-        yield number_tables.unlabelled(path, data.columns, data.image_shape[0])[0]
+        yield new_rows.numbers_in(path, data.columns, data.image_shape[0])[0]
     else:
         kinds = "a table, an .npy" if data.noun == "row" else "an .npy"
         raise ValueError(f"For {data.noun}s, {_WHAT} must be {kinds} or .npz file, not {path}.")

@@ -7,6 +7,7 @@ import numpy as np
 
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.images.pictures import with_channels
+from keras_lipconv.data.rows import converting
 from keras_lipconv.data.samples import identity
 from keras_lipconv.models import pixels
 from keras_lipconv.training.teaching.base import Ready
@@ -22,8 +23,12 @@ def ready(model: keras.Model, data: ImageData) -> Ready:
         raise ValueError("The teacher has several inputs. Wrap it in a function of one batch.")
     info = pixels.data_info(model)
     shape = pixels.declared_shape(model) or data.image_shape
-    if data.are_signals:
-        prepare = _for_signals(shape, info.columns if info else (), data)
+    preparation = pixels.preparation_of(model)
+    columns = info.columns if info else ()
+    if preparation or (data.preparation and columns):
+        prepare = converting.for_teacher(data, preparation, columns)
+    elif data.are_signals:
+        prepare = _for_signals(shape, columns, data)
     else:
         prepare = _for_images(shape, data)
     step = max(_VALUES_AT_ONCE // int(np.prod([size or 1 for size in shape])), 1)

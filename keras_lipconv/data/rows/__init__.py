@@ -1,0 +1,1 @@
+"""Rows with categories, dates or missing cells, on their way to becoming numbers."""
