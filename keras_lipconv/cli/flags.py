@@ -87,6 +87,12 @@ def add_reading(group: Group, training: bool) -> None:
     add(group, "--class-order A,B,...", str, "the classes in order, or `number` or `text`")
     add(group, "--data-format", ("channels_last", "channels_first"), "of arrays")
     add(group, "--dims 0|1|2|3", int, "of a sample: a row, a sequence, an image or a volume")
+    meaning = "resample sound files to this (default: their commonest rate, up to 16000)"
+    add(group, "--sample-rate HZ", values.count, meaning)
+    meaning = (
+        "cut or pad sound files to this many seconds (default: enough for 99 in 100, up to 10)"
+    )
+    add(group, "--duration S", values.positive, meaning)
     add(group, "--keep-copies", bool, "let equal samples be in both training and test")
     add_decoding(group)
 
@@ -95,7 +101,7 @@ def add_decoding(group: Group) -> None:
     """Add the flags for images that cannot be read as they are."""
     meaning = "the value of white in arrays and 16-bit images, such as 4095 for 12 bits"
     add(group, "--pixel-max X", values.positive, meaning)
-    add(group, "--skip-corrupt", bool, "leave out the images that cannot be read")
+    add(group, "--skip-corrupt", bool, "leave out the files that cannot be read")
 
 
 def add_validation(group: Group, default: float | None) -> None:

@@ -17,7 +17,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     """Add this subcommand's flags."""
     shared.add_model_file(parser)
     shared.add(
-        parser, "inputs FILE_OR_FOLDER", Path, "images, folders, tables or .npy signals", nargs="+"
+        parser,
+        "inputs FILE_OR_FOLDER",
+        Path,
+        "images, sounds, folders, tables or .npy files",
+        nargs="+",
     )
     shared.add_output(parser, "a CSV file for the results (default: only print)")
     shared.add(parser, "--method", METHODS, "local gives larger radii, but slowly", "global")
@@ -46,6 +50,8 @@ def run(flags: argparse.Namespace) -> None:
     unit = "It is for the file's own pixels, with white as 1."
     if pixels.takes_signals(model):
         unit = "It is in the input's own units."
+    if pixels.sample_rate(model):
+        unit = "It is for the sound's own samples, with full scale as 1."
     if result.column_radii:
         unit = columns.legend(model, result.column_radii)
     print(f"\nNo change of a smaller L2 norm than the radius alters the class. {unit}")

@@ -15,9 +15,13 @@ from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.rows.store import RowStore
 from keras_lipconv.data.samples import identity
 from keras_lipconv.data.samples.store import ImageStore, require_shape
+from keras_lipconv.data.sounds import sound_sets
+from keras_lipconv.data.sounds.clips import ClipReader
+from keras_lipconv.data.sounds.decoding import is_sound_name
 from keras_lipconv.data.source import FilePart, Part, Source, StoredPart
 from keras_lipconv.data.targets import maps
 from keras_lipconv.data.targets.jobs import CLASSIFICATION
+from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Pair, Shape
 
 _ORDER = ("train", UNSPLIT, "validation", "test")
@@ -52,6 +56,8 @@ def assemble(
     empty = dataclasses.replace(empty, task=source.task, legend=source.legend)
     if stored:
         data = _with_arrays(empty, stored, labels, shape, reading)
+    elif _are_sounds(next(iter(files.values()))):
+        data = _with_sounds(empty, files, labels, reading)
     else:
         _require_images(shape, reading)
         if None in shape[:2] and source.image_size:
@@ -106,7 +112,45 @@ def _with_arrays(
         can_flip=data.can_flip and are_images,
         pixel_max=float(first.scale),
         columns=first.columns,
+        sample_rate=_rate_of_arrays(shape, reading),
     )
+
+
+def _rate_of_arrays(shape: Shape, reading: Reading) -> int | None:
+    if reading.duration is not None:
+        raise arguments.invalid("duration", "left out, but for sound files", reading.duration)
+    if len(shape) != 2:
+        return None
+    return reading._rate or reading.sample_rate
+
+
+def _are_sounds(part: FilePart) -> bool:
+    return part.names is not None and is_sound_name(part.names[0])
+
+
+def _with_sounds(
+    data: ImageData,
+    parts: Mapping[str, FilePart],
+    labels: Mapping[str, np.ndarray],
+    reading: Reading,
+) -> ImageData:
+    paths = {name: list(map(str, part.files())) for name, part in parts.items()}
+    form, notes = sound_sets.format_for(next(iter(paths.values())), reading)
+    reader = ClipReader(form, reading.skip_corrupt)
+    decoded = {name: sound_sets.stored(reader, paths[name]) for name in parts}
+    notes += reader.finish()
+    splits = {}
+    for name, (store, kept) in decoded.items():
+        if not kept:
+            raise ValueError(f"No sound of the {name} split can be read.")
+        names = parts[name].names or paths[name]
+        own_keys = None
+        if len(parts) == 1:
+            own_keys = np.array([sound_sets.own_key(paths[name][place]) for place in kept])
+        split = _split(store, labels[name][kept], [names[place] for place in kept], own_keys)
+        splits[name] = _with_targets(split, parts[name], np.array(kept))
+    data = dataclasses.replace(data, splits=splits, notes=(*data.notes, *notes))
+    return dataclasses.replace(data, can_flip=False, pixel_max=1.0, sample_rate=form.rate)
 
 
 def _with_files(

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -260,6 +260,7 @@ class ImageData:
         columns: The titles of a row's numbers, if it has any.
         preparation: For a table with categories, dates or missing cells, how its rows become
             numbers. A radius then counts deviations, and is about the values that are `movable`.
+        sample_rate: In hertz, if the samples are sounds.
         task: The job that the targets are for, such as `"classification"`.
         legend: For masks in files, the `values` that stand there for the classes, and the `void`.
 
@@ -281,8 +282,11 @@ class ImageData:
     task: str = CLASSIFICATION
     legend: Config | None = None
     preparation: Preparation | None = dataclasses.field(default=None, repr=False)
-    # Whether that is a trained model's, and so is never fitted again.
+    sample_rate: int | None = None
+    # Whether the preparation is a trained model's, and so is never fitted again.
     _keeps_preparation: bool = dataclasses.field(default=False, repr=False)
+    # The radii to report by default, once a run or a trained model has settled them.
+    _epsilons: Mapping[str, float] | None = dataclasses.field(default=None, repr=False)
     # Whether arrays reach the user's own model unscaled, even if they are images.
     _as_given: bool = dataclasses.field(default=False, repr=False)
     # What the model that training starts from has seen.
@@ -296,6 +300,8 @@ class ImageData:
         shape = "x".join(map(str, self.image_shape))
         if self.noun == "row":
             shape += " numbers"
+        if self.sample_rate:
+            shape = f"{self.image_shape[0] / self.sample_rate:.3g} s at {self.sample_rate:,} Hz"
         return f"{counts} {self.noun}s of {shape} {self._targets_in_words()}"
 
     def _targets_in_words(self) -> str:
@@ -320,7 +326,9 @@ class ImageData:
 
     @property
     def noun(self) -> str:
-        """What a sample is: `"row"`, `"sequence"`, `"image"` or `"volume"`."""
+        """What a sample is: `"row"`, `"sequence"`, `"sound"`, `"image"` or `"volume"`."""
+        if self.sample_rate:
+            return "sound"
         return ("row", "sequence", "image", "volume")[min(len(self.image_shape), 4) - 1]
 
     @property

@@ -38,7 +38,8 @@ def load(
 ) -> ImageData:
     """Read labelled images for training. Pixels come out in [0, 1].
 
-    Rows of numbers, sequences and volumes keep their own values: see `Reading.dims`. A table with
+    Rows of numbers, sequences and volumes keep their own values: see `Reading.dims`. Sound files
+    come out at one rate and length, with full scale as 1: see `Reading.sample_rate`. A table with
     categories, dates or missing cells gets a `preparation`, fitted on its training rows.
 
     Args:
@@ -209,7 +210,11 @@ def _for_model(
         rule = "left out for a model that carries its class names"
         raise arguments.invalid("class_order", rule, reading.class_order)
     return dataclasses.replace(
-        reading, _columns=info.columns, _classes=info.class_names, _legend=info.legend
+        reading,
+        _columns=info.columns,
+        _classes=info.class_names,
+        _legend=info.legend,
+        _rate=info.sample_rate,
     )
 
 

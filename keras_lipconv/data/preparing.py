@@ -8,16 +8,17 @@ import keras
 import numpy as np
 import pandas as pd
 
-from keras_lipconv.data.arrays import pixel_arrays
+from keras_lipconv.data.arrays import pixel_arrays, series
 from keras_lipconv.data.arrays.signals import of_frame
 from keras_lipconv.data.dataset import Split
-from keras_lipconv.data.folders import walking
+from keras_lipconv.data.folders import kinds, walking
 from keras_lipconv.data.images import image_sets, units
 from keras_lipconv.data.images.pictures import Picture
 from keras_lipconv.data.limits import check_input_size
 from keras_lipconv.data.readers import memory
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.samples.store import require_shape
+from keras_lipconv.data.sounds.clips import ClipFormat, ClipReader, length_in
 from keras_lipconv.data.source import is_path
 from keras_lipconv.data.tables import new_rows, sheets
 from keras_lipconv.models import pixels
@@ -35,7 +36,8 @@ def prepare(model: keras.Model, inputs: Nested, *, pixel_max: float | None = Non
     A radius from `predict` holds for this tensor too. Another decoder or resize, such as
     `keras.utils.load_img`, can land further from it than the radius.
 
-    For a model that `train` made from a table, it returns the rows that the model takes.
+    For a model that `train` made from a table, it returns the rows that the model takes. For one
+    that it made from sounds, it returns the waveforms of sound files.
 
     Args:
         model: Gives the size and the channels.
@@ -59,6 +61,11 @@ def prepare(model: keras.Model, inputs: Nested, *, pixel_max: float | None = Non
         return preparation.encode(cells).astype("float32")
     if getattr(pixels.data_info(model), "columns", ()):
         return np.asarray(signals(model, inputs)[0], "float32")
+    if pixels.sample_rate(model) and are_sound_files(paths_in(inputs)):
+        reader, files = sound_reader(model, inputs)
+        clips = [clip.samples.astype("float32") for _, clip in reader.read(files)]
+        reader.finish()
+        return np.stack(clips)
     if not paths_in(inputs):
         return np.concatenate(list(image_arrays(model, inputs, pixel_max)), dtype="float32")
     images = [image.astype("float32") for _, image, _ in ImageFiles(model, inputs, pixel_max)]
@@ -103,19 +110,39 @@ def signals(model: keras.Model, inputs: Nested) -> tuple[Nested, list[str] | Non
 def _signals_in_files(
     paths: list[Path], shape: Shape, columns: Sequence[str]
 ) -> tuple[np.ndarray, list[str] | None]:
-    takes_rows = len(shape) == 1
-    if takes_rows and all(path.suffix.lower() in sheets.SUFFIXES for path in paths):
-        rows = []
-        places = []
-        for path in paths:
-            numbers, lines = new_rows.numbers_in(path, columns, shape[0])
-            rows.append(numbers)
-            places.extend(lines)
-        return np.concatenate(rows), places
+    fits_tables = shape[1:] in ((), (1,))
+    if fits_tables and all(path.suffix.lower() in sheets.SUFFIXES for path in paths):
+        found = [in_table(path, shape, columns) for path in paths]
+        places = [place for _, lines in found for place in lines]
+        return np.concatenate([samples for samples, _ in found]), places
     if any(path.suffix != ".npy" for path in paths):
-        kinds = "rows of numbers, as tables," if takes_rows else "sequences or volumes,"
-        raise ValueError(f"This model takes {kinds} as arrays or in .npy files.")
+        noun = "rows of numbers" if len(shape) == 1 else "sequences or volumes"
+        tables = " as tables," if fits_tables else ""
+        raise ValueError(f"This model takes {noun},{tables} as arrays or in .npy files.")
     return np.concatenate([_as_batch(np.load(path), shape) for path in paths]), None
+
+
+def in_table(path: Path, shape: Shape, columns: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+    """Return a table's rows, or its sequences of one channel, and their places."""
+    if len(shape) == 1:
+        return new_rows.numbers_in(path, columns, shape[0])
+    return series.unlabelled(path, shape[0])
+
+
+def are_sound_files(paths: Sequence[Path]) -> bool:
+    """Whether these paths, for a model of sounds, are no arrays and no tables."""
+    return any(path.suffix.lower() not in (".npy", ".npz", *sheets.SUFFIXES) for path in paths)
+
+
+def sound_reader(
+    model: keras.Model, inputs: Nested, skip_corrupt: bool | None = None
+) -> tuple[ClipReader, list[str]]:
+    """Return a model's reader of sounds, and the files. `skip_corrupt` is as in `ImageFiles`."""
+    rate = pixels.sample_rate(model)
+    assert rate is not None
+    form = ClipFormat(rate, length_in(pixels.image_shape(model)))
+    files = [file for path in paths_in(inputs) for file in files_at(path, kinds.SOUNDS)]
+    return ClipReader(form, bool(skip_corrupt), skip_corrupt is not None), files
 
 
 def _as_batch(samples: np.ndarray, shape: Shape) -> np.ndarray:
@@ -160,7 +187,7 @@ class ImageFiles:
             )
         self._files: list[str] = []
         for path in paths_in(inputs):
-            self._files += _files_at(path)
+            self._files += files_at(path, kinds.IMAGES)
         self._usual = pixels.usual_white(model)
         reading = Reading(
             pixel_max,
@@ -248,14 +275,15 @@ def _image_shape(model: keras.Model) -> Shape:
     return shape
 
 
-def _files_at(path: Path) -> list[str]:
+def files_at(path: Path, kind: kinds.FileKind) -> list[str]:
+    """Return a file, or those of this kind in a folder."""
     if not path.exists():
         raise ValueError(f"There is no file or folder {path}.")
     if not path.is_dir():
         return [str(path)]
-    files = walking.image_files(path)
+    files = walking.matching_files(path, kind.matches)
     if not files:
-        raise ValueError(f"There are no images in {path}.")
+        raise ValueError(f"There are no {kind.noun}s in {path}.")
     return files
 
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from typing import Any, TypeAlias, TypeVar
 
+from keras_lipconv.data.limits import MAX_SAMPLE_RATE
 from keras_lipconv.models.preparation import Preparation
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config, Shape
@@ -29,7 +30,7 @@ class Reading:
         encoding: Of a table's text, and of the names in a zip file.
         class_order: The class names in order, or how to sort them: `"number"` or `"text"`.
         data_format: Of arrays: `"channels_last"` or `"channels_first"`.
-        skip_corrupt: Whether to leave out the images that cannot be read.
+        skip_corrupt: Whether to leave out the files that cannot be read.
         keep_copies: Whether equal samples count as different ones, as rows of a few categories
             may. They can then be on both sides of a split.
         dims: The spatial axes of a sample in arrays: 1 for sequences, 2 for images, 3 for volumes.
@@ -42,6 +43,10 @@ class Reading:
         date_order: `"dmy"` or `"mdy"`, for dates like 01/02/2024.
         standardize: Whether to prepare a table of bare numbers like any other. Radii then count
             standard deviations, and the model can fill in missing cells.
+        sample_rate: In hertz, for sound files. The default is their commonest one, up to 16,000.
+            With arrays, it says that they are sounds of this rate.
+        duration: The seconds to which sound files are cut or padded. The default holds 99% of
+            them whole, and is at most 10.
 
     Example:
         >>> Reading(class_order="cat, dog").listed_classes
@@ -64,6 +69,8 @@ class Reading:
     category_columns: str | Sequence[str | int] | None = None
     date_order: str | None = None
     standardize: bool = False
+    sample_rate: int | None = None
+    duration: float | None = None
     # What a trained model says of its data.
     _white: float | None = None
     _takes_pixels: bool = False
@@ -72,6 +79,7 @@ class Reading:
     _preparation: Preparation | None = None
     _classes: Sequence[str] = ()
     _legend: Config | None = None
+    _rate: int | None = None
     # The job to read the targets for, or `None` to tell it by them.
     _task: str | None = None
     # Whether an image of another shape is stretched to the model's, and not cropped.
@@ -92,6 +100,20 @@ class Reading:
             _require_encoding(self.encoding)
         if len(set(self.listed_classes)) < len(self.listed_classes):
             raise arguments.invalid("class_order", "free of repeats", self.class_order)
+        self._settle_sound()
+
+    def _settle_sound(self) -> None:
+        """Check the options of sounds, which say that the samples are sequences."""
+        arguments.optional_integer("sample_rate", self.sample_rate, 1, MAX_SAMPLE_RATE)
+        if self._rate and self.sample_rate not in (None, self._rate):
+            rule = f"left out for a model that hears {self._rate:,} Hz"
+            raise arguments.invalid("sample_rate", rule, self.sample_rate)
+        if self.duration is not None:
+            arguments.number("duration", self.duration, positive=True)
+        if self.sample_rate or self.duration:
+            if self.dims not in (None, 1):
+                raise arguments.invalid("dims", "1 or left out for sounds", self.dims)
+            object.__setattr__(self, "dims", 1)
 
     @property
     def asks_for_table(self) -> bool:

@@ -16,11 +16,13 @@ _NEW_TEST = "Give the data a test split of samples that are new to it."
 
 def for_training(data: ImageData, info: DataInfo | None = None, seed: int = 0) -> ImageData:
     """Return data split for training. `info` is that of the model to start from."""
+    _require_same_rate(data, info)
     return preparing.for_training(_split_for_training(data, info, seed), info)
 
 
 def for_evaluation(data: ImageData, info: DataInfo | None) -> ImageData:
     """Return data whose test split, if there is one, holds nothing that the model trained on."""
+    _require_same_rate(data, info)
     return preparing.for_evaluation(_split_for_evaluation(data, info), info)
 
 
@@ -79,6 +81,15 @@ def history_of(info: DataInfo | None, data: ImageData) -> History:
     # A clue that is left over shows that its run drew with another seed.
     is_other = any(drawn.has_clue_in(keys) for keys in data.keys.values())
     return history if is_other else drawn
+
+
+def _require_same_rate(data: ImageData, info: DataInfo | None) -> None:
+    """Sounds that are loaded already may have the model's length by chance."""
+    if info and info.sample_rate and data.sample_rate not in (None, info.sample_rate):
+        raise ValueError(
+            f"The sounds are loaded at {data.sample_rate:,} Hz, and the model hears "
+            f"{info.sample_rate:,} Hz. Pass their source."
+        )
 
 
 def _with_named_splits(data: ImageData) -> ImageData:

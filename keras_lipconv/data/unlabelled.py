@@ -19,6 +19,7 @@ from keras_lipconv.data.images import units
 from keras_lipconv.data.images.units import Stretch
 from keras_lipconv.data.readers.memory import is_tf_dataset
 from keras_lipconv.data.rows import remarks
+from keras_lipconv.data.sounds.clips import ClipReader
 from keras_lipconv.models import pixels
 from keras_lipconv.utils.aliases import Nested
 
@@ -109,6 +110,38 @@ class Tables(Unlabelled):
         raise ValueError(remarks.NO_BOX)
 
 
+@dataclasses.dataclass
+class SoundFiles(Unlabelled):
+    """Sound files and folders of them, whose radii are for each file's own samples."""
+
+    _stretches: list[Stretch] = dataclasses.field(default_factory=list, init=False)
+
+    def matches(self) -> bool:
+        is_for_sounds = pixels.sample_rate(self.model) is not None
+        return is_for_sounds and preparing.are_sound_files(preparing.paths_in(self.inputs))
+
+    def batches(self) -> Iterator[np.ndarray]:
+        self._refuse_ranges("Sounds")
+        reader, files = preparing.sound_reader(self.model, self.inputs, self.skip_corrupt)
+        self.count = len(files)
+        return _stacked(self._waveforms(reader, files))
+
+    def _waveforms(self, reader: ClipReader, files: list[str]) -> Iterator[np.ndarray]:
+        self.names = []
+        for position, clip in reader.read(files):
+            self.names.append(files[position])
+            self._stretches.append(clip.stretch)
+            yield clip.samples
+        for note in reader.finish():
+            warnings.warn(note, stacklevel=1)
+
+    def in_users_units(self, radii: np.ndarray) -> np.ndarray:
+        return units.source_radii(radii, self._stretches)
+
+    def in_models_units(self, box: Limits) -> Limits:
+        units.refuse_box_of_sounds()
+
+
 class Signals(Unlabelled):
     """Rows, sequences or volumes for a model from `train` or the zoo."""
 
@@ -120,7 +153,14 @@ class Signals(Unlabelled):
         samples, self.names = preparing.signals(self.model, self.inputs)
         return _without_labels(samples)
 
+    def in_users_units(self, radii: np.ndarray) -> np.ndarray:
+        if isinstance(self.inputs, Split):  # It may have been read from sound files.
+            return units.source_radii(radii, self.inputs.stretches)
+        return radii
+
     def in_models_units(self, box: Limits) -> Limits:
+        if isinstance(self.inputs, Split) and units.are_files(self.inputs.stretches):
+            units.refuse_box_of_sounds()
         if self.names is not None or hasattr(self.inputs, "columns"):
             return two_numbers(box, "tables")
         return box
@@ -207,7 +247,7 @@ class AsGiven(Unlabelled):
         return _without_labels(self.inputs)
 
 
-KINDS = (SeveralInputs, Tables, Signals, ImageFiles, ImageArrays, AsGiven)
+KINDS = (SeveralInputs, Tables, SoundFiles, Signals, ImageFiles, ImageArrays, AsGiven)
 
 
 def find(

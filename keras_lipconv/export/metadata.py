@@ -13,6 +13,12 @@ _STEPS = (
     "With Pillow: apply the EXIF rotation, put transparency on white, convert to the color, scale "
     "and crop with ImageOps.fit(image, (width, height), BICUBIC), and divide by 255 in float32."
 )
+_SOUND_STEPS = (
+    "Decode to floats with full scale as 1, average the channels, resample with "
+    "scipy.signal.resample_poly(x, sample_rate, file_rate), and cut the end off or add zeros to "
+    "it, to reach the input's length. A radius is for this input. It also holds for the file's "
+    "own samples, once divided by max(1, 1.01 * sqrt(sample_rate / file_rate / channels))."
+)
 _TABLE_STEPS = (
     "Join the values of each entry of preparation, in order. A number, less its unit and with 12% "
     "as 0.12, or a date, as days since 1970-01-01 UTC, gives (x - mean) * factor, where a missing "
@@ -53,6 +59,11 @@ def for_table(columns: Sequence[str], preparation: Sequence[Config] | None, mark
     if preparation:
         rule.update(preparation=preparation, mark=mark, steps=_TABLE_STEPS)
     return rule
+
+
+def for_sounds(sample_rate: int) -> Config:
+    """Return what a model of sounds adds to the rule for its input."""
+    return {"sample_rate": sample_rate, "steps": _SOUND_STEPS}
 
 
 def _output_name(frozen: keras.Model) -> str:

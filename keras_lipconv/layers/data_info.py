@@ -30,6 +30,8 @@ class DataInfo(VersionedLayer):
         legend: For masks, the `values` that stand for the classes in a file, and the `void`.
         epsilon: The least radius that its run reported, which is the default of `predict`.
         preparation: For a table that is not bare numbers, how its cells become a row, as JSON.
+        sample_rate: For a model of sounds, the rate in hertz to which files are resampled.
+        default_epsilons: The radii that were chosen from its training data, each after its name.
 
     Example:
         >>> DataInfo(["cat", "dog"]).class_names
@@ -49,6 +51,8 @@ class DataInfo(VersionedLayer):
         legend: Config | None = None,
         epsilon: float | None = None,
         preparation: str | None = None,
+        sample_rate: int | None = None,
+        default_epsilons: Sequence[tuple[str, float]] = (),
         **kwargs: Any,
     ):
         super().__init__(**kwargs)
@@ -64,6 +68,8 @@ class DataInfo(VersionedLayer):
         self._legend = json.dumps(legend)  # As text, since Keras would track a dict's lists.
         self.epsilon = epsilon
         self.preparation = preparation
+        self.sample_rate = sample_rate
+        self.default_epsilons = tuple((name, radius) for name, radius in default_epsilons)
 
     @property
     def legend(self) -> Config | None:
@@ -89,6 +95,10 @@ class DataInfo(VersionedLayer):
             config["columns"] = list(self.columns)
         if self.preparation:
             config["preparation"] = self.preparation
+        if self.sample_rate:
+            config["sample_rate"] = self.sample_rate
+        if self.default_epsilons:
+            config["default_epsilons"] = [list(pair) for pair in self.default_epsilons]
         if self.samples:
             config["samples"] = dict(self.samples)
         if self.task != "classification":

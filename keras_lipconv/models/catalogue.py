@@ -15,7 +15,12 @@ from keras_lipconv.utils.aliases import Config
 
 # The model for images if the user names none, and gives an option that the best one lacks.
 MOST_OPTIONS = "lipconvnet-5"
-SIGNAL_DEFAULTS = {"row": "lipmlp", "sequence": "lipsignalnet", "volume": "lipsignalnet"}
+SIGNAL_DEFAULTS = {
+    "row": "lipmlp",
+    "sequence": "lipsignalnet",
+    "sound": "lipsoundnet",
+    "volume": "lipsignalnet",
+}
 CATALOGUE: dict[str, "Family"] = {}
 
 

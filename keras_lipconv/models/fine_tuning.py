@@ -63,8 +63,8 @@ def with_new_head(
     info = data_info(model)
     if info is None or not info.samples:
         return labelled(network, classes)
-    # The body has still seen those samples, and still takes those columns.
-    inputs = {"columns": info.columns, "preparation": info.preparation}
+    # The body has still seen those samples, and still takes those columns or that rate.
+    inputs = {name: getattr(info, name) for name in ("columns", "preparation", "sample_rate")}
     return labelled(network, classes, samples=info.samples, seen=info.seen, **inputs)
 
 

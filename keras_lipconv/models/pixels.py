@@ -150,6 +150,12 @@ def takes_signals(model: keras.Model) -> bool:
     return has_graph(model) and model.inputs[0].name in ("signal", "features")
 
 
+def sample_rate(model: keras.Model) -> int | None:
+    """Return the rate of the sounds that a model was trained on, if it was."""
+    info = data_info(model)
+    return info.sample_rate if info else None
+
+
 def gives_maps(model: keras.Model) -> bool:
     """Whether a model has an output for each pixel, so that no image may be cropped for it."""
     return has_graph(model) and len(model.outputs[0].shape) == 4

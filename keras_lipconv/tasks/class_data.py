@@ -105,7 +105,9 @@ def _value_range(data: ImageData) -> str:
     sample, _ = split.sample(count).arrays()
     low = data.pixel_max * sample.min()
     high = data.pixel_max * sample.max()
-    if data.are_signals:
+    if data.sample_rate:
+        scale = "Sounds: a file's full scale is 1."
+    elif data.are_signals:
         scale = "Values: the model gets them as they are."
     else:
         scale = f"Pixels: white is {data.pixel_max:g}, which the model gets as 1."

@@ -125,11 +125,13 @@ class Blueprint:
         return family.builder(**options)
 
     def _normalizing(self, family: catalogue.Family) -> Config:
-        """Return the statistics and the weight decay, as far as the builder takes them."""
+        """Return the statistics, weight decay and sample rate, as far as the builder takes them."""
         are_images = len(self.facts.input_shape) == 3
         if family.lipschitz and are_images:
             return {}
         offered = {"mean": self.facts.mean, "std": self.facts.std, "l2": self.recipe.l2}
+        if self.facts.sample_rate:
+            offered["sample_rate"] = self.facts.sample_rate
         parameters = inspect.signature(family.builder).parameters
         if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
             return offered

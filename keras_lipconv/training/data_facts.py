@@ -29,6 +29,8 @@ class DataFacts:
     targets: TargetFacts | None = None
     legend: Config | None = None
     preparation: str | None = None
+    sample_rate: int | None = None
+    default_epsilons: Sequence[tuple[str, float]] = ()
 
     @classmethod
     def of(
@@ -52,6 +54,8 @@ class DataFacts:
             samples=history.as_samples(),
             targets=None if data.has_classes else TargetFacts.of(data),
             legend=data.legend,
+            sample_rate=data.sample_rate,
+            default_epsilons=list((data._epsilons or {}).items()),
         )
         if data.preparation:  # Its rows are scaled already.
             return dataclasses.replace(
@@ -82,4 +86,6 @@ class DataFacts:
             legend=self.legend,
             preparation=self.preparation,
             epsilon=epsilon,
+            sample_rate=self.sample_rate,
+            default_epsilons=self.default_epsilons,
         )

@@ -76,6 +76,7 @@ class TrainingSource:
         if len(size) != 2:
             self._reading["_shape"] = shape
             self._reading["_columns"] = self._info.columns if self._info else ()
+            self._reading["_rate"] = self._info.sample_rate if self._info else None
             self._reading["_preparation"] = pixels.preparation_of(model)
         elif None not in size and not self._reading.get("image_size"):
             self._reading["image_size"] = size

@@ -22,7 +22,7 @@ class Folder:
     @functools.cached_property
     def kind(self) -> kinds.FileKind:
         """Whether its samples are images or sounds."""
-        return kinds.IMAGES
+        return kinds.in_folder(self.root, self.reading)
 
     @functools.cached_property
     def levels(self) -> list[Path]:

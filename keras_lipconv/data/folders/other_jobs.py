@@ -7,8 +7,8 @@ from pathlib import Path
 
 from keras_lipconv.data.folders import naming
 from keras_lipconv.data.images.decoding import is_image_name
+from keras_lipconv.data.sounds.decoding import is_sound_name
 
-_SOUNDS = (".wav", ".flac", ".mp3", ".ogg", ".m4a", ".aif", ".aiff")
 _MASKS = "masks?|annotations?|labels?|segs?|segmentations?|trimaps?|gt|groundtruths?|truths?"
 _IMAGES = "images?|imgs?|photos?|pictures?|frames?|inputs?|rgb"
 _MASK_WORD = re.compile(_MASKS)
@@ -29,13 +29,12 @@ def refuse_masks(root: Path, files: Collection[str]) -> None:
 
 
 def refuse_sounds(root: Path, files: Collection[str]) -> None:
-    """Raise if there are sound files among these."""
-    sounds = [file for file in files if file.lower().endswith(_SOUNDS)]
+    """Raise if there are sound files among these, where images are needed."""
+    sounds = list(filter(is_sound_name, files))
     if sounds:
         raise ValueError(
-            f"{root} holds sound files, such as {sounds[0]}, which are not read. Cut them to one "
-            "length, save them in an .npz file as x of shape (count, length) with their labels "
-            "as y, and give that with `dims=1`."
+            f"{root} holds sound files, such as {sounds[0]}, but it is being read for images. For "
+            "its sounds, give `dims=1`, and no model or option that is made for images."
         )
 
 

@@ -58,7 +58,12 @@ def prefix_of(folder: Path, root: Path) -> str:
 
 def image_files(folder: Path) -> list[str]:
     """Return the paths of the images in a folder and in those below it."""
-    return list(filter(is_image_name, files_below(folder, f"{folder.as_posix()}/")))
+    return matching_files(folder, is_image_name)
+
+
+def matching_files(folder: Path, matches: Callable[[str], bool]) -> list[str]:
+    """Return the paths of the files with such names, in a folder and in those below it."""
+    return list(filter(matches, files_below(folder, f"{folder.as_posix()}/")))
 
 
 def has_files(folder: Path, matches: Callable[[str], bool]) -> bool:

@@ -15,9 +15,11 @@ from keras_lipconv.data.readers import (
     memory,
     named_files,
     npz,
+    spoken_digits,
     table,
     tfds,
     tiny_imagenet,
+    ucr,
 )
 from keras_lipconv.data.readers.base import Reader, Request
 from keras_lipconv.data.source import Source
@@ -30,10 +32,12 @@ READERS: tuple[Reader, ...] = (
     memory,
     digits,
     tfds,
+    ucr,
     table,
     idx,
     npz,
     tiny_imagenet,
+    spoken_digits,
     class_folders,
     folder_with_tables,
     named_files,

@@ -2,7 +2,7 @@
 
 import dataclasses
 import fractions
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +12,7 @@ from keras_lipconv.data.images.units import Stretch
 from keras_lipconv.data.samples.unreadable import Unreadable
 from keras_lipconv.data.sounds import decoding, resampling
 from keras_lipconv.utils import progress
-
-# What `ClipFormat.read` does, for a program without this library.
-STEPS = (
-    "Decode to floats with full scale as 1, average the channels, resample with "
-    "scipy.signal.resample_poly(x, sample_rate, the file's rate), and cut the end off or add "
-    "zeros to it, to reach the input's length."
-)
+from keras_lipconv.utils.aliases import Shape
 
 
 class Clip(NamedTuple):
@@ -65,6 +59,16 @@ class ClipFormat:
         return Clip(samples, dataclasses.replace(stretch, keeps_limits=False), is_cut)
 
 
+def length_in(shape: Shape) -> int:
+    """Return the length in a model's input shape, if sound files suit that shape."""
+    if len(shape) != 2 or shape[1] not in (1, None):
+        raise ValueError(
+            "Sound files are mixed to one channel, so they need a model of (length, 1). This one "
+            f"takes {shape}."
+        )
+    return shape[0]
+
+
 class ClipReader:
     """Prepares files one by one, and remembers those that are cut or cannot be read."""
 
@@ -74,9 +78,8 @@ class ClipReader:
         self._cut: list[str] = []
         self._count = 0
 
-    def read(self, paths: Iterable[str]) -> Iterator[tuple[int, Clip]]:
+    def read(self, paths: Sequence[str]) -> Iterator[tuple[int, Clip]]:
         """Yield each file that can be read, with its position among these."""
-        paths = list(paths)
         with progress.bar("Reading", len(paths), progress.is_watched(), delay=progress.LONG) as bar:
             for position, path in enumerate(paths):
                 bar.update(1)

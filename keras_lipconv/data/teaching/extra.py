@@ -16,7 +16,7 @@ import numpy as np
 from keras_lipconv.data import preparing
 from keras_lipconv.data.arrays import signals, storing, streams
 from keras_lipconv.data.dataset import ImageData, Split
-from keras_lipconv.data.folders import archives, walking
+from keras_lipconv.data.folders import archives, kinds, walking
 from keras_lipconv.data.images import image_sets
 from keras_lipconv.data.images.pictures import with_channels
 from keras_lipconv.data.readers import memory, npz
@@ -25,7 +25,9 @@ from keras_lipconv.data.rows import remarks
 from keras_lipconv.data.rows.store import RowStore
 from keras_lipconv.data.samples import identity
 from keras_lipconv.data.samples.store import ImageStore
-from keras_lipconv.data.tables import new_rows, sheets
+from keras_lipconv.data.sounds import sound_sets
+from keras_lipconv.data.sounds.clips import ClipFormat, ClipReader, length_in
+from keras_lipconv.data.tables import sheets
 from keras_lipconv.data.teaching.lookalikes import Lookalikes
 from keras_lipconv.utils import progress
 
@@ -90,25 +92,41 @@ def _stored(
     paths = preparing.paths_in(source)
     if not paths:
         return _of_arrays(_chunks_in_memory(source, data), data, reading), ()
+    if data.sample_rate and preparing.are_sound_files(paths):
+        return _of_sound_files(
+            paths, ClipFormat(data.sample_rate, length_in(data.image_shape)), reading
+        )
     if data.are_signals or all(path.suffix.lower() in (".npy", ".npz") for path in paths):
         chunks = (chunk for path in paths for chunk in _chunks_in_file(path, data))
         return _of_arrays(chunks, data, reading), ()
     with contextlib.ExitStack() as stack:
-        files = [file for path in paths for file in _image_files(path, reading, stack)]
+        files = [file for path in paths for file in _files(path, kinds.IMAGES, reading, stack)]
         return _of_image_files(files, data, reading, show_progress)
 
 
-def _image_files(path: Path, reading: Reading, stack: contextlib.ExitStack) -> list[str]:
+def _files(
+    path: Path, kind: kinds.FileKind, reading: Reading, stack: contextlib.ExitStack
+) -> list[str]:
     folder = path
     if path.is_file():
         if not path.name.lower().endswith(archives.SUFFIXES):
             return [str(path)]
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         archives.unpack(path, folder, reading.encoding)
-    files = walking.image_files(folder)
+    files = walking.matching_files(folder, kind.matches)
     if not files:
-        raise ValueError(f"There are no images in {path}, which {_WHAT} names.")
+        raise ValueError(f"There are no {kind.noun}s in {path}, which {_WHAT} names.")
     return files
+
+
+def _of_sound_files(
+    paths: Sequence[Path], form: ClipFormat, reading: Reading
+) -> tuple[ImageStore, tuple[str, ...]]:
+    reader = ClipReader(form, reading.skip_corrupt)
+    with contextlib.ExitStack() as stack:
+        files = [file for path in paths for file in _files(path, kinds.SOUNDS, reading, stack)]
+        store, _ = sound_sets.stored(reader, files)
+    return store, tuple(reader.finish())
 
 
 def _of_image_files(
@@ -134,6 +152,7 @@ def _of_image_files(
 
 
 def _chunks_in_file(path: Path, data: ImageData) -> Iterator[np.ndarray]:
+    fits_tables = data.image_shape[1:] in ((), (1,))
     suffix = path.suffix.lower()
     if suffix == ".npy":
         with streams.naming_damage(path), open(path, "rb") as file:
@@ -145,11 +164,11 @@ def _chunks_in_file(path: Path, data: ImageData) -> Iterator[np.ndarray]:
             archive.open(npz.only_samples(path, archive)) as member,
         ):
             yield from npz.stream_of(member, str(path)).chunks()
-    elif suffix in sheets.SUFFIXES and data.noun == "row":
-        yield new_rows.numbers_in(path, data.columns, data.image_shape[0])[0]
+    elif suffix in sheets.SUFFIXES and fits_tables:
+        yield preparing.in_table(path, data.image_shape, data.columns)[0]
     else:
-        kinds = "a table, an .npy" if data.noun == "row" else "an .npy"
-        raise ValueError(f"For {data.noun}s, {_WHAT} must be {kinds} or .npz file, not {path}.")
+        forms = "a table, an .npy" if fits_tables else "an .npy"
+        raise ValueError(f"For {data.noun}s, {_WHAT} must be {forms} or .npz file, not {path}.")
 
 
 def _chunks_in_memory(source: Samples, data: ImageData) -> Iterator[np.ndarray]:

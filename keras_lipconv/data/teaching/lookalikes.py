@@ -14,8 +14,9 @@ _DISTANCES_AT_ONCE = 2**22
 _MOST_NEIGHBOURS = 5000
 # A copy is nearer than this share of the way to the nearest labelled sample that differs.
 _SHARE_OF_GAP = 0.4
-# It is also within this share of the usual deviation. Signals are only ever rounded.
-_IMAGE_TOLERANCE = 0.25
+# It is also within this share of the usual deviation. Images and sounds get re-encoded and
+# resampled, while other signals are only ever rounded.
+_FILE_TOLERANCE = 0.25
 _SIGNAL_TOLERANCE = 0.002
 
 
@@ -47,7 +48,7 @@ class Lookalikes:
         trained = sketcher.of_split(self._data.train.sample(_MOST_NEIGHBOURS))
         labelled = np.concatenate([sketches, trained])
         _, gaps = _nearest(sketches, labelled, but_itself=True)
-        tolerance = _SIGNAL_TOLERANCE if self._data.are_signals else _IMAGE_TOLERANCE
+        tolerance = _FILE_TOLERANCE if self._data.noun in ("image", "sound") else _SIGNAL_TOLERANCE
         deviation = math.sqrt(labelled.var(axis=0).sum())
         radii = np.minimum(_SHARE_OF_GAP * gaps, tolerance * deviation)
         if self._data.are_signals or not self._data.can_flip:
@@ -66,7 +67,8 @@ class _Sketcher:
             some = data.train.sample(max(_VALUES_READ // values, 8)).images(slice(None))
             some = some.reshape(len(some), -1).astype("float64")
             self._mean = some.mean(axis=0)
-            deviations = some.std(axis=0)
+            # The padded ends of sounds hardly vary, and must not count for more.
+            deviations = some.std(axis=None if data.sample_rate else 0)
             self._deviations = np.where(deviations > 0, deviations, 1.0)
             self._signs = np.random.default_rng(0).choice([-1.0, 1.0], values)
 

@@ -72,7 +72,7 @@ def LipSoundNet(
 
     inputs = keras.Input(input_shape, name=input_name(input_shape))
     x = inputs
-    for layer in _front_end(arguments.integer("sample_rate", sample_rate), level):
+    for layer in front_end(arguments.integer("sample_rate", sample_rate), level):
         x = layer(x)
     for index in range(depth):
         x = layers.COCKConv1D(
@@ -91,8 +91,8 @@ def LipSoundNet(
     return keras.Model(inputs, x, name=name or f"lipsoundnet_{depth}")
 
 
-def _front_end(sample_rate: int, level: float) -> list[keras.Layer]:
-    """Return the layers from a waveform to its centred, compressed bands."""
+def front_end(sample_rate: int, level: float) -> list[keras.Layer]:
+    """Return the layers from a waveform to its centred, compressed bands. `level` is as `std`."""
     hop = round(np.clip(_FRAME_SECONDS * sample_rate, *_WINDOWS) / 2)
     noise_magnitude = level * math.sqrt(hop / _BANDS)
     scale = 1 / (_QUIET * noise_magnitude)

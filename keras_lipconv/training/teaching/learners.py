@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.batches import channel_statistics
+from keras_lipconv.models.families import lipsoundnet
 from keras_lipconv.training import trainer
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.own_model import OwnModel
@@ -94,13 +95,18 @@ def _plain_network(data: ImageData) -> keras.Model:
     convolution = (keras.layers.Conv1D, keras.layers.Conv2D, keras.layers.Conv3D)[len(sizes) - 1]
     kernel_size = 7 if len(sizes) == 1 else 3
     mean, deviation = channel_statistics(data.train)
-    stages = min(max(math.ceil(math.log2(max(sizes) / 4)), 1), _MOST_STAGES)
 
     x = inputs = keras.Input(data.image_shape)
-    x = keras.layers.Normalization(mean=mean, variance=np.square(deviation).tolist())(x)
+    if data.sample_rate:
+        for layer in lipsoundnet.front_end(data.sample_rate, deviation[0]):
+            x = layer(x)
+    else:
+        x = keras.layers.Normalization(mean=mean, variance=np.square(deviation).tolist())(x)
+    longest = max(x.shape[1:-1])
+    stages = min(max(math.ceil(math.log2(longest / 4)), 1), _MOST_STAGES)
     for stage in range(stages + 1):
         filters = min(_WIDTH * 2**stage, _MOST_WIDTH)
-        is_halved = stage > 0 or max(sizes) > 32
+        is_halved = stage > 0 or longest > 32
         x = convolution(filters, kernel_size, 2 if is_halved else 1, "same", use_bias=False)(x)
         x = keras.layers.BatchNormalization(momentum=0.9)(x)
         x = keras.layers.ReLU()(x)
