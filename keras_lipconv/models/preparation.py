@@ -64,7 +64,7 @@ class NumberColumn:
 
     def is_marked(self, values: np.ndarray) -> np.ndarray:
         """Return for each row of its values whether they say that the cell is missing."""
-        return (values[:, 1:] > MARK / 2).any(axis=1)
+        return values[:, 1:].sum(axis=1) > MARK / 2
 
 
 @dataclasses.dataclass(frozen=True)

@@ -55,7 +55,7 @@ def clean(tmp_path_factory):
 def test_rows_are_those_of_a_pipeline_fitted_on_the_training_rows(validation, tmp_path):
     data = load(tmp_path, FRAME, validation=validation)
     days = (FRAME.joined - pd.Timestamp("1970-01-01")).dt.days
-    cells = FRAME.assign(joined=days, town=FRAME.town.fillna(""))
+    cells = FRAME.assign(joined=days, town=FRAME.town.fillna("").str.lower())
     train = cells.iloc[positions(data.train)]
 
     def scaled():
@@ -73,7 +73,7 @@ def test_rows_are_those_of_a_pipeline_fitted_on_the_training_rows(validation, tm
     for split in data.splits.values():
         expected = oracle.transform(cells.iloc[positions(split)]) * marks
         np.testing.assert_allclose(split.arrays()[0], expected, atol=1e-6)
-    assert data.columns[2:5] == ("age is missing", "town is missing", "town is Köln")
+    assert data.columns[2:5] == ("age is missing", "town is missing", "town is köln")
     assert "'id'" in data.notes[0] and "free text, and are left out: 'name'" in data.notes[1]
 
 
@@ -88,11 +88,12 @@ def test_rows_are_those_of_a_pipeline_fitted_on_the_training_rows(validation, tm
         FRAME.to_csv(date_format="%Y-%m-%dT02:00:00+02:00", **CSV),
         FRAME.assign(income=FRAME.income.map("${:,.2f}".format)).to_csv(**CSV),
         FRAME.assign(age=FRAME.age.map("{:.0f} years".format, "ignore")).to_csv(**CSV),
+        FRAME.to_csv(**CSV).replace("Lyon", "LYON.", 3),
         FRAME.assign(smokes=FRAME.smokes * 1.0).to_csv(),
         "\ufeffOur customers in May\nas of today\n\n" + FRAME.to_csv(**CSV),
         FRAME.to_csv(header=False, columns=[*FEATURES, "label"], **CSV),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_each_way_to_save_it_gives_the_same_rows(text, clean, tmp_path):
     data = load(tmp_path, text, label_column="label" if "label" in text else 6)
@@ -210,6 +211,16 @@ def test_leaks_among_bare_numbers_and_of_amounts(tmp_path):
     assert "'code' alone gives the answer" in load(tmp_path, table).notes[-1]
     with pytest.raises(ValueError, match="'income' alone gives the answer"):
         klc.data.load((FRAME[FEATURES], np.log(FRAME.income)), task="regression")
+
+
+def test_an_accountants_negatives_are_read(tmp_path):
+    data = load(tmp_path, FRAME.assign(more=np.resize(["($1,200.50)", "$7.25", "$3.00-"], COUNT)))
+    assert set(data.train.cells.more) == {-1200.5, 7.25, -3}
+
+
+def test_a_row_of_totals_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="line 92: this seems to be a row of totals"):
+        load(tmp_path, FRAME.to_csv(**CSV) + ",Total,3600000,,,,,stays\n")
 
 
 def test_a_table_of_categories_alone_is_refused(tmp_path):

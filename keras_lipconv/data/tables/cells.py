@@ -35,7 +35,16 @@ def is_missing(cell: str) -> bool:
 
 def is_number(cell: str) -> bool:
     """Whether a cell is a number, with any marks for decimals and thousands."""
-    return bool(_NUMBER.fullmatch(cell))
+    return bool(_NUMBER.fullmatch(signed(cell)))
+
+
+def signed(cell: str) -> str:
+    """Return -12 for an accountant's (12) or 12-, and else the cell."""
+    if cell.startswith("(") and cell.endswith(")"):
+        return f"-{cell[1:-1]}"
+    if cell.endswith("-"):
+        return f"-{cell[:-1]}"
+    return cell
 
 
 def are_numbers(column: Iterable[str]) -> bool:

@@ -108,7 +108,7 @@ class Numbers:
 
     def _require_clear(self, column: int, own: np.ndarray) -> None:
         """Ask about a cell like 2.507 or 2,507, in a table where no other cell settles the mark."""
-        doubtful = [cell for cell in own if _EITHER.fullmatch(cell)]
+        doubtful = [cell for cell in own if _EITHER.fullmatch(cells.signed(cell))]
         separator = self._table.sheet.separator
         # A program that writes 2.507 as a decimal writes 900.000 beside it, and no semicolons.
         is_mixed = separator is not None and any(map(str.isdecimal, own))
@@ -126,7 +126,7 @@ def _votes(text: np.ndarray) -> collections.Counter[str]:
     """Count the cells that can have only one decimal mark, by that mark."""
     votes: collections.Counter[str] = collections.Counter()
     for cell in text.ravel().tolist():
-        if ("." not in cell and "," not in cell) or _EITHER.fullmatch(cell):
+        if ("." not in cell and "," not in cell) or _EITHER.fullmatch(cells.signed(cell)):
             continue
         for mark in ".,":
             if not np.isnan(_number(cell, mark)):
@@ -145,7 +145,7 @@ def _pattern(mark: str) -> re.Pattern[str]:
 
 def _number(cell: str, mark: str) -> float:
     """Return NaN for what is not a number with this decimal mark."""
-    cell = cell.lower().replace("\u2212", "-")
+    cell = cells.signed(cell).lower().replace("\u2212", "-")
     if not _pattern(mark).fullmatch(cell):
         return _TRUTH.get(cell, np.nan)
     for group in _SPACES + ".,".replace(mark, ""):

@@ -3,13 +3,13 @@
 import collections
 import dataclasses
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from keras_lipconv.data.reading import Reading
-from keras_lipconv.data.source import clean_name
 from keras_lipconv.data.tables import cells, dates
 from keras_lipconv.data.tables.decimals import Numbers
 from keras_lipconv.data.tables.table import Table
@@ -24,10 +24,13 @@ _TRUTH = {"true": "1", "false": "0"}
 
 
 def category_of(cell: str) -> str:
-    """Return the one spelling of a category that programs write in several ways."""
+    """Return the one spelling of a category that people and programs write in several ways."""
     if cells.is_missing(cell):
         return ""
-    return _TRUTH.get(cell.lower()) or cells.whole(clean_name(cell))
+    text = unicodedata.normalize("NFKC", cell).rstrip(".")
+    if len(text) > 1:  # Grades such as a and A may differ.
+        text = text.lower()
+    return _TRUTH.get(text) or cells.whole(text)
 
 
 def names_of(table: Table) -> list[str]:
@@ -100,7 +103,7 @@ def _are_most(flags: list[bool]) -> bool:
 
 
 def _unit_of(cell: str) -> str:
-    parts = _AMOUNT.fullmatch(cell)
+    parts = _AMOUNT.fullmatch(cells.signed(cell))
     if not parts:
         return ""
     return parts["before"] or parts["after"]

@@ -10,10 +10,13 @@ from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.rows.store import RowStore
 from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.data.tables import features
+from keras_lipconv.data.tables.cells import plain
 from keras_lipconv.data.tables.decimals import MissingCellError, Numbers
 from keras_lipconv.data.tables.table import Table, text_of
+from keras_lipconv.data.targets.jobs import REGRESSION
 from keras_lipconv.models.preparation import Column, NumberColumn, Preparation
 
+_TOTALS = ("total", "totals", "grandtotal", "sum")
 _ADVICE = "If the column holds none, name it in `category_columns` or `ignore_columns`."
 
 
@@ -55,6 +58,15 @@ def _require_numbers(table: Table, found: Mapping[int, Column]) -> None:
         )
 
 
+def _require_no_totals(table: Table, last_rows: pd.DataFrame) -> None:
+    """A spreadsheet's last row may sum up the others, and would spoil every statistic."""
+    last = last_rows.iloc[-1]
+    column = int((last != "").argmax())
+    is_alone = (last_rows[column] == last[column]).sum() == 1
+    if is_alone and plain(last[column]) in _TOTALS:
+        raise ValueError(f"{table}, line {last.name}: this seems to be a row of totals. Delete it.")
+
+
 def _cells(
     table: Table, found: Mapping[int, Column], kept: list[int], advice: str
 ) -> tuple[RowStore, pd.DataFrame]:
@@ -63,6 +75,7 @@ def _cells(
     for rows, cells in features.chunks(table, found, advice):
         parts.append(cells)
         texts.append(text_of(rows, kept))
+    _require_no_totals(table, rows)
     return RowStore(pd.concat(parts), Preparation(tuple(found.values()))), pd.concat(texts)
 
 
@@ -86,6 +99,8 @@ def _numbers(
             require_precision(values, list(map(table.shown, columns)), str(table))
         store.append(values)
         texts.append(text_of(rows, kept))
+    if reading._task == REGRESSION:
+        _require_no_totals(table, rows)
     return store, pd.concat(texts)
 
 
