@@ -8,6 +8,7 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -31,7 +32,7 @@ class _Steps:
         self.constants: list[onnx.TensorProto] = []
         self._names: Iterator[str] = (f"{name}/{index}" for index in itertools.count())
 
-    def add(self, op: str, *inputs: str | np.ndarray, **attributes: object) -> str:
+    def add(self, op: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
         """Add a node that reads tensors by name, or arrays, and return its output's name."""
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
         output = next(self._names)
@@ -43,7 +44,7 @@ class _Steps:
         return self.constants[-1].name
 
     def byte_size(self) -> int:
-        return sum(part.ByteSize() for part in [*self.nodes, *self.constants])
+        return onnx.GraphProto(node=self.nodes, initializer=self.constants).ByteSize()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,8 +71,8 @@ def store_factors(path: Path, model: keras.Model) -> None:
         sources = [_product(layer) for layer in layers if layer.built]
     exported = onnx.load(path)
     read = {node.input[1] for node in exported.graph.node if node.op_type in _WITH_WEIGHTS}
-    constants = []
-    nodes = []
+    constants: list[onnx.TensorProto] = []
+    nodes: list[onnx.NodeProto] = []
     for tensor in exported.graph.initializer:
         steps = None
         if tensor.name in read and tensor.data_type == onnx.TensorProto.FLOAT:

@@ -55,9 +55,9 @@ class FactoredLayer(AffineLayer):
         factors = ops.convert_to_tensor(self.factors)
         if not self.lora_enabled:
             return factors
-        change = (
-            self.lora_alpha / self.lora_rank * ops.matmul(self.lora_kernel_a, self.lora_kernel_b)
-        )
+        assert self.lora_alpha is not None and self.lora_rank, "`enable_lora` sets both."
+        scale = self.lora_alpha / self.lora_rank
+        change = scale * ops.matmul(self.lora_kernel_a, self.lora_kernel_b)
         return ops.add(factors, ops.cast(change, self.variable_dtype))
 
     def enable_lora(
@@ -127,7 +127,7 @@ class FactoredLayer(AffineLayer):
         if not self.lora_enabled:
             super().load_own_variables(store)
             return
-        variables = [self.factors, self.bias] if self.use_bias else [self.factors]
+        variables = [each for each in (self.factors, self.bias) if each is not None]
         stored = len(store.keys())
         if stored != len(variables):
             raise ValueError(

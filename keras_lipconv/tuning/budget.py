@@ -83,6 +83,8 @@ class Budget:
         while True:
             before = best
             for hp in list(self._known.space):
+                if hp.name in best and _is_a_rank(hp):  # The guess is right, and builds are slow.
+                    continue
                 for value in _ends(hp):
                     other = best | {hp.name: value}
                     if sign * self.weights(other) < sign * self.weights(best):
@@ -101,6 +103,11 @@ def _ends(hp: HyperParameter) -> list[OptionValue]:
     values.sort()
     # The second is there since the first may stand for `None`, or be too small to build.
     return [*values[:2], values[-1]]
+
+
+def _is_a_rank(hp: HyperParameter) -> bool:
+    """Whether it is a rank that never stands for `None`, so that a model grows with it."""
+    return "rank" in hp.name and all(isinstance(end, int | float) and end > 0 for end in _ends(hp))
 
 
 def _guess(hp: HyperParameter, largest: bool) -> OptionValue:

@@ -50,6 +50,7 @@ class Trials(keras_tuner.HyperModel):
         self._make_own = make_own
         self._course = course
         self._facts: DataFacts | None = None
+        self._weights: dict[str, int] = {}
         self.callbacks: list[keras.callbacks.Callback] = []
         self.hyperparameters = keras_tuner.HyperParameters()
         self.first = self.plan(self.hyperparameters)
@@ -74,7 +75,13 @@ class Trials(keras_tuner.HyperModel):
 
     def count_weights(self, hp: keras_tuner.HyperParameters) -> int:
         """Return how many weights a trial's model would have."""
-        return self.plan(hp).blueprint.count_weights()
+        blueprint = self.plan(hp).blueprint
+        if blueprint.own:
+            return blueprint.count_weights()
+        options = repr(blueprint.config.model_options)  # Trials that differ in training share it.
+        if options not in self._weights:
+            self._weights[options] = blueprint.count_weights()
+        return self._weights[options]
 
     def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
         return self.plan(hp).build(self._runtime)
