@@ -195,6 +195,7 @@ def test_convolutions(dims, padding, taps, strides, dilation, groups, data_forma
         (lambda: own.LowRankConv2D(None, 3, 2, "circular", rank=2, compute="factored"), IMAGE),
         (lambda: own.PSDConv2D(5, rank=2, dilation_rate=2, compute="factored"), IMAGE),
         (lambda: own.PSDConv1D(2, 3, 2, "causal", rank=2, compute="factored"), (7, 3)),
+        (lambda: own.PSDDense(rank=2), (3, 7)),
     ],
 )
 def test_other_geometries_and_factored_taps(make, shape):

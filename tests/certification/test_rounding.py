@@ -76,6 +76,20 @@ def test_the_default_covers_roundings_that_agree(name):
     assert np.abs(errors).max() < certificate.rounding_allowance / 2
 
 
+@pytest.mark.parametrize("is_dense", [True, False])
+def test_the_allowance_covers_factors_that_are_applied_in_turn(is_dense):
+    weights, x = steered(512)
+    layer = klc.PSDDense(rank=1) if is_dense else klc.PSDConv2D(None, 1, rank=1)
+    shape = (512,) if is_dense else (1, 1, 512)
+    model = model_of(shape, layer, layers.Flatten())
+    layer.factors.assign(weights.reshape(layer.factors.shape))
+    assert type(klc.to_inference_model(model).layers[1]) is type(layer)
+    computed = in_sequence(in_sequence(x[0], weights[:, None]), weights[None])
+    error = np.linalg.norm(computed - array(x[0]) @ np.outer(array(weights), array(weights)))
+    allowance = klc.certify(model, x.reshape(2, *shape)).rounding_allowance
+    assert 500 * UNIT < error < allowance / 2
+
+
 def test_a_softplus_head_and_its_export_cover_roundings_that_agree():
     last = layers.Dense(2)
     model, x = steered_model("dense", layers.Activation("softplus"), last)
