@@ -8,10 +8,12 @@ from keras import ops
 
 from keras_lipconv.layers.activations.pair_norm import FLOOR, PairNorm
 from keras_lipconv.layers.base import Step, VersionedLayer, register
+from keras_lipconv.layers.reshaping.space_to_depth import SpaceToDepth1D
 from keras_lipconv.ops import filter_banks
+from keras_lipconv.ops.pixel_blocks import space_to_depth
 from keras_lipconv.ops.tensors import at_least_float32, constant_like
 from keras_lipconv.utils import arguments
-from keras_lipconv.utils.aliases import Shape, Tensor
+from keras_lipconv.utils.aliases import Pair, Shape, Tensor
 
 
 @register
@@ -47,18 +49,26 @@ class MelSpectrogram(VersionedLayer):
     def _hop(self) -> int:
         return self.window // 2
 
+    @property
+    def _padding(self) -> Pair:
+        """Zeros at the start, so that the first window does not fade the first samples out."""
+        return self._hop // 2, 0
+
     def _matrices(self, channels: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the kernel and the pooling matrix, which keep the channels apart."""
         each_alone = np.eye(channels)
         taps = filter_banks.fourier_taps(self.window).reshape(self.window, 2, self._hop)
-        kernel = np.einsum("tpf,cd->tcpdf", taps, each_alone).reshape(self.window, channels, -1)
+        kernel = np.einsum("tpf,cd->tcpdf", taps, each_alone)
+        kernel = kernel.reshape(2, self._hop * channels, -1)
         weights = filter_banks.mel_weights(self.window, self.bands, self.sample_rate)
         return kernel, np.kron(each_alone, weights)
 
     def call(self, inputs: Tensor) -> Tensor:
         x = at_least_float32(inputs)
         kernel, pooling = self._matrices(x.shape[-1])
-        waves = ops.conv(x, constant_like(kernel, x), self._hop, "same", "channels_last")
+        # A frame is two hops. With a long stride in their place, gradients take many times longer.
+        hops = space_to_depth(ops.pad(x, [(0, 0), self._padding, (0, 0)]), (self._hop,))
+        waves = ops.conv(hops, constant_like(kernel, x), 1, "same", "channels_last")
         cosines, sines = ops.split(waves, 2, -1)
         magnitudes = ops.sqrt(cosines * cosines + sines * sines + FLOOR)
         return ops.cast(magnitudes @ constant_like(pooling, x), self.compute_dtype)
@@ -66,21 +76,17 @@ class MelSpectrogram(VersionedLayer):
     def freeze(self, input_shape: Shape, **options: Any) -> list[Step]:
         name = options.pop("name")
         kernel, pooling = self._matrices(input_shape[-1])
+        last = {"data_format": "channels_last", **options}
+        padding = keras.layers.ZeroPadding1D(self._padding, name=f"{name}_padding", **last)
+        hops = SpaceToDepth1D(self._hop, name=f"{name}_hops", **last)
         fourier = keras.layers.Conv1D(
-            kernel.shape[-1],
-            self.window,
-            self._hop,
-            "same",
-            data_format="channels_last",
-            use_bias=False,
-            name=f"{name}_fourier",
-            **options,
+            kernel.shape[-1], 2, padding="same", use_bias=False, name=f"{name}_fourier", **last
         )
         lengths = PairNorm(name=f"{name}_lengths", **options)
         bands = keras.layers.Dense(pooling.shape[-1], use_bias=False, name=name, **options)
-        return [(fourier, [kernel]), (lengths, []), (bands, [pooling])]
+        return [(padding, []), (hops, []), (fourier, [kernel]), (lengths, []), (bands, [pooling])]
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         batch, length, channels = input_shape
-        frames = None if length is None else -(-length // self._hop)
+        frames = None if length is None else -(-(length + self._padding[0]) // self._hop)
         return batch, frames, channels * self.bands

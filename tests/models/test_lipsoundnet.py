@@ -15,7 +15,7 @@ def test_the_spectrogram_is_that_of_a_windowed_fourier_transform():
     found = array(klc.layers.MelSpectrogram(8000, window=16, bands=4)(x))[0]
     window = np.sin(np.pi * (np.arange(16) + 0.5) / 16)
     for channel, bands in enumerate(np.split(found, 2, axis=1)):
-        padded = np.pad(x[0, :, channel], 4)
+        padded = np.pad(x[0, :, channel], (4, 12))
         frames = np.lib.stride_tricks.sliding_window_view(padded, 16)[::8]
         magnitudes = np.abs(np.fft.rfft(frames * window, 32))[:, 1::2] / np.sqrt(8)
         expected = magnitudes @ filter_banks.mel_weights(16, 4, 8000)
