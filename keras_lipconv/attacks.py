@@ -252,14 +252,12 @@ class Attacker:
                 if run:
                     noise = unit_samples(random.standard_normal(x.shape, "float32") * movable)
                     point = _project(x + 0.5 * radii * noise, x, radii, clip)
-                for step in range(steps + 1):
-                    margins, gradient = self._least_margin(point, targets, rivals)
-                    better = margins < least
-                    best[better] = point[better]
-                    least[better] = margins[better]
-                    length = radii * (1 + math.cos(math.pi * step / steps)) / 2
-                    direction = unit_samples(gradient * movable)
-                    point = _project(point - length * direction, x, radii, clip)
+                found, margins = descend(
+                    self._least_margin, [targets, rivals], point, x, radii, steps, clip, movable
+                )
+                better = margins < least
+                best[better] = found[better]
+                least[better] = margins[better]
             return best
 
         return self._each_batch(search, x, y, epsilon, clip)
@@ -366,6 +364,34 @@ class Attacker:
 
     def _least_margin_of(self, x: Tensor, targets: Tensor, rivals: Tensor) -> Tensor:
         return ops.min(self._margins_of(x, targets) + 1e30 * (1 - rivals), -1)
+
+
+def descend(
+    figure: Callable[..., tuple[np.ndarray, np.ndarray]],
+    given: list[np.ndarray],
+    start: np.ndarray,
+    center: np.ndarray,
+    radii: np.ndarray,
+    steps: int,
+    clip: Clip,
+    movable: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the lowest point of one PGD run in each sample's L2 ball, and the value there.
+
+    `figure(point, *given)` returns each sample's value and its gradient.
+    """
+    point = start
+    best = center.copy()
+    least = np.full(len(center), np.inf)
+    for step in range(steps + 1):
+        values, gradient = figure(point, *given)
+        better = values < least
+        best[better] = point[better]
+        least[better] = values[better]
+        length = radii * (1 + math.cos(math.pi * step / steps)) / 2
+        direction = unit_samples(gradient * movable)
+        point = _project(point - length * direction, center, radii, clip)
+    return best, least
 
 
 def _clipped(x: np.ndarray, clip: Clip) -> np.ndarray:

@@ -7,7 +7,7 @@ multi-label: its loss is the mean of the losses that its logits have one by one.
 
 import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -392,6 +392,22 @@ def _parts_of_gap(targets: Tensor, logits: Tensor, weights: Tensor) -> Tensor:
     outside = ops.sum((1 - targets) * weights, sample_axes)
     scale = ops.divide_no_nan(inside + outside, inside * outside)
     return ops.mean(logits * scale * ((1 - targets) * inside - targets * outside), axis=-1)
+
+
+@_register
+class ScaledSquaredError(keras.losses.Loss):
+    """The mean squared error, with each output measured in a `scale` of its own."""
+
+    def __init__(self, scale: Sequence[float], name: str = "scaled_squared_error", **kwargs: Any):
+        super().__init__(name=name, **kwargs)
+        self.scale = tuple(map(float, scale))
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        errors = ops.reshape(y_pred, ops.shape(y_true)) - y_true
+        return ops.mean(ops.square(errors / ops.convert_to_tensor(self.scale, self.dtype)), -1)
+
+    def get_config(self) -> Config:
+        return {**super().get_config(), "scale": list(self.scale)}
 
 
 @_register

@@ -178,8 +178,15 @@ def is_multilabel(
     if task is not None:
         return arguments.choice("task", task, TASKS) == "multilabel" and outputs > 1
     are_indices = labels is not None and labels.shape[1:] != (outputs,)
-    is_trained_here = any(isinstance(layer, DataInfo) for layer in model.layers)
-    if outputs == 1 or ending in SOFTMAXES or are_indices or is_trained_here:
+    trained_for = [layer.task for layer in model.layers if isinstance(layer, DataInfo)]
+    if trained_for and trained_for[0] not in TASKS:
+        raise ValueError(
+            f"This model was trained for {trained_for[0]}, and gives no class with a radius. "
+            "`predict` and `evaluate` certify it."
+        )
+    if trained_for:
+        return trained_for[0] == "multilabel"
+    if outputs == 1 or ending in SOFTMAXES or are_indices:
         return False
     if _is_compiled_with(model, _BINARY_LOSSES):
         return True

@@ -114,6 +114,60 @@ def is_worst_case(rounding: str) -> bool:
     return arguments.choice("rounding", rounding, ("modelled", "worst_case")) == "worst_case"
 
 
+class Prepared:
+    """A user's model, which is frozen and bounded when it first meets samples of a shape.
+
+    Args:
+        model: It has one input and one output.
+        rounding: As in `certify`.
+        ending: Makes the model to certify from the inference model.
+
+    Attributes:
+        bound: The largest Lipschitz bound among the shapes so far.
+    """
+
+    def __init__(
+        self,
+        model: keras.Model,
+        rounding: str = "modelled",
+        ending: Callable[[keras.Model], keras.Model] = lambda frozen: frozen,
+    ):
+        self._model = model
+        self._worst_case = is_worst_case(rounding)
+        self._ending = ending
+        self._last: Outputs | None = None
+        self.bound = 0.0
+
+    def for_batch(self, inputs: np.ndarray) -> Outputs:
+        """Return the bounded model for samples like these. Only the last one is kept."""
+        if self._last and tuple(self._last.model.inputs[0].shape[1:]) == inputs.shape[1:]:
+            return self._last
+        model = self._model
+        if len(getattr(model, "inputs", None) or [0]) > 1:
+            raise ValueError(f"The model must have one input. Received: {model.input_shape}")
+        frozen = freeze(model, inputs.shape[1:], inputs, strict=True)
+        if len(frozen.outputs) > 1:
+            raise ValueError(f"The model must have one output. Received: {frozen.output_shape}")
+        with full_precision():
+            self._last = Outputs(self._ending(frozen), self._worst_case)
+        self.bound = max(self.bound, self._last.bound)
+        return self._last
+
+
+def of_one_shape(
+    model: keras.Model, x: samples.Samples, y: samples.Labels, batch_size: int
+) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+    """Yield batches of inputs and targets, and refuse samples that differ in shape."""
+    shape = None
+    for inputs, targets in samples.batches(x, y, samples.sample_shape_of(model), batch_size):
+        shape = shape or inputs.shape[1:]
+        if inputs.shape[1:] != shape:
+            raise ValueError(
+                f"The samples have the shapes {shape} and {inputs.shape[1:]}. Make a call for each."
+            )
+        yield inputs, targets
+
+
 def run(
     model: keras.Model,
     x: samples.Samples,
@@ -139,20 +193,6 @@ def batches(
     ending: Callable[[keras.Model], keras.Model],
 ) -> Iterator[tuple[Outputs, np.ndarray, np.ndarray | None]]:
     """Do what `run` does, without computing the outputs."""
-    worst_case = is_worst_case(rounding)
-    bounded = None
-    for inputs, targets in samples.batches(x, y, samples.sample_shape_of(model), batch_size):
-        if bounded is None:
-            if len(getattr(model, "inputs", None) or [0]) > 1:
-                raise ValueError(f"The model must have one input. Received: {model.input_shape}")
-            frozen = freeze(model, inputs.shape[1:], inputs, strict=True)
-            if len(frozen.outputs) > 1:
-                raise ValueError(f"The model must have one output. Received: {frozen.output_shape}")
-            with full_precision():
-                bounded = Outputs(ending(frozen), worst_case)
-        shape = tuple(bounded.model.inputs[0].shape[1:])
-        if inputs.shape[1:] != shape:
-            raise ValueError(
-                f"The samples have the shapes {shape} and {inputs.shape[1:]}. Make a call for each."
-            )
-        yield bounded, inputs, targets
+    prepared = Prepared(model, rounding, ending)
+    for inputs, targets in of_one_shape(model, x, y, batch_size):
+        yield prepared.for_batch(inputs), inputs, targets

@@ -1,4 +1,4 @@
-"""Certify a saved model on labelled images."""
+"""Certify a saved model on labelled data."""
 
 import argparse
 

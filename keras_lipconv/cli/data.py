@@ -15,6 +15,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add(parser, "--overwrite", bool, "replace an earlier sheet")
     meaning = "as in `train`, or a .keras file as in `certify` (default: the best for the data)"
     shared.add(parser, "--model", str, meaning)
+    shared.add_task(parser, training=True)
     shared.add_validation(parser, None)
     shared.add_reading(parser.add_argument_group("data"), training=True)
     shared.add_device(parser)

@@ -71,7 +71,8 @@ def add_reading(group: Group, training: bool) -> None:
     if training:
         meaning = "scale and crop image files to this (default: their usual size, up to 64 or 160)"
         add(group, "--image-size N|HxW", values.size, meaning)
-    add(group, "--label-column NAME", str, "a table's labels; `none` takes a folder's names")
+    meaning = "a table's labels or numbers to predict; `none` takes a folder's names"
+    add(group, "--label-column A,B,...", str, meaning)
     add(group, "--file-column NAME", str, "a table's file names or ids")
     meaning = (
         "a table's features, by title, by number or as a span like 2-30 (default: all but ids)"
@@ -83,6 +84,10 @@ def add_reading(group: Group, training: bool) -> None:
     add(group, "--standardize", bool, "count radii in deviations for a table of bare numbers too")
     add(group, "--split-column NAME", str, "a table's splits, or `none`")
     add(group, "--image-dir PATH", Path, "the folder of the images that a table names")
+    add(group, "--target-dir PATH", Path, "the folder of the masks, or of the images to predict")
+    meaning = "each class's value in the masks, like 0,128,255 or sky=#87ceeb,road=#808080"
+    add(group, "--mask-values A,B,...", str, meaning)
+    add(group, "--void-value V", str, "the value in the masks of a pixel of no class")
     add(group, "--encoding NAME", str, "of a table or of a zip file's names, such as cp1251")
     add(group, "--class-order A,B,...", str, "the classes in order, or `number` or `text`")
     add(group, "--data-format", ("channels_last", "channels_first"), "of arrays")
@@ -130,10 +135,16 @@ def add_output(group: Group, meaning: str, required: bool = False) -> None:
     add(group, "--overwrite", bool, "replace earlier results there")
 
 
-def add_task(group: Group) -> None:
-    """Add the choice of a trained model's job."""
-    meaning = "the model's job (default: classification, unless the model shows another)"
-    add(group, "--task", TASKS, meaning)
+def add_task(group: Group, training: bool = False) -> None:
+    """Add the choice of the job."""
+    usual = "the one that the data show" if training else "the model's own, or classification"
+    add(group, "--task", TASKS, f"the job (default: {usual})")
+
+
+def add_epsilon(group: Group, meaning: str) -> None:
+    """Add the one radius of a job whose answers have none of their own."""
+    meaning += " (default: the least that the model's run reported)"
+    add(group, "--epsilon R", values.radius, meaning)
 
 
 def add_threshold(group: Group) -> None:
@@ -176,6 +187,7 @@ def add_training(
     parser: argparse.ArgumentParser, default_epochs: str, validation: float | None
 ) -> TrainingGroups:
     """Add what `train` and `tune` share."""
+    add_task(parser, training=True)
     add_data(parser, training=True)
 
     model = parser.add_argument_group("model")

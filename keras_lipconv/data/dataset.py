@@ -120,6 +120,11 @@ class Split:
         return self._own_targets[int(self._rows[position])]
 
     @property
+    def has_own_targets(self) -> bool:
+        """Whether `own_target` has its file's size, and so perhaps not the model's."""
+        return self._own_targets is not None
+
+    @property
     def target_shape(self) -> Shape:
         """The shape of one target."""
         return () if self._targets is None else self._targets.shape

@@ -2,10 +2,11 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from keras_lipconv.data.limits import MAX_SAMPLE_RATE
+from keras_lipconv.data.targets.jobs import CLASSIFICATION
 from keras_lipconv.models.preparation import Preparation
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config, Shape
@@ -13,6 +14,9 @@ from keras_lipconv.utils.aliases import Config, Shape
 ORDERS = ("number", "text")
 # The value of a field of `Reading`, as a keyword. Each field has a type of its own.
 Option: TypeAlias = Any
+# What stands for a class in a mask's file: a number or an (R, G, B).
+MaskValue: TypeAlias = int | tuple[int, ...]
+MaskValues: TypeAlias = str | Sequence[MaskValue | str] | Mapping[str, MaskValue | str]
 _Value = TypeVar("_Value")
 
 
@@ -22,8 +26,9 @@ class Reading:
 
     Attributes:
         pixel_max: The value of white in arrays and in images of more than 8 bits.
-        label_column: A table's column of labels, by its title or its number from 1. For a folder,
-            `"none"` leaves its tables unread.
+        label_column: A table's column of labels, by its title or its number from 1. Several labels
+            or numbers to predict are a list, or a span like `"5-9"`. For a folder, `"none"` leaves
+            its tables unread.
         file_column: The column of file names or ids.
         split_column: The column that says train, validation or test, or `"none"`.
         image_dir: The folder of the images that a table names.
@@ -47,6 +52,10 @@ class Reading:
             With arrays, it says that they are sounds of this rate.
         duration: The seconds to which sound files are cut or padded. The default holds 99% of
             them whole, and is at most 10.
+        target_dir: The folder of the masks, or of the images to predict.
+        mask_values: What stands for each class in the masks, in order: numbers, or colours like
+            `"#ff0000"` or (R, G, B). A dict, or `"sky=0,road=128"`, names the classes too.
+        void_value: What stands there for a pixel of no class. Among class numbers, 255 does anyway.
 
     Example:
         >>> Reading(class_order="cat, dog").listed_classes
@@ -54,7 +63,7 @@ class Reading:
     """
 
     pixel_max: float | None = None
-    label_column: str | int | None = None
+    label_column: str | int | Sequence[str | int] | None = None
     file_column: str | int | None = None
     split_column: str | int | None = None
     image_dir: str | os.PathLike | None = None
@@ -71,6 +80,9 @@ class Reading:
     standardize: bool = False
     sample_rate: int | None = None
     duration: float | None = None
+    target_dir: str | os.PathLike | None = None
+    mask_values: MaskValues | None = None
+    void_value: MaskValue | str | None = None
     # What a trained model says of its data.
     _white: float | None = None
     _takes_pixels: bool = False
@@ -114,6 +126,10 @@ class Reading:
             if self.dims not in (None, 1):
                 raise arguments.invalid("dims", "1 or left out for sounds", self.dims)
             object.__setattr__(self, "dims", 1)
+
+    def settled(self) -> "Reading":
+        """Return it for what follows a split, whose targets have left no doubt of the job."""
+        return dataclasses.replace(self, _task=self._task or CLASSIFICATION)
 
     @property
     def asks_for_table(self) -> bool:

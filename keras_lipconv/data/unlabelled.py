@@ -1,6 +1,7 @@
 """The kinds of input that `predict` takes. Each says whether it `matches`, and yields batches."""
 
 import abc
+import copy
 import dataclasses
 import itertools
 import os
@@ -21,7 +22,7 @@ from keras_lipconv.data.readers.memory import is_tf_dataset
 from keras_lipconv.data.rows import remarks
 from keras_lipconv.data.sounds.clips import ClipReader
 from keras_lipconv.models import pixels
-from keras_lipconv.utils.aliases import Nested
+from keras_lipconv.utils.aliases import Nested, Pair
 
 # Data sets and DataFrames are among the iterables.
 Inputs: TypeAlias = str | os.PathLike | np.ndarray | Split | Mapping | Sequence | Iterable
@@ -48,6 +49,7 @@ class Unlabelled(abc.ABC):
     names: list[str] | None = dataclasses.field(default=None, init=False)
     count: int | None = dataclasses.field(default=None, init=False)
     cells: pd.DataFrame | None = dataclasses.field(default=None, init=False)
+    _stretches: list[Stretch] = dataclasses.field(default_factory=list, init=False)
 
     @abc.abstractmethod
     def matches(self) -> bool:
@@ -59,7 +61,17 @@ class Unlabelled(abc.ABC):
 
     def in_users_units(self, radii: np.ndarray) -> np.ndarray:
         """Turn radii around the model's inputs into radii around what the user gave."""
-        return radii
+        return units.source_radii(radii, self._stretches) if self._stretches else radii
+
+    def only(self, index: int) -> "Unlabelled":
+        """Return it with the units of one sample alone, once `batches` has been used up."""
+        alone = copy.copy(self)
+        alone._stretches = [self._stretches[index]] if self._stretches else []
+        return alone
+
+    def size_of(self, index: int) -> Pair | None:
+        """Return the (height, width) of a sample's image file, if it has one."""
+        return self._stretches[index].size if self._stretches else None
 
     def in_models_units(self, box: Limits) -> Limits:
         """Turn limits in the units of the radii into limits on the `batches`, after that call."""
@@ -110,11 +122,8 @@ class Tables(Unlabelled):
         raise ValueError(remarks.NO_BOX)
 
 
-@dataclasses.dataclass
 class SoundFiles(Unlabelled):
     """Sound files and folders of them, whose radii are for each file's own samples."""
-
-    _stretches: list[Stretch] = dataclasses.field(default_factory=list, init=False)
 
     def matches(self) -> bool:
         is_for_sounds = pixels.sample_rate(self.model) is not None
@@ -135,9 +144,6 @@ class SoundFiles(Unlabelled):
         for note in reader.finish():
             warnings.warn(note, stacklevel=1)
 
-    def in_users_units(self, radii: np.ndarray) -> np.ndarray:
-        return units.source_radii(radii, self._stretches)
-
     def in_models_units(self, box: Limits) -> Limits:
         units.refuse_box_of_sounds()
 
@@ -150,13 +156,10 @@ class Signals(Unlabelled):
 
     def batches(self) -> Nested:
         self._refuse_ranges("Rows and signals")
+        if isinstance(self.inputs, Split):  # It may have been read from sound files.
+            self._stretches = self.inputs.stretches
         samples, self.names = preparing.signals(self.model, self.inputs)
         return _without_labels(samples)
-
-    def in_users_units(self, radii: np.ndarray) -> np.ndarray:
-        if isinstance(self.inputs, Split):  # It may have been read from sound files.
-            return units.source_radii(radii, self.inputs.stretches)
-        return radii
 
     def in_models_units(self, box: Limits) -> Limits:
         if isinstance(self.inputs, Split) and units.are_files(self.inputs.stretches):
@@ -171,12 +174,9 @@ class _Images(Unlabelled):
     """Images, whose radii are for pixels in [0, 1] whatever range the model takes."""
 
     _white: float = dataclasses.field(default=1.0, init=False)
-    _stretches: list[Stretch] = dataclasses.field(default_factory=list, init=False)
 
     def in_users_units(self, radii: np.ndarray) -> np.ndarray:
-        if not self._stretches:
-            return radii / self._white
-        return units.source_radii(radii / self._white, self._stretches)
+        return super().in_users_units(radii / self._white)
 
     def in_models_units(self, box: Limits) -> Limits:
         low, high = two_numbers(box, "images")

@@ -41,9 +41,3 @@ def require_same_outputs(found: np.ndarray, expected: np.ndarray, format: str) -
             f"The {format} export's outputs are off by {difference:.3g}, so it was not kept."
         )
     return difference
-
-
-def require_true_radii(found: np.ndarray, certified: np.ndarray, format: str) -> None:
-    """Raise if an export claims a larger radius than `certify` gives."""
-    if not (found <= certified).all():
-        raise ValueError(f"The {format} export's radii exceed `certify`'s, so it was not kept.")

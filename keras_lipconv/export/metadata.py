@@ -5,14 +5,16 @@ from collections.abc import Sequence
 import keras
 
 from keras_lipconv.certification import head
-from keras_lipconv.export.radius import ExportedRadius
+from keras_lipconv.export.radius import ExportedCertificate
 from keras_lipconv.utils.aliases import Config, Tensor
 from keras_lipconv.utils.formats import FORMAT
 
 _STEPS = (
-    "With Pillow: apply the EXIF rotation, put transparency on white, convert to the color, scale "
-    "and crop with ImageOps.fit(image, (width, height), BICUBIC), and divide by 255 in float32."
+    "With Pillow: apply the EXIF rotation, put transparency on white, convert to the color, {}, "
+    "and divide by 255 in float32."
 )
+_CROP = "scale and crop with ImageOps.fit(image, (width, height), BICUBIC)"
+_STRETCH = "scale with image.resize((width, height), BICUBIC)"
 _SOUND_STEPS = (
     "Decode to floats with full scale as 1, average the channels, resample with "
     "scipy.signal.resample_poly(x, sample_rate, file_rate), and cut the end off or add zeros to "
@@ -34,7 +36,8 @@ def describe(
     inputs: Sequence[Tensor],
     class_names: Sequence[str] | None,
     takes_pixels: bool,
-    radius: ExportedRadius | None,
+    of_task: Config,
+    certificate: ExportedCertificate | None,
 ) -> Config:
     """Return the metadata of an inference model that is exported with these inputs."""
     about: Config = {
@@ -42,14 +45,18 @@ def describe(
         "class_names": class_names,
         "outputs": [_output_name(frozen)],
         "lipschitz_bound": None,
+        **of_task,
     }
+    keeps_whole = len(frozen.outputs[0].shape) == 4
     if len(inputs) == 1:
-        about["input"] = _input_rule(inputs[0], takes_pixels)
+        about["input"] = _input_rule(inputs[0], takes_pixels, keeps_whole)
     else:
-        about["inputs"] = {tensor.name: _input_rule(tensor, takes_pixels) for tensor in inputs}
-    if radius:
-        about["outputs"].append("radius")
-        about.update(radius.metadata())
+        about["inputs"] = {
+            tensor.name: _input_rule(tensor, takes_pixels, keeps_whole) for tensor in inputs
+        }
+    if certificate:
+        about["outputs"] += certificate.names
+        about.update(certificate.metadata())
     return about
 
 
@@ -77,11 +84,11 @@ def _output_name(frozen: keras.Model) -> str:
         return "outputs"
 
 
-def _input_rule(source: Tensor, takes_pixels: bool) -> Config:
+def _input_rule(source: Tensor, takes_pixels: bool, keeps_whole: bool) -> Config:
     rule = {"shape": list(source.shape[1:]), "dtype": source.dtype}
     if takes_pixels:
         rule["range"] = [0, 1]
         rule["color"] = {1: "grey", 3: "RGB"}.get(source.shape[-1])
-        rule["resize"] = "center_crop"
-        rule["steps"] = _STEPS
+        rule["resize"] = "whole" if keeps_whole else "center_crop"
+        rule["steps"] = _STEPS.format(_STRETCH if keeps_whole else _CROP)
     return rule

@@ -57,6 +57,7 @@ RECIPES = {
     # Larger images lie further apart, so a small radius is soon met and the model overfits.
     "certified_photo": dataclasses.replace(_SMOOTH, offset=1.0, batch_size=BATCH_SIZE),
     "certified_sound": Recipe("muon", 0.1, "cosine", "offset_cross_entropy", "none", batch_size=64),
+    "certified_maps": Recipe("adam", 1e-2, "cosine", "offset_cross_entropy", "shift", batch_size=8),
     # The PSD paper gives neither a learning rate nor a schedule for its ResNets.
     "psd_paper": Recipe("sgd", 0.1, "cosine", "cross_entropy", "flip", l2=1e-5),
     "psd_paper_mlp": Recipe("adam", 1e-4, "constant", "cross_entropy", "flip"),

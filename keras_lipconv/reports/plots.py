@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from keras_lipconv.tasks import TASKS
 from keras_lipconv.tasks.findings import Layers, RadiusCurves
 from keras_lipconv.tasks.robustness import Robustness
 
@@ -20,6 +21,13 @@ GREEN = "#009e73"
 GREY = "#777777"
 _SPLIT_COLOURS = {"train": BLUE, "validation": GREEN, "test": ORANGE, "all": GREY}
 _NAMED_SPECTRA = 8
+_CERTIFIED = "val_certified_"
+# What a key in the logs starts with, and how its curve is drawn.
+_CURVES = (
+    ("", "train", BLUE, "-"),
+    ("val_", "validation", GREEN, "-"),
+    (_CERTIFIED, "validation, certified", GREEN, "--"),
+)
 
 
 def make_panels(
@@ -44,26 +52,31 @@ def png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
+def figure_title(key: str) -> str:
+    """Return a reader's name for a figure in the logs."""
+    titles = {task.figure: task.figure_title for task in TASKS.values()}
+    return titles.get(key, key.replace("_", " "))
+
+
 def learning_curves(history: Sequence[Mapping[str, float | None]]) -> bytes:
-    """Loss and accuracy by epoch."""
-    figure, (loss, accuracy) = make_panels(1, 2, (9, 3.2))
+    """The loss by epoch, and beside it the figure that was validated or else the first metric."""
+    logged = list(history[0])
+    certified = [key.removeprefix(_CERTIFIED) for key in logged if key.startswith(_CERTIFIED)]
+    metrics = [key for key in logged if key != "loss"]
+    shown = ["loss", *(certified or metrics)[:1]]
+    figure, panels = make_panels(1, len(shown), (4.5 * len(shown), 3.2))
     epochs = np.arange(1, len(history) + 1)
     marker = "o" if len(history) < 20 else ""
-    curves = [
-        (loss, "loss", "train", BLUE, "-"),
-        (accuracy, "accuracy", "train", BLUE, "-"),
-        (accuracy, "val_accuracy", "validation", GREEN, "-"),
-        (accuracy, "val_certified_accuracy", "validation, certified", GREEN, "--"),
-    ]
-    for panel, key, label, colour, style in curves:
-        if key in history[0]:
-            values = np.array([row.get(key) for row in history], float)
-            panel.plot(epochs, values, style, color=colour, label=label, marker=marker, ms=4)
-    for panel, label in ((loss, "loss"), (accuracy, "accuracy")):
-        panel.set(xlabel="epoch", ylabel=label)
+    for panel, name in zip(panels, shown, strict=True):
+        for prefix, label, colour, style in _CURVES:
+            if prefix + name in logged:
+                values = np.array([row.get(prefix + name) for row in history], float)
+                panel.plot(epochs, values, style, color=colour, label=label, marker=marker, ms=4)
+        panel.set(xlabel="epoch", ylabel=figure_title(name))
         panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         panel.legend(frameon=False)
-    accuracy.yaxis.set_major_formatter(PercentFormatter(1))
+        if name in certified or name.endswith(("accuracy", "iou")):
+            panel.yaxis.set_major_formatter(PercentFormatter(1))
     return png(figure)
 
 
@@ -143,7 +156,7 @@ def _draw_spectra(panel: Axes, spectra: Mapping[str, np.ndarray]) -> None:
 
 
 def attack_curve(result: Robustness) -> bytes:
-    """Accuracy under attack and certified (or claimed) accuracy against the radius."""
+    """The figure under attack and as certified (or claimed), against the radius."""
     figure, (panel,) = make_panels(1, 1, (6.5, 3.8))
     epsilons = np.array([0.0, *result.epsilons.values()])
     x_label = f"{result.norm} radius"
@@ -159,7 +172,9 @@ def attack_curve(result: Robustness) -> bytes:
     if result.local:
         local = list(result.local.values())
         panel.plot(epsilons[1:], local, "^--", color=BLUE, label="certified, local")
-    panel.set(xlabel=x_label, ylabel="accuracy", ylim=(-0.02, 1.02))
-    panel.yaxis.set_major_formatter(PercentFormatter(1))
+    panel.set(xlabel=x_label, ylabel=result.figure.title)
+    if result.figure.is_share:
+        panel.set_ylim(-0.02, 1.02)
+        panel.yaxis.set_major_formatter(PercentFormatter(1))
     panel.legend(frameon=False)
     return png(figure)

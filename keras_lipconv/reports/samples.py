@@ -4,10 +4,12 @@ import io
 import math
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
 
-from keras_lipconv.data import ImageData
+from keras_lipconv.data import ImageData, Split
+from keras_lipconv.data.targets.jobs import VOID
 from keras_lipconv.reports.plots import BLUE, GREEN, ORANGE, png
 
 _SHOWN = 20
@@ -48,32 +50,40 @@ def _as_lines(sequence: np.ndarray) -> np.ndarray:
 
 
 def sheet(data: ImageData) -> bytes:
-    """Return a PNG with a row of images for each of the first classes, as the model gets them."""
+    """Return a PNG with a row of samples for each of the first classes, as the model gets them.
+
+    Data without classes get one row, and below it any masks or target images.
+    """
     name, split = next(iter(data.splits.items()))
     if data.noun == "row":
-        return _histograms(data, *split.sample(10_000).arrays())
-    labels = np.unique(split.labels)[:_SHOWN]
+        drawn = split.sample(10_000)
+        return _histograms(data, drawn.images(slice(None)), drawn.labels)
+    rows = _rows_of(data, split)
     height, width = as_bytes(split.images([0])[0]).shape[:2]
     aspect = float(np.clip(height / width, 0.4, 2))
-    figure = Figure(figsize=(_SAMPLES + 1.6, aspect * len(labels) + 0.5), layout="constrained")
-    panels = figure.subplots(len(labels), _SAMPLES, squeeze=False)
+    figure = Figure(figsize=(_SAMPLES + 1.6, aspect * len(rows) + 0.5), layout="constrained")
+    panels = figure.subplots(len(rows), _SAMPLES, squeeze=False)
     for panel in panels.ravel():
         panel.set_axis_off()
-    for label, row in zip(labels, panels, strict=True):
-        images = split.subset(split.labels == label).sample(_SAMPLES).arrays()[0]
+    for (title, images), row in zip(rows.items(), panels, strict=True):
         for image, panel in zip(images, row, strict=False):
             panel.imshow(as_bytes(image), "gray", vmin=0, vmax=255, interpolation="nearest")
-        row[0].text(
-            -0.08,
-            0.5,
-            _short_name(data, label),
-            ha="right",
-            va="center",
-            transform=row[0].transAxes,
-            parse_math=False,
-        )
+        place = {"ha": "right", "va": "center", "transform": row[0].transAxes}
+        row[0].text(-0.08, 0.5, title, parse_math=False, **place)
     figure.suptitle(f"{'x'.join(map(str, data.image_shape))}, from the {name} split", fontsize=10)
     return png(figure)
+
+
+def _rows_of(data: ImageData, split: Split) -> dict[str, np.ndarray]:
+    rows = {}
+    for label in np.unique(split.labels)[:_SHOWN]:
+        drawn = split.subset(split.labels == label).sample(_SAMPLES)
+        rows[_short_name(data, label)], targets = drawn.arrays()
+    if split.has_maps and data.noun == "image":
+        if targets.ndim == 3:  # A void pixel is black.
+            targets = colormaps["tab10"](targets % 10)[..., :3] * (targets != VOID)[..., None]
+        rows["targets"] = targets
+    return rows
 
 
 def _histograms(data: ImageData, x: np.ndarray, labels: np.ndarray) -> bytes:
@@ -99,4 +109,6 @@ def _histograms(data: ImageData, x: np.ndarray, labels: np.ndarray) -> bytes:
 
 
 def _short_name(data: ImageData, label: int) -> str:
+    if not data.has_classes:
+        return f"{data.noun}s"
     return f"{label} {data.class_names[label][:18]}"

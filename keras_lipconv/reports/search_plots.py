@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from keras_lipconv.reports import search_tables
-from keras_lipconv.reports.plots import BLUE, GREY, ORANGE, make_panels, png
+from keras_lipconv.reports.plots import BLUE, GREY, ORANGE, figure_title, make_panels, png
 
 if TYPE_CHECKING:
     from keras_lipconv.tuning.leaderboard import TrialResult
@@ -30,7 +30,7 @@ def hyperparameter_plots(results: Sequence["TrialResult"]) -> bytes:
         _draw_hyperparameter(panel, name, [result for result in done if name in result.values])
     for panel in panels[len(names) :]:
         panel.set_visible(False)
-    figure.supylabel("validation accuracy", fontsize=10)
+    figure.supylabel(_title(results), fontsize=10)
     _legend_on_top(figure, panels[0])
     return png(figure)
 
@@ -60,7 +60,7 @@ def pareto_plot(results: Sequence["TrialResult"], front: Sequence["TrialResult"]
     for index, result in enumerate(front):
         point = (clean[index], certified[index])
         panel.annotate(result.trial_id, point, (5, 4), textcoords="offset points", fontsize=8)
-    panel.set(xlabel="clean validation accuracy", ylabel="certified validation accuracy")
+    panel.set(xlabel=f"clean {_title(results)}", ylabel=f"certified {_title(results)}")
     panel.margins(0.08)
     panel.xaxis.set_major_formatter(PercentFormatter(1))
     panel.yaxis.set_major_formatter(PercentFormatter(1))
@@ -77,7 +77,7 @@ def cost_plot(results: Sequence["TrialResult"], max_weights: int | None = None) 
     if max_weights:
         by_weights.axvline(max_weights, color=BLUE, linestyle="--", label="budget")
     kind = "clean" if all(result.score == result.accuracy for result in done) else "certified"
-    by_weights.set(xlabel="weights", ylabel=f"{kind} validation accuracy")
+    by_weights.set(xlabel="weights", ylabel=f"{kind} {_title(results)}")
     by_weights.xaxis.set_major_formatter(EngFormatter(sep=""))
     by_weights.yaxis.set_major_formatter(PercentFormatter(1))
     by_latency.set(xlabel="measured latency, ms for a batch of 32")
@@ -90,7 +90,7 @@ def _draw_costs(panel: Axes, results: Sequence["TrialResult"], costs: np.ndarray
     order = np.lexsort((-scores, costs))  # By rising cost, then by falling score.
     costs = costs[order]
     scores = scores[order]
-    best_before = np.maximum.accumulate([-1, *scores[:-1]])
+    best_before = np.maximum.accumulate([-np.inf, *scores[:-1]])
     is_best = scores > best_before
     panel.scatter(costs[~is_best], scores[~is_best], 22, GREY, label="other trials")
     panel.plot(
@@ -106,6 +106,10 @@ def _draw_costs(panel: Axes, results: Sequence["TrialResult"], costs: np.ndarray
         point = (costs[index], scores[index])
         panel.annotate(trial_id, point, (4, 5), textcoords="offset points", fontsize=8)
     panel.margins(0.1)
+
+
+def _title(results: Sequence["TrialResult"]) -> str:
+    return f"validation {figure_title(results[0].figure)}"
 
 
 def _accuracies(results: Sequence["TrialResult"]) -> tuple[np.ndarray, np.ndarray]:

@@ -112,7 +112,8 @@ def write_leaderboard(
 ) -> None:
     """Write every trial as CSV."""
     names = hyperparameter_names(results)
-    header = ["trial", "val_accuracy", "val_certified_accuracy", "lipschitz_bound", "pareto"]
+    figure = results[0].figure
+    header = ["trial", f"val_{figure}", f"val_certified_{figure}", "lipschitz_bound", "pareto"]
     header += ["epochs", *names, "failure"]
     has_costs = any(result.weights for result in results)
     if has_costs:

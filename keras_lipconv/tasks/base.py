@@ -1,58 +1,108 @@
 """What every job must say of itself, so that no workflow asks which job it serves."""
 
 import abc
+import dataclasses
 from collections.abc import Mapping
-from typing import ClassVar, Generic, TypeAlias, TypeVar
+from typing import ClassVar, TypeAlias
 
 import keras
 
 from keras_lipconv.certification import lipschitz_bound
 from keras_lipconv.certification.box import Limits
-from keras_lipconv.data import ImageData, MaskedImages
+from keras_lipconv.data import ImageData, Split
+from keras_lipconv.data.batches import channel_statistics
+from keras_lipconv.data.images import photos
 from keras_lipconv.data.readers.base import Labelled
 from keras_lipconv.data.targets.facts import TargetFacts
 from keras_lipconv.data.unlabelled import Unlabelled
-from keras_lipconv.export.radius import ExportedRadius
+from keras_lipconv.export.radius import ExportedCertificate
 from keras_lipconv.graph.inference import freeze
+from keras_lipconv.models import catalogue, pixels
+from keras_lipconv.models.families import smoothlipnet
 from keras_lipconv.models.recipes import Recipe
+from keras_lipconv.tasks import arrays, class_data
+from keras_lipconv.tasks.answers import Answers
+from keras_lipconv.tasks.epsilons import EPSILONS, SIGNALS_READ, for_rows, for_signals
 from keras_lipconv.tasks.evaluation import Evaluation
-from keras_lipconv.tasks.prediction import Prediction
-from keras_lipconv.tasks.refining import Refinement
-from keras_lipconv.tasks.robustness import Attack, Robustness
+from keras_lipconv.tasks.refining import GLOBAL, Refinement
+from keras_lipconv.tasks.robustness import NORMS, Attack, Robustness
+from keras_lipconv.tasks.validating import Validation
+from keras_lipconv.utils import arguments, progress
 from keras_lipconv.utils.aliases import Config, Shape
 
 # What a user gives as labelled data.
-Source: TypeAlias = Labelled | ImageData | MaskedImages
-Data = TypeVar("Data")
+Source: TypeAlias = Labelled | ImageData
+
+# On images this small, LipConvNet certifies as many as SmoothLipNet, in less time.
+_TINY_SIDE = 8
 
 
-class Task(abc.ABC, Generic[Data]):
+@dataclasses.dataclass(frozen=True)
+class Question:
+    """The arguments of `predict` or `export_model` that say what to certify."""
+
+    threshold: float | None = None
+    epsilon: float | None = None
+    method: str = "global"
+    box: Limits | None = None
+
+    def epsilon_for(self, model: keras.Model) -> float:
+        """Return the user's radius, or else the least that the model's run reported."""
+        if self.epsilon is not None:
+            return arguments.number("epsilon", self.epsilon)
+        info = pixels.data_info(model)
+        if info and info.epsilon is not None:
+            return info.epsilon
+        if pixels.gives_maps(model) or pixels.takes_pixels(model):
+            return min(EPSILONS.values())
+        raise ValueError("Give `epsilon`: the L2 size of the changes to certify against.")
+
+    def require_global(self, task: str) -> None:
+        """Raise if it asks for the local method."""
+        if self.method != "global" or self.box is not None:
+            raise _only_global(task)
+
+    def refuse_epsilon(self, task: str) -> None:
+        """Raise if there is a radius, where each answer gets its own."""
+        if self.epsilon is not None:
+            rule = f"left out for {task}, where each answer has a radius of its own"
+            raise arguments.invalid("epsilon", rule, self.epsilon)
+
+
+class Task(abc.ABC):
     """One job, such as classification. It holds no state, so one instance serves every run.
 
-    Every task can be compiled for and evaluated. It gains `train`, `predict`, `attack` and a
-    radius in its exports by overriding the methods that refuse them here.
+    Every task can be trained, tuned and evaluated. It gains `predict`, `attack` and a certificate
+    in its exports by overriding the methods that refuse them here.
 
     Attributes:
         name: The value of `task=` and `--task`.
-        advice: What a user can do today, which ends each refusal.
+        reads: The job in `data.targets.jobs` whose targets it takes.
         losses: The values that the option `loss` may have.
+        figure: The score by which a search ranks its trials. It is a share, and more is better.
+        figure_title: Its name for a reader.
+        has_margins: Whether its loss takes a `train_radius`.
+        refines: Whether it has the local method.
     """
 
     name: ClassVar[str]
-    advice: ClassVar[str] = ""
+    reads: ClassVar[str]
     losses: ClassVar[tuple[str, ...]] = (
         "offset_cross_entropy",
         "epsilon_margin",
         "cross_entropy",
         "hkr",
     )
+    figure: ClassVar[str] = "accuracy"
+    figure_title: ClassVar[str] = "accuracy"
+    has_margins: ClassVar[bool] = True
+    refines: ClassVar[bool] = False
 
     # Labelled data, and what is certified on them.
 
-    @abc.abstractmethod
     def read(
         self, model: keras.Model, source: Source, input_max: float | None, reading: Config
-    ) -> tuple[keras.Model, Data]:
+    ) -> tuple[keras.Model, ImageData]:
         """Read labelled data for a trained model.
 
         Args:
@@ -64,46 +114,46 @@ class Task(abc.ABC, Generic[Data]):
         Returns:
             The model, made to take the data in their units, and the data.
         """
+        if arrays.go_as_given(model, source, self.reads):
+            return model, arrays.as_given(model, source, self.reads, input_max, reading)
+        data = class_data.read(model, source, self.reads, reading)
+        white = class_data.white_of(model, source, data, input_max)
+        return class_data.on_data(model, data, white), data
 
-    @abc.abstractmethod
-    def describe(self, data: Data, in_full: bool = False) -> str:
+    def describe(self, data: ImageData, in_full: bool = False) -> str:
         """Say what was read."""
+        return class_data.describe(data, in_full)
 
-    @abc.abstractmethod
-    def default_epsilons(self, data: Data) -> dict[str, float]:
+    def default_epsilons(self, data: ImageData) -> dict[str, float]:
         """Return the radii to report, by their names, if the user gives none."""
+        if data.are_pixels:
+            return EPSILONS
+        if data.preparation:  # Each number has a deviation of 1.
+            return for_rows([1.0])
+        split = next(iter(data.splits.values()))
+        if data.noun == "row":
+            _, deviations = channel_statistics(split)
+            return for_rows(deviations)
+        x, _ = split.sample(SIGNALS_READ).arrays()
+        return for_signals(x)
 
     @abc.abstractmethod
     def evaluate(
         self,
         model: keras.Model,
-        data: Data,
-        epsilons: dict[str, float],
-        *,
-        threshold: float | None = None,
-        show_progress: bool = False,
-    ) -> Evaluation:
-        """Certify a model on the data, with the global method."""
-
-    def evaluate_refined(
-        self,
-        model: keras.Model,
-        data: Data,
+        data: ImageData,
         epsilons: dict[str, float],
         refinement: Refinement,
         *,
         threshold: float | None = None,
         show_progress: bool = False,
     ) -> Evaluation:
-        """Do what `evaluate` does, and add local figures if the task has any."""
-        if refinement.is_asked_for:
-            raise ValueError(
-                f"The task {self.name!r} has only the global method. Leave out `method`, "
-                "`refine_seconds` and `box`."
-            )
-        return self.evaluate(
-            model, data, epsilons, threshold=threshold, show_progress=show_progress
-        )
+        """Certify a model on the data. A task that `refines` adds local figures if asked to."""
+
+    def require_method(self, refinement: Refinement) -> None:
+        """Raise if the user asks for the local method, and the task has none."""
+        if refinement.is_asked_for and not self.refines:
+            raise _only_global(self.name)
 
     # What to compile with.
 
@@ -139,7 +189,23 @@ class Task(abc.ABC, Generic[Data]):
 
     def default_model(self, data: ImageData, unlabelled: int = 0) -> str:
         """Return the catalogue's best model for these data, and so many unlabelled samples."""
-        raise self.refusal("`train`")
+        if data.train.has_maps:
+            if data.are_signals:
+                raise ValueError(
+                    f"No model in the catalogue has outputs for each step of a {data.noun}. Give "
+                    "your own."
+                )
+            return "lipunet"
+        if data.are_signals:
+            return catalogue.SIGNAL_DEFAULTS[data.noun]
+        if max(data.image_shape[:2]) <= _TINY_SIDE:
+            return "lipconvnet-5"
+        if photos.are_few(data, unlabelled):
+            return "widelipnet-3"
+        best = [family for family in catalogue.CATALOGUE.values() if family.recommended][-1]
+        if best.name == "smoothlipnet":
+            return smoothlipnet.preset_for(data.image_shape)
+        return best.name
 
     def finished(self, network: keras.Model, targets: TargetFacts | None) -> keras.Model:
         """Return a network whose last layer is fresh, with whatever the job needs after that."""
@@ -169,38 +235,70 @@ class Task(abc.ABC, Generic[Data]):
 
         Without `epsilon`, they take the smallest of the default radii.
         """
-        raise self.refusal("`train`")
+        if not data.validation:
+            return []
+        if epsilon is None:
+            epsilon = min(self.default_epsilons(data).values())
+        return [self._validation(data, data.validation, epsilon)]
+
+    def _validation(
+        self, data: ImageData, split: Split, epsilon: float
+    ) -> keras.callbacks.Callback:
+        held_out = dataclasses.replace(data, splits={"validation": split})
+
+        def evaluate(model: keras.Model) -> Evaluation:
+            return self.evaluate(model, held_out, {"": epsilon}, GLOBAL)
+
+        return Validation(evaluate, self.figure)
 
     def epoch_figures(self, logs: Mapping[str, float]) -> str:
         """Say in a few words how well an epoch went."""
-        return f"loss {logs['loss']:.3g}"
+        figures = f"loss {logs['loss']:.3g}"
+        if f"val_certified_{self.figure}" in logs:
+            figures += f", validation {self.figure_title} {logs[f'val_{self.figure}']:.1%}"
+            figures += f" ({logs[f'val_certified_{self.figure}']:.1%} certified)"
+        return figures
 
     # A trained model in use.
 
-    def predict(
-        self,
-        model: keras.Model,
-        samples: Unlabelled,
-        threshold: float | None,
-        method: str,
-        box: Limits | None,
-    ) -> Prediction:
+    def predict(self, model: keras.Model, samples: Unlabelled, question: Question) -> Answers:
         """Return each sample's answer and its certificate."""
-        raise self.refusal("`predict`")
+        raise self._refusal("`predict`")
 
     def attack(
-        self, model: keras.Model, data: Data, attack: Attack, verbose: bool = False
+        self, model: keras.Model, data: ImageData, attack: Attack, verbose: bool = False
     ) -> Robustness:
         """Attack the test samples, and try to break their certificates."""
-        raise self.refusal("`attack`")
+        raise self._refusal("`attack`")
 
-    def exported_radius(
-        self, model: keras.Model, frozen: keras.Model, threshold: float | None
-    ) -> ExportedRadius:
-        """Return the certificate as a second output of `frozen`, the model's inference model."""
-        raise self.refusal("An exported radius")
+    def begin_attack(self, data: ImageData, attack: Attack, verbose: bool) -> tuple[Attack, Split]:
+        """Return the attack with its radii in rising order, and the samples that it draws."""
+        self.require_method(attack.refinement)
+        epsilons = attack.epsilons or self.default_epsilons(data)
+        rising = dict(sorted(epsilons.items(), key=lambda item: item[1]))
+        split = data.test.sample(attack.count, attack.seed)
+        how = f"{NORMS[attack.name]} {attack.name.upper()}"
+        progress.say(f"Attacking {len(split):,} {data.noun}s with {how}.", verbose)
+        return dataclasses.replace(attack, epsilons=rising), split
 
-    def refusal(self, what: str) -> ValueError:
-        """Return the error for something that this task cannot do."""
-        message = f"{what} is not available for the task {self.name!r}. {self.advice}"
-        return ValueError(message.rstrip())
+    def exported_certificate(
+        self, model: keras.Model, frozen: keras.Model, question: Question
+    ) -> ExportedCertificate:
+        """Return the certificate as further outputs of `frozen`, the model's inference model."""
+        raise self._refusal("An exported certificate")
+
+    def export_metadata(
+        self, model: keras.Model, frozen: keras.Model, question: Question
+    ) -> Config:
+        """Return what tells a program how the outputs of `frozen` become an answer."""
+        return {}
+
+    def _refusal(self, what: str) -> ValueError:
+        return ValueError(f"{what} is not available for the task {self.name!r}.")
+
+
+def _only_global(task: str) -> ValueError:
+    return ValueError(
+        f"The task {task!r} has only the global method. Leave out `method`, `refine_seconds` and "
+        "`box`."
+    )

@@ -1,4 +1,4 @@
-"""Samples with one class each: reading them for a trained model, and saying what was read."""
+"""Labelled data: reading them for a trained model, and saying what was read."""
 
 import math
 
@@ -19,23 +19,36 @@ _SHOWN = 20
 _VALUES_READ = 2**22
 
 
-def read(model: keras.Model, source: Labelled | ImageData, reading: Config) -> ImageData:
+def read(model: keras.Model, source: Labelled | ImageData, job: str, reading: Config) -> ImageData:
     """Return the data with the model's classes, and no test sample that it was trained on."""
     if not isinstance(source, ImageData):
-        return load_for_model(source, model, **reading)
+        return load_for_model(source, model, task=job, **reading)
     if reading:
         name, value = next(iter(reading.items()))
         raise arguments.invalid(name, "left out for data that are loaded already", value)
+    require_job(source, job)
     _require_same_classes(model, source)
     if "test" not in source.splits:
         return preparing.for_evaluation(source, pixels.data_info(model))
     return splitting.for_evaluation(source, pixels.data_info(model))
 
 
+def require_job(data: ImageData, job: str) -> None:
+    """Raise if data that are loaded already hold the targets of another job."""
+    if data.task != job:
+        raise ValueError(
+            f'These data were loaded for {data.task}. Give `task="{data.task}"`, or load them for '
+            f"{job}."
+        )
+
+
 def _require_same_classes(model: keras.Model, data: ImageData) -> None:
     info = pixels.data_info(model)
     has_other_names = info is not None and info.class_names != data.class_names
-    if has_other_names or len(data.class_names) != pixels.classes(model, data.image_shape):
+    is_miscounted = data.has_classes and len(data.class_names) != pixels.classes(
+        model, data.image_shape
+    )
+    if has_other_names or is_miscounted:
         raise ValueError(
             "The data's classes are not the model's. Read them with `data.load_for_model`, or "
             "pass their source."
@@ -65,7 +78,11 @@ def describe(data: ImageData, in_full: bool = False) -> str:
 
     The first classes share a line, unless `in_full` asks for a table of all.
     """
-    lines = [f"Data: {data}.", _classes(data, in_full)]
+    if data._as_given or not data.class_names:
+        shape = "x".join(map(str, data.image_shape))
+        return f"Data: {len(data.test):,} test samples of {shape} values, for {data.task}."
+    outputs = _classes(data, in_full) if data.has_classes else _outputs(data, in_full)
+    lines = [f"Data: {data}.", outputs]
     if data.preparation:
         first = next(iter(data.splits.values()))
         lines += remarks.on_columns(data.preparation, first.cells, in_full)
@@ -91,6 +108,14 @@ def _classes(data: ImageData, in_full: bool) -> str:
     if total > _SHOWN:
         listed += f", and {total - _SHOWN:,} more that `keras-lipconv data` lists"
     return f"Classes in order ({'/'.join(data.splits)}): {listed}."
+
+
+def _outputs(data: ImageData, in_full: bool) -> str:
+    names = data.class_names if in_full else data.class_names[:_SHOWN]
+    listed = ", ".join(names)
+    if len(names) < len(data.class_names):
+        listed += f", and {len(data.class_names) - len(names):,} more"
+    return f"Task: {data.task}, with the outputs {listed}."
 
 
 def _columns(data: ImageData, in_full: bool) -> str:

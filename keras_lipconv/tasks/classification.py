@@ -12,75 +12,33 @@ from keras_lipconv import losses
 from keras_lipconv.callbacks import Certify
 from keras_lipconv.certification import Certifier
 from keras_lipconv.certification.answers import TaskName
-from keras_lipconv.certification.box import Limits
 from keras_lipconv.certification.head import gives_probabilities
-from keras_lipconv.data import ImageData, MaskedImages
-from keras_lipconv.data.batches import channel_statistics
-from keras_lipconv.data.images import photos
+from keras_lipconv.data import ImageData, Split
 from keras_lipconv.data.targets.facts import TargetFacts
+from keras_lipconv.data.targets.jobs import CLASSIFICATION
 from keras_lipconv.data.unlabelled import Unlabelled
 from keras_lipconv.export.radius import ExportedRadius
-from keras_lipconv.models import catalogue
-from keras_lipconv.models.families import smoothlipnet
-from keras_lipconv.tasks import class_data, prediction
-from keras_lipconv.tasks.base import Source, Task
+from keras_lipconv.tasks import prediction
+from keras_lipconv.tasks.base import Question, Task
 from keras_lipconv.tasks.class_evaluation import ClassEvaluation
-from keras_lipconv.tasks.epsilons import EPSILONS, SIGNALS_READ, for_rows, for_signals
 from keras_lipconv.tasks.margin_losses import margin_loss
-from keras_lipconv.tasks.refining import GLOBAL, Refinement
-from keras_lipconv.tasks.robustness import NORMS, Attack, Robustness, measure_robustness
+from keras_lipconv.tasks.refining import Refinement
+from keras_lipconv.tasks.robustness import Attack, Robustness, measure_robustness
 from keras_lipconv.utils import progress
-from keras_lipconv.utils.aliases import Config, Shape
-
-# On images this small, LipConvNet certifies as many as SmoothLipNet, in less time.
-_TINY_SIDE = 8
+from keras_lipconv.utils.aliases import Shape
 
 _FGSM_EPSILONS = {f"{levels}/255": levels / 255 for levels in (1, 2, 4, 8, 16)}
 
 
-class Classification(Task[ImageData]):
+class Classification(Task):
     """The answer is the largest output, or whether a lone output is above its threshold."""
 
-    name = "classification"
+    name = reads = CLASSIFICATION
+    refines = True
     # How `predict` and an export read the outputs.
     _reading: ClassVar[TaskName | None] = "classification"
 
-    def read(
-        self, model: keras.Model, source: Source, input_max: float | None, reading: Config
-    ) -> tuple[keras.Model, ImageData]:
-        if isinstance(source, MaskedImages):
-            raise ValueError('These are images with masks. Pass `task="segmentation"`.')
-        data = class_data.read(model, source, reading)
-        white = class_data.white_of(model, source, data, input_max)
-        return class_data.on_data(model, data, white), data
-
-    def describe(self, data: ImageData, in_full: bool = False) -> str:
-        return class_data.describe(data, in_full)
-
-    def default_epsilons(self, data: ImageData) -> dict[str, float]:
-        if not data.are_signals:
-            return EPSILONS
-        if data.preparation:  # Each number has a deviation of 1.
-            return for_rows([1.0])
-        split = next(iter(data.splits.values()))
-        if data.noun == "row":
-            _, deviations = channel_statistics(split)
-            return for_rows(deviations)
-        x, _ = split.sample(SIGNALS_READ).arrays()
-        return for_signals(x)
-
     def evaluate(
-        self,
-        model: keras.Model,
-        data: ImageData,
-        epsilons: dict[str, float],
-        *,
-        threshold: float | None = None,
-        show_progress: bool = False,
-    ) -> ClassEvaluation:
-        return ClassEvaluation.of(model, data, epsilons, GLOBAL, threshold, show_progress)
-
-    def evaluate_refined(
         self,
         model: keras.Model,
         data: ImageData,
@@ -114,18 +72,6 @@ class Classification(Task[ImageData]):
             return ["accuracy"]
         return [keras.metrics.BinaryAccuracy("accuracy", threshold=0.0)]
 
-    def default_model(self, data: ImageData, unlabelled: int = 0) -> str:
-        if data.are_signals:
-            return catalogue.SIGNAL_DEFAULTS[data.noun]
-        if max(data.image_shape[:2]) <= _TINY_SIDE:
-            return "lipconvnet-5"
-        if photos.are_few(data, unlabelled):
-            return "widelipnet-3"
-        best = [family for family in catalogue.CATALOGUE.values() if family.recommended][-1]
-        if best.name == "smoothlipnet":
-            return smoothlipnet.preset_for(data.image_shape)
-        return best.name
-
     def own_loss(self, loss: keras.Loss | str, outputs: int) -> keras.Loss | str:
         loss = keras.tree.flatten(loss)[0]
         if outputs == 1 or takes_indices(loss, outputs):
@@ -137,14 +83,10 @@ class Classification(Task[ImageData]):
         certifier.logits_model(input_shape)
         return certifier.inference_model(input_shape)
 
-    def validation(
-        self, data: ImageData, epsilon: float | None = None
-    ) -> list[keras.callbacks.Callback]:
-        if not data.validation:
-            return []
-        if epsilon is None:
-            epsilon = min(self.default_epsilons(data).values())
-        return [Certify(data.validation, epsilon=epsilon, task="classification")]
+    def _validation(
+        self, data: ImageData, split: Split, epsilon: float
+    ) -> keras.callbacks.Callback:
+        return Certify(split, epsilon=epsilon, task="classification")
 
     def epoch_figures(self, logs: Mapping[str, float]) -> str:
         figures = f"loss {logs['loss']:.3g}, accuracy {logs.get('accuracy', math.nan):.1%}"
@@ -154,34 +96,26 @@ class Classification(Task[ImageData]):
         return figures
 
     def predict(
-        self,
-        model: keras.Model,
-        samples: Unlabelled,
-        threshold: float | None,
-        method: str,
-        box: Limits | None,
+        self, model: keras.Model, samples: Unlabelled, question: Question
     ) -> prediction.Prediction:
-        return prediction.predict(model, samples, threshold, self._reading, method, box)
+        question.refuse_epsilon(self.name)
+        return prediction.predict(
+            model, samples, question.threshold, self._reading, question.method, question.box
+        )
 
     def attack(
         self, model: keras.Model, data: ImageData, attack: Attack, verbose: bool = False
     ) -> Robustness:
-        epsilons = attack.epsilons or self._attacked_epsilons(data, attack.name)
-        split = data.test.sample(attack.count, attack.seed)
-        how = f"{NORMS[attack.name]} {attack.name.upper()}"
-        progress.say(f"Attacking {len(split):,} {data.noun}s with {how}.", verbose)
-        attack = dataclasses.replace(attack, epsilons=epsilons)
+        if attack.name == "fgsm" and data.are_pixels and not attack.epsilons:
+            attack = dataclasses.replace(attack, epsilons=_FGSM_EPSILONS)
+        attack, split = self.begin_attack(data, attack, verbose)
         return measure_robustness(model, split, attack, verbose and progress.is_watched())
 
-    def exported_radius(
-        self, model: keras.Model, frozen: keras.Model, threshold: float | None
+    def exported_certificate(
+        self, model: keras.Model, frozen: keras.Model, question: Question
     ) -> ExportedRadius:
-        return ExportedRadius(model, frozen, threshold, self._reading)
-
-    def _attacked_epsilons(self, data: ImageData, attack: str) -> dict[str, float]:
-        if attack == "fgsm" and not data.are_signals:
-            return _FGSM_EPSILONS
-        return self.default_epsilons(data)
+        question.refuse_epsilon(self.name)
+        return ExportedRadius(model, frozen, question.threshold, self._reading)
 
 
 class ClassesOrLabels(Classification):

@@ -110,14 +110,14 @@ def beside(table: Table, radii: ColumnRadii) -> Table:
     names = list(radii)[:_PRINTED]
     rows = [list(row) for row in table.rows]
     for name in names:
-        for row, radius in zip(rows, radii[name].tolist(), strict=True):
+        for row, radius in zip(rows, radii[name][: len(rows)].tolist(), strict=True):
             row.append("-" if math.isnan(radius) else radius_text(radius, 3))
     return dataclasses.replace(table, header=[*table.header, *names], rows=rows)
 
 
 def legend(model: keras.Model, radii: ColumnRadii) -> str:
     """Say what the radii that `predict` prints for a table mean."""
-    words = f"It is in the input's own units. {MEANING}"
+    words = f"A radius is in the input's own units. {MEANING}"
     if pixels.preparation_of(model):
         words = f"{UNIT} {HELD_FIXED} {MEANING}"
     if len(radii) > _PRINTED:

@@ -15,11 +15,12 @@ from keras_lipconv.certification.certificates.reuse import kept_certifier
 from keras_lipconv.data.unlabelled import Unlabelled
 from keras_lipconv.models import pixels
 from keras_lipconv.tasks import columns
+from keras_lipconv.tasks.answers import Answers
 from keras_lipconv.utils import tables
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Prediction:
+class Prediction(Answers):
     """What `predict` returns, with one entry per input. Print it for a table.
 
     Attributes:
@@ -31,6 +32,7 @@ class Prediction:
         files: The image files or the tables' lines, or `None` for other inputs.
         column_radii: For a table, by the name of each column of numbers or dates, how far it may
             move in its own units, or in days. It is NaN for a missing cell.
+        label_radii: For a multi-label model, a radius for each label of each input alone.
 
     Example:
         >>> result = Prediction(np.array([1]), np.array([0.25]), np.array([0]), ("cat", "dog"))
@@ -45,6 +47,10 @@ class Prediction:
     class_names: tuple[str, ...] = dataclasses.field(repr=False)
     files: list[str] | None = dataclasses.field(default=None, repr=False)
     column_radii: columns.ColumnRadii = dataclasses.field(default_factory=dict, repr=False)
+    label_radii: np.ndarray | None = dataclasses.field(default=None, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.radii)
 
     @property
     def names(self) -> list[str]:
@@ -59,19 +65,40 @@ class Prediction:
             source = self.files[index] if self.files else str(index)
             yield source, name, self.class_names[second], float(self.radii[index])
 
-    def to_csv(self, path: str | os.PathLike) -> None:
-        """Write the columns `input`, `class`, `radius` and `runner_up`, and any `column_radii`."""
-        header = ["input", "class", "radius", "runner_up", *columns.titles(self.column_radii)]
-        rows = (
-            [source, name, radius, second, *columns.cells_of_row(self.column_radii, index)]
-            for index, (source, name, second, radius) in enumerate(self.rows())
+    def guarantee(self) -> str:
+        if self.label_radii is None:
+            return "No change of a smaller L2 norm than the radius alters the class."
+        return (
+            "No change of a smaller L2 norm than the radius alters any label. Under a label's name "
+            "stands the radius of that label alone."
         )
-        tables.write_csv(Path(path), header, rows)
 
-    def __str__(self) -> str:
-        rows = [[*names, tables.radius_text(radius)] for *names, radius in self.rows()]
+    def write(self, path: str | os.PathLike) -> None:
+        """Write the columns `input`, `class`, `radius` and `runner_up`, and any further radii."""
+        by_label = self._by_label()
+        header = ["input", "class", "radius", "runner_up", *map(radius_title, by_label)]
+        header += columns.titles(self.column_radii)
+
+        def cells() -> Iterator[list[object]]:
+            for index, (source, name, second, radius) in enumerate(self.rows()):
+                further = columns.cells_of_row(by_label, index)
+                further += columns.cells_of_row(self.column_radii, index)
+                yield [source, name, radius, second, *further]
+
+        tables.write_csv(Path(path).expanduser(), header, cells())
+
+    to_csv = write
+
+    def table(self, limit: int | None = None) -> tables.Table:
+        first = itertools.islice(self.rows(), limit)
+        rows = [[*names, tables.radius_text(radius)] for *names, radius in first]
         table = tables.Table(["input", "class", "runner-up", "radius"], rows, text_columns=3)
-        return str(columns.beside(table, self.column_radii))
+        return columns.beside(columns.beside(table, self._by_label()), self.column_radii)
+
+    def _by_label(self) -> dict[str, np.ndarray]:
+        if self.label_radii is None:
+            return {}
+        return dict(zip(self.class_names, self.label_radii.T, strict=True))
 
 
 def predict(
@@ -100,6 +127,10 @@ def predict(
     if units:
         radii = certificate.radii if units.preparation else certificate.global_radii
         column_radii = units.of_rows(radii, samples.cells)
+    label_radii = None
+    if certificate.label_radii is not None:
+        by_label = np.fmax(certificate.label_radii.T, certificate.radii)
+        label_radii = samples.in_users_units(by_label).T
     return Prediction(
         predictions=predictions,
         radii=samples.in_users_units(certificate.radii),
@@ -107,6 +138,7 @@ def predict(
         class_names=class_names(model, count),
         files=samples.names,
         column_radii=column_radii,
+        label_radii=label_radii,
     )
 
 
@@ -116,6 +148,11 @@ def class_names(model: keras.Model, count: int) -> tuple[str, ...]:
     if info:
         return info.class_names
     return tuple(map(str, range(count)))
+
+
+def radius_title(label: str) -> str:
+    """Return the title of one label's radii in a CSV file."""
+    return f"radius of label {label}"
 
 
 def label_names(names: Sequence[str], row: np.ndarray) -> str:

@@ -2,12 +2,14 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 
 import keras
 import numpy as np
 
 from keras_lipconv.attacks import Attacker
 from keras_lipconv.certification import Certifier, NoBoundError, radius_from_margin
+from keras_lipconv.certification.answers import TaskName, agree
 from keras_lipconv.data import Split
 from keras_lipconv.data.images import units
 from keras_lipconv.tasks import refining
@@ -20,7 +22,7 @@ NORMS = {"pgd": "L2", "fgsm": "L-infinity"}
 
 _CHUNK = 256
 # A constant model has an infinite radius, and any large one tests that as well.
-_LARGEST_RADIUS = 1e6
+LARGEST_RADIUS = 1e6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +61,39 @@ class Attack:
                 "`refine_seconds`."
             )
 
+    def require_computed_bound(self, task: str) -> None:
+        """Raise if a bound is claimed, which gives radii for classes alone."""
+        if self.claimed_bound is not None:
+            raise arguments.invalid("claimed_bound", f"left out for {task}", self.claimed_bound)
+
+    def require_plain(self, task: str) -> None:
+        """Raise unless it is PGD on the computed certificates."""
+        self.require_computed_bound(task)
+        if self.name != "pgd":
+            raise arguments.invalid("attack", f"'pgd' for {task}", self.name)
+
+
+@dataclasses.dataclass(frozen=True)
+class Figure:
+    """What an attack goes for.
+
+    Attributes:
+        key: Its name in `attack.json`.
+        title: Its name for a reader.
+        text: Formats a value.
+        audited: What the audit counts.
+    """
+
+    key: str = "accuracy"
+    title: str = "accuracy"
+    text: Callable[[float], str] = percent
+    audited: str = "radii"
+
+    @property
+    def is_share(self) -> bool:
+        """Whether it runs from 0 to 1, and an attack lowers it."""
+        return self.text is percent
+
 
 @dataclasses.dataclass(frozen=True)
 class Robustness:
@@ -80,6 +115,7 @@ class Robustness:
         of_pixels: Whether the radii are for pixels in [0, 1], and not in the data's own units.
         local: By radius, the fraction that is certified after refining. Empty if that was off.
         effort: How much was refined.
+        figure: What `accuracy`, `attacked` and `certified` hold, if it is not an accuracy.
     """
 
     attack: str
@@ -96,6 +132,7 @@ class Robustness:
     of_pixels: bool
     local: dict[str, float] = dataclasses.field(default_factory=dict)
     effort: Effort | None = None
+    figure: Figure = dataclasses.field(default_factory=Figure)
 
     @property
     def norm(self) -> str:
@@ -105,7 +142,8 @@ class Robustness:
     def as_json(self) -> Config:
         """Return the content of `attack.json`."""
         content = dataclasses.asdict(self)
-        del content["local"], content["effort"]
+        del content["local"], content["effort"], content["figure"]
+        content[self.figure.key] = content.pop("accuracy")
         if self.effort:
             content["local"] = {"certified": self.local, **self.effort.counts()}
         return content
@@ -117,15 +155,19 @@ class Robustness:
         columns["attacked"] = self.attacked
         rows = []
         for name in self.epsilons:
-            figures = [column.get(name) for column in columns.values()]
-            rows.append([name, *map(percent, figures), percent(self.accuracy)])
-        table = Table([f"{self.norm} radius", *columns, "clean"], rows)
+            figures = [*(column.get(name) for column in columns.values()), self.accuracy]
+            rows.append(
+                [name, *("-" if each is None else self.figure.text(each) for each in figures)]
+            )
+        clean = "clean" if self.figure.key == "accuracy" else f"clean {self.figure.title}"
+        table = Table([f"{self.norm} radius", *columns, clean], rows)
         return "\n".join([str(table), "", *self._remarks()])
 
     def _remarks(self) -> list[str]:
         if self.lipschitz_bound is None:
             return [f"Nothing is certified. {progress.printable(str(self.refusal))}"]
-        remarks = [f"Audit: {len(self.broken)} of {self.audited:,} {self.kind} radii were broken."]
+        audited = f"{self.audited:,} {self.kind} {self.figure.audited}"
+        remarks = [f"Audit: {len(self.broken)} of {audited} were broken."]
         if self.effort:
             remarks.append(self.effort.remark("sample"))
         if not any((self.local or self.certified).values()):
@@ -137,14 +179,18 @@ class Robustness:
 
 
 def measure_robustness(
-    model: keras.Model, split: Split, attack: Attack, show_progress: bool = False
+    model: keras.Model,
+    split: Split,
+    attack: Attack,
+    show_progress: bool = False,
+    task: TaskName = "classification",
 ) -> Robustness:
     """Attack every sample at each radius, and again inside its own certified radius.
 
     In between, the samples that are neither certified nor broken at a radius are refined. The
     attacks change the model's input. The certified figures hold for the files as well.
     """
-    attacker, claim = _attacker_and_claim(model, split, attack)
+    attacker, claim = _attacker_and_claim(model, split, attack, task)
     epsilons = dict(sorted(attack.epsilons.items(), key=lambda item: item[1]))
     goals = np.array(list(epsilons.values()))
     chunks = np.split(np.arange(len(split)), range(_CHUNK, len(split), _CHUNK))
@@ -209,7 +255,7 @@ def _refined(
     """Refine L2 radii around the model's inputs, for the goals at which each sample `stood`."""
 
     def search(positions: np.ndarray, enough: np.ndarray) -> np.ndarray:
-        return certifier.up_to(enough, split.images(positions), split.labels[positions]).radii
+        return certifier.up_to(enough, split.images(positions), split.targets(positions)).radii
 
     stretches = split.stretches
     goals = np.stack([units.input_radii(goal, stretches) for goal in file_goals], 1)
@@ -228,19 +274,19 @@ class _Claim:
 
 
 def _attacker_and_claim(
-    model: keras.Model, split: Split, attack: Attack
+    model: keras.Model, split: Split, attack: Attack, task: TaskName
 ) -> tuple[Attacker, _Claim]:
     shape = split.image_shape
 
     def attacker_of(frozen: keras.Model | None) -> Attacker:
         threshold = attack.threshold
-        return Attacker(model, shape, threshold=threshold, task="classification", _frozen=frozen)
+        return Attacker(model, shape, threshold=threshold, task=task, _frozen=frozen)
 
     if attack.claimed_bound is not None:
         attacker = attacker_of(None)
         radii = _claimed_radii(attacker, split, attack.claimed_bound)
         return attacker, _Claim(radii, attack.claimed_bound)
-    certifier = attack.refinement.certifier(model, attack.threshold, "classification")
+    certifier = attack.refinement.certifier(model, attack.threshold, task)
     try:
         certificate = certifier.up_to(-1, (x for x, _ in split.batches()))
     except NoBoundError as error:
@@ -284,7 +330,8 @@ class _Tally:
     def attack_at(self, epsilons: np.ndarray, positions: np.ndarray) -> None:
         """Attack at each of these rising radii the samples that are still correct."""
         predictions = self._attacker.predict(self._split.images(positions))
-        self.correct[positions] = predictions == self._split.labels[positions]
+        true = np.maximum(self._split.targets(positions), 0)  # A label that is off may be -1.
+        self.correct[positions] = agree(predictions, true.reshape(predictions.shape))
         standing = positions[self.correct[positions]]
         for column, epsilon in enumerate(epsilons):
             if len(standing):
@@ -295,7 +342,7 @@ class _Tally:
         """Attack each sample just inside its radius, which holds outside the pixel range too."""
         has_radius = radii > 0
         if has_radius.any():
-            inside = np.minimum(radii[has_radius], _LARGEST_RADIUS) * (1 - 1e-5)
+            inside = np.minimum(radii[has_radius], LARGEST_RADIUS) * (1 - 1e-5)
             self._flips(positions[has_radius], inside, clips=False)
 
     def _flips(self, positions: np.ndarray, radius: float | np.ndarray, clips: bool) -> np.ndarray:
@@ -321,7 +368,7 @@ class _Tally:
         else:
             found = attacker.fgsm(x, before, radius, clip=clip)
             order = math.inf
-        flipped = attacker.predict(found) != before
+        flipped = ~agree(attacker.predict(found), before)
         changes = (found.astype("float64") - x).reshape(len(x), -1)
         sizes = np.where(flipped, np.linalg.norm(changes, order, axis=1), np.inf)
         self.nearest[positions] = np.fmin(self.nearest[positions], sizes)

@@ -76,7 +76,7 @@ class FamilyHyperModel(keras_tuner.HyperModel):
         self._space = FamilySpace(TrainConfig(model).updated(fixed), lists, k_per, rank_per)
         self._facts = DataFacts(input_shape, [str(index) for index in range(classes)])
         self.space = self._space.lists
-        self.objective = objectives.usual_for(family)
+        self.objective = objectives.chosen(family)
         self.epsilon = epsilon
         self.max_epochs = max_epochs
         self.seed = seed

@@ -5,7 +5,10 @@ import dataclasses
 import keras_tuner
 from keras_tuner.engine.trial import Trial
 
+from keras_lipconv.tuning.objectives import PREFIXES
 from keras_lipconv.tuning.points import Point
+
+_CERTIFIED = PREFIXES["certified"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,6 +18,8 @@ class TrialResult:
     Attributes:
         weights: Of its model. Only a search over rank or with a budget has this and `latency`.
         latency: The milliseconds in which its inference model predicts 32 samples.
+        figure: What `accuracy` and its certified twin hold: for masks `mean_iou`, and for
+            regression `r2`.
     """
 
     trial_id: str
@@ -27,6 +32,7 @@ class TrialResult:
     failure: str | None
     weights: int | None = None
     latency: float | None = None
+    figure: str = "accuracy"
 
     @classmethod
     def of(cls, trial: Trial) -> "TrialResult":
@@ -38,15 +44,18 @@ class TrialResult:
             message = trial.message or "It did not finish."
             failure = message.strip().splitlines()[-1]
             return cls(trial.trial_id, values, epochs, None, None, None, None, failure)
+        certified = next(name for name in trial.metrics.metrics if name.startswith(_CERTIFIED))
+        figure = certified.removeprefix(_CERTIFIED)
         return cls(
             trial.trial_id,
             values,
             epochs,
             score=float(trial.score),
-            accuracy=float(trial.metrics.get_last_value("val_accuracy")),
-            certified_accuracy=float(trial.metrics.get_last_value("val_certified_accuracy")),
+            accuracy=float(trial.metrics.get_last_value(f"val_{figure}")),
+            certified_accuracy=float(trial.metrics.get_last_value(certified)),
             lipschitz_bound=float(trial.metrics.get_last_value("lipschitz_bound")),
             failure=None,
+            figure=figure,
         )
 
 

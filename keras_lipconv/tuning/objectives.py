@@ -1,4 +1,4 @@
-"""The figures by which a trial can be scored. The `Certify` callback logs both."""
+"""The figures by which a trial can be scored. A task's validation logs both."""
 
 import keras_tuner
 
@@ -6,11 +6,13 @@ from keras_lipconv.models import catalogue
 
 CERTIFIED_ACCURACY = keras_tuner.Objective("val_certified_accuracy", "max")
 ACCURACY = keras_tuner.Objective("val_accuracy", "max")
-BY_NAME = {"certified": CERTIFIED_ACCURACY, "clean": ACCURACY}
+PREFIXES = {"certified": "val_certified_", "clean": "val_"}
 
 
-def usual_for(family: catalogue.Family | None) -> keras_tuner.Objective:
-    """Return certified accuracy, except for a family that is not made for certificates."""
-    if family and not family.lipschitz:
-        return ACCURACY
-    return CERTIFIED_ACCURACY
+def chosen(
+    family: catalogue.Family | None, name: str | None = None, figure: str = "accuracy"
+) -> keras_tuner.Objective:
+    """Return the figure as named. By default it is certified, if the family is made for that."""
+    if name is None:
+        name = "clean" if family and not family.lipschitz else "certified"
+    return keras_tuner.Objective(PREFIXES[name] + figure, "max")

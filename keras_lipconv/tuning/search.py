@@ -81,7 +81,7 @@ class Search:
                 "A search needs a validation split. Give `validation` a share above 0."
             )
         if objective is not None:
-            arguments.choice("objective", objective, objectives.BY_NAME)
+            arguments.choice("objective", objective, objectives.PREFIXES)
         if max_weights is not None:
             max_weights = arguments.number("max_weights", max_weights, positive=True)
         self._max_weights = max_weights
@@ -89,8 +89,10 @@ class Search:
         self._tuner_name = arguments.choice("tuner", tuner, tuners.TUNERS)
         self._objective_name = objective
         self._runtime = runtime
+        task = task or tasks.find(data.task)
+        if not task.has_margins:
+            lists = {"train_radius": [None], **lists}
         self._space = FamilySpace(self._config, lists, k_per, rank_per)
-        task = task or tasks.find()
         self._trials = Trials(self._space, data, task, epsilon, runtime, make_own, course)
 
     @property
@@ -197,9 +199,8 @@ class Search:
     def _tuner(
         self, folder: RunFolder, trials: int, on_trial_end: Callable[[Trial], None] | None = None
     ) -> tuners.SafeTuner:
-        objective = objectives.usual_for(self._config.family)
-        if self._objective_name:
-            objective = objectives.BY_NAME[self._objective_name]
+        figure = self.first.task.figure
+        objective = objectives.chosen(self._config.family, self._objective_name, figure)
         return tuners.make_tuner(
             self._tuner_name,
             self._trials,

@@ -30,7 +30,7 @@ def chosen_for(
     """
     unlabelled = course.unlabelled if course else None
     best = task.default_model(data, len(unlabelled or ()))
-    if data.are_signals:
+    if data.are_signals or data.train.has_maps:
         return config.updated({"model": best})
     try:
         chosen = config.updated({"model": begun_with or best})

@@ -21,6 +21,7 @@ def describe(
     data: Labelled,
     model: str | None = None,
     *,
+    task: str | None = None,
     sheet: Path | None = None,
     image_size: int | Pair | None = None,
     validation: float | None = None,
@@ -28,21 +29,24 @@ def describe(
 ) -> ImageData:
     """Do what `keras-lipconv data` does. A stored `model` gets the data as in `evaluate`."""
     reading: Config = take(options)
-    task = tasks.find()
     config = configure(model, options)
     if model and not config.family:
         stored = inputs.model_of(model)
-        images = class_data.read(stored, data, reading)
-        _show(task, images, sheet)
+        job = tasks.of_model(stored, task)
+        images = class_data.read(stored, data, job.reads, reading)
+        _show(job, images, sheet)
         progress.say(display.model_line(stored))
         return images
 
-    source = inputs.TrainingSource(data, None, config.family, image_size=image_size, **reading)
+    named = tasks.named(task)
+    reading["image_size"] = image_size
+    source = inputs.TrainingSource(data, None, config.family, named, **reading)
     images = inputs.with_validation(source.for_new_run(), validation)
-    _show(task, images, sheet)
+    job = named or tasks.find(images.task)
+    _show(job, images, sheet)
     if model is None:
-        config = default_model.chosen_for(config, images, task)
-    plan = Plan.of(config, images, task)
+        config = default_model.chosen_for(config, images, job)
+    plan = Plan.of(config, images, job)
     network = plan.build()
     progress.say(f"{display.model_line(network)} It would train for {plan.epochs} epoch(s).")
     Forecast(plan, plan.epochs).rehearse(network)

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol, TypeVar
 
+from keras_lipconv import tasks
 from keras_lipconv.data import ImageData
+from keras_lipconv.data.targets.jobs import CLASSIFICATION
 from keras_lipconv.training import migrations
 from keras_lipconv.training.distribution import Runtime
 from keras_lipconv.training.run_folder import RunFolder
@@ -102,6 +104,14 @@ class Destination:
         if self.given:
             return configs
         return [config for config in configs if config.get("command") == self.about["command"]]
+
+    def begun_task(self) -> tasks.Task | None:
+        """Return the task of the unfinished work that is to go on, if there is any."""
+        if self.overwrite:
+            return None
+        for config in self.interrupted():
+            return tasks.TASKS.get(config.get("settings", {}).get("task", CLASSIFICATION))
+        return None
 
     def _old_configs(self, data_name: str) -> list[Config]:
         """Return the `config.json` of all old work that the job could go on with."""

@@ -47,15 +47,15 @@ def evaluate(
             `math.inf` is no limit.
         box: Two numbers `(low, high)` that no value of a sample can leave, in the units of the
             radii. The local figures then cover only changed samples within them.
-        task: `"classification"`, which is the default, `"multilabel"`, `"segmentation"` or
-            `"regression"`. The last three take `data` as `(x, y)`, all of which are test samples.
-            Segmentation also takes what `data.load_masks` returns.
+        task: As in `train`. The default is the one that the model was trained for, or else
+            classification. For the other tasks, your own model gets arrays `(x, y)` as they are,
+            and all of them are test samples.
         threshold: As in `certify`. The other arguments are those of `train`.
 
     Returns:
-        A run without training. A classifier's radii are for pixels in [0, 1], whatever range the
-        model takes, and hold for the pixels of image files before any resizing. In the other
-        tasks they are in the units of `x`, or for pixels in [0, 1] if the model is from the zoo.
+        A run without training. Radii are for pixels in [0, 1], whatever range the model takes, and
+        hold for the pixels of image files before any resizing. For samples that are no images, and
+        for arrays that a model gets as they are, they are in the units of `x`.
 
     Raises:
         NoBoundError: A layer or an op has no known bound. The message names it.
@@ -72,12 +72,13 @@ def evaluate(
     folder = _free_folder(out, overwrite)
     network = inputs.model_of(model)
     job = tasks.of_model(network, task)
+    job.require_method(refinement)
     reading["pixel_max"] = pixel_max
     network, labelled = units.model_and_data(job, network, data, input_max, reading, verbose)
 
     radii = inputs.named_radii(epsilons, job.default_epsilons(labelled))
     is_watched = verbose and progress.is_watched()
-    found = job.evaluate_refined(
+    found = job.evaluate(
         network, labelled, radii, refinement, threshold=threshold, show_progress=is_watched
     )
 

@@ -8,9 +8,10 @@ import keras
 from keras_lipconv import tasks
 from keras_lipconv.certification.samples import Samples
 from keras_lipconv.export import checks, destination, formats, inference, metadata
-from keras_lipconv.export.radius import ExportedRadius
+from keras_lipconv.export.radius import ExportedCertificate
 from keras_lipconv.graph import folding
 from keras_lipconv.models import pixels
+from keras_lipconv.tasks.base import Question
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config, Shapes
 
@@ -24,6 +25,7 @@ def export_model(
     overwrite: bool = False,
     x: Samples = None,
     radius: bool = False,
+    epsilon: float | None = None,
     threshold: float | None = None,
     task: str | None = None,
     fold_head: bool = False,
@@ -44,8 +46,11 @@ def export_model(
         overwrite: Whether to replace an earlier export.
         x: Real samples, whose first 8 join the made-up ones in both checks.
         radius: Also return each sample's certified radius, as the output `radius`. It is that of
-            `certify`, or a little below it.
-        threshold: For that radius, as in `certify`, like `task`.
+            `certify`, or a little below it. Masks get one for each pixel, labels also their own
+            `label_radii`, and a regression the `half_width` of its intervals.
+        epsilon: For those intervals, as in `predict`.
+        threshold: For that radius, as in `certify`.
+        task: As in `evaluate`.
         fold_head: Export the smaller model of `fold_head`.
 
     Raises:
@@ -61,37 +66,44 @@ def export_model(
     path = Path(path)
     format = formats.choose(format, path)
     destination.require_free(path, overwrite)
-    _check_options(radius, threshold, task)
+    question = Question(threshold, epsilon)
+    job = _task_of(model, task, radius, question)
 
     frozen, real_samples = inference.of_one_size(model, input_shape, x, strict=radius)
     if fold_head:
         frozen = folding.fold_head(frozen)
     batch = checks.trial_batch(frozen, real_samples)
     expected = checks.outputs_in_keras(frozen, batch)
-    certificate = None
-    if radius:
-        certificate = tasks.of_model(model, task).exported_radius(model, frozen, threshold)
-        certified = certificate.certified(batch)
-    exported, about = _to_export(model, frozen, certificate)
+    of_task = job.export_metadata(model, frozen, question)
+    certificate = job.exported_certificate(model, frozen, question) if radius else None
+    exported, about = _to_export(model, frozen, of_task, certificate)
 
     inputs = dict(zip([tensor.name for tensor in exported.inputs], batch, strict=True))
     with destination.replacing(path, formats.FORMATS[format].suffix) as partial:
         found = formats.write_and_run(exported, partial, format, inputs, about, model)
         difference = checks.require_same_outputs(found[0], expected, format)
-        if certificate:
-            checks.require_true_radii(found[1], certified, format)
+        if certificate and not certificate.is_true(found[1:], batch):
+            raise ValueError(f"The {format} export claims more than is proved, so it was not kept.")
     return difference
 
 
-def _check_options(radius: bool, threshold: float | None, task: str | None) -> None:
-    if threshold is not None and not radius:
-        raise arguments.invalid("threshold", "left out without `radius`", threshold)
-    if task is not None:
-        arguments.choice("task", task, tasks.TASKS)
+def _task_of(model: keras.Model, name: str | None, radius: bool, question: Question) -> tasks.Task:
+    """Return the model's job. Without a certificate, it need not be known."""
+    if radius:
+        return tasks.of_model(model, name)
+    for argument in ("threshold", "epsilon"):
+        value = getattr(question, argument)
+        if value is not None:
+            raise arguments.invalid(argument, "left out without `radius`", value)
+    info = pixels.data_info(model)
+    return tasks.find(name or (info.task if info else None))
 
 
 def _to_export(
-    model: keras.Model, frozen: keras.Model, certificate: ExportedRadius | None
+    model: keras.Model,
+    frozen: keras.Model,
+    of_task: Config,
+    certificate: ExportedCertificate | None,
 ) -> tuple[keras.Model, Config]:
     """Return the model that goes into the file, and its metadata."""
     inner = certificate.model() if certificate else frozen
@@ -99,5 +111,7 @@ def _to_export(
     info = pixels.data_info(model)
     class_names = info.class_names if info else None
     takes_pixels = pixels.takes_pixels(model)
-    about = metadata.describe(frozen, exported.inputs, class_names, takes_pixels, certificate)
+    about = metadata.describe(
+        frozen, exported.inputs, class_names, takes_pixels, of_task, certificate
+    )
     return exported, about

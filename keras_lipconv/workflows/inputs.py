@@ -17,6 +17,7 @@ from keras_lipconv.data.loading import is_path
 from keras_lipconv.data.readers.base import Labelled
 from keras_lipconv.graph.inference import has_graph
 from keras_lipconv.models import catalogue, pixels, stored
+from keras_lipconv.tasks import Task, class_data
 from keras_lipconv.tasks.epsilons import EPSILONS
 from keras_lipconv.training import migrations
 from keras_lipconv.utils import arguments
@@ -44,6 +45,7 @@ class TrainingSource:
         source: The data, or where they are.
         model: The user's model, whose size and channels the samples get.
         family: If it is made for signals or rows, arrays and tables are read as those.
+        task: The job to read the targets for. Without it, they show their own.
         **reading: `image_size`, and the fields of `data.Reading`.
 
     Attributes:
@@ -55,14 +57,16 @@ class TrainingSource:
         source: TrainingData,
         model: keras.Model | None = None,
         family: catalogue.Family | None = None,
+        task: Task | None = None,
         **reading: object,
     ):
         if isinstance(source, ImageData):
             refuse_options(reading)
+            class_data.require_job(source, task.reads if task else source.task)
         self.name = data_name(source)
         self._source = source
         self._info = pixels.data_info(model) if model else None
-        self._reading: Config = {**reading, "_task": "classification"}
+        self._reading: Config = {**reading, "_task": task.reads if task else None}
         if model:
             self._read_for(model)
         if family:
@@ -73,6 +77,8 @@ class TrainingSource:
         shape = pixels.image_shape(model)
         size = shape[:-1]
         self._reading["channels"] = shape[-1]
+        if self._info and self._info.legend:
+            self._reading.update(_legend=self._info.legend, _classes=self._info.class_names)
         if len(size) != 2:
             self._reading["_shape"] = shape
             self._reading["_columns"] = self._info.columns if self._info else ()
@@ -114,7 +120,7 @@ def with_validation(data: ImageData, share: float | None) -> ImageData:
     if share is not None:
         return data.with_validation(share)
     can_spare = len(data.train) >= 10 * len(data.class_names)
-    if photos.are_few(data) and can_spare:
+    if data.has_classes and photos.are_few(data) and can_spare:
         return data.with_validation(photos.VALIDATION)
     return data
 

@@ -11,7 +11,8 @@ from keras_lipconv import tasks
 from keras_lipconv.certification.box import Limits
 from keras_lipconv.data import unlabelled
 from keras_lipconv.models import stored
-from keras_lipconv.tasks.prediction import Prediction
+from keras_lipconv.tasks.answers import Answers
+from keras_lipconv.tasks.base import Question
 from keras_lipconv.workflows.inputs import PathLike, model_of
 
 
@@ -19,6 +20,7 @@ def predict(
     model: keras.Model | PathLike,
     inputs: unlabelled.Inputs,
     *,
+    epsilon: float | None = None,
     threshold: float | None = None,
     pixel_max: float | None = None,
     input_max: float | None = None,
@@ -26,8 +28,8 @@ def predict(
     task: str | None = None,
     method: str = "global",
     box: Limits | None = None,
-) -> Prediction:
-    """Say what each image is, and how far it would have to change for that to change.
+) -> Answers:
+    """Give each input's answer, and say what a change of the input can make of it.
 
     Files, and all images for a model from `train` or the zoo, go through `data.prepare`. Their
     radii are for pixels in [0, 1], and hold for a file's own pixels, before any resizing. Any other
@@ -41,19 +43,22 @@ def predict(
         inputs: An image file, a folder or a list of those; an array; or a `tf.data.Dataset`.
             Sequences and volumes may be in `.npy` files, and rows in tables or a DataFrame. For a
             model with several inputs, a dict or list of arrays; the radius is for all together.
+        epsilon: For regression, the radius of the intervals, and for segmentation that at which
+            pixels count as certified. The default is the least that the model's run reported.
         threshold: As in `certify`.
         pixel_max: As in `data.prepare`.
         input_max: The value that your own model takes for white. The default is 1, or 255 for a
             model that starts by scaling 0-255 down.
         skip_corrupt: Whether to leave out the files that cannot be read, with a warning.
-        task: As in `certify`.
+        task: As in `evaluate`.
         method: As in `certify`. `"local"` gives larger radii, and takes far longer.
         box: As in `certify`, and in the units of the radii. So for images it is `(0, 1)`, whatever
             their dtype. Images and tables take two numbers, which for image files must include
             all of 0 to 1.
 
     Returns:
-        A `Prediction`, with a class, a runner-up and a radius for each input.
+        A `Prediction`, with a class, a runner-up and a radius for each input. For regression,
+        `Estimates` or `Images`, and for segmentation `Masks`. Each can be printed, and has `write`.
 
     Raises:
         NoBoundError: A layer or an op has no known bound. The message names it.
@@ -69,7 +74,7 @@ def predict(
     network = _model(model)
     job = tasks.of_model(network, task)
     samples = unlabelled.find(network, inputs, pixel_max, input_max, skip_corrupt)
-    return job.predict(network, samples, threshold, method, box)
+    return job.predict(network, samples, Question(threshold, epsilon, method, box))
 
 
 def _model(model: keras.Model | PathLike) -> keras.Model:

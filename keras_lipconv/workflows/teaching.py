@@ -50,6 +50,8 @@ class Teaching:
         """Read the unlabelled samples. `reading` holds the options that `data` were read with."""
         if self._teacher is None and self._unlabeled is None:
             return None
+        if not data.has_classes:
+            raise ValueError(f"`teacher` and `unlabeled` are for classification, not {data.task}.")
         samples = None
         if self._unlabeled is not None:
             _refuse_as_class(self._unlabeled, data)

@@ -11,6 +11,8 @@ from keras_lipconv import tasks
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.data.reading import take
+from keras_lipconv.data.targets.facts import TargetFacts
+from keras_lipconv.data.targets.jobs import CLASSIFICATION
 from keras_lipconv.data.teaching.extra import Samples
 from keras_lipconv.models import pixels, stored, with_new_head
 from keras_lipconv.tasks import class_data
@@ -34,6 +36,7 @@ def train(
     model: keras.Model | inputs.PathLike | None,
     data: inputs.TrainingData,
     *,
+    task: str | None = None,
     teacher: teachers.Given | None = None,
     unlabeled: Samples | None = None,
     out: inputs.PathLike | None = None,
@@ -54,7 +57,7 @@ def train(
     _command: Command | None = None,
     **options: object,
 ) -> Run | None:
-    """Train a classifier and certify it, as `keras-lipconv train` does.
+    """Train a model and certify it, as `keras-lipconv train` does.
 
     Args:
         model: A name in the catalogue, a `keras.Model`, or the path of a stored one to start from.
@@ -64,6 +67,8 @@ def train(
         data: Whatever `data.load` takes or returns: `(x, y)`, `(train, test)`, a
             `tf.data.Dataset`, a path. Without a test split, about a fifth is held out as one.
             `y` may hold rows of probabilities, and `(x, y, weights)` weighs the samples.
+        task: `"classification"`, `"multilabel"`, `"segmentation"` or `"regression"`. By default
+            the data show it, and where they leave a doubt an error asks. The model remembers it.
         teacher: Labels what the model sees: a Keras model or its path, a function from a batch to
             logits or probabilities, a name in the catalogue, which is trained first, or
             `"pretrained"`. It needs no bound. A function gets pixels in [0, 1].
@@ -108,7 +113,7 @@ def train(
         ((None, 10), 359)
     """
     reading = take(options) | {"image_size": image_size, "pixel_max": pixel_max}
-    task = tasks.find()
+    named = tasks.named(task)
     of_teacher = teacher_options.take(options)
     config = configure(model, options)
     asked = teaching.Teaching(teacher, unlabeled, of_teacher, config.seed)
@@ -129,21 +134,25 @@ def train(
     start = None
     if not config.family:
         start = _Start(model, destination, runtime, new_head, freeze_body, input_max)
-    source = inputs.TrainingSource(data, start and start.model, config.family, **reading)
+    named = named or (start and start.task) or destination.begun_task()
+    source = inputs.TrainingSource(data, start and start.model, config.family, named, **reading)
 
     def make_job(whole: ImageData, begun_with: str | None) -> Training:
+        task = named or tasks.find(whole.task)
+        task.require_method(refinement)
         images = inputs.with_validation(whole, validation)
         course = asked.course(images, reading, verbose)
         chosen = config
         if model is None:
             chosen = default_model.chosen_for(config, images, task, course, begun_with)
-        own = start.own_model(config, data, images) if start else None
+        own = start.own_model(config, data, images, task) if start else None
         radii = inputs.named_radii(epsilons, task.default_epsilons(whole))
         plan = Plan.of(chosen, images, task, own, course=course)
+        plan = dataclasses.replace(plan, validation_epsilon=min(radii.values()))
         return Training(plan, source.name, radii, refinement)
 
     job, folder = destination.choose(source, make_job)
-    progress.say(task.describe(job.plan.data), verbose)
+    progress.say(job.plan.task.describe(job.plan.data), verbose)
     teaching.describe(job.plan.course, job.plan.data, verbose)
     if start and start.needs_new_head(job.plan.data):
         progress.say(f"Starting from {start.model.name} with a new head.", verbose)
@@ -192,13 +201,26 @@ class _Start:
         self._freeze_body = freeze_body
         self._input_max = input_max
 
-    def needs_new_head(self, data: ImageData) -> bool:
-        """Whether one was asked for, or the model was trained on other classes."""
+    @property
+    def task(self) -> tasks.Task | None:
+        """The model's own, unless it is a classifier, whose body can serve any job."""
         info = pixels.data_info(self.model)
-        has_other_classes = info is not None and info.class_names != data.class_names
-        return self._new_head or self._freeze_body or has_other_classes
+        if info is None or info.task == CLASSIFICATION:
+            return None
+        return tasks.find(info.task)
 
-    def own_model(self, config: TrainConfig, source: object, data: ImageData) -> OwnModel:
+    def needs_new_head(self, data: ImageData) -> bool:
+        """Whether one was asked for, or the model was trained for other outputs."""
+        if self._new_head or self._freeze_body:
+            return True
+        info = pixels.data_info(self.model)
+        if info is None:
+            return False
+        return info.class_names != data.class_names or tasks.find(info.task).reads != data.task
+
+    def own_model(
+        self, config: TrainConfig, source: object, data: ImageData, task: tasks.Task
+    ) -> OwnModel:
         """Return the model, or its copy with a new head, made to train on these data."""
         keras.utils.set_random_seed(config.seed)
         white = class_data.white_of(self.model, source, data, self._input_max)
@@ -206,6 +228,7 @@ class _Start:
         with self._runtime.scope():
             if self.needs_new_head(data):
                 model = with_new_head(model, data.class_names, freeze_body=self._freeze_body)
+                model = task.finished(model, None if data.has_classes else TargetFacts.of(data))
             elif self._origin:  # Its own run may have frozen its body.
                 model.trainable = True
             return OwnModel.of(model, config, data.image_shape, white, self._origin)
@@ -283,7 +306,7 @@ class Training:
     def _certified(self, trained: trainer.Trained, seconds: float, verbose: bool) -> Run:
         show_progress = verbose and progress.is_watched()
         refinement = self.refinement.after_fitting(seconds)
-        evaluation = self.plan.task.evaluate_refined(
+        evaluation = self.plan.task.evaluate(
             trained.model, self.plan.data, self.epsilons, refinement, show_progress=show_progress
         )
         return Run(trained.model, evaluation, history=trained.history, teacher=trained.teacher)

@@ -46,6 +46,7 @@ def tune(
     model: str | Build | keras_tuner.HyperModel | None,
     data: inputs.TrainingData,
     *,
+    task: str | None = None,
     teacher: teachers.Given | None = None,
     unlabeled: Samples | None = None,
     trials: int = 12,
@@ -71,18 +72,19 @@ def tune(
     _command: Command | None = None,
     **options: object,
 ) -> Run | None:
-    """Search for the best classifier on a validation split, as `keras-lipconv tune` does.
+    """Search for the best model on a validation split, as `keras-lipconv tune` does.
 
     Args:
         model: A name in the catalogue, or your own `build(hp)` that returns a `keras.Model`. If it
             compiles the model, trials keep that optimiser and loss, as in `train`.
-        data: As in `train`.
+        data: As in `train`, like `task`.
         teacher: As in `train`, like `unlabeled`. It labels once, for all trials.
         trials: In all. A larger number continues the search in `out`.
         out: The search's folder. The same call resumes there. `None` keeps nothing.
         tuner: `"random"`, `"hyperband"`, `"bayesian"` or `"grid"`.
         objective: `"certified"` accuracy at the first of `epsilons`, or `"clean"` accuracy. The
-            default is the first, but for the families that are not made for certificates.
+            default is the first, but for the families that are not made for certificates. For
+            masks the figure is the mean IoU, and for regression R squared.
         k_per: One k for each `"stage"`, each `"layer"`, or the whole `"model"`.
         rank_per: One `rank_ratio` for the whole `"model"`, or for each `"layer"`.
         max_weights: Try no model with more weights: a count, or up to 1 a share of the largest
@@ -110,7 +112,7 @@ def tune(
     call = dict(locals())  # Workers repeat it.
     call.update(call.pop("options"))
     reading = take(options) | {"image_size": image_size, "pixel_max": pixel_max}
-    task = tasks.find()
+    named = tasks.named(task)
     of_teacher = teacher_options.take(options)
     config, lists = split_space(model, options)
     asked = teaching.Teaching(teacher, unlabeled, of_teacher, config.seed)
@@ -125,9 +127,13 @@ def tune(
     exit_with_local_chief()
 
     example = _built(build, keras_tuner.HyperParameters()) if build else None
-    source = inputs.TrainingSource(data, example, config.family, **reading)
+    destination = Destination(out, overwrite, _command, is_search=True)
+    named = named or destination.begun_task()
+    source = inputs.TrainingSource(data, example, config.family, named, **reading)
 
     def make_job(whole: ImageData, begun_with: str | None) -> _Tuning:
+        task = named or tasks.find(whole.task)
+        task.require_method(refinement)
         radii = inputs.named_radii(epsilons, task.default_epsilons(whole))
         searched = whole.with_validation(validation)
         whole = whole.prepared(searched.preparation)  # A retraining shares the unlabelled rows.
@@ -155,10 +161,9 @@ def tune(
         )
         return _Tuning(search, whole, source.name, radii, refinement, verbose)
 
-    destination = Destination(out, overwrite, _command, is_search=True)
     asked.refuse_to_lose(destination.given)
     job, kept = destination.choose(source, make_job)
-    progress.say(task.describe(job.search.first.data), verbose)
+    progress.say(job.search.first.task.describe(job.search.first.data), verbose)
     teaching.describe(job.search.first.course, job.search.first.data, verbose)
     job.search.first.blueprint.require_bound()
 
@@ -176,7 +181,7 @@ def tune(
         start = time.monotonic()
         outcome = job.run_trials(place, trials, workers or 0, command)
         sources = {"data": data, "teacher": teacher, "unlabeled": unlabeled}
-        data_options = {**_as_paths(sources), **reading, **of_teacher}
+        data_options = {**_as_paths(sources), "task": task, **reading, **of_teacher}
         run = job.winners_run(outcome, time.monotonic() - start, data_options)
         if kept:
             job.write(run, place)
@@ -304,7 +309,8 @@ class _Tuning:
             )
         board = search_tables.leaderboard_table(outcome.results[:_TRIALS_SHOWN])
         scored_at = next(iter(self.epsilons))
-        progress.say(f"\nValidation accuracy, certified at {scored_at}:\n{board}\n", self.verbose)
+        figure = self.search.first.task.figure_title
+        progress.say(f"\nValidation {figure}, certified at {scored_at}:\n{board}\n", self.verbose)
         return outcome
 
     def winners_run(self, outcome: Outcome, seconds: float, data_options: Config) -> Run:
@@ -325,7 +331,7 @@ class _Tuning:
             progress.say(f"To train the winner:\n  {summary['command']}\n", self.verbose)
         show_progress = self.verbose and progress.is_watched()
         refinement = self.refinement.after_fitting(seconds)
-        evaluation = plan.task.evaluate_refined(
+        evaluation = plan.task.evaluate(
             outcome.model, plan.data, self.epsilons, refinement, show_progress=show_progress
         )
         taught = self.search.first.taught
@@ -361,6 +367,7 @@ class _Tuning:
             parent = search_folder.path
             folder = RunFolder.under(parent, "retrained", plan.settings, reuse_finished=True)
             folder.metrics.unlink(missing_ok=True)  # Its last checkpoint then stands for training.
+        plan = dataclasses.replace(plan, validation_epsilon=min(self.epsilons.values()))
         training = Training(plan, self.data_name, self.epsilons, self.refinement)
         run = training.run(folder, runtime, overwrite=False, about=about, verbose=self.verbose)
         return run and dataclasses.replace(run, trials=outcome.results)

@@ -2,21 +2,22 @@
 
 import keras
 
+from keras_lipconv.data import ImageData
 from keras_lipconv.data.reading import OPTIONS, take
-from keras_lipconv.tasks.base import Data, Source, Task
+from keras_lipconv.tasks.base import Source, Task
 from keras_lipconv.training import display
 from keras_lipconv.utils import progress
 from keras_lipconv.utils.aliases import Config
 
 
 def model_and_data(
-    task: Task[Data],
+    task: Task,
     model: keras.Model,
     source: Source,
     input_max: float | None,
     reading: Config,
     verbose: bool,
-) -> tuple[keras.Model, Data]:
+) -> tuple[keras.Model, ImageData]:
     """Read labelled data for a trained model, and say what was read and what will run on them."""
     model, data = task.read(model, source, input_max, _given(reading))
     if verbose:

@@ -71,7 +71,7 @@ def test_columns_are_chosen_by_title_or_number(tmp_path):
     with pytest.raises(ValueError, match="cannot be a feature"):
         klc.data.load(path, label_column="ill", feature_columns=["ill"])
     with pytest.raises(ValueError, match="'mass' holds no classes"):
-        klc.data.load(path, label_column="mass", feature_columns="pH")
+        klc.data.load(path, label_column="mass", feature_columns="pH", task="classification")
 
 
 def test_sixteen_measurements_are_no_image(tmp_path):

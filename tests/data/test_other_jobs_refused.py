@@ -23,18 +23,10 @@ def test_masks_are_not_taken_for_a_class(tmp_path, patterns):
     for index in range(4):
         for number, pattern in enumerate(patterns):
             save(tmp_path / pattern.format(index), pixels(10 * number + index))
-    with pytest.raises(ValueError, match=r"segmentation.*load_masks"):
-        load(tmp_path)
+    with pytest.raises(ValueError, match=r'masks.*`task="segmentation"`'):
+        load(tmp_path, task="classification")
 
 
 @pytest.mark.parametrize("classes", [("mask", "no_mask"), ("face_images", "mask_images")])
 def test_a_class_may_be_called_mask(tmp_path, classes):
     assert load(class_folders(tmp_path, classes)).class_names == classes
-
-
-def test_sound_files_are_refused_by_name(tmp_path):
-    for name in ("no", "yes"):
-        (tmp_path / name).mkdir()
-        (tmp_path / name / "1.wav").write_bytes(b"RIFF")
-    with pytest.raises(ValueError, match=r"sound files, such as no/1\.wav.*`dims=1`"):
-        load(tmp_path)

@@ -104,7 +104,7 @@ def test_every_family_is_searched_over_k_t_and_rank_as_they_apply(family):
     config = hypermodel.config(hp)
     for name in {"k", "t", "rank_ratio"} & family.options.keys():
         assert np.ravel(getattr(config, name))[0] == family.space[name][-1]
-    assert hypermodel.build(hp).output_shape == (None, 10)
+    assert hypermodel.build(hp).output_shape == ((None, 8, 8, 10) if family.maps else (None, 10))
 
 
 def test_an_option_takes_numpys_numbers():

@@ -2,15 +2,15 @@ import keras
 import numpy as np
 
 from keras_lipconv.certification import certify_regression
-from keras_lipconv.tasks.arrays import ArrayTask
-from keras_lipconv.tasks.scores import Score, Scores
+from keras_lipconv.tasks.base import Task
+from keras_lipconv.tasks.scores import Figures, Score, Scores
 
 
-class Counting(ArrayTask):
+class Counting(Task):
     """The answer is the output, rounded to a whole number."""
 
     name = "counting"
-    advice = "Call `keras_lipconv.evaluate(model, (x, counts), task='counting')`."
+    reads = "regression"
 
     def loss(self, name, radius, temperature, frozen=None, targets=None):
         return keras.losses.MeanAbsoluteError()
@@ -18,17 +18,17 @@ class Counting(ArrayTask):
     def metrics(self, frozen=None):
         return ["mean_absolute_error"]
 
-    def evaluate(self, model, data, epsilons, *, threshold=None, show_progress=False):
-        def share_right(lower, upper):
-            stays_right = (lower[:, 0] > data.y - 0.5) & (upper[:, 0] < data.y + 0.5)
-            return float(np.mean(stays_right))
+    def evaluate(self, model, data, epsilons, refinement, *, threshold=None, show_progress=False):
+        x, counts = data.test.arrays()
+        counts = counts.reshape(-1, 1)
 
-        found = {}
+        def share_right(lower, upper):
+            return float(np.mean((lower > counts - 0.5) & (upper < counts + 0.5)))
+
         certified = {}
         for name, epsilon in epsilons.items():
-            intervals = certify_regression(model, data.x, epsilon=epsilon)
-            found[name] = intervals
+            intervals = certify_regression(model, x, epsilon=epsilon)
             certified[name] = share_right(intervals.lower, intervals.upper)
         clean = share_right(intervals.outputs, intervals.outputs)
-        score = Score("accuracy", "counts right", clean, certified)
-        return Scores(data, epsilons, [score], intervals.lipschitz_bound, found)
+        figures = Figures(data.test, [Score("accuracy", "counts right", clean, certified)])
+        return Scores(data, epsilons, {data.test_name: figures}, intervals.lipschitz_bound)

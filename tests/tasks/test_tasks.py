@@ -42,10 +42,14 @@ def test_a_multilabel_sample_is_certified_only_if_every_label_is(tmp_path):
         "count": 3,
         "accuracy": 2 / 3,
         "certified_accuracy": {"0.1": 2 / 3, "0.5": 1 / 3},
+        "f1": 8 / 9,
+        "certified_f1": {"0.1": 8 / 9, "0.5": 6 / 8},
     }
     rows = rows_of(tmp_path)
     assert [row["prediction"] for row in rows] == ["0; 1", "1", "0"]
     assert [float(row["radius"]) for row in rows] == pytest.approx([0.2, 1, 0], abs=1e-3)
+    by_label = [float(row["radius of label 0"]) for row in rows]
+    assert by_label == pytest.approx([3, 1, 1], abs=1e-3)
     assert "66.7%" in str(run) and "data's own units" in str(run)
 
 
@@ -84,7 +88,7 @@ def test_a_unet_of_the_zoo_gets_folders_and_bytes_as_pixels_from_0_to_1(tmp_path
     of_bytes = klc.evaluate(unet, (images, masks), task="segmentation")
     assert of_files.metrics == of_bytes.metrics and of_files.metrics["test"]["accuracy"] == right
     assert list(of_files.metrics["test"]["certified_accuracy"]) == ["36/255", "72/255", "108/255"]
-    assert of_files.evaluation.data.names == loaded.files
+    assert of_files.evaluation.data.test.name(1) == loaded.files[1]
     with pytest.raises(ValueError, match=r"task=.segmentation"):
         klc.evaluate(unet, loaded, task="classification")
     with pytest.raises(ValueError, match="pixel_max"):
@@ -117,8 +121,8 @@ def test_several_outputs_of_a_regression_move_together(tmp_path):
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
-        ("digits", {}, r"pair of arrays.*evaluate\(model, \(x, y\), task='regression'\)"),
-        (("images", "masks"), {}, "pair of arrays"),
+        (("images", "masks"), {}, "The data must be a path"),
+        ((np.eye(2), np.eye(2)), {"method": "local"}, "only the global method"),
         ((np.ones((3, 2)), np.ones(2)), {}, "a target for each"),
         ((np.array([[1, 1], [1, np.nan]]), np.ones((2, 2))), {}, "Sample 1 of `x`"),
         ((np.eye(2), np.eye(2)), {"pixel_max": 255}, "`pixel_max` must be left out"),
@@ -132,7 +136,7 @@ def test_what_a_task_of_arrays_cannot_use_is_refused(data, options, message):
         klc.evaluate(identity(2), data, task="regression", verbose=False, **options)
 
 
-def test_a_command_that_a_task_lacks_names_what_works(tmp_path, capsys):
+def test_a_model_of_maps_that_records_no_task_is_asked_for_one(tmp_path, capsys):
     model = tmp_path / "unet.keras"
     identity(8, 8, 1).save(model)
     image = save(tmp_path / "a.png", pixels(0, (8, 8)))
@@ -143,10 +147,9 @@ def test_a_command_that_a_task_lacks_names_what_works(tmp_path, capsys):
         ("export", model, "--radius", "--out", tmp_path / "saved"),
     ]
     for words in commands:
-        for task in ([], ["--task", "segmentation"]):
-            assert call(*words, *task) == 1
-            (line,) = capsys.readouterr().err.splitlines()
-            assert "keras_lipconv.evaluate(model, " in line and "task='segmentation'" in line
+        assert call(*words) == 1
+        (line,) = capsys.readouterr().err.splitlines()
+        assert "--task segmentation if" in line and "--task regression if" in line
     assert not (tmp_path / "saved").exists()
 
 

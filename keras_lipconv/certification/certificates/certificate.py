@@ -30,6 +30,7 @@ class Certificate:
         method: The way in which the radii were certified.
         global_radii: The radii before they were refined. They hold outside `box` too.
         box: If it is not `None`, `radii` cover only the changed inputs within these limits.
+        label_radii: For a multi-label model, a global radius for each label of each sample alone.
 
     Example:
         >>> certificate = Certificate(np.array([0.5, 0.0]), np.array([1, 0]), np.array([1, 1]), 1.0)
@@ -49,6 +50,7 @@ class Certificate:
     method: str = "global"
     global_radii: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0), repr=False)
     box: Limits | None = dataclasses.field(default=None, repr=False)
+    label_radii: np.ndarray | None = dataclasses.field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if not len(self.global_radii):

@@ -194,7 +194,8 @@ class Certifier:
                     labels.append(classifier.answer.labels(batch.labels))
                     counts &= answers.agree(labels[-1], seen)
                 radii = np.where(counts, of_logits.radii, 0)
-                found.append(of_logits._replace(predictions=seen, radii=radii))
+                by_label = _label_radii(of_logits, seen, labels[-1] if labels else seen)
+                found.append(of_logits._replace(predictions=seen, radii=radii, by_label=by_label))
                 methods.append(method)
 
                 if method.refines():
@@ -312,12 +313,21 @@ def _refined(
     return radii
 
 
+def _label_radii(found: Radii, seen: np.ndarray, true: np.ndarray) -> np.ndarray | None:
+    """Return each label's radius, which is at least that of all together, or 0 if it is wrong."""
+    if found.by_label is None:
+        return None
+    counts = (seen == found.predictions) & (seen == true)
+    return np.where(counts, np.fmax(found.by_label, found.radii[:, None]), 0)
+
+
 def _certificate(
     found: list[Radii], labels: list[np.ndarray], methods: list[Method]
 ) -> Certificate:
     """Join the batches. Where their shapes differ, the bounds are those of the loosest."""
     loosest = max(methods, key=lambda method: method.logits.bound)
     shapes = {method.logits.model.inputs[0].shape[1:] for method in methods}
+    by_label = [each.by_label for each in found if each.by_label is not None]
     return Certificate(
         radii=np.concatenate([each.radii for each in found]),
         predictions=np.concatenate([each.predictions for each in found]),
@@ -328,6 +338,7 @@ def _certificate(
         layers=tuple(loosest.logits.walk.rows()),
         runners_up=np.concatenate([each.runners_up for each in found]),
         feature_bound=loosest.feature_bound,
+        label_radii=np.concatenate(by_label) if by_label else None,
     )
 
 

@@ -1,15 +1,16 @@
 """How far a model's numbers can move: for regression, denoising and embeddings."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import keras
 import numpy as np
 
 from keras_lipconv.certification import outputs
+from keras_lipconv.certification.certificates.enlarging import Enlargement
 from keras_lipconv.certification.samples import Labels, Samples
 from keras_lipconv.utils import arguments
+from keras_lipconv.utils.aliases import Shape
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -72,36 +73,15 @@ def certify_regression(
         >>> found.lower.round(3).tolist(), found.upper.round(3).tolist()
         ([[1.0]], [[3.0]])
     """
-    (intervals,) = intervals_at(model, x, y, [epsilon], batch_size, rounding)
-    return intervals
-
-
-def intervals_at(
-    model: keras.Model,
-    x: Samples,
-    y: Labels,
-    epsilons: Sequence[float],
-    batch_size: int = 32,
-    rounding: str = "modelled",
-) -> list[Intervals]:
-    """Do what `certify_regression` does at each radius, with one bound and one pass."""
-    epsilons = [arguments.number("epsilon", epsilon) for epsilon in epsilons]
-    batches: list[list[_Batch]] = [[] for _ in epsilons]
-    errors: list[list[tuple[float, float]]] = [[] for _ in epsilons]
+    epsilon = arguments.number("epsilon", epsilon)
+    spreads = []
+    errors = []
     for bounded, inputs, values, targets in outputs.run(model, x, y, batch_size, rounding):
-        for index, epsilon in enumerate(epsilons):
-            batch = _intervals(bounded, inputs, values, epsilon)
-            batches[index].append(batch)
-            if targets is not None:
-                errors[index].append(_squared_errors(batch, targets))
-    return [_joined(*parts, bounded.bound) for parts in zip(batches, errors, epsilons, strict=True)]
-
-
-def _joined(
-    batches: list["_Batch"], errors: list[tuple[float, float]], epsilon: float, bound: float
-) -> Intervals:
-    values = np.concatenate([batch.values for batch in batches])
-    half_widths = np.concatenate([batch.half_widths for batch in batches])
+        spreads.append(Spread.of(bounded, inputs, values, epsilon))
+        if targets is not None:
+            misses = spreads[-1].misses(targets)
+            errors.append([np.sum(misses**2), spreads[-1].worst_squares(misses).sum()])
+    values, half_widths, reach = map(np.concatenate, zip(*spreads, strict=True))
     rmse = None
     certified_rmse = None
     if errors:
@@ -110,45 +90,76 @@ def _joined(
         outputs=values,
         lower=values - half_widths,
         upper=values + half_widths,
-        reach=np.concatenate([batch.reach for batch in batches]),
+        reach=reach,
         epsilon=epsilon,
-        lipschitz_bound=bound,
+        lipschitz_bound=bounded.bound,
         rmse=rmse,
         certified_rmse=certified_rmse,
     )
 
 
-class _Batch(NamedTuple):
-    """Outputs, how far each can move alone, and how far a sample's can move together."""
+class Spread(NamedTuple):
+    """A batch's outputs, how far each can move alone, and how far a sample's can move together."""
 
     values: np.ndarray
     half_widths: np.ndarray
     reach: np.ndarray
 
+    @classmethod
+    def of(
+        cls,
+        bounded: outputs.Outputs,
+        inputs: np.ndarray,
+        values: np.ndarray,
+        epsilon: float | np.ndarray,
+    ) -> "Spread":
+        """Return it for one radius, or for one per sample."""
+        radii = np.broadcast_to(epsilon, len(inputs))
+        rounding = bounded.reach(inputs, 0.0)
+        half_widths = cls.slopes(bounded) * radii[:, None] + rounding[:, None]
+        if values.ndim != 2:
+            half_widths = half_widths.reshape(-1, *[1] * (values.ndim - 1))
+        reach = (bounded.bound + bounded.allowance.slope) * radii + rounding
+        return cls(values, half_widths, reach)
 
-def _intervals(
-    bounded: outputs.Outputs, inputs: np.ndarray, values: np.ndarray, epsilon: float
-) -> _Batch:
-    reach = bounded.reach(inputs, epsilon)
-    half_widths = np.expand_dims(reach, tuple(range(1, values.ndim)))
-    if values.ndim == 2:  # One output may be less steep than all together.
-        rounding = bounded.allowance.slope * epsilon + 2 * bounded.allowance(inputs)
-        half_widths = np.fmin(half_widths, bounded.slopes() * epsilon + rounding[:, None])
-    return _Batch(values, half_widths, reach)
+    @staticmethod
+    def slopes(bounded: outputs.Outputs) -> np.ndarray:
+        """Bound how fast each computed output of a row can move, or any one of a map."""
+        slopes = np.array([bounded.bound])
+        if len(bounded.model.outputs[0].shape) == 2:  # One may be less steep than all together.
+            slopes = np.fmin(slopes, bounded.slopes())
+        return slopes + bounded.allowance.slope
+
+    def enlarged(self, index: int, size: Shape) -> "Spread":
+        """Return that of one sample, whose map is scaled to another size."""
+        enlargement = Enlargement(self.values.shape[1:-1], size)
+        half_width, reach = enlargement.moves(self.values[index], float(self.reach[index]))
+        values = enlargement(self.values[index])[None]
+        return Spread(values, np.full([1] * values.ndim, half_width), np.array([reach]))
+
+    def holds(self, others: np.ndarray) -> np.ndarray:
+        """Return, for each sample, whether these other outputs are within its limits."""
+        moves = np.abs(others - self.values)
+        is_each_inside = _rows(moves <= self.half_widths).all(1)
+        return is_each_inside & (np.linalg.norm(_rows(moves), axis=1) <= self.reach)
+
+    def misses(self, targets: np.ndarray) -> np.ndarray:
+        """Return how far each output is from its target."""
+        values = self.values
+        fits = np.squeeze(targets[0]).shape == np.squeeze(values[0]).shape
+        if not fits or targets.dtype.kind not in "biuf" or not np.isfinite(targets).all():
+            raise ValueError(
+                f"`y` must hold finite numbers, for each sample of shape {values.shape[1:]}. "
+                f"Received: {targets.dtype} of shape {targets.shape[1:]}"
+            )
+        return np.abs(values - targets.reshape(values.shape))
+
+    def worst_squares(self, misses: np.ndarray) -> np.ndarray:
+        """Return each sample's largest sum of squared errors, within its intervals and its ball."""
+        within_intervals = np.sum((_rows(misses) + _rows(self.half_widths)) ** 2, 1)
+        within_ball = (np.linalg.norm(_rows(misses), axis=1) + self.reach) ** 2
+        return np.minimum(within_intervals, within_ball)
 
 
-def _squared_errors(batch: _Batch, targets: np.ndarray) -> tuple[float, float]:
-    """Return their sum as it is, and at its worst within both the intervals and the ball."""
-    values = batch.values
-    fits = np.squeeze(targets[0]).shape == np.squeeze(values[0]).shape
-    if not fits or targets.dtype.kind not in "biuf" or not np.isfinite(targets).all():
-        raise ValueError(
-            f"`y` must hold finite numbers, for each sample of shape {values.shape[1:]}. "
-            f"Received: {targets.dtype} of shape {targets.shape[1:]}"
-        )
-    misses = np.abs(values - targets.reshape(values.shape))
-    axes = tuple(range(1, values.ndim))
-    clean = np.sum(misses**2, axes)
-    within_intervals = np.sum((misses + batch.half_widths) ** 2, axes)
-    within_ball = (np.sqrt(clean) + batch.reach) ** 2
-    return clean.sum(), np.minimum(within_intervals, within_ball).sum()
+def _rows(values: np.ndarray) -> np.ndarray:
+    return values.reshape(len(values), -1)

@@ -1,17 +1,19 @@
 """How many pixels of a segmentation an attack can turn."""
 
 import dataclasses
-import math
 import os
-from collections.abc import Sequence
-from typing import NamedTuple
 
 import keras
 import numpy as np
 
-from keras_lipconv.certification import head, outputs, samples
-from keras_lipconv.certification.answers import Answer, class_indices
+from keras_lipconv.certification import outputs, samples
 from keras_lipconv.certification.certificates import radius_picture
+from keras_lipconv.certification.certificates.pixel_logits import (
+    PixelLogits,
+    PixelModel,
+    Tally,
+    mean_over_images,
+)
 from keras_lipconv.certification.samples import Labels, Samples
 from keras_lipconv.utils import arguments
 
@@ -94,173 +96,40 @@ def certify_segmentation(
         >>> found.accuracy, found.certified_accuracy
         (1.0, 0.5)
     """
-    (certificate,) = certificates_at(
-        model, x, masks, [epsilon], ignore_class, threshold, batch_size, rounding
-    )
-    return certificate
-
-
-def certificates_at(
-    model: keras.Model,
-    x: Samples,
-    masks: Labels,
-    epsilons: Sequence[float],
-    ignore_class: int | None,
-    threshold: float | None,
-    batch_size: int = 8,
-    rounding: str = "modelled",
-) -> list[SegmentationCertificate]:
-    """Do what `certify_segmentation` does at each radius, with one bound and one pass."""
-    epsilons = [arguments.number("epsilon", epsilon) for epsilon in epsilons]
-    answers: list[Answer] = []
-
-    def logits_of(frozen: keras.Model) -> keras.Model:
-        classifier = head.read_pixels(frozen, threshold)
-        answers.append(classifier.answer)
-        return classifier.logits
-
-    by_radius: list[list[_Image]] = [[] for _ in epsilons]
-    for bounded, inputs, batch, labels in outputs.run(
-        model, x, masks, batch_size, rounding, logits_of
-    ):
-        rounded = bounded.reach(inputs, 0.0)
-        slope = bounded.bound + bounded.allowance.slope
-        for images, epsilon in zip(by_radius, epsilons, strict=True):
-            reach = bounded.reach(inputs, epsilon)
-            for index, logits in enumerate(batch):
-                mask = None if labels is None else labels[index]
-                moves = _Moves(rounded[index], reach[index], slope, answers[0].tie)
-                images.append(_certify_image(logits, mask, ignore_class, moves))
-    return [
-        _joined(images, epsilon, bounded.bound, ignore_class)
-        for images, epsilon in zip(by_radius, epsilons, strict=True)
-    ]
-
-
-def _joined(
-    images: list["_Image"], epsilon: float, bound: float, ignore_class: int | None
-) -> SegmentationCertificate:
-    counted = sum(image.counted for image in images)
+    epsilon = arguments.number("epsilon", epsilon)
+    pixel_model = PixelModel(model, threshold, rounding)
+    images = []
+    for inputs, labels in outputs.of_one_shape(model, x, masks, batch_size):
+        for index, logits in enumerate(pixel_model(inputs)):
+            mask = None if labels is None else labels[index]
+            images.append(_certified(logits, mask, ignore_class, epsilon))
+    predictions, radii, tallies = zip(*images, strict=True)
+    counted = sum(tally.counted for tally in tallies)
     if not counted:
         raise ValueError(f"Every pixel of `masks` has the ignored label {ignore_class}.")
-    right = sum(image.right for image in images)
-    flips = np.array([image.flips for image in images])
-    overlaps = np.ma.masked_invalid([image.overlaps for image in images]).mean(0).filled(np.nan)
+    right = sum(tally.right for tally in tallies)
+    flips = np.concatenate([tally.flips for tally in tallies])
     return SegmentationCertificate(
-        predictions=np.stack([image.predictions for image in images]),
-        radii=np.stack([image.radii for image in images]),
+        predictions=np.stack(predictions),
+        radii=np.stack(radii),
         flips=flips,
         accuracy=right / counted,
         certified_accuracy=(right - int(flips.sum())) / counted,
-        iou=overlaps[:, 0],
-        certified_iou=overlaps[:, 1],
+        iou=mean_over_images([tally.iou for tally in tallies]),
+        certified_iou=mean_over_images([tally.certified_iou[0] for tally in tallies]),
         epsilon=epsilon,
-        lipschitz_bound=bound,
+        lipschitz_bound=pixel_model.prepared.bound,
     )
 
 
-class _Moves(NamedTuple):
-    """How far all of one image's logits can move together, in the L2 norm."""
-
-    by_rounding: float
-    at_epsilon: float
-    per_input: float
-    tie: float
-
-
-class _Image(NamedTuple):
-    """One image's part of the certificate. `right` and `counted` are numbers of pixels."""
-
-    predictions: np.ndarray
-    radii: np.ndarray
-    flips: int
-    overlaps: np.ndarray
-    right: int
-    counted: int
-
-
-def _certify_image(
-    logits: np.ndarray, mask: np.ndarray | None, ignored: int | None, moves: _Moves
-) -> _Image:
-    sizes = logits.shape[:-1]
-    predicted, distances = _distances(logits.reshape(-1, logits.shape[-1]), moves.tie)
+def _certified(
+    logits: PixelLogits, mask: np.ndarray | None, ignored: int | None, epsilon: float
+) -> tuple[np.ndarray, np.ndarray, Tally]:
+    """Return one image's classes, their radii, and how they compare with its mask."""
+    predicted, radii = logits.answers()
     if mask is None:
         true = np.where(predicted == ignored, -1, predicted)
     else:
-        true = _classes(mask, sizes, distances.shape[1], ignored)
-    nearest = distances.min(1)
-    is_right = predicted == true
-    spare = np.where(is_right | (true < 0), nearest - moves.by_rounding, 0.0)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        radii = np.where(spare > 0, spare / moves.per_input, 0)
-    budget = moves.at_epsilon**2
-    return _Image(
-        predictions=predicted.astype("int32").reshape(sizes),
-        # Downward, so that storing it in half the room cannot enlarge it.
-        radii=np.nextafter(radii.astype("float32"), 0).reshape(sizes),
-        flips=len(_totals(nearest[is_right], budget)) - 1,
-        overlaps=_overlaps(predicted, true, distances, budget),
-        right=int(is_right.sum()),
-        counted=int((true >= 0).sum()),
-    )
-
-
-def _distances(logits: np.ndarray, tie: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return each pixel's class, and how far its logits must move for each other one to tie."""
-    if logits.shape[1] == 1:
-        predicted = (logits[:, 0] > 0).astype("int64")
-        distances = np.abs(logits).repeat(2, 1) - tie
-    else:
-        predicted = logits.argmax(1)
-        distances = (logits.max(1)[:, None] - logits - tie) / math.sqrt(2)
-    distances = np.maximum(distances, 0)
-    distances[np.arange(len(logits)), predicted] = np.inf
-    return predicted, distances
-
-
-def _classes(
-    mask: np.ndarray, sizes: tuple[int, ...], classes: int, ignored: int | None
-) -> np.ndarray:
-    """Return a mask's class indices in a row, with -1 for what is ignored."""
-    if mask.shape not in (sizes, (*sizes, 1), (*sizes, classes)):
-        raise ValueError(
-            f"A mask must have the shape {sizes} of the model's output, or be one-hot with "
-            f"{classes} classes. Received: shape {mask.shape}"
-        )
-    labels = mask.reshape(math.prod(sizes), -1)
-    if ignored is None:
-        counts = np.ones(len(labels), bool)
-    elif labels.shape[1] == 1:
-        counts = labels[:, 0] != ignored
-    else:  # A void pixel's one-hot row is empty, or holds the ignored label throughout.
-        counts = ~((labels == 0).all(1) | (labels == ignored).all(1))
-    true = np.full(len(labels), -1)
-    true[counts] = class_indices(labels[counts], classes)
-    true[true == ignored] = -1
-    return true
-
-
-def _totals(distances: np.ndarray, budget: float) -> np.ndarray:
-    """Return what it costs to turn the cheapest 0, 1, 2, ... pixels, as far as the budget goes."""
-    costs = distances**2 * (1 - 1e-7)  # This outweighs the rounding of a long sum.
-    totals = np.r_[0.0, np.cumsum(np.sort(costs[costs <= budget]))]
-    return totals[totals <= budget]
-
-
-def _overlaps(
-    predicted: np.ndarray, true: np.ndarray, distances: np.ndarray, budget: float
-) -> np.ndarray:
-    """Return each class's IoU, and its least over all ways to share out the budget."""
-    found = np.full((distances.shape[1], 2), np.nan)
-    for index in np.unique(true[true >= 0]):
-        inside = true == index
-        claimed = predicted == index
-        outside = ~inside & ~claimed & (true >= 0)
-        hits = (inside & claimed).sum()
-        union = (true >= 0).sum() - outside.sum()
-        losses = _totals(distances[inside & claimed].min(1), budget)
-        gains = _totals(distances[outside, index], budget)
-        added = np.searchsorted(gains, budget - losses, "right") - 1
-        found[index, 0] = hits / union
-        found[index, 1] = np.min((hits - np.arange(len(losses))) / (union + added))
-    return found
+        true = logits.true_classes(mask, ignored, None)
+    radii[(true != predicted) & (true >= 0)] = 0
+    return predicted, radii, logits.tally(true, [epsilon])

@@ -19,17 +19,24 @@ class Radii(NamedTuple):
         runners_up: The classes with the second highest logits, or the labels nearest to turning.
         radii: No change of a smaller L2 norm alters the answer, rounding included.
         allowance: The most that was taken off a margin for rounding.
+        by_label: For a multi-label model, a radius for each label alone.
     """
 
     predictions: np.ndarray
     runners_up: np.ndarray
     radii: np.ndarray
     allowance: float
+    by_label: np.ndarray | None = None
 
     def of(self, rows: np.ndarray) -> "Radii":
         """Return what was found for these samples of the batch."""
+        by_label = None if self.by_label is None else self.by_label[rows]
         return Radii(
-            self.predictions[rows], self.runners_up[rows], self.radii[rows], self.allowance
+            self.predictions[rows],
+            self.runners_up[rows],
+            self.radii[rows],
+            self.allowance,
+            by_label,
         )
 
 

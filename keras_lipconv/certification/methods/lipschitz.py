@@ -33,8 +33,9 @@ def radii(bounded: Outputs, answer: Answer, inputs: np.ndarray, logits: np.ndarr
         predicted = logits.argmax(1)
         second = _margins(answer, logits, predicted).argmin(1)
     errors = _errors(bounded, inputs)
-    least = _each(bounded, answer, logits, predicted, errors).min(1)
-    return Radii(predicted, second, least, float(errors.max()))
+    each = _each(bounded, answer, logits, predicted, errors)
+    by_label = each if answer.multilabel else None
+    return Radii(predicted, second, each.min(1), float(errors.max()), by_label)
 
 
 def by_margin(

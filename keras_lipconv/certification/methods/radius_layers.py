@@ -10,6 +10,7 @@ from keras_lipconv.certification.methods import lipschitz
 from keras_lipconv.certification.methods.curvature import Curvature
 from keras_lipconv.certification.methods.global_method import GlobalMethod
 from keras_lipconv.certification.methods.softplus_head import HeadRounding, reach, steepness
+from keras_lipconv.certification.outputs import Outputs
 from keras_lipconv.certification.rounding import Allowance
 from keras_lipconv.certification.rounding_sums import FLOAT32_UNIT, matrix_product, steps
 from keras_lipconv.ops.tensors import mix_channels
@@ -57,8 +58,8 @@ class AllowanceOps:
 class RadiusLayer(keras.layers.Layer):
     """Computes from [inputs, logits] the radii of `lipschitz.radii`, less a hair for float32."""
 
-    def __init__(self, method: GlobalMethod):
-        super().__init__(name="radius", dtype="float32")
+    def __init__(self, method: GlobalMethod, name: str = "radius"):
+        super().__init__(name=name, dtype="float32")
         answer = method.answer
         self._by_label = answer.threshold is not None
         self._tie = answer.tie * (1 + HAIR)
@@ -78,7 +79,7 @@ class RadiusLayer(keras.layers.Layer):
         x, logits = (ops.cast(tensor, "float32") for tensor in inputs[:2])
         error = self._error(x) + self._slack(logits)
         if self._by_label:
-            radii = ops.min((ops.abs(logits) - error[:, None]) * self._inverse, 1)
+            radii = ops.min(self._of_labels(logits, error), 1)
         else:
             # Keras's argmax has ops that ONNX and LiteRT lack. A tie marks several classes.
             margins = ops.max(logits, 1, keepdims=True) - logits
@@ -88,11 +89,57 @@ class RadiusLayer(keras.layers.Layer):
             radii = ops.where(ops.sum(own, 1) > 1, ops.zeros_like(radii), radii)
         return ops.where(radii > 0, radii, ops.zeros_like(radii))
 
+    def _of_labels(self, logits: Tensor, error: Tensor) -> Tensor:
+        return (ops.abs(logits) - error[:, None]) * self._inverse
+
     def _slack(self, logits: Tensor) -> Tensor:
         return HAIR * ops.max(ops.abs(logits), 1) + self._tie
 
     def compute_output_shape(self, input_shape: list[Shape]) -> Shape:
         return tuple(input_shape[0][:1])
+
+
+class LabelRadiiLayer(RadiusLayer):
+    """Computes from [inputs, logits] a radius for each label of a multi-label model."""
+
+    def call(self, inputs: list[Tensor]) -> Tensor:
+        x, logits = (ops.cast(tensor, "float32") for tensor in inputs)
+        return ops.relu(self._of_labels(logits, self._error(x) + self._slack(logits)))
+
+    def compute_output_shape(self, input_shape: list[Shape]) -> Shape:
+        return tuple(input_shape[1])
+
+
+class PixelRadiiLayer(keras.layers.Layer):
+    """Computes from [inputs, logits] each pixel's radius, less a hair for float32."""
+
+    def __init__(self, logits: Outputs, tie: float):
+        super().__init__(name="radius", dtype="float32")
+        self._tie = tie * (1 + HAIR)
+        self._per_input = min((1 - HAIR) / max(logits.bound + logits.allowance.slope, 1e-30), 1e30)
+        size = math.prod(logits.model.inputs[0].shape[1:])
+        self._error = AllowanceOps(logits.allowance, 2, size)
+
+    def call(self, inputs: list[Tensor]) -> Tensor:
+        x, logits = (ops.cast(tensor, "float32") for tensor in inputs)
+        slack = HAIR * ops.max(ops.abs(logits), -1) + self._tie
+        if logits.shape[-1] == 1:
+            distances = ops.abs(logits[..., 0]) - slack
+        else:
+            distances = (_leads(logits) - slack) / math.sqrt(2)
+        error = ops.reshape(self._error(x), (-1, *[1] * (len(distances.shape) - 1)))
+        return ops.relu(distances - error) * self._per_input
+
+    def compute_output_shape(self, input_shape: list[Shape]) -> Shape:
+        return tuple(input_shape[1][:-1])
+
+
+def _leads(logits: Tensor) -> Tensor:
+    """Return by how much the largest logit is above the next, which is 0 in a tie."""
+    margins = ops.max(logits, -1, keepdims=True) - logits
+    leads = ops.min(ops.where(margins <= 0, 1e30, margins), -1)
+    is_tied = ops.sum(ops.cast(margins <= 0, "float32"), -1) > 1
+    return ops.where(is_tied, ops.zeros_like(leads), leads)
 
 
 class CurvedRadiusLayer(RadiusLayer):

@@ -93,6 +93,7 @@ def find(root: Path, paths: list[Path], reading: Reading, size: Pair | None) -> 
             )
         by_split[split] = listing
         label_title = label_title or title
+        reading = reading.settled()
         for store in listing.stores.values():
             reading = storing.for_next_table(reading, store)
 
@@ -127,7 +128,7 @@ def _joined(listings: list[Listing], later_notes: list[str], reading: Reading) -
         notes += listing.notes
         stores.update(listing.stores)
     distinct_notes = list(dict.fromkeys(notes + later_notes))
-    return Listing(listings[0].root, rows, "table", distinct_notes, stores)
+    return Listing(listings[0].root, rows, "table", distinct_notes, stores, listings[0].outputs)
 
 
 def _claims_labels(listing: Listing, label_title: str | None, are_named_by_split: bool) -> bool:

@@ -11,6 +11,7 @@ from keras_lipconv.data.dataset import UNSPLIT
 from keras_lipconv.data.limits import check_class_count
 from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.data.source import FilePart, Part, Source, StoredPart
+from keras_lipconv.data.targets import texts
 
 
 @dataclasses.dataclass
@@ -24,6 +25,7 @@ class Listing:
         origin: What gave the labels: `"folders"`, `"names"` or `"table"`.
         notes: What the user should know about how they were found.
         stores: By the path of a table of pixels, its images. A row's is number `image` there.
+        outputs: The titles of the columns of numbers or labels to predict, if there are such.
     """
 
     root: Path
@@ -31,6 +33,7 @@ class Listing:
     origin: str
     notes: list[str] = dataclasses.field(default_factory=list)
     stores: dict[str, ImageStore] = dataclasses.field(default_factory=dict)
+    outputs: Sequence[str] | None = None
 
     @property
     def has_splits(self) -> bool:
@@ -48,10 +51,12 @@ class Listing:
             rows = rows[~is_left_out]
         _require_labels(rows)
         _require_no_repeats(rows)
-        check_class_count(rows.label.nunique())
+        check_class_count(sum(texts.END not in label for label in rows.label.unique()))
         parts = {str(split): self._part(own) for split, own in rows.groupby("split", sort=False)}
         by_folders = self.origin == "folders"
-        return Source(parts, can_flip=not self.stores, notes=notes, by_folders=by_folders)
+        return Source(
+            parts, self.outputs, can_flip=not self.stores, notes=notes, by_folders=by_folders
+        )
 
     def _part(self, rows: pd.DataFrame) -> Part:
         names = rows.file.tolist()
@@ -96,8 +101,8 @@ def _require_labels(rows: pd.DataFrame) -> None:
     if len(unlabelled):
         row = unlabelled.iloc[0]
         raise ValueError(
-            f"{place_of(row)}: {row.file} has no label. If a word like NA is a class, list the "
-            "classes in `class_order`."
+            f"{place_of(row)}: {row.file} has no label. Fill it in, or delete the row. If a word "
+            "like NA is a class, list the classes in `class_order`."
         )
 
 

@@ -9,23 +9,30 @@ from keras_lipconv.data.folders import naming
 from keras_lipconv.data.images.decoding import is_image_name
 from keras_lipconv.data.sounds.decoding import is_sound_name
 
-_MASKS = "masks?|annotations?|labels?|segs?|segmentations?|trimaps?|gt|groundtruths?|truths?"
-_IMAGES = "images?|imgs?|photos?|pictures?|frames?|inputs?|rgb"
+_MASKS = (
+    "masks?|annotations?|labels?|segs?|segmentations?|trimaps?|gt|groundtruths?|truths?|targets?"
+)
+IMAGE_WORDS = "images?|imgs?|photos?|pictures?|frames?|inputs?|rgb"
 _MASK_WORD = re.compile(_MASKS)
 _MASK_FILE = re.compile(rf"(?:{_MASKS})[ _.-]+(.+)|(.+?)[ _.-]+(?:{_MASKS})", re.IGNORECASE)
-_IMAGE_MARK = re.compile(rf"^(?:{_IMAGES})[ _.-]+|[ _.-]+(?:{_IMAGES})$", re.IGNORECASE)
+FURTHER_MASK = re.compile(r"[ _.-]mask[ _.-]*\d+\.\w+$", re.IGNORECASE)
+_IMAGE_MARK = re.compile(rf"^(?:{IMAGE_WORDS})[ _.-]+|[ _.-]+(?:{IMAGE_WORDS})$", re.IGNORECASE)
 
 
 def refuse_masks(root: Path, files: Collection[str]) -> None:
     """Raise if some of these files, named from `root`, are the masks of others."""
-    images = list(filter(is_image_name, files))
-    masks = _folder_of_masks(images) or _mask_beside_its_image(images)
+    masks = masks_among(files)
     if masks:
         raise ValueError(
             f"{root} holds segmentation masks, such as {masks}, and this job gives each image one "
-            "class. For segmentation, read them in Python with `keras_lipconv.data.load_masks`. "
-            "To classify the images, move the masks away."
+            'class. Give `task="segmentation"`, or to classify the images, move the masks away.'
         )
+
+
+def masks_among(files: Collection[str]) -> str | None:
+    """Return a folder of masks or a mask, if some of these files are the masks of others."""
+    images = list(filter(is_image_name, files))
+    return _folder_of_masks(images) or next(iter(masks_beside_images(images)), None)
 
 
 def refuse_sounds(root: Path, files: Collection[str]) -> None:
@@ -44,24 +51,29 @@ def _folder_of_masks(images: list[str]) -> str | None:
     for path in {file.rpartition("/")[0] for file in images}:
         parts = path.split("/")
         folders |= {("/".join(parts[:depth]), name) for depth, name in enumerate(parts)}
-    with_images = {parent for parent, name in folders if _says(name, _IMAGES)}
+    with_images = {parent for parent, name in folders if says(name, IMAGE_WORDS)}
     for parent, name in sorted(folders):
-        if parent in with_images and _says(name, _MASKS) and not _says(name, _IMAGES):
+        if parent in with_images and holds_masks(name):
             return posixpath.join(parent, name, "")
     return None
 
 
-def _says(name: str, pattern: str) -> bool:
+def holds_masks(folder: str) -> bool:
+    """Whether a folder is called like `masks` or `targets`."""
+    return says(folder, f"{_MASKS}|outputs?") and not says(folder, IMAGE_WORDS)
+
+
+def says(name: str, pattern: str) -> bool:
     """Whether a folder is called so, perhaps with a split or a word for files: `train_masks`."""
     _, words = naming.split_in(name)
     said = "".join(word for word in words if not word.isdecimal())
     return bool(re.fullmatch(rf"(jpe?g|png|raw|ground)?({pattern})(class|object|dir)?", said))
 
 
-def _mask_beside_its_image(images: list[str]) -> str | None:
-    """Return a file like `1_mask.png` beside `1.png`, if more than a stray few are such pairs."""
+def masks_beside_images(images: Collection[str]) -> list[str]:
+    """Return the files like `1_mask.png` beside `1.png`, if they are more than a stray few."""
     if not _MASK_WORD.search("\n".join(images).lower()):  # This spares most sets the work below.
-        return None
+        return []
     stems = {file: posixpath.split(posixpath.splitext(file)[0]) for file in images}
     names = {(folder, _IMAGE_MARK.sub("", stem)) for folder, stem in stems.values()}
     masks = []
@@ -70,5 +82,5 @@ def _mask_beside_its_image(images: list[str]) -> str | None:
         if match and (folder, _IMAGE_MARK.sub("", match[1] or match[2])) in names:
             masks.append(file)
     if len(masks) > len(images) / 10:
-        return masks[0]
-    return None
+        return masks
+    return []

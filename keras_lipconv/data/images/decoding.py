@@ -137,11 +137,13 @@ def _png_colours(encoded: Encoded, loaded: Image.Image) -> np.ndarray:
     return np.dstack([np.asarray(_upright(plane, loaded)) for plane in planes])
 
 
-def mask(file: str, size: Pair) -> tuple[np.ndarray, bytes]:
+def mask(file: str, size: Pair | None) -> tuple[np.ndarray, bytes]:
     """Return a mask's own values, fitted as its image is, and its palette if they are indices."""
     with _opened(file) as image:
         image.load()
-        values = ImageOps.fit(_upright(image, image), size[::-1], Image.Resampling.NEAREST)
+        values = _upright(image, image)
+        if size:
+            values = ImageOps.fit(values, size[::-1], Image.Resampling.NEAREST)
         if values.mode not in ("P", "L", "F") and values.mode[0] != "I":
             values = _on(values, "black").convert("RGB")
         return np.asarray(values), bytes(values.getpalette() or ())

@@ -64,6 +64,7 @@ class FileReader:
         if self.white is None and reading._white is not None and reading._white > 255:
             self.white = reading._white
         self._unreadable = Unreadable("image", reading.skip_corrupt, offers_skipping)
+        self._keeps_whole = reading._keeps_whole
         self._count = 0
 
     def read(self, encoded: Encoded) -> Picture | None:
@@ -74,6 +75,7 @@ class FileReader:
             self._unreadable.add(error)
             return None
         self._count += 1
+        picture.keeps_whole = self._keeps_whole
         return picture
 
     def left_out(self) -> str | None:

@@ -36,7 +36,8 @@ class Form(NamedTuple):
             # Each colour c becomes a * c + (1 - a), so a change of a can move all channels at once.
             gain = math.sqrt(gain**2 + channels)
             own += 1
-        return Stretch.of(norm * gain, pixels * own, self.error)
+        stretch = Stretch.of(norm * gain, pixels * own, self.error)
+        return dataclasses.replace(stretch, size=self.size)
 
 
 @dataclasses.dataclass

@@ -13,6 +13,7 @@ import numpy as np
 
 from keras_lipconv.certification import Certificate
 from keras_lipconv.certification.box import Limits, holds_all_pixels
+from keras_lipconv.utils.aliases import Pair
 
 # Noise, a resize or an attack may take floats this share of white outside their range.
 _OVERSHOOT = 0.5
@@ -33,12 +34,14 @@ class Stretch:
         input_size: With each of the file's values moved by e, `d` may be taken as e times the root
             of this. It is 0 where the size of the model's input serves.
         keeps_limits: Whether the model's input is in [0, 1] if the file's values are.
+        size: An image file's own (height, width).
     """
 
     factor: float = 1.0
     rounding: float = 0.0
     input_size: float = 0.0
     keeps_limits: bool = True
+    size: Pair | None = dataclasses.field(default=None, compare=False)
 
     @classmethod
     def of(cls, norm: float, values: int, error: float) -> "Stretch":
@@ -97,8 +100,12 @@ def in_source_units(certificate: Certificate, stretches: Sequence[Stretch]) -> C
         if not all(stretch.keeps_limits for stretch in stretches):
             refuse_box_of_sounds()
         require_box_of_files(certificate.box)
+    label_radii = certificate.label_radii
+    if label_radii is not None:
+        label_radii = source_radii(label_radii.T, stretches).T
     return dataclasses.replace(
         certificate,
+        label_radii=label_radii,
         radii=source_radii(certificate.radii, stretches),
         global_radii=source_radii(certificate.global_radii, stretches),
         input_size=source_size(certificate.input_size, stretches),

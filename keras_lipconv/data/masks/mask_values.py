@@ -4,22 +4,22 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from keras_lipconv.data.images import decoding
 from keras_lipconv.data.limits import MAX_MASK_CLASSES
+from keras_lipconv.data.reading import MaskValue
+from keras_lipconv.data.targets.jobs import VOID
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Pair
 
-# What stands for a class in the files: a number or an (R, G, B).
-Value = int | tuple[int, ...]
-VOID = 255
 # Greys that are meant to be seen are brighter than this, and class numbers mostly are not.
 _DARKEST_GREY = 34
 
 
 @dataclasses.dataclass(frozen=True)
-class _Mask:
-    """A mask as its few different levels, and the level of each pixel.
+class Mask:
+    """A mask as its few different levels.
 
     Attributes:
         colours: Each level's (R, G, B). A plain number stands three times.
@@ -27,7 +27,6 @@ class _Mask:
     """
 
     file: str
-    pixels: np.ndarray
     colours: np.ndarray
     indices: np.ndarray | None
 
@@ -37,52 +36,143 @@ class _Mask:
         return self.colours
 
 
-def read(
-    files: list[str], size: Pair, values: Sequence[Value] | None
-) -> tuple[np.ndarray, tuple[Value, ...]]:
-    """Return each pixel's class or `VOID`, and each class's value."""
-    listed = None if values is None else _checked(values)
-    masks = [_decode(file, size) for file in files]
-    by_index = _indices_are_labels(masks, listed)
-    wanted = _all_that_occur(masks, by_index) if listed is None else listed
-    has_numbers = _are_class_numbers(wanted)
-    if by_index and any(mask.indices is not None for mask in masks):
-        has_numbers = _are_grey(wanted)
-    if listed is None and has_numbers and len(wanted) > 2:
-        wanted = wanted[wanted[:, 0] != VOID]
-    classes = np.stack([_classes(mask, by_index, wanted, has_numbers) for mask in masks])
-    if (classes == VOID).any() and len(np.unique(classes)) <= 2:
-        raise ValueError(
-            "The masks hold 255, which is void since `values` lacks it, and at most one class. "
-            "If 255 is a class, list it, as in `values=[0, 255]`."
+@dataclasses.dataclass(frozen=True, eq=False)
+class Legend:
+    """What stands for each class in some masks.
+
+    Attributes:
+        values: For each class, a number or an (R, G, B).
+    """
+
+    values: tuple[MaskValue, ...]
+    # The levels of the classes, and after them that of the void, if the user named one.
+    _levels: np.ndarray
+    _by_index: bool
+    _has_numbers: bool
+    _is_exact: bool
+    _argument: str
+
+    @classmethod
+    def of(
+        cls,
+        masks: list[Mask],
+        values: Sequence[MaskValue] | None,
+        argument: str,
+        void: MaskValue | None = None,
+        is_exact: bool = False,
+    ) -> "Legend":
+        """Work it out.
+
+        Args:
+            masks: All of them.
+            values: Those of the classes, or `None` for all that occur.
+            argument: The name by which the user lists those.
+            void: The value of no class, if the user named one.
+            is_exact: Whether a grey or a colour that is not listed is refused.
+        """
+        listed = None if values is None else _checked(values, argument)
+        by_index = _indices_are_labels(masks, listed, argument)
+        wanted = _all_that_occur(masks, by_index, argument) if listed is None else listed
+        has_numbers = _are_class_numbers(wanted)
+        if by_index and any(mask.indices is not None for mask in masks):
+            has_numbers = _are_grey(wanted)
+        if listed is None and has_numbers and len(wanted) > 2:
+            wanted = wanted[wanted[:, 0] != VOID]
+        voids = np.zeros((0, 3), "int64")
+        if void is not None:
+            voids = np.broadcast_to(void, (1, 3))
+            wanted = wanted[(wanted != voids).any(axis=1)]
+        found: tuple[MaskValue, ...] = tuple(map(tuple, wanted.tolist()))
+        if _are_grey(wanted) and (values is None or np.ndim(values[0]) == 0):
+            found = tuple(wanted[:, 0].tolist())
+        legend = cls(found, np.r_[wanted, voids], by_index, has_numbers, is_exact, argument)
+        classes = np.unique(np.concatenate([legend.classes(mask) for mask in masks]))
+        if VOID in classes and len(classes) <= 2 and void is None and not is_exact:
+            raise ValueError(
+                f"The masks hold 255, which is void since `{argument}` lacks it, and at most one "
+                f"class. If 255 is a class, list it, as in {_example(argument)}."
+            )
+        return legend
+
+    def classes(self, mask: Mask) -> np.ndarray:
+        """Return each level's class. Greys and colours take the nearest, but numbers must fit."""
+        levels = mask.levels(self._by_index)
+        distances = ((levels[:, None] - self._levels) ** 2).sum(axis=2)
+        classes = distances.argmin(axis=1).astype("int32")
+        classes[classes == len(self.values)] = VOID
+        is_stray = distances.min(axis=1) > 0
+        if self._has_numbers:
+            is_void = is_stray & (levels == VOID).all(axis=1)
+            classes[is_void] = VOID
+            is_stray &= ~is_void
+        if is_stray.any() and (self._has_numbers or self._is_exact):
+            raise self._stray(mask.file, levels[is_stray][:1])
+        return classes
+
+    def _stray(self, file: str, level: np.ndarray) -> ValueError:
+        value = level[0, 0] if _are_grey(level) else tuple(level[0].tolist())
+        if not self._is_exact:
+            return ValueError(f"{file} holds the value {value}, which `{self._argument}` lacks.")
+        return ValueError(
+            f"{file} holds the value {value}, and the model's classes have {list(self.values)}. "
+            f"List what stands for each of them in `{self._argument}`. Other greys and colours "
+            "then take the nearest."
         )
-    lists_colours = values is not None and np.ndim(values[0]) > 0
-    if _are_grey(wanted) and not lists_colours:
-        return classes, tuple(wanted[:, 0].tolist())
-    return classes, tuple(map(tuple, wanted.tolist()))
 
 
-def _checked(values: Sequence[Value]) -> np.ndarray:
+def read(
+    files: list[str], size: Pair, values: Sequence[MaskValue] | None
+) -> tuple[np.ndarray, tuple[MaskValue, ...]]:
+    """Return each pixel's class or `VOID`, and each class's value."""
+    decoded = [decode(file, size) for file in files]
+    legend = Legend.of([mask for mask, _ in decoded], values, "values")
+    return np.stack([legend.classes(mask)[pixels] for mask, pixels in decoded]), legend.values
+
+
+def decode(file: str, size: Pair | None) -> tuple[Mask, np.ndarray]:
+    """Return a mask's levels, and the level of each pixel. `None` keeps the file's size."""
+    pixels, palette = decoding.mask(file, size)
+    keys = pixels.astype("int64")
+    if keys.ndim == 3:
+        keys = keys @ [2**16, 2**8, 1]  # One number for a colour, since comparing rows is slow.
+    places, levels = pd.factorize(keys.ravel(), sort=True)
+    places = places.reshape(keys.shape).astype("int32")
+    if pixels.ndim == 3:
+        return Mask(file, (levels[:, None] >> np.array([16, 8, 0])) & 255, None), places
+    if not palette:
+        return Mask(file, levels[:, None].repeat(3, axis=1), None), places
+    colours = np.frombuffer(palette.ljust(3 * 256, b"\0"), "uint8").reshape(-1, 3)
+    return Mask(file, colours[levels].astype("int64"), levels), places
+
+
+def advice(argument: str) -> str:
+    """Say what to do about masks with too many values."""
+    text = f"List those of the classes, as in {_example(argument)}."
+    if argument == "values":
+        return text
+    return f'{text} If they are images to predict, give `task="regression"`.'
+
+
+def miscounted(found: int, classes: int) -> ValueError:
+    """Return the error for masks that do not show which of a model's classes they hold."""
+    return ValueError(
+        f"The masks have {found} classes and the model has {classes}. List what stands for each of "
+        "its classes in `mask_values`."
+    )
+
+
+def _example(argument: str) -> str:
+    return "`values=[0, 255]`" if argument == "values" else f'`{argument}="0,255"`'
+
+
+def _checked(values: Sequence[MaskValue], argument: str) -> np.ndarray:
     """Return the user's values as rows of three."""
     shapes = {np.shape(value) for value in values}
     if shapes in ({()}, {(3,)}) and 2 <= len(values) <= VOID:
         rows = np.reshape(values, (len(values), -1)).astype("int64")
         if len(np.unique(rows, axis=0)) == len(rows):
             return np.broadcast_to(rows, (len(rows), 3))
-    raise arguments.invalid("values", f"2 to {VOID} different numbers or (R, G, B)", values)
-
-
-def _decode(file: str, size: Pair) -> _Mask:
-    pixels, palette = decoding.mask(file, size)
-    channels = np.broadcast_to(np.atleast_3d(pixels), (*size, 3)).reshape(-1, 3).astype("int64")
-    keys = channels @ [2**40, 2**20, 1]  # One number for a colour, since sorting rows is slow.
-    _, first, places = np.unique(keys, return_index=True, return_inverse=True)
-    places = places.reshape(size).astype("int32")
-    if not palette:
-        return _Mask(file, places, channels[first], None)
-    indices = channels[first, 0]
-    colours = np.frombuffer(palette.ljust(3 * 256, b"\0"), "uint8").reshape(-1, 3)
-    return _Mask(file, places, colours[indices].astype("int64"), indices)
+    raise arguments.invalid(argument, f"2 to {VOID} different numbers or (R, G, B)", values)
 
 
 def _are_grey(colours: np.ndarray) -> bool:
@@ -97,7 +187,7 @@ def _are_class_numbers(levels: np.ndarray) -> bool:
     return bool(numbers[-1] < _DARKEST_GREY or np.median(np.diff(numbers)) == 1)
 
 
-def _indices_are_labels(masks: list[_Mask], listed: np.ndarray | None) -> bool:
+def _indices_are_labels(masks: list[Mask], listed: np.ndarray | None, argument: str) -> bool:
     """Whether palette masks go by their indices.
 
     They do, unless a program has shrunk masks of greys or colours, and made up the indices.
@@ -127,34 +217,19 @@ def _indices_are_labels(masks: list[_Mask], listed: np.ndarray | None) -> bool:
     if index_has_two_colours and colour_has_two_indices:
         raise ValueError(
             "The masks' palettes differ, so that indices and colours give different classes. List "
-            "the classes in `values`: as numbers to go by the indices, or as (R, G, B)."
+            f"the classes in `{argument}`: as numbers to go by the indices, or as (R, G, B)."
         )
     return True
 
 
-def _all_that_occur(masks: list[_Mask], by_index: bool) -> np.ndarray:
+def _all_that_occur(masks: list[Mask], by_index: bool, argument: str) -> np.ndarray:
     for mask in masks:
         if len(mask.colours) > MAX_MASK_CLASSES or decoding.is_lossy(mask.file):
             raise ValueError(
                 f"{mask.file} is a JPEG or has soft edges: it holds {len(mask.colours):,} values. "
-                "List those of the classes, as in `values=[0, 255]`."
+                + advice(argument)
             )
     levels = np.unique(np.concatenate([mask.levels(by_index) for mask in masks]), axis=0)
     if len(levels) > MAX_MASK_CLASSES:
-        raise ValueError(f"The masks hold {len(levels):,} values. List the classes' `values`.")
+        raise ValueError(f"The masks hold {len(levels):,} values. {advice(argument)}")
     return levels
-
-
-def _classes(mask: _Mask, by_index: bool, wanted: np.ndarray, has_numbers: bool) -> np.ndarray:
-    """Return each pixel's class. Greys and colours take the nearest, but numbers must be listed."""
-    levels = mask.levels(by_index)
-    distances = ((levels[:, None] - wanted) ** 2).sum(axis=2)
-    classes = distances.argmin(axis=1).astype("int32")
-    if has_numbers:
-        is_unlisted = distances.min(axis=1) > 0
-        is_void = is_unlisted & (levels == VOID).all(axis=1)
-        classes[is_void] = VOID
-        strays = levels[is_unlisted & ~is_void, 0]
-        if len(strays):
-            raise ValueError(f"{mask.file} holds the value {strays[0]}, which `values` lacks.")
-    return classes[mask.pixels]

@@ -3,7 +3,6 @@
 import dataclasses
 import glob
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,15 +11,10 @@ import numpy as np
 from keras_lipconv.data.folders import naming, walking
 from keras_lipconv.data.images import decoding, image_sets
 from keras_lipconv.data.limits import MAX_MASKED_PIXELS
-from keras_lipconv.data.masks import mask_values
-from keras_lipconv.data.masks.mask_values import Value
-from keras_lipconv.data.reading import Reading
-from keras_lipconv.data.source import clean_name
+from keras_lipconv.data.masks import layouts, mask_values
+from keras_lipconv.data.reading import MaskValue, Reading
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Pair
-
-_MARK = r"(masks?|labels?|seg(mentation)?|gt|images?|img)"
-_MARKS = re.compile(rf"^{_MARK}[\W_]*(?=\d)|[\W_]{_MARK}$")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,7 +37,7 @@ class MaskedImages:
     images: np.ndarray = dataclasses.field(repr=False)
     masks: np.ndarray = dataclasses.field(repr=False)
     files: tuple[str, ...] = dataclasses.field(repr=False)
-    values: tuple[Value, ...]
+    values: tuple[MaskValue, ...]
 
     def hold_out(self, fraction: float, seed: int = 0) -> tuple["MaskedImages", "MaskedImages"]:
         """Return (rest, held out).
@@ -72,7 +66,7 @@ def load_masks(
     masks: str | os.PathLike,
     *,
     image_size: int | Pair | None = None,
-    values: Sequence[Value] | None = None,
+    values: Sequence[MaskValue] | None = None,
     pixel_max: float | None = None,
 ) -> MaskedImages:
     """Read images and their masks into memory, for `fit` and `certify_segmentation`.
@@ -111,7 +105,7 @@ def load_masks(
     store = image_set.decode(files, channels=None).store
     image_set.finish()
     for image, mask in pairs.items():
-        _require_same_shape(image, mask)
+        require_same_shape(image, mask)
     classes, values = mask_values.read(list(pairs.values()), size, values)
     return MaskedImages(store.read(np.arange(store.count)), classes, tuple(files), values)
 
@@ -123,14 +117,15 @@ def _splits_of_folders(files: Sequence[str]) -> list[set[str | None]]:
     return [set(map(naming.split_of, folder.relative_to(root).parts)) for folder in folders]
 
 
-def _require_same_shape(image: str, mask: str) -> None:
-    """A mask may be larger or smaller than its image, but must have its proportions."""
+def require_same_shape(image: str, mask: str) -> Pair:
+    """Return an image's size. Its mask may be larger or smaller, but must have its proportions."""
     ((height, width),) = decoding.sizes([image], 1)
     ((mask_height, mask_width),) = decoding.sizes([mask], 1)
-    if (mask_height, mask_width) == (1, 1):  # It cannot be read, as decoding it will say.
-        return
-    if abs(height * mask_width - width * mask_height) > max(height, width, mask_height, mask_width):
+    is_readable = (mask_height, mask_width) != (1, 1)  # If not, decoding it will say so.
+    skew = abs(height * mask_width - width * mask_height)
+    if is_readable and skew > max(height, width, mask_height, mask_width):
         raise ValueError(f"{image} is {height}x{width}, but its mask {mask_height}x{mask_width}.")
+    return height, width
 
 
 def _pairs(images: str | os.PathLike, masks: str | os.PathLike) -> dict[str, str]:
@@ -161,7 +156,7 @@ def _by_name(source: str | os.PathLike) -> dict[str, str]:
         raise ValueError(f"There are no images in {source}.")
     root = os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in files])
     for file in files:
-        stem = _MARKS.sub("", clean_name(Path(file).stem).casefold())
+        stem = layouts.name_of(file)
         name = os.path.join(os.path.relpath(os.path.dirname(file) or ".", root), stem)
         if found.setdefault(name, file) != file:
             raise ValueError(

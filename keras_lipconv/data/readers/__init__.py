@@ -12,6 +12,7 @@ from keras_lipconv.data.readers import (
     digits,
     folder_with_tables,
     idx,
+    image_pairs,
     memory,
     named_files,
     npz,
@@ -26,6 +27,7 @@ from keras_lipconv.data.source import Source
 from keras_lipconv.data.tables import sheets
 from keras_lipconv.data.tables.storing import GapError
 from keras_lipconv.data.targets.jobs import CLASSIFICATION, OtherJobError
+from keras_lipconv.utils import arguments
 
 # The first that matches reads the data.
 READERS: tuple[Reader, ...] = (
@@ -38,6 +40,7 @@ READERS: tuple[Reader, ...] = (
     npz,
     tiny_imagenet,
     spoken_digits,
+    image_pairs,
     class_folders,
     folder_with_tables,
     named_files,
@@ -76,6 +79,10 @@ def _read(request: Request) -> Source:
         reading = dataclasses.replace(request.reading, standardize=True)
         return _read(dataclasses.replace(request, reading=reading))
     source.task = request.reading._task or CLASSIFICATION
+    for name in ("mask_values", "void_value"):
+        if source.legend is None and getattr(request.reading, name) is not None:
+            rule = "left out, but for masks in files"
+            raise arguments.invalid(name, rule, getattr(request.reading, name))
     return source
 
 

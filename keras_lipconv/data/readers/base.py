@@ -9,12 +9,13 @@ from typing import Protocol, TypeAlias
 
 from keras_lipconv.data.dataset import Split
 from keras_lipconv.data.folders.folder import Folder
+from keras_lipconv.data.masks.pairs import MaskedImages
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.source import Source, is_path
 from keras_lipconv.utils.aliases import Pair
 
 # Pairs of arrays, dicts of those and `tf.data` sets are among the iterables.
-Labelled: TypeAlias = str | os.PathLike | Split | Iterable
+Labelled: TypeAlias = str | os.PathLike | Split | MaskedImages | Iterable
 
 
 @dataclasses.dataclass(frozen=True)

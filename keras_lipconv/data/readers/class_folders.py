@@ -7,6 +7,7 @@ from keras_lipconv.data.folders.folder import Folder
 from keras_lipconv.data.folders.listing import Listing
 from keras_lipconv.data.readers.base import Request
 from keras_lipconv.data.source import Source
+from keras_lipconv.data.targets.jobs import CLASSIFICATION
 
 _TAKES_FOLDERS = '`label_column="none"` takes the folders\' names'
 
@@ -17,7 +18,9 @@ def matches(request: Request) -> bool:
         return False
     if request.reading.label_column == "none":
         return True
-    return not request.reading.asks_for_table and request.folder.class_folders is not None
+    if request.reading.asks_for_table or request.folder.class_folders is None:
+        return False
+    return request.reading._task in (None, CLASSIFICATION) or not request.folder.labelled_by_tables
 
 
 def read(request: Request) -> Source:
@@ -32,7 +35,7 @@ def read(request: Request) -> Source:
 
 def _with_tables(listing: Listing, folder: Folder) -> Listing:
     may_label = folder.reading.label_column is None
-    reading = dataclasses.replace(folder.reading, label_column=None)
+    reading = dataclasses.replace(folder.reading, label_column=None, _task=CLASSIFICATION)
     try:
         found = by_tables.find(folder.root, folder.tables, reading, folder.size)
     except ValueError as error:

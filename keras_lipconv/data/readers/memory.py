@@ -9,13 +9,21 @@ import pandas as pd
 
 from keras_lipconv.data.arrays import labels, signals, storing
 from keras_lipconv.data.dataset import SPLIT_NAMES, UNSPLIT, Split
+from keras_lipconv.data.masks import options
+from keras_lipconv.data.masks.pairs import MaskedImages
 from keras_lipconv.data.readers.base import Request
 from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.samples.store import ImageStore
 from keras_lipconv.data.source import Source, StoredPart, is_path
 from keras_lipconv.data.tables import frames
 from keras_lipconv.data.tables.storing import for_next_table
-from keras_lipconv.data.targets.jobs import CLASSIFICATION, MULTILABEL, REGRESSION
+from keras_lipconv.data.targets.jobs import (
+    CLASSIFICATION,
+    MULTILABEL,
+    REGRESSION,
+    SEGMENTATION,
+    OtherJobError,
+)
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Nested
 
@@ -30,6 +38,8 @@ def matches(request: Request) -> bool:
 
 def read(request: Request) -> Source:
     """Store one set of labelled samples, or one for each split."""
+    if isinstance(request.given, MaskedImages):
+        return _with_masks(request.given, request.reading)
     sets = _by_split(request.given)
     if not sets or not all(map(_is_one_set, sets.values())):
         raise ValueError(f"The data must be {_FORMS}. Received: a {type(request.given).__name__}")
@@ -60,13 +70,34 @@ def read(request: Request) -> Source:
             part = _part(one_set, split, reading)
             part.store.columns = titles
         source.parts[split] = part
+        reading = reading.settled()
     # Keras's `image_dataset_from_directory` names its classes so.
     class_names = getattr(next(iter(sets.values())), "class_names", None)
-    if class_names and reading._task in (None, CLASSIFICATION):
+    if class_names and reading._task == CLASSIFICATION:
         source.class_names = class_names
         for labelled in source.parts.values():
             labelled.labels = [class_names[int(label)] for label in labelled.labels]
     return source
+
+
+def _with_masks(given: MaskedImages, reading: Reading) -> Source:
+    """Store what `load_masks` returned."""
+    if reading._task is None:
+        raise OtherJobError(SEGMENTATION)
+    if reading._task != SEGMENTATION:
+        raise ValueError('These are images with masks. Pass `task="segmentation"`.')
+    values = list(given.values)
+    known = reading._legend and [
+        options.value_of("values", each) for each in reading._legend["values"]
+    ]
+    if known and known != values:
+        raise ValueError(
+            f"The model's classes are {known}. Give those to `load_masks` as `values`."
+        )
+    part = _part((given.images, given.masks), UNSPLIT, reading)
+    part.names = given.files
+    names = list(map(options.name_of, values))
+    return Source({UNSPLIT: part}, names, legend={"values": values, "void": None})
 
 
 def is_tf_dataset(source: object) -> bool:

@@ -18,7 +18,7 @@ def given(table: Table, reading: Reading) -> list[int]:
         return features.by_name(table, [column.name for column in reading._preparation.columns])
     if reading._columns and table.header:
         return features.by_name(table, reading._columns)
-    return _named(table, "feature_columns", reading.listed_features)
+    return named(table, "feature_columns", reading.listed_features)
 
 
 def spoken_for(table: Table, reading: Reading) -> set[int]:
@@ -31,7 +31,7 @@ def choose(table: Table, free: list[int], reading: Reading) -> tuple[dict[int, C
     if reading._preparation:
         return features.for_model(table, reading._preparation), []
     ignored = _ignored(table, reading)
-    codes = set(_named(table, "category_columns", listed(reading.category_columns)))
+    codes = set(named(table, "category_columns", listed(reading.category_columns)))
     asked = given(table, reading)
     notes = []
     chosen = [column for column in asked or free if column not in ignored]
@@ -66,10 +66,11 @@ def is_id(table: Table, column: int) -> bool:
 def _ignored(table: Table, reading: Reading) -> set[int]:
     if reading._preparation or (reading._columns and table.header):
         return set()  # The features are settled, and this table need not have the others.
-    return set(_named(table, "ignore_columns", listed(reading.ignore_columns)))
+    return set(named(table, "ignore_columns", listed(reading.ignore_columns)))
 
 
-def _named(table: Table, argument: str, names: list[str]) -> list[int]:
+def named(table: Table, argument: str, names: list[str]) -> list[int]:
+    """Return the columns that an argument lists, by title, by number or as spans."""
     found: list[int] = []
     for name in names:
         span = re.fullmatch(r"(\d+)-(\d+)", name)

@@ -4,17 +4,19 @@ import collections
 import dataclasses
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import pandas as pd
 
-from keras_lipconv.data.reading import Reading
+from keras_lipconv.data.reading import Reading, listed
 from keras_lipconv.data.source import clean_name
-from keras_lipconv.data.tables import cells
+from keras_lipconv.data.tables import cells, choosing
 from keras_lipconv.data.tables.sheets import EncodingError
 from keras_lipconv.data.tables.table import MANY_VALUES, Table
+from keras_lipconv.data.targets.jobs import MULTILABEL, REGRESSION
 
 LABEL_TITLES = (*cells.SURE_LABEL_TITLES, *cells.LIKELY_LABEL_TITLES, "y")
+_TARGET_TITLES = (*cells.SURE_LABEL_TITLES, "tags", "y")
 # Whole numbers with more different values than this are taken for measurements.
 _MOST_CODES = 20
 _PLAIN_LETTER = re.compile("[A-Za-z]")
@@ -54,10 +56,10 @@ class LabelColumns:
         if len(self.used) > 1:
             return self._one_hot(rows)
         own = rows[self.used[0]]
-        listed = {*reading.listed_classes, *reading._classes}
+        known = {*reading.listed_classes, *reading._classes}
         labels = {}
         for cell in own.unique():
-            if cells.MISSING.fullmatch(cell) and cell not in listed:
+            if cells.MISSING.fullmatch(cell) and cell not in known:
                 labels[cell] = ""
             else:
                 labels[cell] = cells.whole(cell)
@@ -74,7 +76,8 @@ class LabelColumns:
         if has_several.any():
             raise ValueError(
                 f"{self.table}, line {has_several.idxmax()}: several classes are marked, but an "
-                "image must have one. To learn one column alone, pick it with `label_column`."
+                'image must have one. Give `task="multilabel"` if it may have several, or pick one '
+                "column with `label_column`."
             )
         labels = marks.idxmax(axis=1).map(self.table.header.__getitem__)
         return labels.where(marks.any(axis=1), "")
@@ -84,14 +87,51 @@ def given(table: Table, reading: Reading, title: str | None) -> LabelColumns | N
     """Return the column that the user named, or that has the `title` of the training labels."""
     if title and table.header and title not in table.titles:
         raise NoLabelsError(f"{table} has no column {title!r}.")
+    of_model = _of_model(table, reading)
     if reading.label_column is not None:
-        return LabelColumns(table, [table.named("label_column", reading.label_column)])
+        named = _named(table, reading.label_column)
+        return LabelColumns(table, of_model if set(of_model) == set(named) else named)
+    if of_model:
+        return LabelColumns(table, of_model)
     if title and table.header:
         return LabelColumns(table, [table.titles.index(title)])
     titled = [column for column, own in enumerate(table.titles) if own in cells.SURE_LABEL_TITLES]
     if titled and not set(titled) & set(table.columns):
         raise NoLabelsError(f"The column {table.shown(titled[0])} of {table} is empty.")
     return None
+
+
+def _of_model(table: Table, reading: Reading) -> list[int]:
+    """Return the column of each of a model's labels or numbers, if the table has them all."""
+    if reading._task not in (MULTILABEL, REGRESSION) or all(map(str.isdecimal, reading._classes)):
+        return []
+    found = [column for column in map(table.titled, reading._classes) if column is not None]
+    return found if len(found) == len(reading._classes) else []
+
+
+def _named(table: Table, given: str | int | Sequence[str | int]) -> list[int]:
+    if isinstance(given, int) or (isinstance(given, str) and table.titled(given) is not None):
+        return [table.named("label_column", given)]
+    names = listed(given)
+    try:
+        return list(dict.fromkeys(choosing.named(table, "label_column", names)))
+    except ValueError as error:
+        if len(names) > 1 and all(table.titled(name) is None for name in names):
+            raise NoLabelsError(str(error)) from None
+        raise
+
+
+def titled_among(table: Table, free: list[int]) -> LabelColumns:
+    """Return the one column whose title says that it is to be predicted."""
+    free = [column for column in free if not table.is_id(column)]
+    titles = (*cells.SURE_LABEL_TITLES, "tags") if "x" in table.titles else _TARGET_TITLES
+    titled = [column for column in free if table.titles[column] in titles]
+    if len(titled) != 1 and len(free) != 1:
+        raise ValueError(
+            f"Cannot tell what to predict in {table}. Name one or more of its columns with "
+            f"`label_column`: {table.listed(titled or free)}."
+        )
+    return LabelColumns(table, titled or free)
 
 
 def beside_images(table: Table, free: list[int]) -> LabelColumns:
@@ -228,17 +268,19 @@ def require_western(table: Table, labels: Collection[str]) -> None:
 
 def usual_spellings(labels: pd.Series, reading: Reading) -> pd.Series:
     """Return the labels without stray full stops, and ask about those that differ only in case."""
+    if reading._task in (MULTILABEL, REGRESSION):
+        return labels
     commonest: dict[str, str] = {}
     spellings = {}
-    listed = {*map(clean_name, reading.listed_classes), *reading._classes}
+    known = {*map(clean_name, reading.listed_classes), *reading._classes}
     for label, _ in collections.Counter(labels).most_common():
         key = unicodedata.normalize("NFKC", label).rstrip(".")
-        if label in listed or not key:
+        if label in known or not key:
             spellings[label] = label
         else:
             spellings[label] = commonest.setdefault(key, label)
     # A list of classes, the user's or a model's, says which spellings are classes of their own.
-    if not listed:
+    if not known:
         _require_one_case(list(commonest.values()))
     return labels.map(spellings)
 

@@ -4,6 +4,7 @@ from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.tables import cells, choosing, columns, dates, split_columns, storing
 from keras_lipconv.data.tables.samples import Samples
 from keras_lipconv.data.tables.table import Table
+from keras_lipconv.data.targets.jobs import MULTILABEL, REGRESSION
 
 
 def matches(table: Table) -> bool:
@@ -29,11 +30,13 @@ def read(table: Table, reading: Reading, label_title: str | None) -> Samples:
     free = [column for column in splits.others(table.columns) if column not in spoken_for]
     if labels is None and reading.expects_sequences and not table.header and len(free) > 1:
         labels = columns.at_an_end(table, free)
-    labels = labels or columns.among_numbers(table, free)
-    (label,) = labels.used
+    labels = labels or _among_features(table, free, reading)
+    label = labels.used[0]
     taken = set(choosing.given(table, reading))
-    if label in taken:
-        raise ValueError(f"The labels of {table}, {table.shown(label)}, cannot be a feature.")
+    if not taken.isdisjoint(labels.used):
+        raise ValueError(
+            f"The labels of {table}, {table.listed(labels.used)}, cannot be a feature."
+        )
     if reading.listed_features and taken & set(splits.used):
         raise ValueError(
             f"The splits of {table}, {table.listed(splits.used)}, cannot be a feature. "
@@ -42,11 +45,12 @@ def read(table: Table, reading: Reading, label_title: str | None) -> Samples:
     others = [column for column in free if column not in labels.used]
     features, notes = choosing.choose(table, others, reading)
     if reading.label_column is None and table.titles[label] not in cells.SURE_LABEL_TITLES:
-        notes.insert(0, f"The labels are in the column {table.shown(label)}.")
+        notes.insert(0, f"The labels are in the column {table.listed(labels.used)}.")
     store, rows = storing.stored(table, features, [*labels.used, *splits.used], reading)
-    if rows[label].nunique() > max(len(rows) / 2, 20):
-        raise ValueError(
-            f"Most rows of {table} have a label of their own, so {table.shown(label)} holds no "
-            "classes. `label_column` picks another column."
-        )
     return Samples(rows, labels, splits, store, notes)
+
+
+def _among_features(table: Table, free: list[int], reading: Reading) -> columns.LabelColumns:
+    if reading._task in (MULTILABEL, REGRESSION):
+        return columns.titled_among(table, free)
+    return columns.among_numbers(table, free)

@@ -16,6 +16,7 @@ from keras_lipconv.data.tables import (
     number_tables,
     pixel_tables,
     storing,
+    targets,
     workbooks,
 )
 from keras_lipconv.data.tables.columns import NoLabelsError
@@ -52,6 +53,7 @@ def find(
         raise NoImagesError(str(error)) from None
     parts: list[pd.DataFrame] = []
     stores: dict[str, ImageStore] = {}
+    outputs = None
     for table, sheet_split in tables:
         try:
             samples = _samples(table, images, reading, label_title, size)
@@ -64,11 +66,14 @@ def find(
         parts.append(_rows(table, samples, images, reading, own_split))
         notes += samples.notes
         label_title = label_title or samples.labels.title
+        outputs = outputs or targets.names(samples.labels, reading)
+        reading = reading.settled()
         if isinstance(samples.content, ImageStore):
             stores[str(table)] = samples.content
             reading = storing.for_next_table(reading, samples.content)
     rows = pd.concat(parts, ignore_index=True)
-    return Listing(images.root, rows, "table", list(dict.fromkeys(notes)), stores), label_title
+    notes = list(dict.fromkeys(notes))
+    return Listing(images.root, rows, "table", notes, stores, outputs), label_title
 
 
 def of_frame(frame: pd.DataFrame, reading: Reading) -> Listing:
@@ -77,7 +82,8 @@ def of_frame(frame: pd.DataFrame, reading: Reading) -> Listing:
     samples = number_tables.read(table, frames.with_its_categories(frame, reading), None)
     assert isinstance(samples.content, ImageStore), "Rows name no files."
     rows = _rows(table, samples, Images(Path()), reading, UNSPLIT)
-    return Listing(Path(), rows, "table", samples.notes, {str(table): samples.content})
+    outputs = targets.names(samples.labels, reading)
+    return Listing(Path(), rows, "table", samples.notes, {str(table): samples.content}, outputs)
 
 
 def _samples(
@@ -112,7 +118,9 @@ def _rows(
 ) -> pd.DataFrame:
     """Return the rows of a `Listing`."""
     lines = samples.rows.index
-    labels = samples.labels.read(samples.rows, reading)
+    labels = targets.read(samples.labels, samples.rows, reading)
+    if isinstance(samples.content, ImageStore):
+        targets.require_repeats(samples.labels, labels, reading)
     if table.sheet.is_taken_for_western:
         columns.require_western(table, labels.unique())
     splits = _splits(table, samples, split)

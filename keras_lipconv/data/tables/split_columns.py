@@ -84,7 +84,7 @@ def find(table: Table, free: list[int], reading: Reading) -> SplitColumns:
     if reading.label_column is not None:
         label = table.titled(str(reading.label_column))
         if label is None and str(reading.label_column).isdecimal():
-            label = int(reading.label_column) - 1
+            label = int(str(reading.label_column)) - 1
     label_titles = {*cells.SURE_LABEL_TITLES, *cells.LIKELY_LABEL_TITLES}
     columns = [each for each in free if each != label and table.titles[each] not in label_titles]
     names = []

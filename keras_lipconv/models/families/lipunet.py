@@ -3,10 +3,13 @@
 import keras
 
 from keras_lipconv import layers
+from keras_lipconv.models import catalogue, options
 from keras_lipconv.models.common import PerChannel, image_input
 from keras_lipconv.models.families import orthogonal_parts as parts
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape, Tensor
+
+DEPTHS = range(1, 7)
 
 
 def LipUNet(
@@ -16,6 +19,7 @@ def LipUNet(
     input_shape: Shape = (None, None, 3),
     classes: int = 2,
     mean: PerChannel = 0.5,
+    include_top: bool = True,
     name: str | None = None,
 ) -> keras.Model:
     """Build a U-Net from pixels in [0, 1] to `classes` outputs per pixel, with a bound of 1.
@@ -30,6 +34,7 @@ def LipUNet(
         input_shape: (height, width, channels). Sides may be odd, or `None` for any size.
         classes: Outputs per pixel: logits for segmentation, or an image's channels.
         mean: Subtracted first: one number, or one per channel.
+        include_top: Whether to add the last layer.
 
     Returns:
         An uncompiled Functional model.
@@ -41,7 +46,7 @@ def LipUNet(
         >>> LipUNet(1, width=4, input_shape=(15, 20, 1), classes=3).output_shape
         (None, 15, 20, 3)
     """
-    arguments.integer("depth", depth, 1, 6)
+    arguments.integer("depth", depth, DEPTHS[0], DEPTHS[-1])
     arguments.integer("classes", classes)
     parts.check_width(width)
 
@@ -61,5 +66,20 @@ def LipUNet(
         x = layers.DepthToSpace(2, name=f"double_{level}")(x)
         x = layers.CropConcatenate(name=f"join_{level}")([skips.pop(), x])
         x = block(x, x.shape[-1], 1, f"up_{level}")
-    outputs = layers.OrthogonalDense(classes, name="logits")(x)
-    return keras.Model(inputs, outputs, name=name or f"lipunet_{depth}")
+    if include_top:
+        x = layers.OrthogonalDense(classes, name="logits")(x)
+    return keras.Model(inputs, x, name=name or f"lipunet_{depth}")
+
+
+catalogue.register(
+    catalogue.Family(
+        name="lipunet",
+        builder=LipUNet,
+        summary="an orthogonal U-Net, with outputs for each pixel: masks or images",
+        depths=DEPTHS,
+        options={"width": options.ORTHOGONAL["width"]},
+        recipe="certified_maps",
+        space={"learning_rate": (1e-2, 3e-3, 3e-2), "width": (16, 8, 32)},
+        maps=True,
+    )
+)

@@ -168,7 +168,7 @@ def damaged_workbook(root):
 )
 def test_what_cannot_be_read_is_refused_with_its_cause(tmp_path, build, message):
     with pytest.raises(ValueError, match=message):
-        load(build(tmp_path))
+        load(build(tmp_path), task="classification")
 
 
 def test_the_class_order_can_be_given_and_may_hold_na(tmp_path):
