@@ -13,6 +13,7 @@ nav:
       - tasks/own-model.md
       - tasks/search.md
       - tasks/deployment.md
+      - tasks/tables.md
       - tasks/signals.md
       - tasks/segmentation.md
       - tasks/other-jobs.md

@@ -25,9 +25,10 @@ _TABLE_STEPS = (
     "Join the values of each entry of preparation, in order. A number, less its unit and with 12% "
     "as 0.12, or a date, as days since 1970-01-01 UTC, gives (x - mean) * factor, where a missing "
     "x is fill. With marks_missing a second value follows: mark if x is missing, and else 0. A "
-    "category gives a value for each of its categories: mark for its own, and else 0. Trim its "
-    "text, and write 3.0 as 3, true and false as 1 and 0, and a missing cell as the empty text. "
-    "A radius r lets one number or date move by r / factor."
+    "category gives a value for each of its categories: mark for its own, and else 0. Write its "
+    "text in NFKC, without outer spaces or final full stops, and in lower case unless it is one "
+    "letter; 3.0 as 3; true and false as 1 and 0; and a missing cell as the empty text. A radius r "
+    "lets one number or date move by r / factor."
 )
 
 

@@ -12,6 +12,7 @@ from keras_lipconv.export.radius import ExportedCertificate
 from keras_lipconv.graph import folding
 from keras_lipconv.models import pixels
 from keras_lipconv.tasks.base import Question
+from keras_lipconv.models.preparation import MARK
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config, Shapes
 
@@ -114,4 +115,8 @@ def _to_export(
     about = metadata.describe(
         frozen, exported.inputs, class_names, takes_pixels, of_task, certificate
     )
+    if info and info.columns:
+        preparation = pixels.preparation_of(model)
+        entries = preparation.entries() if preparation else None
+        about["input"].update(metadata.for_table(info.columns, entries, MARK))
     return exported, about

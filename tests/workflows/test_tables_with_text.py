@@ -127,6 +127,46 @@ def test_an_attack_leaves_categories_and_missing_cells_alone(model):
         assert ((attack(x, SIDES, 0.5, clip=None) != x) == can_move).all()
 
 
+@pytest.mark.slow
+def test_an_export_says_how_to_prepare_a_row(folder, model):
+    klc.export_model(model, folder / "saved")
+    rule = read(folder / "saved/assets.extra/keras_lipconv.json")["input"]
+    frame = FRAME.assign(joined=(FRAME.joined - pd.Timestamp("1970-01-01")).dt.days)
+    values = []
+    for entry in rule["preparation"]:
+        cells = frame[entry["name"]]
+        if entry["kind"] == "category":
+            values += [rule["mark"] * (cells == category) for category in entry["categories"]]
+            continue
+        values.append((cells.fillna(entry["fill"]) - entry["mean"]) * entry["factor"])
+        if entry["marks_missing"]:
+            values.append(rule["mark"] * cells.isna())
+    np.testing.assert_allclose(np.transpose(values), klc.data.prepare(model, FRAME), 1e-6)
+
+
+@pytest.mark.exhaustive
+def test_no_change_of_the_cells_within_their_radii_leaves_an_interval():
+    price = FRAME["<b>income"] / 10 + 500 * (FRAME.plan == "paid") + RANDOM.normal(0, 200, COUNT)
+    for table in (FRAME, FRAME[["<b>income", "pH"]].fillna(7)):
+        run = klc.train(None, table.assign(price=price), label_column="price", **QUICK)
+        found = klc.predict(run.model, table)
+        assert found.column_radii["<b>income"][0] > 500
+        used = []
+        for name, radii in found.column_radii.items():
+            rows = klc.data.prepare(run.model, moved(table, {name: radii}))
+            change = run.model.predict_on_batch(rows) - found.values
+            used.append(np.abs(change) / (found.upper - found.values))
+        assert 0.3 < np.max(used) <= 1
+
+
+@pytest.mark.exhaustive
+def test_several_labels_are_learnt_from_such_a_table():
+    table = FRAME.assign(late=SIDES, large=RANDOM.integers(0, 2, COUNT))
+    run = klc.train(None, table, label_column="late,large", **QUICK)
+    found = klc.predict(run.model, FRAME)
+    assert found.predictions.shape == (COUNT, 2) and list(found.column_radii) == MOVING
+
+
 def test_a_teacher_gets_the_rows_as_it_prepares_them(model):
     student = klc.data.load(LABELLED.iloc[:, ::-1].assign(more=1.5 * DAYS.days % 7), seed=3)
     convert = converting.for_teacher(student, preparation_of(model), ())
