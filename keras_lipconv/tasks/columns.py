@@ -115,6 +115,11 @@ def beside(table: Table, radii: ColumnRadii) -> Table:
     return dataclasses.replace(table, header=[*table.header, *names], rows=rows)
 
 
+def signed(radii: ColumnRadii) -> ColumnRadii:
+    """Return them under titles that no one takes for those of the cells themselves."""
+    return {f"+-{name}": own for name, own in radii.items()}
+
+
 def legend(model: keras.Model, radii: ColumnRadii) -> str:
     """Say what the radii that `predict` prints for a table mean."""
     words = f"A radius is in the input's own units. {MEANING}"

@@ -93,7 +93,8 @@ class Prediction(Answers):
         first = itertools.islice(self.rows(), limit)
         rows = [[*names, tables.radius_text(radius)] for *names, radius in first]
         table = tables.Table(["input", "class", "runner-up", "radius"], rows, text_columns=3)
-        return columns.beside(columns.beside(table, self._by_label()), self.column_radii)
+        table = columns.beside(table, self._by_label())
+        return columns.beside(table, columns.signed(self.column_radii))
 
     def _by_label(self) -> dict[str, np.ndarray]:
         if self.label_radii is None:

@@ -11,8 +11,8 @@ from keras_lipconv.export import checks, destination, formats, inference, metada
 from keras_lipconv.export.radius import ExportedCertificate
 from keras_lipconv.graph import folding
 from keras_lipconv.models import pixels
-from keras_lipconv.tasks.base import Question
 from keras_lipconv.models.preparation import MARK
+from keras_lipconv.tasks.base import Question
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config, Shapes
 

@@ -60,7 +60,8 @@ class Estimates(Answers):
         for index, name in enumerate(self.inputs()[:limit]):
             rows.append([name, *(text for column in shown for text in self._texts(index, column))])
         titles = [title for column in shown for title in (self.names[column], "from", "to")]
-        return columns.beside(tables.Table(["input", *titles], rows), self.column_radii)
+        table = tables.Table(["input", *titles], rows)
+        return columns.beside(table, columns.signed(self.column_radii))
 
     def write(self, path: str | os.PathLike) -> None:
         """Write a CSV file with each target's value and the ends of its interval."""
