@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from keras_lipconv import data, tuning
     from keras_lipconv.tasks.prediction import Prediction
     from keras_lipconv.training.recipes import compile_with_recipe
+    from keras_lipconv.workflows.compress import compress
     from keras_lipconv.workflows.evaluate import evaluate
     from keras_lipconv.workflows.export import export_model
     from keras_lipconv.workflows.predict import predict
@@ -69,6 +70,7 @@ __all__ = [
     "certification",
     "certify",
     "compile_with_recipe",
+    "compress",
     "constraints",
     "convert_to_psd",
     "data",
@@ -98,6 +100,7 @@ _LATE_NAMES = {
     "Prediction": "tasks.prediction",
     "Run": "workflows.run",
     "compile_with_recipe": "training.recipes",
+    "compress": "workflows.compress",
     "evaluate": "workflows.evaluate",
     "export_model": "workflows.export",
     "predict": "workflows.predict",

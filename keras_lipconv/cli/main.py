@@ -12,15 +12,18 @@ from absl import app, logging
 from absl.flags import argparse_flags
 
 import keras_lipconv
-from keras_lipconv.cli import attack, certify, data, export, models, predict, train, tune
+from keras_lipconv.cli import attack, certify, compress, data, export, models, predict, train, tune
 from keras_lipconv.utils import errors, messages
 from keras_lipconv.utils.progress import printable
 
-DESCRIPTION = "Train, certify, search, attack and export Keras models with provable structure."
+DESCRIPTION = (
+    "Train, certify, search, compress, attack and export Keras models with provable structure."
+)
 COMMANDS = {
     "train": train,
     "certify": certify,
     "tune": tune,
+    "compress": compress,
     "attack": attack,
     "export": export,
     "predict": predict,
@@ -84,7 +87,7 @@ def _status(flags: argparse.Namespace) -> int:
         return COMMANDS[flags.command].run(flags) or 0
     except KeyboardInterrupt:
         message = "Interrupted."
-        if flags.command in ("train", "tune"):
+        if flags.command in ("train", "tune", "compress"):
             message += " Repeat the command to resume."
         print(f"\n{message}", file=sys.stderr)
         return _INTERRUPTED_STATUS

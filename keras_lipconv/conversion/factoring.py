@@ -24,6 +24,8 @@ _STEPS = 100
 _SURVEY_STEPS = 40
 # How much a share of the model's time counts, beside the same share of its weights.
 _TIME = 1.0
+# Later layers make up for most of an error, and nothing does for that of a last layer.
+_LAST_LAYER = 10.0
 # The most ranks of one form whose errors are measured. The others' are interpolated.
 _MEASURED_RANKS = 12
 _FITTED_RANKS = 4
@@ -105,6 +107,8 @@ class Factoring:
         def measure(linear: Linear, problem: Problem) -> None:
             by_form = [_losses(form, problem) for form in self._planned_forms(linear)]
             losses[linear.name] = np.concatenate([[0.0], *by_form])
+            if not _leads_to_another(linear, original):
+                losses[linear.name] *= _LAST_LAYER
             advance()
 
         original.survey(measure)
@@ -162,6 +166,18 @@ class Factoring:
             tried={choice.form.name: problem.relative(error) for choice, error in errors.items()},
         )
         return best, factors, row
+
+
+def _leads_to_another(linear: Linear, original: Original) -> bool:
+    """Whether another layer that is fitted depends on this one."""
+    sites = original.sites
+    reached = {id(call.outputs[0]) for call in sites.calls[id(linear.layer)]}
+    for call in sites.graph.calls:
+        if reached.intersection(map(id, call.inputs)):
+            if call.operation.name in original.linears:
+                return True
+            reached.update(map(id, call.outputs))
+    return False
 
 
 def _ranks(form: Form) -> list[int]:

@@ -132,9 +132,16 @@ class Original:
         outputs = tree.flatten(graph.Graph.of(copy).run(copy.inputs, apply))
         model = keras.Model(copy.input, tree.pack_sequence_as(copy.output, outputs), name=copy.name)
         for layer in model.layers:
-            # The library's frozen layers hold constants, or kernels that are to stay orthogonal.
-            layer.trainable = isinstance(layer, BaseFactoredConv) or not is_own(type(layer))
+            layer.trainable = _can_learn(layer)
         return model
+
+
+def _can_learn(layer: keras.Layer) -> bool:
+    """The library's other frozen layers hold constants, or kernels that are to stay orthogonal."""
+    if is_own(type(layer)):
+        return isinstance(layer, BaseFactoredConv)
+    # The layers are fitted to the statistics that it has.
+    return not isinstance(layer, keras.layers.BatchNormalization)
 
 
 def run(model: keras.Model, inputs: Sequence[Nested]) -> Nested:

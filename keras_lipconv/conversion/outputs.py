@@ -60,6 +60,8 @@ class Outputs:
         if not all(np.isfinite(array).all() for array in arrays):
             raise ValueError("The model's outputs on these data are NaN or infinite.")
         self.readings = [Reading.of(array) for array in arrays]
+        # One output is a logit, unless all its values could be probabilities.
+        self._threshold = 0.5 if arrays[0].min() >= 0 and arrays[0].max() <= 1 else 0.0
         self.size = sum(array[0].size for array in arrays)
 
     def vector(self, outputs: Nested) -> Tensor:
@@ -68,9 +70,11 @@ class Outputs:
         rows = [reading.vector(output) for reading, output in pairs]
         return ops.concatenate(rows, 1) / math.sqrt(len(rows))
 
-    def squared_distances(self, first: Nested, second: Nested) -> Tensor:
-        """Return one for each sample."""
-        return ops.sum(ops.square(self.vector(first) - self.vector(second)), 1)
+    def classes(self, vectors: np.ndarray) -> np.ndarray:
+        """Return the class that each of a classifier's vectors stands for."""
+        if self.size > 1:
+            return vectors.argmax(1)
+        return (vectors[:, 0] * self.readings[0].spread > self._threshold).astype(int)
 
 
 def _floats(outputs: Nested) -> list[Tensor]:

@@ -46,7 +46,7 @@ def write_results(
     files.write_text(folder / "report.html", page)
     rows = evaluation.sample_rows()
     header = next(rows)
-    write_csv(folder / "radii.csv", header, rows)
+    write_csv(folder / evaluation.samples_file, header, rows)
     files.write_json(folder / "metrics.json", {**evaluation.metrics(), **(extra_metrics or {})})
 
 

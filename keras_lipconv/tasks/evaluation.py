@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Iterator, Sequence
+from typing import ClassVar
 
 from keras_lipconv.certification import LayerBound
 from keras_lipconv.tasks.findings import Section
@@ -11,6 +12,9 @@ from keras_lipconv.utils.tables import Table
 
 class Evaluation(abc.ABC):
     """A model's clean and certified figures, in each form in which a user meets them."""
+
+    # The file that `sample_rows` go to.
+    samples_file: ClassVar[str] = "radii.csv"
 
     @abc.abstractmethod
     def metrics(self) -> Config:

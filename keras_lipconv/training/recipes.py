@@ -80,13 +80,20 @@ def _schedule(
     if recipe.schedule == "constant":
         return recipe.learning_rate
     warmup_share = 0.3 if recipe.schedule == "one_cycle" else 0.05
+    return cosine(recipe.learning_rate, steps, warmup_share)
+
+
+def cosine(
+    peak: float, steps: int, warmup_share: float = 0.05
+) -> keras.optimizers.schedules.LearningRateSchedule:
+    """Return a learning rate that rises to its peak, and then falls along a cosine."""
     warmup = math.ceil(steps * warmup_share)
     # It ends at 1% of the peak, not 0, so that a further `fit` still learns.
     return keras.optimizers.schedules.CosineDecay(
-        recipe.learning_rate / 25,
+        peak / 25,
         max(steps - warmup, 1),
         alpha=0.01,
-        warmup_target=recipe.learning_rate,
+        warmup_target=peak,
         warmup_steps=warmup,
         name=SCHEDULE,
     )

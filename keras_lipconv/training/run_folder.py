@@ -27,6 +27,7 @@ OWN_FILES = (
     "model.keras",
     "report.html",
     "radii.csv",
+    "samples.csv",
     "history.json",
     "checkpoints",
     "tensorboard",
