@@ -15,6 +15,7 @@ from keras_lipconv.data.batches import TrainingBatches, steps_per_epoch
 from keras_lipconv.graph.inference import predictor
 from keras_lipconv.ops.devices import float32_policy
 from keras_lipconv.ops.tensors import split_by_sizes
+from keras_lipconv.optimizers import StackedMuon
 from keras_lipconv.training import recipes
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.distribution import Runtime
@@ -23,7 +24,7 @@ from keras_lipconv.utils.aliases import Config, Shape, Tensor
 
 BATCH_SIZE = 32
 # The share of its own size by which a step moves each weight, at the peak.
-LEARNING_RATE = 3e-3
+LEARNING_RATE = 2e-3
 _USUAL_STEPS = 2000
 
 
@@ -120,8 +121,7 @@ class Distilling:
     def build(self, runtime: Runtime) -> keras.Model:
         """Return the compiled model whose output is each sample's loss."""
         rate = recipes.cosine(self._schedule.learning_rate, self.epochs * self.steps_per_epoch)
-        # Its steps are relative to each weight's size, so one rate suits models of any scale.
-        optimizer = keras.optimizers.Lamb(rate, epsilon=1e-9)
+        optimizer = _RelativeMuon(rate, exclude_layers=())
         optimizer.build(self._model.trainable_variables)
         self._model.compile(optimizer, _own_output, jit_compile=runtime.xla)
         return self._model
@@ -148,6 +148,19 @@ class Distilling:
     def epoch_figures(self, logs: Mapping[str, float]) -> str:
         """Say how near the student has come."""
         return f"output error {logs['val_output_error']:.1%} on validation"
+
+
+class _RelativeMuon(StackedMuon):
+    """Muon on each whole kernel, by a share of its size, so that one rate suits any model.
+
+    Adam's steps mostly follow the inputs' means, which no normalisation removes at inference.
+    """
+
+    def _muon_step(self, gradient: Tensor, mean: Tensor, variable: keras.Variable) -> Tensor:
+        gradient, mean = (ops.reshape(x, (-1, variable.shape[-1])) for x in (gradient, mean))
+        step = super()._muon_step(gradient, mean, variable)
+        scale = ops.sqrt(ops.sum(ops.square(variable)) / min(gradient.shape))
+        return scale * ops.reshape(step, variable.shape)
 
 
 def _own_output(targets: Tensor, outputs: Tensor) -> Tensor:
