@@ -131,8 +131,10 @@ class _Reader:
         self._input_max = input_max
         self._reading = reading
         self._signature = Signature.of(model)
+        self._names: list[str] | None = None
 
     def split(self, source: Nested) -> Split:
+        self._names = None
         store = None
         keys = []
         labels = []
@@ -148,7 +150,8 @@ class _Reader:
         assert store, "`Signature.batches` refuses a source without samples."
         if pixels.takes_pixels(self._model):  # It knows its own samples by these.
             keys = list(identity.of_store(store))
-        return Split(store, np.arange(store.count), np.concatenate(labels), np.array(keys, "int64"))
+        rows = np.arange(store.count)
+        return Split(store, rows, np.concatenate(labels), np.array(keys, "int64"), self._names)
 
     @property
     def _stored_shape(self) -> Shape:
@@ -179,6 +182,7 @@ class _Reader:
         batches = self._signature.batches(given.batches(), None, _BATCH)
         if y is None or not class_count(self._model):
             yield from batches
+            self._names = given.names
             return
         y = np.asarray(y)
         count = 0

@@ -155,8 +155,8 @@ def _limit(max_weights: float, model: keras.Model, frozen: keras.Model) -> int:
         share = math.ceil(1000 * fewest / total) / 1000
         raise ValueError(
             f"`max_weights` asks for {limit:,} of the model's {total:,} weights. The smallest "
-            f"budget that can be met is {fewest:,}, a share of {share:g}. Only `Dense` and ungrouped "
-            "`Conv1D`, `Conv2D` and `Conv3D` layers can shrink."
+            f"budget that can be met is {fewest:,}, a share of {share:g}. Only `Dense` and "
+            "ungrouped `Conv1D`, `Conv2D` and `Conv3D` layers can shrink."
         )
     return limit
 
