@@ -90,7 +90,7 @@ def _widths(frozen: keras.Model, sites: Sites) -> list[_Width]:
     widths = []
     for key, writer in linears.items():
         call = sites.calls[key][0]
-        carriers = []
+        carriers: list[graph.Call] = []
         while is_plain(call) and getattr(call.operation, "activation", None) not in _MIXING:
             reader = sites.only_reader(call.outputs[0])
             if reader and id(reader.operation) in linears and is_plain(reader):

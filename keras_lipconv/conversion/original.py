@@ -19,7 +19,7 @@ from keras_lipconv.conversion.sweep import Sweep
 from keras_lipconv.graph.inference import freeze
 from keras_lipconv.graph.kinds import is_own
 from keras_lipconv.layers.convolutional.base_factored import BaseFactoredConv
-from keras_lipconv.utils.aliases import Config, Nested
+from keras_lipconv.utils.aliases import Config, Nested, Tensor
 
 # By an old layer's name, the layers that take its place in a row.
 StandIns: TypeAlias = Mapping[str, Sequence[keras.Layer]]
@@ -79,16 +79,15 @@ class Original:
     Args:
         model: That model.
         sites: Its sites, for samples of this size.
-        samples: An array for each of its inputs, in a random order.
+        samples: A tensor for each of its inputs, in a random order.
     """
 
-    def __init__(self, model: keras.Model, sites: Sites, samples: Sequence[np.ndarray]):
+    def __init__(self, model: keras.Model, sites: Sites, samples: Sequence[Tensor]):
         self.model = model
         self.sites = sites
         self.linears = {linear.name: linear for linear in linears_of(model)}
-        self._samples = samples
-        examples = [ops.convert_to_tensor(array[:_EXAMPLES]) for array in samples]
-        self.outputs = Outputs(run(model, examples))
+        self._samples = [ops.convert_to_numpy(each) for each in _typed(model, samples)]
+        self.outputs = Outputs(run(model, [each[:_EXAMPLES] for each in samples]))
 
     @functools.cached_property
     def sensitivities(self) -> dict[str, np.ndarray]:
@@ -144,8 +143,15 @@ def _can_learn(layer: keras.Layer) -> bool:
     return not isinstance(layer, keras.layers.BatchNormalization)
 
 
-def run(model: keras.Model, inputs: Sequence[Nested]) -> Nested:
+def run(model: keras.Model, inputs: Sequence[Tensor]) -> Nested:
     """Return a Functional model's outputs at inference, for a tensor of each input."""
-    pairs = zip(inputs, model.inputs, strict=True)
-    typed = [ops.cast(given, declared.dtype) for given, declared in pairs]
-    return model(tree.pack_sequence_as(model.input, typed), training=False)
+    return model(tree.pack_sequence_as(model.input, _typed(model, inputs)), training=False)
+
+
+def _typed(model: keras.Model, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """Samples are stored as floats, and a cast alone would turn 254.99998 into 254."""
+    typed = []
+    for given, declared in zip(inputs, model.inputs, strict=True):
+        values = given if "float" in declared.dtype else ops.round(given)
+        typed.append(ops.cast(values, declared.dtype))
+    return typed

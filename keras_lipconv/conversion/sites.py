@@ -9,6 +9,7 @@ import keras
 from keras import tree
 
 from keras_lipconv import graph
+from keras_lipconv.graph import Call, Graph
 from keras_lipconv.graph.refusals import training_default
 from keras_lipconv.utils.aliases import Config, Nested, Shape, Tensor
 
@@ -23,9 +24,9 @@ class Sites:
         readers: By a tensor's id, the calls that take it.
     """
 
-    graph: graph.Graph
-    calls: dict[int, list[graph.Call]]
-    readers: dict[int, list[graph.Call]]
+    graph: Graph
+    calls: dict[int, list[Call]]
+    readers: dict[int, list[Call]]
 
     @classmethod
     def of(cls, model: keras.Model, shapes: Sequence[Shape] | None = None) -> "Sites":
@@ -44,7 +45,7 @@ class Sites:
             if isinstance(operation, keras.Layer) and training_default(operation) is True:
                 kwargs = {**kwargs, "training": False}
             outputs = operation(*args, **kwargs)
-            made.append(graph.Call(operation, args, kwargs, tree.flatten(outputs)))
+            made.append(Call(operation, args, kwargs, tree.flatten(outputs)))
             return outputs
 
         with graph.calls_forgotten(model):
@@ -55,9 +56,9 @@ class Sites:
             calls[id(call.operation)].append(call)
             for tensor in call.inputs:
                 readers[id(tensor)].append(call)
-        return cls(graph.Graph(inputs, made, outputs), calls, readers)
+        return cls(Graph(inputs, made, outputs), calls, readers)
 
-    def only_reader(self, tensor: Tensor) -> graph.Call | None:
+    def only_reader(self, tensor: Tensor) -> Call | None:
         """Return the call that takes a tensor, if nothing else does and it is no output."""
         readers = self.readers[id(tensor)]
         is_output = any(tensor is output for output in tree.flatten(self.graph.outputs))

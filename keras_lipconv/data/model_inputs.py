@@ -19,6 +19,7 @@ from keras_lipconv.data.reading import Reading
 from keras_lipconv.data.samples import identity
 from keras_lipconv.data.samples.history import History
 from keras_lipconv.data.samples.store import ImageStore
+from keras_lipconv.data.source import is_path
 from keras_lipconv.data.tables import sheets
 from keras_lipconv.models import pixels
 from keras_lipconv.utils.aliases import Nested, Shape
@@ -105,10 +106,11 @@ def _by_split(source: Nested, model: keras.Model) -> dict[str, Nested]:
 
 
 def _is_one_set(part: Nested, model: keras.Model) -> bool:
-    """Whether this holds samples with their labels, and is not just an `x` or a `y`."""
+    """Whether this is a whole split, and not just the `x` or the `y` of one."""
     if isinstance(part, tuple):
         return not _are_inputs(part, model)
-    return isinstance(part, Split | keras.utils.PyDataset) or is_tf_dataset(part)
+    is_dataset = isinstance(part, Split | keras.utils.PyDataset) or is_tf_dataset(part)
+    return is_dataset or is_path(part)
 
 
 def _are_inputs(values: tuple[Nested, ...], model: keras.Model) -> bool:

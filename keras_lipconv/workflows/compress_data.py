@@ -68,10 +68,12 @@ def _classes(data: ImageData, model: keras.Model) -> np.ndarray | None:
 
 
 def _with_validation(data: ImageData) -> ImageData:
-    if data.validation:
-        train = data.train
-        validation = data.validation.sample(_MOST_VALIDATION)
-    else:
+    train = data.train
+    validation = data.validation
+    if validation:  # The result is chosen on it.
+        is_test = np.isin(validation.keys, data.test.keys)
+        validation = validation.subset(~is_test).sample(_MOST_VALIDATION)
+    if not validation:
         share = min(_VALIDATION_SHARE, _MOST_VALIDATION / len(data.train))
         train, validation = model_inputs.held_out(data.train, share, "validation")
     splits = {"train": train, "validation": validation, "test": data.test}

@@ -69,7 +69,7 @@ class Compressing:
         train = samples.data.train
         chosen = np.random.default_rng(schedule.seed).permutation(len(train))
         inputs = self._feed(ops.convert_to_tensor(train.images(chosen[: samples_wanted(sites)])))
-        self._original = Original(frozen, sites, list(map(ops.convert_to_numpy, inputs)))
+        self._original = Original(frozen, sites, inputs)
 
     def run(self, ways: Mapping[str, Way], folder: RunFolder | None) -> Run:
         """Make a model in each way, or go on with those that are begun in the folder."""
@@ -113,7 +113,11 @@ class Compressing:
             return self._load_fitted(trial.path)
         progress.say(f"Fitting the layers of the {name} model.", self._verbose)
         with progress.bar("Fitting", 1, self._verbose and progress.is_watched()) as bar:
-            fitted = way.fit(self._original, self._limit, bar.update)
+
+            def advance(share: float) -> None:
+                bar.update(min(share, 1 - bar.n))  # A shared layer is fitted at each of its calls.
+
+            fitted = way.fit(self._original, self._limit, advance)
         if trial:
             save_model(fitted.model, trial.path / _FITTED)
             rows = [dataclasses.asdict(layer) for layer in fitted.layers]

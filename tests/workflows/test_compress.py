@@ -94,7 +94,8 @@ def test_bad_arguments_are_named(data, options, message):
 
 def test_no_test_sample_is_left_to_fit_or_to_choose_on():
     model = klc.to_inference_model(classifier())
-    for source in (np.concatenate([X, X]), {"train": X, "test": X[:30]}):
+    overlapping = {"train": X, "validation": X[:30], "test": X[:30]}
+    for source in (np.concatenate([X, X]), overlapping):
         splits = compress_data.read(source, model, None, {}).data.splits
         contents = [{x.tobytes() for x in split.arrays()[0]} for split in splits.values()]
         assert all(contents) and sum(map(len, contents)) == len(set.union(*contents)) == len(X)
