@@ -24,6 +24,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add(data, "--data", str, meaning, required=True)
     shared.add_reading(data, training=True)
     shared.add_input_max(data)
+    shared.add_task(data, training=True)
 
     group = parser.add_argument_group("distilling")
     shared.add(group, "--epochs N", int, "0 for none (default: about 2,000 steps, in 2 to 30)")

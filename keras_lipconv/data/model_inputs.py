@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import math
+import os
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -61,8 +62,9 @@ def class_count(model: keras.Model) -> int:
     return max(model.outputs[0].shape[1] or 0, 2)
 
 
-def holds_inputs_alone(path: Path) -> bool:
+def holds_inputs_alone(source: str | os.PathLike) -> bool:
     """Whether it is one array, or a folder of images with no classes, splits or tables."""
+    path = Path(source).expanduser()
     suffix = path.suffix.lower()
     if suffix == ".npz" and zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:

@@ -25,6 +25,8 @@ from keras_lipconv.utils.aliases import Config, Shape, Tensor
 BATCH_SIZE = 32
 # The share of its own size by which a step moves each weight, at the peak.
 LEARNING_RATE = 2e-3
+# A student that starts with less output error than this takes steps that are as much smaller.
+_LARGE_ERROR = 0.1
 _USUAL_STEPS = 2000
 
 
@@ -91,6 +93,7 @@ class Distilling:
 
     Attributes:
         settings: What must stay the same for it to resume.
+        start_error: The student's `validation_error` before any training.
     """
 
     def __init__(
@@ -117,10 +120,12 @@ class Distilling:
 
         self._model = _as_model(distances, feed, 1, student)
         self._distances = predictor(self._model)
+        self.start_error = self.validation_error()
 
     def build(self, runtime: Runtime) -> keras.Model:
         """Return the compiled model whose output is each sample's loss."""
-        rate = recipes.cosine(self._schedule.learning_rate, self.epochs * self.steps_per_epoch)
+        peak = self._schedule.learning_rate * min(self.start_error / _LARGE_ERROR, 1)
+        rate = recipes.cosine(peak, self.epochs * self.steps_per_epoch)
         optimizer = _RelativeMuon(rate, exclude_layers=())
         optimizer.build(self._model.trainable_variables)
         self._model.compile(optimizer, _own_output, jit_compile=runtime.xla)

@@ -50,6 +50,7 @@ def compress(
     learning_rate: float = distilling.LEARNING_RATE,
     augment: str | None = None,
     seed: int = 0,
+    task: str | None = None,
     image_size: int | Pair | None = None,
     input_max: float | None = None,
     device: str = "auto",
@@ -77,9 +78,11 @@ def compress(
         out: The run folder. The same call resumes an unfinished run there. `None` writes nothing.
         overwrite: Whether to replace an earlier run in `out`, once the new one is complete.
         batch_size: Samples per step.
-        learning_rate: The share of its own size by which a step moves a layer's weights, at most.
+        learning_rate: The share of its own size by which a step moves a layer's weights, at the
+            peak. It shrinks in proportion if the fit leaves an output error under 10%.
         augment: As in `train`. The default is `"shift"` for images. The original sees each view.
         seed: Of the samples that are fitted, and of the batches.
+        task: As in `train`, for labelled files that leave it in doubt.
         image_size: As in `train`, for labelled files and a model that leaves the size open.
         input_max: The value that the model takes for white, as in `train`.
         device: `"auto"`, `"cpu"` or `"gpu"`.
@@ -120,7 +123,7 @@ def compress(
     model = inputs.model_of(model)
     frozen = freeze(model)
     limit = _limit(max_weights, model, frozen)
-    samples = compress_data.read(data, frozen, input_max, given)
+    samples = compress_data.read(data, frozen, input_max, given, task)
     progress.say(compress_data.describe(samples), verbose)
     schedule = Schedule.for_data(samples.data, config, epochs)
     settings = _settings(frozen, samples, schedule) | {"max_weights": limit, "compare": compare}

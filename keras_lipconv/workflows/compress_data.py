@@ -1,11 +1,11 @@
 """The `data` of `compress`: labelled files are read as in `train`, and all else as in `fit`."""
 
 import dataclasses
-from pathlib import Path
 
 import keras
 import numpy as np
 
+from keras_lipconv import tasks
 from keras_lipconv.data import ImageData, Reading, model_inputs
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.data.model_inputs import ModelInputs
@@ -20,14 +20,16 @@ _MOST_VALIDATION = 500
 
 
 def read(
-    source: Nested, model: keras.Model, input_max: float | None, reading: Config
+    source: Nested,
+    model: keras.Model,
+    input_max: float | None,
+    reading: Config,
+    task: str | None = None,
 ) -> ModelInputs:
     """Return samples for a Functional model, with a training, a validation and a test split."""
-    is_labelled_path = is_path(source) and not model_inputs.holds_inputs_alone(
-        Path(source).expanduser()
-    )
+    is_labelled_path = is_path(source) and not model_inputs.holds_inputs_alone(source)
     if is_labelled_path or isinstance(source, ImageData):
-        found = _of_data_set(source, model, input_max, reading)
+        found = _of_data_set(source, model, input_max, reading, task)
     else:
         inputs.refuse_options({"image_size": reading.pop("image_size", None)})
         found = model_inputs.read(source, model, input_max, Reading(**reading))
@@ -35,11 +37,17 @@ def read(
 
 
 def _of_data_set(
-    source: inputs.TrainingData, model: keras.Model, input_max: float | None, reading: Config
+    source: inputs.TrainingData,
+    model: keras.Model,
+    input_max: float | None,
+    reading: Config,
+    task: str | None,
 ) -> ModelInputs:
     if len(model.inputs) > 1:
         raise ValueError("This model has several inputs. Give a list or dict of arrays.")
-    data = inputs.TrainingSource(source, model, **reading).for_new_run()
+    info = pixels.data_info(model)
+    job = tasks.named(task or (info.task if info else None))
+    data = inputs.TrainingSource(source, model, task=job, **reading).for_new_run()
     if "test" not in data.splits:
         raise ValueError("There are too few different samples to hold some out.")
     require_shape(data.image_shape, pixels.image_shape(model))

@@ -142,11 +142,10 @@ class Compressing:
         )
         plan = Distilling(model, self._original, self._samples.data, self._feed, schedule)
         start = model.get_weights()
-        start_error = plan.validation_error()
         trained, history = trainer.begin(plan, trial, self._runtime, self._verbose)
         trainer.finish(trained, history, plan, trial, self._runtime, self._verbose)
-        entry = dataclasses.replace(entry, history=history, start_error=start_error)
-        if plan.validation_error() >= start_error:
+        entry = dataclasses.replace(entry, history=history, start_error=plan.start_error)
+        if plan.validation_error() >= plan.start_error:
             model.set_weights(start)
             return entry
         return dataclasses.replace(entry, scores=self._scores(model), is_distilled=True)

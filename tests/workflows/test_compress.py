@@ -214,6 +214,18 @@ def test_an_open_size_a_data_set_and_a_second_compression():
 
 
 @pytest.mark.exhaustive
+def test_loaded_masks_and_a_model_of_bytes():
+    images = np.random.default_rng(0).integers(256, size=(60, 8, 8, 3), dtype="uint8")
+    data = klc.data.load((images, images[..., 0] // 128), task="segmentation")
+    parts = [layers.Rescaling(1 / 255), layers.Conv2D(16, 3, padding="same", activation="relu")]
+    parts.append(layers.Conv2D(2, 3, padding="same", activation="softmax"))
+    model = keras.Sequential([keras.Input((8, 8, 3), dtype="uint8"), *parts])
+    run = compress(model, data, max_weights=0.8, epochs=1)
+    assert run.metrics["compressed"]["accuracy"] is None and len(run.history) == 1
+    assert relative_error(run.model(images), model(images)) < 0.5
+
+
+@pytest.mark.exhaustive
 def test_a_keras_application():
     base = keras.applications.MobileNetV2((32, 32, 3), 0.35, include_top=False, weights=None)
     x = normal(48, 32, 32, 3).astype("float32")
