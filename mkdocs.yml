@@ -12,6 +12,7 @@ nav:
       - tasks/few-labels.md
       - tasks/own-model.md
       - tasks/search.md
+      - tasks/compress.md
       - tasks/deployment.md
       - tasks/tables.md
       - tasks/signals.md
