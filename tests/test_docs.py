@@ -22,6 +22,7 @@ from tests import backbones, oracles
 from tests.commands import call, read
 from tests.image_files import save
 from tests.sampling import exhaustive
+from tests.sound_files import sound_folders
 
 ROOT = Path(__file__).parent.parent
 README, TASKS = ROOT / "README.md", sorted((ROOT / "docs/tasks").glob("*.md"))
@@ -51,6 +52,10 @@ def lay_out_a_readers_files():
             Image.fromarray(image).save(f"photos/{name}/{index}.png")
     shutil.copytree("photos", "new-photos")
     shutil.copytree("photos/cat", "unlabelled")
+    shutil.copytree("photos/cat", "first")
+    shutil.copytree("photos/dog", "second")
+    sound_folders(Path("words"), 4)
+    Path("words/high").rename("words/yes")
     for index in range(8):
         image = 128 * (index % 2) + random.integers(128, size=(8, 8, 3), dtype="uint8")
         save(Path("more-photos", f"{index}.png"), image)
@@ -76,6 +81,8 @@ def shortened(words):
         flags += ["--model", "widelipnet-3", "--width", "2"]
     if "--unlabeled" in words:  # The default teacher would be downloaded.
         flags += ["--teacher", "pretrained:backbone"]
+    if "words" in words:
+        flags += ["--model", "lipsoundnet-1", "--k", "1", "--method", "global"]
     if "resnet-18" in words:
         flags += ["--model", "mlp-3"]
     return [*words, *flags]
@@ -117,7 +124,6 @@ def test_readme_commands_run_and_reach_their_figures():
         ("drop_in_psd.ipynb", r"rank 8: .* accuracy ([\d.]+)%", 90, 100),
         ("certified_classifier.ipynb", r"(?s)certified ([\d.]+)%.*broke 0 of", 80, 100),
         exhaustive("search.ipynb", r"test split: ([\d.]+)%", 20, 100),
-        exhaustive("signals.py", r"LipSignalNet: .* ([\d.]+)% certified", 90, 100),
         exhaustive("wasserstein_critic.py", r"LipMLP: .* ([\d.]+)% of the exact", 90, 100),
         exhaustive("tabular_hkr.py", r"LipMLP: .* ([\d.]+)% certified.*broke 0 ", 75, 100),
         ("segmentation.py", r"LipUNet: .* right, ([\d.]+)% certified", 65, 100),

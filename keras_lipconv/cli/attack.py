@@ -21,7 +21,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_data(parser, training=False)
     shared.add_output(parser, "a folder for attack.json and its curve (default: only print)")
     shared.add(parser, "--attack", NORMS, "L2 PGD, or L-infinity FGSM", "pgd")
-    shared.add_epsilons(parser, "36/255,72/255,108/255, or 1/255 to 16/255 for fgsm")
+    shared.add_epsilons(parser, "as in `certify`, or for fgsm on images 1/255 to 16/255")
     shared.add_refinement(parser)
     shared.add(parser, "--count N", values.count, "test images to draw", 1000)
     shared.add(parser, "--steps N", values.count, "of each PGD run", 30)

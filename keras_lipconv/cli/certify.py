@@ -15,7 +15,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_output(
         parser, "a folder for metrics.json, report.html and radii.csv (default: only print)"
     )
-    shared.add_epsilons(parser)
+    shared.add_radii(parser)
     shared.add_refinement(parser)
     shared.add_box(parser)
     shared.add_task(parser)

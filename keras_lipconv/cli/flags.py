@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from keras_lipconv.certification.methods import METHODS
 from keras_lipconv.cli import values
+from keras_lipconv.data.images import units
 from keras_lipconv.models import catalogue
 from keras_lipconv.models.options import Option
 from keras_lipconv.tasks import TASKS, refining
@@ -158,10 +159,26 @@ def add_device(group: Group) -> None:
     add(group, "--device", ("auto", "cpu", "gpu"), "auto uses a GPU if there is one", "auto")
 
 
-def add_epsilons(group: Group, default: str = "36/255,72/255,108/255") -> None:
+def add_epsilons(group: Group, default: str = "by the data, or 36/255,72/255,108/255") -> None:
     """Add the radii to report."""
     meaning = f"the radii to report (default: {default})"
     add(group, "--epsilons R,R,...", values.named_radii, meaning)
+
+
+def add_norm(group: Group, of: str) -> None:
+    """Add the choice of the norm in which some radii are stated."""
+    add(group, "--norm", units.NORMS, f"linf states {of} as limits on each value", "l2")
+
+
+def add_radii(parser: argparse.ArgumentParser) -> None:
+    """Add every way to say which radii to report."""
+    group = parser.add_argument_group("radii")
+    add_epsilons(group)
+    add_norm(group, "those radii")
+    meaning = "also report the radius of Gaussian noise with this deviation, such as 2/255"
+    add(group, "--noise X", values.positive, meaning)
+    meaning = "also report the radius that covers the pairs of captures in two folders or files"
+    add(group, "--captures PATH", Path, meaning, nargs=2)
 
 
 def add_refinement(group: Group, after_training: bool = False) -> None:

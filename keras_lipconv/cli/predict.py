@@ -9,6 +9,7 @@ import keras_lipconv
 from keras_lipconv.certification.methods import METHODS
 from keras_lipconv.cli import flags as shared
 from keras_lipconv.cli import startup
+from keras_lipconv.data.images import units
 from keras_lipconv.models import pixels, stored
 from keras_lipconv.tasks import columns
 from keras_lipconv.tasks.answers import Answers
@@ -30,6 +31,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_output(parser, meaning)
     meaning = "the radius of a regression's intervals, or of the certified pixels"
     shared.add_epsilon(parser, meaning)
+    shared.add_norm(parser, "the radii")
     shared.add(parser, "--method", METHODS, "local gives larger radii, but slowly", "global")
     shared.add_box(parser)
     shared.add_decoding(parser)
@@ -51,7 +53,8 @@ def run(flags: argparse.Namespace) -> None:
     if flags.out:
         result.write(flags.out)
     print(result.table(_SHOWN_WITH_OUT if flags.out else None))
-    print(f"\n{result.guarantee()} {_unit(model, result)}")
+    promise = f"{result.guarantee()} {_unit(model, result)}"
+    print("\n" + promise.replace(units.NORMS["l2"], units.NORMS[flags.norm]))
     if flags.box:
         low, high = flags.box
         print(f"That holds only for changes that keep every value in [{low:g}, {high:g}].")

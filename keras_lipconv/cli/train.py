@@ -12,7 +12,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     """Add this subcommand's flags."""
     meaning = "the run's folder; an unfinished run in it resumes (default: one under runs/)"
     shared.add_output(parser, meaning)
-    shared.add_epsilons(parser)
+    shared.add_radii(parser)
     shared.add_refinement(parser, after_training=True)
     default_epochs = "10; 30 on a few photographs; up to 100 on another small set"
     groups = shared.add_training(parser, default_epochs, validation=None)

@@ -12,7 +12,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     """Add this subcommand's flags."""
     meaning = "the search's folder; a search in it goes on (default: one under runs/)"
     shared.add_output(parser, meaning)
-    shared.add_epsilons(parser)
+    shared.add_radii(parser)
     shared.add_refinement(parser, after_training=True)
     meaning = "in all; a larger number continues a search"
     shared.add(parser, "--trials N", values.count, meaning, default=12)

@@ -4,6 +4,7 @@ import abc
 import copy
 import dataclasses
 import itertools
+import math
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -21,7 +22,9 @@ from keras_lipconv.data.images.units import Stretch
 from keras_lipconv.data.readers.memory import is_tf_dataset
 from keras_lipconv.data.rows import remarks
 from keras_lipconv.data.sounds.clips import ClipReader
+from keras_lipconv.graph import has_graph
 from keras_lipconv.models import pixels
+from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Nested, Pair
 
 # Data sets and DataFrames are among the iterables.
@@ -36,6 +39,7 @@ class Unlabelled(abc.ABC):
     """Inputs of one kind, on their way to a model.
 
     Attributes:
+        norm: That of the radii around what the user gave.
         names: The files or the tables' lines, once `batches` has been used up.
         count: How many images are to come, if that is known once `batches` has been called.
         cells: Those of a table that the model prepares, likewise.
@@ -46,6 +50,7 @@ class Unlabelled(abc.ABC):
     pixel_max: float | None
     input_max: float | None
     skip_corrupt: bool
+    norm: str = "l2"
     names: list[str] | None = dataclasses.field(default=None, init=False)
     count: int | None = dataclasses.field(default=None, init=False)
     cells: pd.DataFrame | None = dataclasses.field(default=None, init=False)
@@ -60,8 +65,13 @@ class Unlabelled(abc.ABC):
         """Return what a `Certifier` is to be called on."""
 
     def in_users_units(self, radii: np.ndarray) -> np.ndarray:
-        """Turn radii around the model's inputs into radii around what the user gave."""
-        return units.source_radii(radii, self._stretches) if self._stretches else radii
+        """Turn L2 radii around the model's inputs into radii around what the user gave."""
+        if self._stretches:
+            radii = units.source_radii(radii, self._stretches)
+        if self.norm == "l2":
+            return radii
+        sizes = [stretch.input_size for stretch in self._stretches] or [0.0]
+        return radii / np.sqrt(np.maximum(sizes, _movable_values(self.model)))
 
     def only(self, index: int) -> "Unlabelled":
         """Return it with the units of one sample alone, once `batches` has been used up."""
@@ -256,11 +266,24 @@ def find(
     pixel_max: float | None,
     input_max: float | None,
     skip_corrupt: bool,
+    norm: str = "l2",
 ) -> Unlabelled:
     """Return the inputs as the first kind that matches."""
+    if arguments.choice("norm", norm, units.NORMS) != "l2":
+        _movable_values(model)  # A refusal comes before the work.
     inputs = _without_its_name(model, inputs)
-    kinds = (kind(model, inputs, pixel_max, input_max, skip_corrupt) for kind in KINDS)
+    kinds = (kind(model, inputs, pixel_max, input_max, skip_corrupt, norm) for kind in KINDS)
     return next(kind for kind in kinds if kind.matches())
+
+
+def _movable_values(model: keras.Model) -> int:
+    """Return how many values of one sample a radius is about."""
+    preparation = pixels.preparation_of(model)
+    if preparation:
+        return preparation.number_count
+    if not has_graph(model) or any(None in tensor.shape[1:] for tensor in model.inputs):
+        raise ValueError('`norm="linf"` needs a model with a `keras.Input` of one size.')
+    return sum(math.prod(tensor.shape[1:]) for tensor in model.inputs)
 
 
 def _without_its_name(model: keras.Model, inputs: Inputs) -> Inputs:

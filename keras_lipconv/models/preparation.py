@@ -144,6 +144,11 @@ class Preparation:
         """The title of each value of a prepared row."""
         return tuple(itertools.chain.from_iterable(column.titles for column in self.columns))
 
+    @property
+    def number_count(self) -> int:
+        """The most values of one row that a radius can be about, and at least 1."""
+        return max(int(self.movable(np.zeros((1, len(self.titles)))).sum()), 1)
+
     def encode(self, cells: pd.DataFrame) -> np.ndarray:
         """Return the prepared rows, in float64."""
         return np.hstack([column.encode(cells[column.name]) for column in self.columns])

@@ -1,6 +1,7 @@
 """The result files of `train`, `certify` and `tune`."""
 
 import base64
+import functools
 import importlib.resources
 import tempfile
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 import jinja2
 
 import keras_lipconv
-from keras_lipconv.reports import plots, samples, search_plots, search_tables
+from keras_lipconv.reports import changes, plots, samples, search_plots, search_tables
 from keras_lipconv.tasks import Evaluation, findings
 from keras_lipconv.utils import files
 from keras_lipconv.utils.aliases import Config
@@ -72,11 +73,13 @@ def write_search(
 def _template() -> jinja2.Template:
     source = importlib.resources.files(__package__) / "report.html.jinja"
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters["png"] = _data_url
+    environment.filters["png"] = functools.partial(_data_url, "image/png")
+    environment.filters["wav"] = functools.partial(_data_url, "audio/wav")
     environment.globals.update(
         kind_of=_kind_of,
         drawn=_drawn,
         plots=plots,
+        changes=changes,
         thumbnail=samples.thumbnail,
         layer_table=findings.layer_table,
     )
@@ -94,8 +97,8 @@ def _drawn(picture: findings.Picture) -> bytes:
         return path.read_bytes()
 
 
-def _data_url(png: bytes) -> str:
-    return "data:image/png;base64," + base64.b64encode(png).decode()
+def _data_url(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def _settings_table(settings: Config) -> Table:

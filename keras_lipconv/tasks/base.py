@@ -10,7 +10,6 @@ import keras
 from keras_lipconv.certification import lipschitz_bound
 from keras_lipconv.certification.box import Limits
 from keras_lipconv.data import ImageData, Split
-from keras_lipconv.data.batches import channel_statistics
 from keras_lipconv.data.images import photos
 from keras_lipconv.data.readers.base import Labelled
 from keras_lipconv.data.targets.facts import TargetFacts
@@ -22,8 +21,9 @@ from keras_lipconv.models.families import smoothlipnet
 from keras_lipconv.models.recipes import Recipe
 from keras_lipconv.tasks import arrays, class_data
 from keras_lipconv.tasks.answers import Answers
-from keras_lipconv.tasks.epsilons import EPSILONS, SIGNALS_READ, for_rows, for_signals
+from keras_lipconv.tasks.epsilons import EPSILONS, for_data, for_linf
 from keras_lipconv.tasks.evaluation import Evaluation
+from keras_lipconv.tasks.radii import size_of
 from keras_lipconv.tasks.refining import GLOBAL, Refinement
 from keras_lipconv.tasks.robustness import NORMS, Attack, Robustness
 from keras_lipconv.tasks.validating import Validation
@@ -45,11 +45,14 @@ class Question:
     epsilon: float | None = None
     method: str = "global"
     box: Limits | None = None
+    norm: str = "l2"
 
     def epsilon_for(self, model: keras.Model) -> float:
         """Return the user's radius, or else the least that the model's run reported."""
         if self.epsilon is not None:
             return arguments.number("epsilon", self.epsilon)
+        if self.norm != "l2":
+            raise ValueError("Give `epsilon`: the most by which any value may change.")
         info = pixels.data_info(model)
         if info and info.epsilon is not None:
             return info.epsilon
@@ -126,16 +129,7 @@ class Task(abc.ABC):
 
     def default_epsilons(self, data: ImageData) -> dict[str, float]:
         """Return the radii to report, by their names, if the user gives none."""
-        if data.are_pixels:
-            return EPSILONS
-        if data.preparation:  # Each number has a deviation of 1.
-            return for_rows([1.0])
-        split = next(iter(data.splits.values()))
-        if data.noun == "row":
-            _, deviations = channel_statistics(split)
-            return for_rows(deviations)
-        x, _ = split.sample(SIGNALS_READ).arrays()
-        return for_signals(x)
+        return for_data(data)
 
     @abc.abstractmethod
     def evaluate(
@@ -274,7 +268,10 @@ class Task(abc.ABC):
     def begin_attack(self, data: ImageData, attack: Attack, verbose: bool) -> tuple[Attack, Split]:
         """Return the attack with its radii in rising order, and the samples that it draws."""
         self.require_method(attack.refinement)
-        epsilons = attack.epsilons or self.default_epsilons(data)
+        defaults = self.default_epsilons(data)
+        if attack.name == "fgsm":
+            defaults = for_linf(defaults, size_of(data))
+        epsilons = attack.epsilons or defaults
         rising = dict(sorted(epsilons.items(), key=lambda item: item[1]))
         split = data.test.sample(attack.count, attack.seed)
         how = f"{NORMS[attack.name]} {attack.name.upper()}"

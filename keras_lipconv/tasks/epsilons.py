@@ -1,26 +1,55 @@
 """The radii to report when the user gives none, and what a radius means."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from keras_lipconv.data import ImageData
+from keras_lipconv.data.batches import channel_statistics
 from keras_lipconv.utils.aliases import Shape
 from keras_lipconv.utils.tables import radius_text
 
 # The radii that papers report for pixels in [0, 1].
 EPSILONS = {f"{levels}/255": levels / 255 for levels in (36, 72, 108)}
 # How many signals are enough to tell their usual norm.
-SIGNALS_READ = 64
+_SIGNALS_READ = 64
+# Papers use their radii for images of up to this many pixels. Larger ones lie further apart.
+_SMALL_PIXELS = 64 * 64
 
 
-def for_rows(deviations: Iterable[float]) -> dict[str, float]:
+def for_data(data: ImageData) -> dict[str, float]:
+    """Return those that a run or a model has settled, or else choose them. No label is read."""
+    if data._epsilons:
+        return dict(data._epsilons)
+    if data.preparation:  # Each number has a deviation of 1.
+        return _for_rows([1.0])
+    split = next(iter(data.splits.values()))
+    if data.noun == "row":
+        _, deviations = channel_statistics(split)
+        return _for_rows(deviations)
+    if data.are_pixels and math.prod(data.image_shape[:2]) <= _SMALL_PIXELS:
+        return dict(EPSILONS)
+    own = _for_signals(split.sample(_SIGNALS_READ).images(slice(None)))
+    if not data.are_pixels:
+        return own
+    larger = {name: radius for name, radius in own.items() if radius > max(EPSILONS.values())}
+    return EPSILONS | larger
+
+
+def for_linf(defaults: Mapping[str, float], size: int) -> dict[str, float]:
+    """Return these L2 radii as round limits on each of `size` values."""
+    names = [f"{radius / math.sqrt(size):.2g}" for radius in defaults.values()]
+    return {name: float(name) for name in names}
+
+
+def _for_rows(deviations: Iterable[float]) -> dict[str, float]:
     """Return three round multiples of a tenth of the narrowest column's deviation."""
     varying = [deviation for deviation in deviations if deviation > 0]
     return _multiples(0.1 * min(varying, default=0))
 
 
-def for_signals(x: np.ndarray) -> dict[str, float]:
+def _for_signals(x: np.ndarray) -> dict[str, float]:
     """Return three round multiples of 1% of these samples' usual norm, about their mean."""
     x = x.astype("float64")
     channel_means = x.reshape(-1, x.shape[-1]).mean(0)
@@ -49,7 +78,7 @@ def meaning(epsilons: dict[str, float], shape: Shape, of_pixels: bool) -> str:
     if not of_pixels:
         return (
             f"A radius of {name} covers a change of {radius_text(epsilon / root, 2)} in all the "
-            f"{size} values at once, or of {name} in a single one."
+            f"{size} values at once, or of {radius_text(epsilon * (1 + 1e-12))} in a single one."
         )
     levels = 255 * epsilon * (1 + 1e-12)  # So that N/255 gives N, and not a hair less.
     return (

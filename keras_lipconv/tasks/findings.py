@@ -53,6 +53,23 @@ class Gallery:
 
 
 @dataclasses.dataclass(frozen=True)
+class Changes:
+    """An image, a sequence or a volume, beside copies that are changed by each radius.
+
+    Attributes:
+        sample: As the model gets it.
+        ways: By the way in which they are changed, and then by the radius's name, the copies.
+        are_pixels: Whether 0 is black and 1 is white.
+        sample_rate: That of a sound.
+    """
+
+    sample: np.ndarray
+    ways: Mapping[str, Mapping[str, np.ndarray]]
+    are_pixels: bool
+    sample_rate: int | None
+
+
+@dataclasses.dataclass(frozen=True)
 class Layers:
     """Each layer's bound, and by name the singular values of the linear ones."""
 
@@ -69,7 +86,7 @@ class Picture:
 
 
 # A string is a paragraph.
-Block: TypeAlias = str | Table | RadiusCurves | Confusions | Gallery | Layers | Picture
+Block: TypeAlias = str | Table | RadiusCurves | Confusions | Gallery | Changes | Layers | Picture
 
 
 @dataclasses.dataclass(frozen=True)

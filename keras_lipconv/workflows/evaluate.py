@@ -1,14 +1,15 @@
 """From a trained model and labelled data to certified figures and a report."""
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import keras
 
 from keras_lipconv import tasks
+from keras_lipconv.data.captures import Captures
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.models import stored
 from keras_lipconv.tasks.base import Source
+from keras_lipconv.tasks.radii import Asked, Epsilons
 from keras_lipconv.tasks.refining import Refinement
 from keras_lipconv.training.run_folder import history_beside
 from keras_lipconv.utils import progress
@@ -22,7 +23,10 @@ def evaluate(
     *,
     out: inputs.PathLike | None = None,
     overwrite: bool = False,
-    epsilons: float | Sequence[float] | Mapping[str, float] | None = None,
+    epsilons: Epsilons = None,
+    norm: str = "l2",
+    noise: float | None = None,
+    captures: Captures | None = None,
     method: str | None = None,
     refine_seconds: float | None = None,
     box: tuple[float, float] | None = None,
@@ -40,6 +44,7 @@ def evaluate(
         data: As in `train`. Images without splits are all test images, unless the model was
             trained on them: see `data.load_for_model`.
         out: A folder for `metrics.json`, `report.html` and `radii.csv`.
+        epsilons: As in `train`. The default is the one that the model's run had.
         method: `"local"` adds figures from local radii to the global ones. It refines the test
             samples that are right, but not certified at all of `epsilons`, the most promising
             first. `"global"` leaves that out. The default is `"local"` if the task has it.
@@ -68,6 +73,7 @@ def evaluate(
         >>> list(run.metrics["test"]["certified_accuracy"])
         ['0.1']
     """
+    wanted = Asked(epsilons, norm, noise, captures)
     refinement = Refinement(method, refine_seconds, box)
     folder = _free_folder(out, overwrite)
     network = inputs.model_of(model)
@@ -76,14 +82,14 @@ def evaluate(
     reading["pixel_max"] = pixel_max
     network, labelled = units.model_and_data(job, network, data, input_max, reading, verbose)
 
-    radii = inputs.named_radii(epsilons, job.default_epsilons(labelled))
+    radii = wanted.radii(labelled, job.default_epsilons(labelled), reading)
     is_watched = verbose and progress.is_watched()
     found = job.evaluate(
-        network, labelled, radii, refinement, threshold=threshold, show_progress=is_watched
+        network, labelled, radii.l2, refinement, threshold=threshold, show_progress=is_watched
     )
 
     history = history_beside(stored.locate(model)) if is_path(model) else []
-    run = Run(network, found, folder, history)
+    run = Run(network, found, folder, history, radii=radii)
     return run.write(f"{network.name} on {inputs.data_name(data)}")
 
 

@@ -119,4 +119,6 @@ def _to_export(
         preparation = pixels.preparation_of(model)
         entries = preparation.entries() if preparation else None
         about["input"].update(metadata.for_table(info.columns, entries, MARK))
+    if info and info.sample_rate:
+        about["input"].update(metadata.for_sounds(info.sample_rate))
     return exported, about

@@ -4,12 +4,11 @@ import dataclasses
 import functools
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeAlias, cast
 
 import keras
-import numpy as np
 
 from keras_lipconv.data import ImageData, loading, splitting
 from keras_lipconv.data.images import image_sets, photos
@@ -18,7 +17,6 @@ from keras_lipconv.data.readers.base import Labelled
 from keras_lipconv.graph.inference import has_graph
 from keras_lipconv.models import catalogue, pixels, stored
 from keras_lipconv.tasks import Task, class_data
-from keras_lipconv.tasks.epsilons import EPSILONS
 from keras_lipconv.training import migrations
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config
@@ -26,8 +24,6 @@ from keras_lipconv.utils.aliases import Config
 PathLike: TypeAlias = str | os.PathLike
 # Whatever `data.load` takes or returns.
 TrainingData: TypeAlias = Labelled | ImageData
-# One radius, several, or several by name. `None` stands for the default.
-Epsilons: TypeAlias = float | Sequence[float] | Mapping[str, float] | None
 
 
 def model_of(model: keras.Model | PathLike) -> keras.Model:
@@ -125,24 +121,9 @@ def with_validation(data: ImageData, share: float | None) -> ImageData:
     return data
 
 
-def named_radii(epsilons: Epsilons, default: Mapping[str, float] = EPSILONS) -> dict[str, float]:
-    """Return radii by their names, from a mapping, a list or one number."""
-    if epsilons is None:
-        return dict(default)
-    if isinstance(epsilons, Mapping):
-        named = {name: arguments.number("epsilons", value) for name, value in epsilons.items()}
-    else:
-        values = [arguments.number("epsilons", value) for value in np.ravel(epsilons).tolist()]
-        named = {_radius_name(value): value for value in values}
-    return named or dict(default)
-
-
-def _radius_name(value: float) -> str:
-    levels = round(value * 255)
-    is_whole_levels = abs(value * 255 - levels) < 1e-9
-    if is_whole_levels and value != round(value, 3):
-        return f"{levels}/255"
-    return f"{value:g}"
+def with_default_radii(data: ImageData, task: Task) -> ImageData:
+    """Settle the default radii, so that no later split changes them and the model keeps them."""
+    return dataclasses.replace(data, _epsilons=task.default_epsilons(data))
 
 
 def data_name(source: object) -> str:

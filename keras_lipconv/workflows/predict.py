@@ -21,6 +21,7 @@ def predict(
     inputs: unlabelled.Inputs,
     *,
     epsilon: float | None = None,
+    norm: str = "l2",
     threshold: float | None = None,
     pixel_max: float | None = None,
     input_max: float | None = None,
@@ -40,11 +41,12 @@ def predict(
 
     Args:
         model: A `keras.Model`, or the path of a stored one.
-        inputs: An image file, a folder or a list of those; an array; or a `tf.data.Dataset`.
+        inputs: A file, a folder or a list of those; an array; or a `tf.data.Dataset`.
             Sequences and volumes may be in `.npy` files, and rows in tables or a DataFrame. For a
             model with several inputs, a dict or list of arrays; the radius is for all together.
         epsilon: For regression, the radius of the intervals, and for segmentation that at which
             pixels count as certified. The default is the least that the model's run reported.
+        norm: `"l2"`, or `"linf"` for radii and an `epsilon` that are limits on each value.
         threshold: As in `certify`.
         pixel_max: As in `data.prepare`.
         input_max: The value that your own model takes for white. The default is 1, or 255 for a
@@ -73,8 +75,8 @@ def predict(
     """
     network = _model(model)
     job = tasks.of_model(network, task)
-    samples = unlabelled.find(network, inputs, pixel_max, input_max, skip_corrupt)
-    return job.predict(network, samples, Question(threshold, epsilon, method, box))
+    samples = unlabelled.find(network, inputs, pixel_max, input_max, skip_corrupt, norm)
+    return job.predict(network, samples, Question(threshold, epsilon, method, box, norm))
 
 
 def _model(model: keras.Model | PathLike) -> keras.Model:

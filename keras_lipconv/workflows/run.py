@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING
 import keras
 
 from keras_lipconv.reports import page
+from keras_lipconv.tasks import radius_guide
 from keras_lipconv.tasks.evaluation import Evaluation
+from keras_lipconv.tasks.findings import Section
+from keras_lipconv.tasks.radii import Radii
 from keras_lipconv.training.teaching import summary
 from keras_lipconv.utils.aliases import Config
 from keras_lipconv.utils.formats import FORMAT
@@ -31,6 +34,7 @@ class Run:
         trials: After `tune`, every trial, best first.
         search: After `tune`, the winner and its configuration.
         teacher: If there was one, its name, its accuracy and how many samples it labelled.
+        radii: Those that are reported. Its `l2` has the L2 value of each, by its name.
 
     Example:
         >>> from keras_lipconv import evaluate, models
@@ -46,6 +50,7 @@ class Run:
     trials: Sequence["TrialResult"] = dataclasses.field(default=(), repr=False)
     search: Config | None = dataclasses.field(default=None, repr=False)
     teacher: Config | None = dataclasses.field(default=None, repr=False)
+    radii: Radii | None = dataclasses.field(default=None, repr=False)
 
     @property
     def metrics(self) -> Config:
@@ -55,6 +60,8 @@ class Run:
 
     def _extra(self) -> Config:
         parts = {"search": self.search, "teacher": self.teacher}
+        if self.radii and self.radii.remarks:  # Their names do not say their values.
+            parts["l2_radii"] = self.radii.l2
         return {name: part for name, part in parts.items() if part}
 
     def write(
@@ -75,11 +82,19 @@ class Run:
                 history=self.history,
                 settings=settings,
                 search=search,
-                sections=[summary.section(self.teacher)] if self.teacher else [],
+                sections=self._sections(),
                 extra_metrics=self._extra(),
             )
         return self
 
+    def _sections(self) -> list[Section]:
+        sections = [summary.section(self.teacher)] if self.teacher else []
+        if self.radii:
+            sections.append(radius_guide.section(self.radii))
+        return sections
+
     def __str__(self) -> str:
-        remarks = summary.remarks(self.teacher) if self.teacher else []
+        remarks = list(self.radii.remarks) if self.radii else []
+        if self.teacher:
+            remarks += summary.remarks(self.teacher)
         return "\n".join([str(self.evaluation), *remarks])

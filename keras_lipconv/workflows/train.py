@@ -9,6 +9,7 @@ import keras
 
 from keras_lipconv import tasks
 from keras_lipconv.data import ImageData
+from keras_lipconv.data.captures import Captures
 from keras_lipconv.data.loading import is_path
 from keras_lipconv.data.reading import take
 from keras_lipconv.data.targets.facts import TargetFacts
@@ -16,6 +17,7 @@ from keras_lipconv.data.targets.jobs import CLASSIFICATION
 from keras_lipconv.data.teaching.extra import Samples
 from keras_lipconv.models import pixels, stored, with_new_head
 from keras_lipconv.tasks import class_data
+from keras_lipconv.tasks.radii import Asked, Epsilons, Radii
 from keras_lipconv.tasks.refining import Refinement
 from keras_lipconv.training import descriptions, migrations, trainer
 from keras_lipconv.training.config import TrainConfig, configure
@@ -42,7 +44,10 @@ def train(
     out: inputs.PathLike | None = None,
     overwrite: bool = False,
     validation: float | None = None,
-    epsilons: inputs.Epsilons = None,
+    epsilons: Epsilons = None,
+    norm: str = "l2",
+    noise: float | None = None,
+    captures: Captures | None = None,
     method: str | None = None,
     refine_seconds: float | None = None,
     new_head: bool = False,
@@ -79,8 +84,12 @@ def train(
         overwrite: Whether to replace an earlier run in `out`, once the new one is complete.
         validation: Share of the training images to hold out, and certify after each epoch. The
             default is a tenth of a small set of photographs, and else none.
-        epsilons: The radii to report, for pixels in [0, 1]. The default is 36, 72 and 108 over 255.
-            For rows and signals they are in the data's own units, and the default fits those.
+        epsilons: The radii to report: for pixels in [0, 1], and else in the data's own units. The
+            default fits the training samples, and for images holds 36, 72 and 108 over 255.
+        norm: `"l2"`, or `"linf"` if `epsilons` are limits on each value.
+        noise: The deviation of a Gaussian noise in each value. Its radius is reported too.
+        captures: Two folders, files or arrays with captures of the same scenes. The radius that
+            covers all the pairs is reported too.
         method: As in `evaluate`: `"local"`, which is the default, or `"global"`.
         refine_seconds: As in `evaluate`, but the default is a fifth of the time that this call
             spent training, and at least 3.
@@ -117,7 +126,7 @@ def train(
     of_teacher = teacher_options.take(options)
     config = configure(model, options)
     asked = teaching.Teaching(teacher, unlabeled, of_teacher, config.seed)
-    inputs.named_radii(epsilons)  # A mistake shows before the data load.
+    wanted = Asked(epsilons, norm, noise, captures)
     refinement = Refinement(method, refine_seconds)
     if config.family and (new_head or freeze_body or input_max):
         raise ValueError(
@@ -140,15 +149,15 @@ def train(
     def make_job(whole: ImageData, begun_with: str | None) -> Training:
         task = named or tasks.find(whole.task)
         task.require_method(refinement)
-        images = inputs.with_validation(whole, validation)
+        images = inputs.with_validation(inputs.with_default_radii(whole, task), validation)
         course = asked.course(images, reading, verbose)
         chosen = config
         if model is None:
             chosen = default_model.chosen_for(config, images, task, course, begun_with)
         own = start.own_model(config, data, images, task) if start else None
-        radii = inputs.named_radii(epsilons, task.default_epsilons(whole))
+        radii = wanted.radii(images, task.default_epsilons(images), reading)
         plan = Plan.of(chosen, images, task, own, course=course)
-        plan = dataclasses.replace(plan, validation_epsilon=min(radii.values()))
+        plan = dataclasses.replace(plan, validation_epsilon=min(radii.l2.values()))
         return Training(plan, source.name, radii, refinement)
 
     job, folder = destination.choose(source, make_job)
@@ -241,13 +250,13 @@ class Training:
     Attributes:
         plan: What to train.
         data_name: A short name for the data.
-        epsilons: The radii to report, by their names.
+        radii: Those to report.
         refinement: How to refine the test samples' radii.
     """
 
     plan: Plan
     data_name: str
-    epsilons: dict[str, float]
+    radii: Radii
     refinement: Refinement
 
     @property
@@ -307,6 +316,12 @@ class Training:
         show_progress = verbose and progress.is_watched()
         refinement = self.refinement.after_fitting(seconds)
         evaluation = self.plan.task.evaluate(
-            trained.model, self.plan.data, self.epsilons, refinement, show_progress=show_progress
+            trained.model, self.plan.data, self.radii.l2, refinement, show_progress=show_progress
         )
-        return Run(trained.model, evaluation, history=trained.history, teacher=trained.teacher)
+        return Run(
+            trained.model,
+            evaluation,
+            history=trained.history,
+            teacher=trained.teacher,
+            radii=self.radii,
+        )

@@ -15,10 +15,12 @@ import keras_tuner
 
 from keras_lipconv import tasks
 from keras_lipconv.data import ImageData
+from keras_lipconv.data.captures import Captures
 from keras_lipconv.data.reading import take
 from keras_lipconv.data.teaching.extra import Samples
 from keras_lipconv.reports import page, search_tables
 from keras_lipconv.tasks import class_data
+from keras_lipconv.tasks.radii import Asked, Epsilons, Radii
 from keras_lipconv.tasks.refining import Refinement
 from keras_lipconv.training import display
 from keras_lipconv.training.config import TrainConfig, split_space
@@ -60,7 +62,10 @@ def tune(
     retrain: bool | int = False,
     workers: int | None = None,
     validation: float = 0.1,
-    epsilons: inputs.Epsilons = None,
+    epsilons: Epsilons = None,
+    norm: str = "l2",
+    noise: float | None = None,
+    captures: Captures | None = None,
     method: str | None = None,
     refine_seconds: float | None = None,
     image_size: int | Pair | None = None,
@@ -82,7 +87,7 @@ def tune(
         trials: In all. A larger number continues the search in `out`.
         out: The search's folder. The same call resumes there. `None` keeps nothing.
         tuner: `"random"`, `"hyperband"`, `"bayesian"` or `"grid"`.
-        objective: `"certified"` accuracy at the first of `epsilons`, or `"clean"` accuracy. The
+        objective: `"certified"` accuracy at the first radius reported, or `"clean"` accuracy. The
             default is the first, but for the families that are not made for certificates. For
             masks the figure is the mean IoU, and for regression R squared.
         k_per: One k for each `"stage"`, each `"layer"`, or the whole `"model"`.
@@ -92,6 +97,7 @@ def tune(
         retrain: Train the winner again from the start, with the held-out images put back: `True`
             for as long as `train` would, or a number of epochs. That run is in `out/retrained`.
         workers: Run trials in this many processes. `model` and `data` must be fit to pickle.
+        epsilons: As in `train`, like `norm`, `noise` and `captures`.
         method: As in `train`, like `refine_seconds`. It is for the winner's test figures alone:
             trials are scored by their global radii.
         **options: Those of `train`. `epochs` is per trial, and 5 by default. Each of the family's
@@ -117,6 +123,7 @@ def tune(
     config, lists = split_space(model, options)
     asked = teaching.Teaching(teacher, unlabeled, of_teacher, config.seed)
     build = _users_build(model, config, input_max)
+    wanted = Asked(epsilons, norm, noise, captures)
     refinement = Refinement(method, refine_seconds)
     arguments.integer("trials", trials)
     arguments.optional_integer("workers", workers)
@@ -134,8 +141,9 @@ def tune(
     def make_job(whole: ImageData, begun_with: str | None) -> _Tuning:
         task = named or tasks.find(whole.task)
         task.require_method(refinement)
-        radii = inputs.named_radii(epsilons, task.default_epsilons(whole))
+        whole = inputs.with_default_radii(whole, task)
         searched = whole.with_validation(validation)
+        radii = wanted.radii(searched, task.default_epsilons(searched), reading)
         whole = whole.prepared(searched.preparation)  # A retraining shares the unlabelled rows.
         course = asked.course(searched, reading, verbose)
         chosen = config
@@ -148,7 +156,7 @@ def tune(
             chosen,
             searched,
             lists,
-            epsilon=next(iter(radii.values())),
+            epsilon=next(iter(radii.l2.values())),
             tuner=tuner,
             objective=objective,
             k_per=k_per,
@@ -252,7 +260,7 @@ class _Tuning:
         search: What to try.
         whole: The data before the search held out its validation split.
         data_name: A short name for them.
-        epsilons: The radii to report, by their names. Trials are scored at the first.
+        radii: Those to report. Trials are scored at the first.
         refinement: How to refine the radii of the winner's test samples.
         verbose: Whether to show the progress.
     """
@@ -260,7 +268,7 @@ class _Tuning:
     search: Search
     whole: ImageData
     data_name: str
-    epsilons: dict[str, float]
+    radii: Radii
     refinement: Refinement
     verbose: bool
 
@@ -308,7 +316,7 @@ class _Tuning:
                 verbose=self.verbose,
             )
         board = search_tables.leaderboard_table(outcome.results[:_TRIALS_SHOWN])
-        scored_at = next(iter(self.epsilons))
+        scored_at = next(iter(self.radii.l2))
         figure = self.search.first.task.figure_title
         progress.say(f"\nValidation {figure}, certified at {scored_at}:\n{board}\n", self.verbose)
         return outcome
@@ -332,12 +340,14 @@ class _Tuning:
         show_progress = self.verbose and progress.is_watched()
         refinement = self.refinement.after_fitting(seconds)
         evaluation = plan.task.evaluate(
-            outcome.model, plan.data, self.epsilons, refinement, show_progress=show_progress
+            outcome.model, plan.data, self.radii.l2, refinement, show_progress=show_progress
         )
         taught = self.search.first.taught
         teacher = taught.record if taught else None
         history = outcome.history
-        return Run(outcome.model, evaluation, None, history, outcome.results, summary, teacher)
+        return Run(
+            outcome.model, evaluation, None, history, outcome.results, summary, teacher, self.radii
+        )
 
     def write(self, run: Run, folder: RunFolder) -> None:
         """Write the leaderboard, the plots and the winner's report."""
@@ -367,7 +377,7 @@ class _Tuning:
             parent = search_folder.path
             folder = RunFolder.under(parent, "retrained", plan.settings, reuse_finished=True)
             folder.metrics.unlink(missing_ok=True)  # Its last checkpoint then stands for training.
-        plan = dataclasses.replace(plan, validation_epsilon=min(self.epsilons.values()))
-        training = Training(plan, self.data_name, self.epsilons, self.refinement)
+        plan = dataclasses.replace(plan, validation_epsilon=min(self.radii.l2.values()))
+        training = Training(plan, self.data_name, self.radii, self.refinement)
         run = training.run(folder, runtime, overwrite=False, about=about, verbose=self.verbose)
         return run and dataclasses.replace(run, trials=outcome.results)

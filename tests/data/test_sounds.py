@@ -133,3 +133,8 @@ def test_a_resampled_copy_of_a_test_sound_is_no_unlabelled_sample(tmp_path):
     save(tmp_path / "more/copy.wav", copy, 6000)
     found = extra.read(tmp_path / "more", data, Reading())
     assert (len(found.split), found.held_out) == (6, 1)
+
+
+def test_sounds_are_refused_by_name_where_images_are_needed(tmp_path):
+    with pytest.raises(ValueError, match=r"sound files, such as high/0\.wav.*`dims=1`"):
+        load(sound_folders(tmp_path, 2), dims=2)

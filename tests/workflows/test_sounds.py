@@ -1,8 +1,12 @@
 """From a folder of sound files to radii that hold for those files."""
 
+import json
+
 import keras
 import numpy as np
 import pytest
+import soundfile
+from scipy import signal
 
 import keras_lipconv as klc
 from keras_lipconv.models import pixels
@@ -67,6 +71,25 @@ def test_a_model_of_series_predicts_a_file_of_the_ucr_archive(tmp_path):
 
 
 @pytest.mark.exhaustive
+def test_an_export_says_how_to_prepare_a_file_and_then_gives_its_radius(tmp_path):
+    import onnxruntime
+
+    network = klc.models.LipSoundNet(1, width=4, input_shape=(200, 1), sample_rate=2000, classes=2)
+    model = pixels.labelled(network, ["low", "high"], sample_rate=2000)
+    klc.export_model(model, tmp_path / "model.tflite", radius=True)
+    klc.export_model(model, tmp_path / "model.onnx", radius=True)
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    rule = json.loads(session.get_modelmeta().custom_metadata_map["keras_lipconv.json"])["input"]
+
+    path = save(tmp_path / "a.wav", np.c_[tone(300, 0.2, 4410), tone(500, 0.2, 4410)], 4410)
+    samples, rate = soundfile.read(path)
+    x = signal.resample_poly(samples.mean(1), rule["sample_rate"], rate)[: rule["shape"][0]]
+    _, radius = session.run(None, {"signal": x.astype("float32").reshape(1, -1, 1)})
+    with pytest.warns(UserWarning, match="only the first"):
+        np.testing.assert_allclose(radius, klc.predict(model, path).radii, rtol=0.01)
+
+
+@pytest.mark.exhaustive
 def test_every_command_takes_a_folder_of_sounds(tmp_path):
     data = ["--data", sound_folders(tmp_path / "tones", 20)]
     model = tmp_path / "run/model.keras"
@@ -75,6 +98,7 @@ def test_every_command_takes_a_folder_of_sounds(tmp_path):
     assert metrics["test"]["accuracy"] == 1
     assert call("certify", model, *data, "--method", "global", "--out", tmp_path / "again") == 0
     assert read(tmp_path / "again/metrics.json") == metrics
+    assert (tmp_path / "run/report.html").read_text().count("<audio") == 4
     assert call("attack", model, *data, "--steps", 5) == 0
     assert call("predict", model, tmp_path / "tones/low") == 0
     assert call("data", tmp_path / "tones", "--sheet", tmp_path / "sheet.png") == 0

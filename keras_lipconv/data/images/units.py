@@ -15,6 +15,8 @@ from keras_lipconv.certification import Certificate
 from keras_lipconv.certification.box import Limits, holds_all_pixels
 from keras_lipconv.utils.aliases import Pair
 
+# The values of the option `norm`, with their names for a reader.
+NORMS = {"l2": "L2", "linf": "L-infinity"}
 # Noise, a resize or an attack may take floats this share of white outside their range.
 _OVERSHOOT = 0.5
 # Below this peak, values could as well be on a scale of their own, like 0-16.

@@ -19,7 +19,7 @@ _WINDOWS = (64, 1024)
 _BANDS = 32
 # The logarithm sets in at this share of the magnitudes that white noise of the data's level has.
 # A lower share hears quieter sounds, and raises the bound.
-_QUIET = 0.7
+_QUIET = 0.5
 _CELLS = 2
 
 
