@@ -12,6 +12,7 @@ from unittest import mock
 import keras
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -59,6 +60,8 @@ def lay_out_a_readers_files():
     for index in range(8):
         image = 128 * (index % 2) + random.integers(128, size=(8, 8, 3), dtype="uint8")
         save(Path("more-photos", f"{index}.png"), image)
+    customers(random).to_csv("customers.csv", index=False)
+    customers(random).iloc[:5, :5].to_csv("new-customers.csv", index=False)
     backbones.write(Path("backbone"), *backbones.resnet())
     model = oracles.model_of(
         (4, 4, 1),
@@ -68,6 +71,19 @@ def lay_out_a_readers_files():
         klc.layers.DataInfo(["cat", "dog"]),
     )
     model.save("model.keras")
+
+
+def customers(random, count=60):
+    columns = {
+        "id": range(count),
+        "joined": pd.to_datetime(random.integers(19_000, 20_000, count), unit="D"),
+        "income": random.normal(40_000, 9000, count).round(2),
+        "age": random.choice([np.nan, 25, 41, 58], count),
+        "plan": random.choice(["free", "paid"], count),
+        "churned": random.choice(["yes", "no"], count),
+        "spend": random.uniform(0, 400, count).round(2),
+    }
+    return pd.DataFrame(columns)
 
 
 def shortened(words):
@@ -83,6 +99,8 @@ def shortened(words):
         flags += ["--teacher", "pretrained:backbone"]
     if "words" in words:
         flags += ["--model", "lipsoundnet-1", "--k", "1", "--method", "global"]
+    if "customers.csv" in words:
+        flags += ["--model", "lipmlp-1", "--method", "global"]
     if "resnet-18" in words:
         flags += ["--model", "mlp-3"]
     return [*words, *flags]

@@ -180,7 +180,7 @@ def test_a_teacher_gets_the_rows_as_it_prepares_them(model):
         converting.for_teacher(student, None, ["plan"])
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_unlabelled_rows_are_prepared_alike_and_hold_no_test_row(model):
     run = klc.train(None, LABELLED[:100], teacher=model, unlabeled=FRAME.iloc[:, ::-1], **QUICK)
     assert run.teacher["model_labelled"] == 60
