@@ -39,11 +39,11 @@ _PAPER = Preset(
     learning_rates=(0.03, 0.1, 0.3),
     cases=tuple(VARIANTS),
 )
-# The paper's optimiser, at the one rate for all. Without flips, a few epochs fit the images.
+# The paper's optimiser, at the one rate for all. Without flips, the images are fitted sooner.
 _MEDIUM = Preset(
     None,
     (18,),
-    epochs=12,
+    epochs=28,
     seeds=3,
     width=16,
     augment="none",
@@ -62,7 +62,7 @@ PRESETS = {
         for name in ("cifar100", "svhn", "small_imagenet")
     },
     "medium": _MEDIUM,
-    "few": dataclasses.replace(_MEDIUM, images=500, epochs=30, batch_size=32),
+    "few": dataclasses.replace(_MEDIUM, images=500, epochs=40, batch_size=32),
     "small": Preset(
         None,
         (18,),
