@@ -234,7 +234,10 @@ class ClassEvaluation(Evaluation):
             f"almost no {self.data.noun} is certified at {radius_name}; "
             f"the largest radius is {largest}"
         )
-        if (test.feature_bound or test.lipschitz_bound) <= 2:
+        bound = test.feature_bound or test.lipschitz_bound
+        if self.data.are_signals:  # The scale of their units says nothing of the model.
+            bound /= next((row.bound for row in test.layers if row.name == "normalize"), 1.0)
+        if bound <= 2:
             return f"The bound is small, but so are the margins: {finding}. Train for longer."
         worst = max(test.layers, key=lambda row: row.bound)
         return (

@@ -295,7 +295,7 @@ class LogCompressionRule(DeclaredRule):
         return 0.0
 
     def rounding(self, site: Site) -> Cost:
-        # A runtime may round 1 + |x| / knee first, and the knee then scales that error.
+        # The sum 1 + |x| / knee is rounded first, and the knee then scales that error.
         cost = costs.function(site, site.bound)
         return Cost(cost.slope + steps(4), cost.constant * max(self.layer.knee, 1))
 

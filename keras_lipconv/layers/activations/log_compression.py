@@ -37,7 +37,7 @@ class LogCompression(VersionedLayer):
 
     def call(self, inputs: Tensor) -> Tensor:
         x = at_least_float32(inputs)
-        sizes = self.knee * ops.log1p(ops.abs(x) / self.knee)
+        sizes = self.knee * ops.log(1 + ops.abs(x) / self.knee)  # ONNX has no log1p.
         return ops.cast(ops.sign(x) * sizes, self.compute_dtype)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
