@@ -101,10 +101,20 @@ def signals(model: keras.Model, inputs: Nested) -> tuple[Nested, list[str] | Non
     if paths:
         return _signals_in_files(paths, shape, columns)
     if hasattr(inputs, "columns"):
-        inputs, _ = of_frame(inputs, Reading(_columns=columns), "`inputs`")
+        inputs, titles = of_frame(inputs, Reading(_columns=columns), "`inputs`")
+        _require_no_gaps(inputs, titles)
     if isinstance(inputs, np.ndarray):
         return _as_batch(inputs, shape), None
     return inputs, None
+
+
+def _require_no_gaps(rows: np.ndarray, titles: Sequence[str]) -> None:
+    if np.isnan(rows).any():
+        row, column = np.argwhere(np.isnan(rows))[0]
+        raise ValueError(
+            f"In row {row} of `inputs`, {titles[column]!r} is missing. Fill it in, or drop the "
+            "row: the model was trained on no missing cells."
+        )
 
 
 def _signals_in_files(

@@ -257,7 +257,7 @@ class AsGiven(Unlabelled):
         return _without_labels(self.inputs)
 
 
-KINDS = (SeveralInputs, Tables, SoundFiles, Signals, ImageFiles, ImageArrays, AsGiven)
+KINDS = (Tables, SeveralInputs, SoundFiles, Signals, ImageFiles, ImageArrays, AsGiven)
 
 
 def find(

@@ -37,6 +37,8 @@ def test_a_table_is_trained_on_predicted_attacked_and_exported(tmp_path, capsys)
     np.testing.assert_allclose(klc.predict(model, FRAME.iloc[:, ::-1]).radii, found.radius, 1e-3)
     with pytest.raises(ValueError, match="no one column 'age'"):
         klc.predict(model, FRAME.drop(columns="age"))
+    with pytest.raises(ValueError, match="'age' is missing"):
+        klc.predict(model, FRAME.assign(age=np.nan))
 
     # The radii are in the table's units: nothing changes within them, and most do at three times.
     radii = found.radius.to_numpy()
