@@ -35,7 +35,7 @@ def test_a_column_of_amounts_is_a_regression(tmp_path, options):
 
 def test_several_amounts_and_their_units_are_read(tmp_path):
     path = table(tmp_path, mass=[f"{a + 4} kg" for a in A], size=2 * A)
-    data = load(path, label_column="size,mass", task="regression")
+    data = load(path, label_column="size,mass")
     assert data.class_names == ("size", "mass")
     np.testing.assert_array_equal(joined(data), np.c_[2 * A, A + 4])
 

@@ -143,7 +143,8 @@ def _parts(cell: str, separator: str | None) -> list[str]:
 
 def _require_one_hot(labels: LabelColumns, rows: pd.DataFrame) -> None:
     marks = _marks(labels, rows)
-    if marks.isna().mean(axis=None) > 0.2 and set(labels.used) <= labels.table.numeric:
+    has_digits = rows[labels.used].map(lambda cell: any(map(str.isdigit, cell)))
+    if (marks.isna() & has_digits).mean(axis=None) > 0.2:
         raise OtherJobError(REGRESSION)
     if (marks.eq(True).sum(axis=1) > 1).mean() >= _STRAY_SHARE:
         raise OtherJobError(MULTILABEL)

@@ -1,5 +1,6 @@
 """The picture of a regression's outputs against their targets."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -30,4 +31,6 @@ def write(
         panel.set(xlabel="target", ylabel="output")
         panel.set_title(names[index][:40], fontsize=10, parse_math=False)
         panel.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, format="png", dpi=110)
+    content = io.BytesIO()
+    figure.savefig(content, format="png", dpi=110)
+    path.write_bytes(content.getvalue())
