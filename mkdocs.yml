@@ -17,6 +17,8 @@ nav:
       - tasks/tables.md
       - tasks/signals.md
       - tasks/segmentation.md
+      - tasks/regression.md
+      - tasks/multilabel.md
       - tasks/other-jobs.md
   - Reference:
       - reference/layers.md
@@ -26,6 +28,7 @@ nav:
       - reference/data.md
       - reference/samples.md
       - reference/tables.md
+      - reference/targets.md
       - reference/teachers.md
       - reference/runs.md
       - reference/devices.md
