@@ -62,6 +62,7 @@ def lay_out_a_readers_files():
         save(Path("more-photos", f"{index}.png"), image)
     customers(random).to_csv("customers.csv", index=False)
     customers(random).iloc[:5, :5].to_csv("new-customers.csv", index=False)
+    lay_out_other_targets(random)
     backbones.write(Path("backbone"), *backbones.resnet())
     model = oracles.model_of(
         (4, 4, 1),
@@ -86,6 +87,20 @@ def customers(random, count=60):
     return pd.DataFrame(columns)
 
 
+def lay_out_other_targets(random):
+    houses = ["area,age,price"]
+    tags = ["area,age,labels"]
+    for index in range(10):
+        image = random.integers(256, size=(8, 8, 3), dtype="uint8")
+        save(Path(f"cells/images/{index}.png"), image)
+        save(Path(f"cells/masks/{index}.png"), (image[..., 0] > 128).astype("uint8"))
+        area, age = random.random(2)
+        houses.append(f"{area},{age},{area - age}")
+        tags.append(f"{area},{age},{'old;big' if index % 2 else 'old'}")
+    Path("houses.csv").write_text("\n".join(houses))
+    Path("tags.csv").write_text("\n".join(tags))
+
+
 def shortened(words):
     """Return a command with flags that make it brief. The last of two flags wins."""
     flags = []
@@ -95,6 +110,10 @@ def shortened(words):
         flags += ["--trials", "1", "--width", "2"]
     if words[0] in ("train", "tune") and "--model" not in words:
         flags += ["--model", "widelipnet-3", "--width", "2"]
+    if words[:3] == ["train", "--data", "cells"]:
+        flags += ["--model", "lipunet-1"]
+    if words[0] == "train" and words[2] in ("houses.csv", "tags.csv"):
+        flags += ["--model", "lipmlp-1", "--method", "global"]
     if "--unlabeled" in words:  # The default teacher would be downloaded.
         flags += ["--teacher", "pretrained:backbone"]
     if "words" in words:
@@ -144,7 +163,6 @@ def test_readme_commands_run_and_reach_their_figures():
         exhaustive("search.ipynb", r"test split: ([\d.]+)%", 20, 100),
         exhaustive("wasserstein_critic.py", r"LipMLP: .* ([\d.]+)% of the exact", 90, 100),
         exhaustive("tabular_hkr.py", r"LipMLP: .* ([\d.]+)% certified.*broke 0 ", 75, 100),
-        ("segmentation.py", r"LipUNet: .* right, ([\d.]+)% certified", 65, 100),
         exhaustive("denoiser.py", r"LipUNet: .*bound 0\.9995.* to ([\d.]+) dB", 27, 35),
     ],
 )

@@ -30,6 +30,11 @@ _IOU = (
     "A class's IoU is the mean over the images whose mask has that class, and the mean IoU is the "
     "mean over the classes. Void pixels do not count."
 )
+_RED = (
+    "A pixel is red if it is wrong, or if its margin is below the allowance for rounding, which is "
+    "up to {:.2g} here. That allowance is for all pixels together, so the figures above pay it "
+    "only once."
+)
 
 
 class Compared(NamedTuple):
@@ -54,13 +59,13 @@ def scores(
                 bar.update(len(batch))
     by_split = {name: _figures(splits[name], own, epsilons) for name, own in tallies.items()}
     classes = _class_table(data.class_names, tallies[data.test_name], epsilons)
-    picture = Picture(
-        "Some images, each pixel's class, and its radius",
-        functools.partial(_draw, model, data.test.subset(slice(_DRAWN))),
-    )
+    few = data.test.subset(slice(_DRAWN))
+    draw = functools.partial(_draw, model, few)
+    picture = Picture("Some images, each pixel's class, and its radius", draw)
+    rounding = max(logits.rounding for logits in model(few.images(slice(None))))
     report = [
         Section("IoU of each class", [_IOU, classes]),
-        Section("Each pixel's radius", [picture]),
+        Section("Each pixel's radius", [picture, _RED.format(rounding)]),
     ]
     return Scores(data, epsilons, by_split, model.prepared.bound, report)
 
