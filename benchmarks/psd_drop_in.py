@@ -1,4 +1,4 @@
-"""PSD layers in a plain six-convolution network: trained from nothing, or converted."""
+"""PSD layers in a plain six-convolution network, trained from nothing."""
 
 import argparse
 import itertools
@@ -17,12 +17,6 @@ NETWORKS = {
     "every second PSD": ((1, 3, 5), None),
     "all six PSD": (range(6), None),
     "every second PSD, rank N/4": ((1, 3, 5), 0.25),
-}
-CONVERSIONS: dict[str, dict[str, Any]] = {
-    "square layers, full rank": {},
-    "all layers, `rank_ratio=0.25`": {"rank_ratio": 0.25, "square_only": False},
-    "`max_weights=0.5`": {"max_weights": 0.5},
-    "`max_multiplications=0.5`": {"max_multiplications": 0.5},
 }
 
 Arrays = tuple[np.ndarray, np.ndarray]
@@ -72,38 +66,16 @@ def from_nothing(sizes: Any, train: Arrays, test: Arrays, seeds: int, normalized
     return harness.markdown(["convolutions", "mean", "seeds"], rows)
 
 
-def converted(sizes: Any, train: Arrays, test: Arrays, normalized: bool) -> str:
-    """Return the accuracy of one trained network, and of its copies at each step."""
-    keras.utils.set_random_seed(0)
-    model, rows = fitted(network(*sizes, (), None, normalized), train, 12), []
-    for name, options in CONVERSIONS.items():
-        nearest = klc.convert_to_psd(model, **options)[0]
-        copy, summary = klc.convert_to_psd(model, x=train[0][:400], **options)
-        steps = [accuracy(nearest, test), accuracy(copy, test)]
-        steps.append(accuracy(fitted(copy, train, 2), test))
-        size = f"{summary.weights_after:,}", f"{summary.multiplications_after / 1e6:.1f} M"
-        rows.append([name, *size, *(f"{step:.1f}" for step in steps)])
-    size = f"{summary.weights_before:,}", f"{summary.multiplications_before / 1e6:.1f} M"
-    before, longer = accuracy(model, test), accuracy(fitted(model, train, 2), test)
-    rows.insert(0, ["not converted", *size, f"{before:.1f}", "", f"{longer:.1f}"])
-    header = ["weights", "multiplications", "without `x`", "with `x`", "2 epochs later"]
-    return harness.markdown(["conversion", *header], rows)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.psd_drop_in", description=__doc__)
     parser.add_argument("--data", required=True, help="as in `keras-lipconv train`")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--normalized", action="store_true", help="add batch normalisation")
-    parser.add_argument("--convert", action="store_true", help="convert a trained network")
     flags = parser.parse_args()
     data = klc.data.load(flags.data)
     train, test = data.train.sample(10_000).arrays(), data.test.sample(4000).arrays()
     sizes = data.image_shape, int(train[1].max()) + 1
-    if flags.convert:
-        print(converted(sizes, train, test, flags.normalized))
-    else:
-        print(from_nothing(sizes, train, test, flags.seeds, flags.normalized))
+    print(from_nothing(sizes, train, test, flags.seeds, flags.normalized))
 
 
 if __name__ == "__main__":

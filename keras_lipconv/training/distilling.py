@@ -83,6 +83,8 @@ class Schedule:
         augment = config.augment or ("shift" if are_images else "none")
         if augment != "none" and not are_images:
             raise arguments.invalid("augment", "'none' for samples that are no images", augment)
+        if "color" in augment and not data.are_pixels:
+            raise arguments.invalid("augment", "without colour for arrays in any units", augment)
         return cls(epochs, batch_size, config.learning_rate or LEARNING_RATE, augment, config.seed)
 
 
