@@ -213,7 +213,8 @@ class Compression(Evaluation):
             if entry.history:
                 errors = [entry.start_error, *(logs["val_output_error"] for logs in entry.history)]
                 panel.plot(errors, marker="o", ms=4, label=name)
-        panel.set(xlabel="epoch", ylabel="output error on validation", ylim=(0, None))
+        panel.set(xlabel="epoch", ylabel="output error on validation")
+        panel.set_ylim(0, 1.1 * panel.get_ylim()[1])
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
         panel.yaxis.set_major_formatter(PercentFormatter(1))
         panel.legend(frameon=False)

@@ -23,12 +23,12 @@ if TYPE_CHECKING:  # `train` and `evaluate` do without KerasTuner.
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Run:
-    """What `train`, `tune` and `evaluate` return. Print it for the table of accuracies.
+    """What `train`, `tune`, `evaluate` and `compress` return. Print it for its table.
 
     Attributes:
-        model: The model. It takes pixels in [0, 1].
+        model: The model. It takes pixels in [0, 1], or after `compress` what the original took.
         evaluation: The certificates of each split, with a radius per image. Its `refined` holds
-            the local ones of the test split.
+            the local ones of the test split. After `compress`, the models side by side.
         folder: Where the model and the report are, or `None` without `out`.
         history: The logs of each epoch.
         trials: After `tune`, every trial, best first.
