@@ -138,3 +138,15 @@ def test_a_resampled_copy_of_a_test_sound_is_no_unlabelled_sample(tmp_path):
 def test_sounds_are_refused_by_name_where_images_are_needed(tmp_path):
     with pytest.raises(ValueError, match=r"sound files, such as high/0\.wav.*`dims=1`"):
         load(sound_folders(tmp_path, 2), dims=2)
+
+
+def test_folders_that_only_hold_sounds_are_no_classes(tmp_path):
+    for index in range(4):
+        save(tmp_path / f"audio/fold{index % 2}/{index}.wav", tone(300, seed=index))
+    with pytest.raises(ValueError, match="folders like 'fold0', which are no classes"):
+        load(tmp_path)
+
+
+def test_a_codec_that_cannot_seek_is_read(tmp_path):
+    save(sound_folders(tmp_path, 3) / "low/phone.wav", tone(200, rate=8000), 8000, subtype="GSM610")
+    assert sum(map(len, load(tmp_path).splits.values())) == 7

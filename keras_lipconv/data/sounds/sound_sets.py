@@ -104,6 +104,6 @@ def own_key(path: str) -> int:
     """Return a key that does not depend on the rate or the length at which a file is read."""
     digest = hashlib.sha256()
     with decoding.opened(path) as sound:
-        for block in sound.blocks(_BLOCK, dtype="float32", always_2d=True):
+        while len(block := sound.read(_BLOCK, "float32", always_2d=True)):
             digest.update(block.mean(1).tobytes())
     return identity.of_bytes(digest.digest())
