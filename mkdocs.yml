@@ -11,6 +11,7 @@ nav:
       - tasks/images.md
       - tasks/few-labels.md
       - tasks/own-model.md
+      - tasks/radius.md
       - tasks/search.md
       - tasks/compress.md
       - tasks/deployment.md
