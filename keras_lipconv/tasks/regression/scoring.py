@@ -1,6 +1,7 @@
 """A model's numbers against the true ones, as they are and at their worst."""
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -111,7 +112,14 @@ def errors_of(
 def rmse_score(errors: Errors, epsilons: dict[str, float]) -> Score:
     """Return the RMSE over all outputs."""
     worst = dict(zip(epsilons, map(errors.rmse, errors.worst_together.T), strict=True))
-    return Score("rmse", "RMSE", errors.rmse(errors.clean), worst, bound_text)
+    return Score("rmse", "RMSE", errors.rmse(errors.clean), worst, _rmse_text)
+
+
+def _rmse_text(rmse: float) -> str:
+    """Round up, and write amounts such as prices in full."""
+    if 1e4 <= rmse < 1e12:
+        return f"{math.ceil(rmse):,}"
+    return bound_text(rmse)
 
 
 def _with_targets(spreads: list[Spread], batch: Split) -> Iterator[tuple[list[Spread], np.ndarray]]:
@@ -168,7 +176,7 @@ def _figures(
                 [errors.clean[:, index].mean(), *errors.worst[:, index].mean(0)]
             )
             certified = dict(zip(epsilons, worst, strict=True))
-            found.append(Score(f"rmse of {name}", f"RMSE of {name}", clean, certified, bound_text))
+            found.append(Score(f"rmse of {name}", f"RMSE of {name}", clean, certified, _rmse_text))
     found += _explained(errors, epsilons)
     return Figures(split, found, _columns(errors, names, epsilons))
 

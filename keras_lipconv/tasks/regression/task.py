@@ -26,7 +26,7 @@ from keras_lipconv.utils.aliases import Config
 # A model of rows learns its own slope, in a layer that moves this many times as fast as the others.
 _PACE = 10.0
 # What the square of that slope costs, beside the sum of all samples' squared errors.
-_SLOPE_COST = 30.0
+_SLOPE_COST = 60.0
 # A photograph's range is about this many deviations, so a denoiser starts with a slope near 1.
 _MAP_SPREAD = 4.0
 
