@@ -15,8 +15,10 @@ from keras_lipconv.certification.samples import Batch, Signature
 from keras_lipconv.data import preparing, splitting, unlabelled
 from keras_lipconv.data.dataset import SPLIT_NAMES, ImageData, Split
 from keras_lipconv.data.folders import walking
+from keras_lipconv.data.images.image_sets import ImageSet
 from keras_lipconv.data.readers.memory import is_tf_dataset
 from keras_lipconv.data.reading import Reading
+from keras_lipconv.data.rows.store import RowStore
 from keras_lipconv.data.samples import identity
 from keras_lipconv.data.samples.history import History
 from keras_lipconv.data.samples.store import ImageStore
@@ -135,12 +137,11 @@ class _Reader:
         self._input_max = input_max
         self._reading = reading
         self._signature = Signature.of(model)
-        self._names: list[str] | None = None
+        self._given: unlabelled.Unlabelled | None = None
 
     def split(self, source: Nested) -> Split:
-        self._names = None
+        self._given = None
         store = None
-        keys = []
         labels = []
         for batch in self._batches(source):
             self._require_one_size(batch.shapes)
@@ -149,13 +150,37 @@ class _Reader:
                 store = ImageStore(values.shape[1:], "float32")
                 store.scale = 1.0
             store.append(values)
-            keys += [identity.of_bytes(sample.tobytes()) for sample in values]
             labels.append(self._classes(batch.labels, len(values)))
         assert store, "`Signature.batches` refuses a source without samples."
-        if pixels.takes_pixels(self._model):  # It knows its own samples by these.
-            keys = list(identity.of_store(store))
         rows = np.arange(store.count)
-        return Split(store, rows, np.concatenate(labels), np.array(keys, "int64"), self._names)
+        names = self._given.names if self._given else None
+        return Split(store, rows, np.concatenate(labels), self._keys(source, store), names)
+
+    def _keys(self, source: Nested, store: ImageStore) -> np.ndarray:
+        """Return those that `train` gives the same samples, by which a model knows its tests."""
+        model = self._model
+        given = self._given
+        if isinstance(source, Split) and pixels.data_info(model):
+            return source.keys
+        preparation = pixels.preparation_of(model)
+        if preparation and given and given.cells is not None:
+            return identity.of_store(RowStore(given.cells, preparation))
+        if not pixels.takes_pixels(model):  # Its values may have any range, so none is rounded.
+            samples = (store.read(np.array([row])) for row in range(store.count))
+            return np.array([identity.of_bytes(sample.tobytes()) for sample in samples], "int64")
+        if given and given.names:
+            return identity.of_store(self._stamped(given.names, store.shape))
+        return identity.of_store(store)
+
+    def _stamped(self, files: list[str], shape: Shape) -> ImageStore:
+        """A resized file is known by its stamp, which is not the model's input rounded."""
+        height, width, channels = shape
+        reading = Reading(
+            self._reading.pixel_max,
+            _white=pixels.usual_white(self._model),
+            _keeps_whole=pixels.gives_maps(self._model),
+        )
+        return ImageSet((height, width), reading, files).decode(files, channels).store
 
     @property
     def _stored_shape(self) -> Shape:
@@ -180,13 +205,12 @@ class _Reader:
         elif isinstance(source, tuple) and not _are_inputs(source, self._model):
             x, y, _ = keras.utils.unpack_x_y_sample_weight(source)
         reading = self._reading
-        given = unlabelled.find(
+        self._given = unlabelled.find(
             self._model, x, reading.pixel_max, self._input_max, reading.skip_corrupt
         )
-        batches = self._signature.batches(given.batches(), None, _BATCH)
+        batches = self._signature.batches(self._given.batches(), None, _BATCH)
         if y is None or not class_count(self._model):
             yield from batches
-            self._names = given.names
             return
         y = np.asarray(y)
         count = 0

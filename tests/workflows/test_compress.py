@@ -1,14 +1,18 @@
 import csv
+import dataclasses
 import re
 from pathlib import Path
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from keras import layers
 
 import keras_lipconv as klc
 from keras_lipconv.conversion.factoring import Factoring
+from keras_lipconv.models.common import input_name
+from keras_lipconv.training.data_facts import DataFacts
 from keras_lipconv.training.run_folder import RunFolder
 from keras_lipconv.utils import timing
 from keras_lipconv.workflows import compress_data
@@ -289,3 +293,29 @@ def test_the_command_compares_on_unlabelled_files_and_the_result_exports(tmp_pat
         klc.export_model(small, paths[1])
         assert paths[1].stat().st_size < paths[0].stat().st_size
     assert call("compress", tmp_path / "cnn.keras", *flags) == 1
+
+
+def as_if_trained_on(data):
+    inputs = keras.Input(data.image_shape, name=input_name(data.image_shape))
+    model = keras.Model(inputs, layers.Dense(2)(layers.Flatten()(inputs)))
+    return DataFacts.of(data).label(model, "classification", None)
+
+
+@pytest.mark.parametrize("kind", ["resized files", "split", "table"])
+def test_a_models_own_test_samples_are_known_again_without_their_labels(tmp_path, kind):
+    if kind == "table":
+        source = pd.DataFrame({"size": normal(40), "kind": list("abcde") * 8})
+        data = klc.data.load((source, np.arange(40) % 2))
+    else:
+        images = np.random.default_rng(0).integers(256, size=(40, 12, 12, 3), dtype="uint8")
+        source = [tmp_path / f"{index % 2}/{index}.png" for index in range(40)]
+        for path, image in zip(source, images, strict=True):
+            save(path, image)
+        data = klc.data.load(tmp_path, image_size=6)
+    if kind == "split":  # Both splits share one store.
+        rows = np.arange(40)
+        source = dataclasses.replace(data.test, _rows=rows, labels=rows % 2)
+    found = compress_data.read(source, as_if_trained_on(data), None, {}).data
+    tests = [np.sort(each.test.arrays()[0], axis=0) for each in (found, data)]
+    np.testing.assert_allclose(*tests, atol=1e-6)
+    assert len(found.train) + len(found.validation) == len(data.train)
