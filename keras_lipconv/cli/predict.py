@@ -9,7 +9,6 @@ import keras_lipconv
 from keras_lipconv.certification.methods import METHODS
 from keras_lipconv.cli import flags as shared
 from keras_lipconv.cli import startup
-from keras_lipconv.data.images import units
 from keras_lipconv.models import pixels, stored
 from keras_lipconv.tasks import columns
 from keras_lipconv.tasks.answers import Answers
@@ -53,8 +52,7 @@ def run(flags: argparse.Namespace) -> None:
     if flags.out:
         result.write(flags.out)
     print(result.table(_SHOWN_WITH_OUT if flags.out else None))
-    promise = f"{result.guarantee()} {_unit(model, result)}"
-    print("\n" + promise.replace(units.NORMS["l2"], units.NORMS[flags.norm]))
+    print(f"\n{result.guarantee()} {_unit(model, result)}")
     if flags.box:
         low, high = flags.box
         print(f"That holds only for changes that keep every value in [{low:g}, {high:g}].")

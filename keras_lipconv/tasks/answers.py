@@ -13,9 +13,11 @@ import numpy as np
 from PIL import Image
 
 from keras_lipconv.certification import samples as sampling
+from keras_lipconv.data.images.units import NORMS
 from keras_lipconv.data.unlabelled import Unlabelled
 from keras_lipconv.utils import files, tables
 
+RESULTS = "results.csv"
 _MAPS_AT_ONCE = 8
 _ROWS_AT_ONCE = 128
 _HALVINGS = 40
@@ -25,6 +27,7 @@ class Answers(abc.ABC):
     """An answer and its certificate for each input. Print it for a table."""
 
     files: list[str] | None
+    norm: str
 
     @abc.abstractmethod
     def __len__(self) -> int:
@@ -61,6 +64,10 @@ class Answers(abc.ABC):
     def __str__(self) -> str:
         return str(self.table())
 
+    def _up_to(self, epsilon: float) -> str:
+        """Say how large a change may be, rounded down so that it stays true."""
+        return f"by up to {tables.radius_text(epsilon)} in the {NORMS[self.norm]} norm"
+
 
 def batches(model: keras.Model, samples: Unlabelled) -> Iterator[np.ndarray]:
     """Yield the samples as a model of one input takes them."""
@@ -92,6 +99,18 @@ def input_radii(samples: Unlabelled, epsilon: float, count: int) -> np.ndarray:
 def least_percent(share: float) -> str:
     """Format a share, rounded down so that it stays true."""
     return tables.percent(math.floor(1000 * share) / 1000)
+
+
+def results_folder(path: str | os.PathLike, *parts: str) -> Path:
+    """Return the folder, unless these parts of it are the user's own, such as true masks."""
+    folder = Path(path).expanduser()
+    taken = [folder / part for part in parts if (folder / part).exists()]
+    if taken and not (folder / RESULTS).exists():
+        raise ValueError(
+            f"{taken[0]} exists, and is no result of `predict`. Choose another folder, so that "
+            "its files are not replaced."
+        )
+    return folder
 
 
 def write_png(path: Path, pixels: np.ndarray) -> None:

@@ -142,9 +142,7 @@ class ClassEvaluation(Evaluation):
 
     def remarks(self) -> list[str]:
         test = self.test
-        unit = units.unit(not self.data.are_signals)
-        if self.data.preparation:
-            unit = f"{columns.UNIT} {columns.HELD_FIXED}"
+        unit = units.unit(self.data)
         remarks = [
             f"Lipschitz bound from the weights: {bound_text(test.lipschitz_bound)} (steepest slope "
             f"found: {self.lower_bound:.4g}). {unit}"

@@ -25,7 +25,7 @@ MEANING = (
     "A column's figure is how far it may move alone, in its own units, or in days for a date. "
     "Several may move at once, if the squares of the shares that they use add up to less than 1."
 )
-UNIT = "Radii are L2, in standard deviations of the numbers and the dates."
+UNIT = "standard deviations of the numbers and the dates"
 HELD_FIXED = "Categories stay as they are, and a missing cell stays missing."
 
 
@@ -72,7 +72,8 @@ class ColumnUnits:
         ]
         if len(self.reach) > _PRINTED:
             parts.append("so on")
-        return f"A radius of {name} covers a change of {', or '.join(parts)}."
+        radius = "A radius" if self.preparation else "A global radius"
+        return f"{radius} of {name} covers a change of {', or '.join(parts)}."
 
     def section(self, radii: Mapping[str, float]) -> Section:
         """Return the report's table of what these radii, by their titles, are in each column."""
@@ -84,7 +85,7 @@ class ColumnUnits:
         if self.preparation:
             words += f" {HELD_FIXED}"
         else:
-            words += " That holds for the global figures."
+            words += " That holds for the global figures, and not for the local ones."
         if len(self.reach) > _REPORTED:
             words += f" These are the first {_REPORTED} of {len(self.reach):,} columns."
         return Section("Radii by column", [words, Table(["column", *radii], rows)])
@@ -124,7 +125,7 @@ def legend(model: keras.Model, radii: ColumnRadii) -> str:
     """Say what the radii that `predict` prints for a table mean."""
     words = f"A radius is in the input's own units. {MEANING}"
     if pixels.preparation_of(model):
-        words = f"{UNIT} {HELD_FIXED} {MEANING}"
+        words = f"A radius is in {UNIT}. {HELD_FIXED} {MEANING}"
     if len(radii) > _PRINTED:
         words += f" A CSV file gets all {len(radii):,} columns."
     return words

@@ -7,6 +7,7 @@ import numpy as np
 
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.batches import channel_statistics
+from keras_lipconv.tasks import columns
 from keras_lipconv.utils.aliases import Shape
 from keras_lipconv.utils.tables import radius_text
 
@@ -63,9 +64,11 @@ def _multiples(step: float) -> dict[str, float]:
     return {name: float(name) for name in names}
 
 
-def unit(of_pixels: bool) -> str:
+def unit(data: ImageData) -> str:
     """Say what radii are measured in."""
-    if of_pixels:
+    if data.preparation:
+        return f"Radii are L2, in {columns.UNIT}. {columns.HELD_FIXED}"
+    if data.are_pixels:
         return "Radii are L2, for pixels in [0, 1]."
     return "Radii are L2, in the data's own units."
 
@@ -78,7 +81,7 @@ def meaning(epsilons: dict[str, float], shape: Shape, of_pixels: bool) -> str:
     if not of_pixels:
         return (
             f"A radius of {name} covers a change of {radius_text(epsilon / root, 2)} in all the "
-            f"{size} values at once, or of {radius_text(epsilon * (1 + 1e-12))} in a single one."
+            f"{size} values at once, or of {radius_text(epsilon)} in a single one."
         )
     levels = 255 * epsilon * (1 + 1e-12)  # So that N/255 gives N, and not a hair less.
     return (

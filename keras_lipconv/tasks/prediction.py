@@ -12,6 +12,7 @@ import numpy as np
 from keras_lipconv.certification.answers import TaskName
 from keras_lipconv.certification.box import Limits
 from keras_lipconv.certification.certificates.reuse import kept_certifier
+from keras_lipconv.data.images.units import NORMS
 from keras_lipconv.data.unlabelled import Unlabelled
 from keras_lipconv.models import pixels
 from keras_lipconv.tasks import columns
@@ -25,7 +26,7 @@ class Prediction(Answers):
 
     Attributes:
         predictions: The classes, as indices. For a multi-label model, a row of 0 and 1 per input.
-        radii: No change of a smaller L2 norm alters the prediction. That does not make it right.
+        radii: No change of a smaller norm alters the prediction. That does not make it right.
             With a `box`, they cover only the changed inputs within it.
         runners_up: The classes with the second highest logits, or the labels nearest to turning.
         class_names: The name of each class: the model's own, or else its index.
@@ -33,6 +34,7 @@ class Prediction(Answers):
         column_radii: For a table, by the name of each column of numbers or dates, how far it may
             move in its own units, or in days. It is NaN for a missing cell.
         label_radii: For a multi-label model, a radius for each label of each input alone.
+        norm: That of `radii` and `label_radii`, `"l2"` or `"linf"`.
 
     Example:
         >>> result = Prediction(np.array([1]), np.array([0.25]), np.array([0]), ("cat", "dog"))
@@ -48,6 +50,7 @@ class Prediction(Answers):
     files: list[str] | None = dataclasses.field(default=None, repr=False)
     column_radii: columns.ColumnRadii = dataclasses.field(default_factory=dict, repr=False)
     label_radii: np.ndarray | None = dataclasses.field(default=None, repr=False)
+    norm: str = "l2"
 
     def __len__(self) -> int:
         return len(self.radii)
@@ -66,12 +69,10 @@ class Prediction(Answers):
             yield source, name, self.class_names[second], float(self.radii[index])
 
     def guarantee(self) -> str:
+        start = f"No change of a smaller {NORMS[self.norm]} norm than the radius alters"
         if self.label_radii is None:
-            return "No change of a smaller L2 norm than the radius alters the class."
-        return (
-            "No change of a smaller L2 norm than the radius alters any label. Under a label's name "
-            "stands the radius of that label alone."
-        )
+            return f"{start} the class."
+        return f"{start} any label. Under a label's name stands the radius of that label alone."
 
     def write(self, path: str | os.PathLike) -> None:
         """Write the columns `input`, `class`, `radius` and `runner_up`, and any further radii."""
@@ -140,6 +141,7 @@ def predict(
         files=samples.names,
         column_radii=column_radii,
         label_radii=label_radii,
+        norm=samples.norm,
     )
 
 

@@ -21,6 +21,9 @@ Epsilons: TypeAlias = float | Sequence[float] | Mapping[str, float] | None
 
 # The radius of a noise level holds this share of its draws.
 _COVERED = 0.99
+_IN_DEVIATIONS = (
+    "Those sizes count standard deviations of each column, and are not in the table's own units."
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -75,7 +78,10 @@ class Asked:
             listed = _of_linf(given or epsilons.for_linf(defaults, size), size)
         parts = [listed, *measured] if given else [*measured, listed]
         l2 = {name: radius for part in parts for name, radius in part.l2.items()}
-        return Radii(data, l2, [part.remark for part in parts if part.remark])
+        remarks = [part.remark for part in parts if part.remark]
+        if remarks and data.preparation:
+            remarks.append(_IN_DEVIATIONS)
+        return Radii(data, l2, remarks)
 
 
 def size_of(data: ImageData) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.targets.jobs import CLASSIFICATION, MULTILABEL
-from keras_lipconv.tasks import neighbours
+from keras_lipconv.tasks import epsilons, neighbours
 from keras_lipconv.tasks.findings import Block, Changes, Section
 from keras_lipconv.tasks.radii import Radii, size_of
 from keras_lipconv.utils.tables import Table, percent, radius_text
@@ -47,6 +47,8 @@ def _in_other_terms(data: ImageData, radii: dict[str, float], sample: np.ndarray
         "A radius covers every change of at most this L2 size. So it covers a change in each value "
         "at once, whether that is the root mean square of a noise, or a limit in L-infinity."
     )
+    if data.preparation:
+        text += f" {epsilons.unit(data)}"
     if data.are_pixels:
         levels = [radius_text(255 * radius / root, 2) for radius in radii.values()]
         columns["in grey levels of 255"] = levels

@@ -102,9 +102,7 @@ class Scores(Evaluation):
         return Table(["", "", f"{self.data.noun}s", "clean", *certified], rows, text_columns=2)
 
     def remarks(self) -> list[str]:
-        unit = units.unit(self.data.are_pixels)
-        if self.data.preparation:
-            unit = f"{columns.UNIT} {columns.HELD_FIXED}"
+        unit = units.unit(self.data)
         remarks = [f"Lipschitz bound from the weights: {bound_text(self.lipschitz_bound)}. {unit}"]
         if self.column_units:
             remarks.append(self.column_units.summary(self.epsilons))

@@ -52,7 +52,8 @@ def bound_text(bound: float) -> str:
 
 def radius_text(radius: float, digits: int = 4) -> str:
     """Format a radius, rounded down so that it stays true."""
-    rounded = decimal.Context(digits, decimal.ROUND_FLOOR).create_decimal(radius)
+    # From its shortest text, since the float 0.3 is a hair less than 0.3.
+    rounded = decimal.Context(digits, decimal.ROUND_FLOOR).create_decimal(str(float(radius)))
     return f"{float(rounded):.4g}"
 
 

@@ -84,10 +84,11 @@ def train(
         overwrite: Whether to replace an earlier run in `out`, once the new one is complete.
         validation: Share of the training images to hold out, and certify after each epoch. The
             default is a tenth of a small set of photographs, and else none.
-        epsilons: The radii to report: for pixels in [0, 1], and else in the data's own units. The
-            default fits the training samples, and for images holds 36, 72 and 108 over 255.
+        epsilons: The radii to report: for pixels in [0, 1], for a table that is not bare numbers in
+            each column's standard deviations, and else in the data's own units. The default fits
+            the training samples, and for images holds 36, 72 and 108 over 255.
         norm: `"l2"`, or `"linf"` if `epsilons` are limits on each value.
-        noise: The deviation of a Gaussian noise in each value. Its radius is reported too.
+        noise: The deviation of a Gaussian noise, in those units. Its radius is reported too.
         captures: Two folders, files or arrays with captures of the same scenes. The radius that
             covers all the pairs is reported too.
         method: As in `evaluate`: `"local"`, which is the default, or `"global"`.

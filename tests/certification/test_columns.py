@@ -2,10 +2,12 @@
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 
 import keras_lipconv as klc
 from keras_lipconv.certification import Certifier
+from keras_lipconv.models import pixels
 from tests import oracles
 
 STD = np.array([0.05, 3.0, 2000.0])
@@ -48,3 +50,20 @@ def test_no_point_of_the_ellipsoid_has_another_class(outputs):
 def test_a_model_that_does_not_scale_its_columns_has_only_its_ball():
     model = oracles.model_of((3,), keras.layers.Dense(2))
     assert Certifier(model).column_factors(3).tolist() == [1, 1, 1]
+
+
+def test_the_figures_by_column_are_not_claimed_for_local_radii():
+    """Only the wide column counts near these rows, so local radii go far past the ellipsoid."""
+    model = scaled(keras.layers.Dense(2, "relu"), keras.layers.Dense(2))
+    head = np.array([[-1.0, 1], [-1, 1]])
+    model.set_weights([np.eye(3)[:, ::2], np.array([-8.0, 8]), head, np.array([8.0, -8])])
+    rows = pd.DataFrame([[0, 0, -500.0], [0, 0, 500]], columns=["dose", "age", "income"])
+    model = pixels.labelled(pixels.on_pixels(model, (3,)), ["0", "1"], columns=rows.columns)
+    run = klc.evaluate(model, (rows, np.array([0, 1])), epsilons=0.1, method="local", verbose=False)
+    figures = run.metrics["test"]
+    assert 0.1 * run.metrics["columns_per_radius"]["income"] > 500
+    assert figures["certified_accuracy"]["0.1"] == 0
+    assert figures["local"]["certified_accuracy"]["0.1"] == 1
+    assert "A global radius of 0.1 covers" in str(run)
+    found = klc.predict(model, rows, method="local")
+    assert (found.radii > 0.1).all() and (found.column_radii["income"] < 500).all()

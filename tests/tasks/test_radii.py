@@ -170,3 +170,10 @@ def test_the_noise_of_a_sound_is_given_in_decibels(tmp_path):
     (changes,) = blocks_for(data, findings.Changes)
     ratio = np.sum(changes.sample**2) / 0.5**2
     assert terms.rows[0][terms.header.index("signal to noise")] == f"{10 * np.log10(ratio):.0f} dB"
+
+
+def test_a_noise_in_a_prepared_table_is_said_to_count_deviations():
+    frame = pd.DataFrame({"dose": 0.01 * normal(40), "kind": list("abcde") * 8, "label": Y})
+    for columns, is_said in ((["dose", "kind", "label"], True), (["dose", "label"], False)):
+        radii = Asked(noise=0.005).radii(klc.data.load(frame[columns]), {}, {})
+        assert ("standard deviations of each column" in radii.remarks[-1]) == is_said

@@ -168,3 +168,12 @@ def test_pairs_of_images_go_through_every_command(tmp_path):
     assert call("predict", model, tmp_path / "data/noisy", "--out", tmp_path / "out") == 0
     assert np.load(tmp_path / "out/values/1.npy").shape == (8, 9, 1)
     assert call("export", model, "--radius", "--out", tmp_path / "model.tflite") == 0
+
+
+def test_the_printed_radius_is_one_that_the_printed_interval_withstands():
+    model = oracles.model_of((1,), keras.layers.Rescaling(1000.0))
+    found = klc.predict(model, np.zeros((1, 1)), task="regression", epsilon=36 / 255)
+    assert "by up to 0.1411 in the L2 norm" in found.guarantee()
+    assert 141.1 < float(found.table().rows[0][-1]) < 141.2
+    found = klc.predict(model, np.zeros((1, 1)), task="regression", epsilon=0.3, norm="linf")
+    assert "by up to 0.3 in the L-infinity norm" in found.guarantee()

@@ -137,3 +137,14 @@ def test_a_model_of_any_size_keeps_the_size_that_it_learnt(cells):
     run = klc.train(unet, loaded, epochs=1, verbose=False)
     assert run.model.input_shape == (None, 8, 8, 1)
     assert klc.evaluate(run.model, loaded, verbose=False).metrics["test"] == run.metrics["test"]
+
+
+@pytest.mark.parametrize(("task", "part"), [("segmentation", "masks"), ("regression", "images")])
+def test_results_replace_earlier_ones_but_no_file_of_the_data(cells, tmp_path, task, part):
+    before = (cells / part / "0.png").read_bytes()
+    found = klc.predict(bright(), cells / "images/0.png", task=task)
+    with pytest.raises(ValueError, match=f"{part} exists, and is no result"):
+        found.write(cells)
+    assert (cells / part / "0.png").read_bytes() == before
+    found.write(tmp_path / "out")
+    found.write(tmp_path / "out")

@@ -29,12 +29,13 @@ class Estimates(Answers):
 
     Attributes:
         values: The model's outputs, in the targets' units.
-        lower: The least that each can become under a change of L2 norm up to `epsilon`.
+        lower: The least that each can become under a change of up to `epsilon`.
         upper: The most.
         epsilon: That radius.
         names: The name of each target: the model's own, or else its index.
         files: The image files or the tables' lines, or `None` for other inputs.
         column_radii: For a table, how far `epsilon` lets each column move, as in `Prediction`.
+        norm: That of `epsilon`, `"l2"` or `"linf"`.
     """
 
     values: np.ndarray
@@ -44,14 +45,15 @@ class Estimates(Answers):
     names: tuple[str, ...]
     files: list[str] | None = dataclasses.field(default=None, repr=False)
     column_radii: columns.ColumnRadii = dataclasses.field(default_factory=dict, repr=False)
+    norm: str = "l2"
 
     def __len__(self) -> int:
         return len(self.values)
 
     def guarantee(self) -> str:
         return (
-            f"No change of an input by up to {self.epsilon:.4g} in the L2 norm moves a value out "
-            f"of its interval. {_NOT_THE_TRUTH}"
+            f"No change of an input {self._up_to(self.epsilon)} moves a value out of its "
+            f"interval. {_NOT_THE_TRUTH}"
         )
 
     def table(self, limit: int | None = None) -> tables.Table:
@@ -97,12 +99,14 @@ class Images(Answers):
         half_widths: For each input, how far any one value can move under a change up to `epsilon`.
         reach: How far all its values can move together, in the L2 norm.
         epsilon: That radius.
+        norm: That of `epsilon`, `"l2"` or `"linf"`.
         files: The image files, or `None` for other inputs.
     """
 
     half_widths: np.ndarray
     reach: np.ndarray
     epsilon: float
+    norm: str
     files: list[str] | None = dataclasses.field(repr=False)
     _outputs: PackedArrays = dataclasses.field(repr=False)
     _enlargements: list[Enlargement] = dataclasses.field(repr=False)
@@ -116,8 +120,8 @@ class Images(Answers):
 
     def guarantee(self) -> str:
         return (
-            f"No change of an input by up to {self.epsilon:.4g} in the L2 norm moves one value, or "
-            f"all together, further than that. {_NOT_THE_TRUTH}"
+            f"No change of an input {self._up_to(self.epsilon)} moves one value, or all "
+            f"together, further than that. {_NOT_THE_TRUTH}"
         )
 
     def table(self, limit: int | None = None) -> tables.Table:
@@ -127,7 +131,7 @@ class Images(Answers):
 
     def write(self, path: str | os.PathLike) -> None:
         """Write a folder with the exact `values/`, `images/` to look at, and `results.csv`."""
-        folder = Path(path).expanduser()
+        folder = answers.results_folder(path, "values", "images")
         for index, stem in enumerate(self.stems()):
             image = self.image(index)
             answers.write_npy(folder / "values" / f"{stem}.npy", image)
@@ -137,7 +141,7 @@ class Images(Answers):
                 answers.write_png(folder / "images" / f"{stem}.png", shown)
         each = zip(self.inputs(), self.half_widths.tolist(), self.reach.tolist(), strict=True)
         header = ["input", "half_width", "largest L2 change", "epsilon"]
-        tables.write_csv(folder / "results.csv", header, ([*row, self.epsilon] for row in each))
+        tables.write_csv(folder / answers.RESULTS, header, ([*row, self.epsilon] for row in each))
 
 
 def of(model: keras.Model, samples: Unlabelled, epsilon: float) -> Estimates | Images:
@@ -168,7 +172,7 @@ def of(model: keras.Model, samples: Unlabelled, epsilon: float) -> Estimates | I
     units = column_units(model, bounded)
     by_column = units.of_rows(np.full(len(values), epsilon), samples.cells) if units else {}
     limits = (values - half_widths, values + half_widths)
-    return Estimates(values, *limits, epsilon, names, samples.names, by_column)
+    return Estimates(values, *limits, epsilon, names, samples.names, by_column, samples.norm)
 
 
 def _images(maps: PackedArrays, moves: np.ndarray, samples: Unlabelled, epsilon: float) -> Images:
@@ -183,7 +187,7 @@ def _images(maps: PackedArrays, moves: np.ndarray, samples: Unlabelled, epsilon:
             by_sizes[sizes] = Enlargement(*sizes)
         enlargements.append(by_sizes[sizes])
         half_widths[index], reach[index] = by_sizes[sizes].moves(image, move)
-    return Images(half_widths, reach, epsilon, samples.names, maps, enlargements)
+    return Images(half_widths, reach, epsilon, samples.norm, samples.names, maps, enlargements)
 
 
 def _rounded(value: float, rounding: str) -> str:

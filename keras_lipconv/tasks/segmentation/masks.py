@@ -3,7 +3,6 @@
 import dataclasses
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 import keras
 import numpy as np
@@ -35,12 +34,14 @@ class Masks(Answers):
         class_names: The name of each class: the model's own, or else its index.
         values: What stands for each class in a mask's file.
         epsilon: The radius at which pixels are counted and drawn as certified.
+        norm: That of the radii, `"l2"` or `"linf"`.
         files: The image files, or `None` for other inputs.
     """
 
     class_names: tuple[str, ...]
     values: Sequence[MaskValue]
     epsilon: float
+    norm: str
     files: list[str] | None = dataclasses.field(repr=False)
     _samples: Unlabelled = dataclasses.field(repr=False)
     _inputs: PackedArrays = dataclasses.field(repr=False)
@@ -65,7 +66,9 @@ class Masks(Answers):
         names = prediction.class_names(model, found.classes)
         info = pixels.data_info(model)
         values = info.legend["values"] if info and info.legend else range(len(names))
-        return cls(names, values, epsilon, samples.names, samples, inputs, logits, bounds)
+        return cls(
+            names, values, epsilon, samples.norm, samples.names, samples, inputs, logits, bounds
+        )
 
     def __len__(self) -> int:
         return len(self._bounds)
@@ -80,8 +83,8 @@ class Masks(Answers):
 
     def guarantee(self) -> str:
         return (
-            f"No change of a whole image by up to {self.epsilon:.4g} in the L2 norm alters a "
-            "certified pixel. Any one such change leaves at least the share called unchanged."
+            f"No change of a whole image {self._up_to(self.epsilon)} alters a certified pixel. "
+            "Any one such change leaves at least the share called unchanged."
         )
 
     def table(self, limit: int | None = None) -> tables.Table:
@@ -93,7 +96,7 @@ class Masks(Answers):
 
     def write(self, path: str | os.PathLike) -> None:
         """Write a folder with `masks/`, the pictures in `certified/`, and `results.csv`."""
-        folder = Path(path).expanduser()
+        folder = answers.results_folder(path, "masks", "certified", "radii")
         rows = []
         for index, (name, stem) in enumerate(zip(self.inputs(), self.stems(), strict=True)):
             mask, radii = self._answers(index)
@@ -108,7 +111,7 @@ class Masks(Answers):
             rows.append([name, self.epsilon, *self._figures(index, mask, radii), *counts])
         header = ["input", "epsilon", "size", "certified", "unchanged"]
         header += [f"pixels of {name}" for name in self.class_names]
-        tables.write_csv(folder / "results.csv", header, rows)
+        tables.write_csv(folder / answers.RESULTS, header, rows)
 
     def _pixel_logits(self, index: int) -> PixelLogits:
         return dataclasses.replace(self._bounds[index], logits=self._logits[index])
