@@ -111,7 +111,6 @@ class Distilling:
         self.batch_size = schedule.batch_size
         self.steps_per_epoch = steps_per_epoch(data.train, self.batch_size)
         self.settings = dataclasses.asdict(schedule)
-        self._student = student
         self._schedule = schedule
 
         def distances(batch: Tensor) -> Tensor:

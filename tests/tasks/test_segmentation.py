@@ -148,3 +148,12 @@ def test_results_replace_earlier_ones_but_no_file_of_the_data(cells, tmp_path, t
     assert (cells / part / "0.png").read_bytes() == before
     found.write(tmp_path / "out")
     found.write(tmp_path / "out")
+
+
+def test_the_picture_of_a_large_image_keeps_a_thin_line_that_is_not_certified(tmp_path):
+    image = np.full((1, 30, 1440, 1), 1.0)
+    image[:, :, 300] = 0.5
+    model = oracles.model_of((30, 1440, 1), keras.layers.Rescaling(1.0, -0.5))
+    klc.predict(model, image, task="segmentation", epsilon=0.1).write(tmp_path)
+    is_white = (np.asarray(Image.open(tmp_path / "certified/0.png")) == 255).all(-1)
+    assert np.flatnonzero(is_white.any(0)).tolist() == [100]

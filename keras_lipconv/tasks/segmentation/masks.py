@@ -143,5 +143,14 @@ def _picture(image: np.ndarray, mask: np.ndarray, is_certified: np.ndarray) -> n
     colours = colormaps["tab10"](nearest(mask, size) % 10)[..., :3]
     picture = 0.6 * colours + 0.3 * grey
     is_stripe = np.indices(size).sum(0) // _STRIPE % 2 == 0
-    picture[is_stripe & ~nearest(is_certified, size)] = 1
+    picture[is_stripe & ~_throughout(is_certified, size)] = 1
     return (255 * picture).round().astype("uint8")
+
+
+def _throughout(flags: np.ndarray, size: Shape) -> np.ndarray:
+    """Scale flags to a size. Where several become one, it is set only if all of them are."""
+    for axis, count in enumerate(size):
+        if count < flags.shape[axis]:
+            starts = np.arange(count) * flags.shape[axis] // count
+            flags = np.logical_and.reduceat(flags, starts, axis)
+    return nearest(flags, size)
