@@ -70,10 +70,11 @@ class ColumnUnits:
         parts = [
             f"{radius_text(epsilon * reach, 3)} in {self._title(column)}" for column, reach in first
         ]
+        changes = ", or ".join(parts)
         if len(self.reach) > _PRINTED:
-            parts.append("so on")
+            changes += ", and so on"
         radius = "A radius" if self.preparation else "A global radius"
-        return f"{radius} of {name} covers a change of {', or '.join(parts)}."
+        return f"{radius} of {name} covers a change of {changes}."
 
     def section(self, radii: Mapping[str, float]) -> Section:
         """Return the report's table of what these radii, by their titles, are in each column."""
