@@ -43,7 +43,7 @@ _PAPER = Preset(
 _MEDIUM = Preset(
     None,
     (18,),
-    epochs=28,
+    epochs=24,
     seeds=3,
     width=16,
     augment="none",

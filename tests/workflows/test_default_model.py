@@ -67,7 +67,7 @@ def test_work_resumes_with_the_default_that_it_began_with(words, tmp_path, monke
     if words[0] == "tune":
         words += ["--trials", 1]
     with monkeypatch.context() as earlier:
-        earlier.setattr("keras_lipconv.tasks.classification._TINY_SIDE", 9)
+        earlier.setattr("keras_lipconv.tasks.base._TINY_SIDE", 9)
         assert call(*words) == 0
     (folder,) = (tmp_path / "runs").iterdir()
     (folder / "metrics.json").unlink()
