@@ -36,7 +36,7 @@ def exported(model, x, options, path):
     onnxruntime = pytest.importorskip("onnxruntime")
     klc.export_model(model, path, radius=True, overwrite=True, **options)
     session = onnxruntime.InferenceSession(path)
-    (name,) = {output.name for output in session.get_outputs()} - {"radius"}
+    (name,) = {output.name for output in session.get_outputs()} - {"radius", "label_radii"}
     alone = session.run(["radius"], {"x": x[:1]})[0]
     return *session.run([name, "radius"], {"x": x}), alone
 

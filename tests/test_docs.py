@@ -122,6 +122,8 @@ def shortened(words):
         flags += ["--model", "lipmlp-1", "--method", "global"]
     if "resnet-18" in words:
         flags += ["--model", "mlp-3"]
+    if words[0] == "tune" and "--max-weights" in words:  # Its PSD layers must hold most weights.
+        flags += ["--model", "mlp-5", "--width", "256"]
     return [*words, *flags]
 
 

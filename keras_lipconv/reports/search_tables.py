@@ -35,6 +35,8 @@ def train_command(options: Config) -> str:
     """Return the command that has these options of `train`."""
     words = ["keras-lipconv", "train"]
     for name, value in options.items():
+        if value in ([], ()):  # A flag cannot say it, and a model with no such layers needs none.
+            continue
         words.append("--" + name.replace("_", "-"))
         if value is not True:
             words.append(_flag_value(name, value))
