@@ -13,6 +13,7 @@ from absl.flags import argparse_flags
 
 import keras_lipconv
 from keras_lipconv.cli import attack, certify, compress, data, export, models, predict, train, tune
+from keras_lipconv.ops import devices
 from keras_lipconv.utils import errors, messages
 from keras_lipconv.utils.progress import printable
 
@@ -103,6 +104,11 @@ def _status(flags: argparse.Namespace) -> int:
 
 def _explanation(error: Exception) -> str | None:
     """Return the line for an error that the user can mend. Any other deserves its traceback."""
+    if devices.is_gpu_failure(error):
+        return (
+            "The GPU failed, most likely for lack of memory. Lower --batch-size, --width or "
+            "--image-size, or end other programs on it. --debug shows the error."
+        )
     if errors.is_out_of_memory(error):
         gives_advice = type(error) is MemoryError and "`width`" in str(error)
         if not gives_advice:

@@ -1,4 +1,4 @@
-"""Devices, and training on several of them with TensorFlow's strategies."""
+"""The one place that decides a run's device, strategy, XLA and precision."""
 
 import contextlib
 import dataclasses
@@ -6,17 +6,24 @@ import functools
 import importlib.util
 import json
 import os
-from typing import TYPE_CHECKING
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 import keras
 import threadpoolctl
 
-from keras_lipconv.data.batches import TrainingBatches
+from keras_lipconv.ops import devices
 from keras_lipconv.ops.devices import cores, gpu_count
 from keras_lipconv.utils import arguments
 
 if TYPE_CHECKING:
     import tensorflow as tf
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+# The compute capability of the first NVIDIA GPUs with bfloat16.
+_AMPERE = (8, 0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,13 +34,23 @@ class Runtime:
         strategy: A `tf.distribute` strategy, or `None` for one device.
         workers: The number of processes that train together.
         is_chief: Whether this process writes the results.
-        xla: `jit_compile` for `compile`.
+        asks_for_xla: Whether to compile the training step, or `None` for what suits the device.
     """
 
     strategy: "tf.distribute.Strategy | None" = None
     workers: int = 1
     is_chief: bool = True
-    xla: bool | str = "auto"
+    asks_for_xla: bool | None = None
+
+    @property
+    def xla(self) -> bool | str:
+        """`jit_compile` for `compile`. With `"auto"`, Keras compiles a model that allows it."""
+        if self.asks_for_xla is not None:
+            return self.asks_for_xla
+        # Keras alone would compile on a CPU beside an unused GPU, which is several times slower.
+        if _on_tensorflow() and (self.strategy or not gpu_count()):
+            return False
+        return "auto"
 
     @property
     def replicas(self) -> int:
@@ -41,6 +58,15 @@ class Runtime:
         if self.strategy is None:
             return 1
         return int(self.strategy.num_replicas_in_sync)
+
+    def check_precision(self, precision: str) -> None:
+        """Object to a dtype policy that these devices do badly."""
+        if precision == "mixed_bfloat16" and gpu_count() and _oldest_gpu() < _AMPERE:
+            warnings.warn(
+                "This GPU has no bfloat16 of its own, which came with the A100 and RTX 30. "
+                'Train with `mixed_precision="float16"`.',
+                stacklevel=1,
+            )
 
     def scope(self) -> contextlib.AbstractContextManager[object]:
         """Return the context in which to create the model."""
@@ -63,14 +89,31 @@ class Runtime:
 ONE_DEVICE = Runtime()
 
 
+def on_its_device(job: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Keep the whole of a call with `device="cpu"` on the CPU, and leave later calls the GPU."""
+
+    @functools.wraps(job)
+    def placed(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        if kwargs.get("device") != "cpu":
+            return job(*args, **kwargs)
+        _prepare_process()
+        if _on_tensorflow() and _is_cluster(kwargs.get("strategy", "auto")):
+            _hide_gpus()  # That strategy takes every GPU that it sees.
+        with devices.on_cpu():
+            return job(*args, **kwargs)
+
+    return placed
+
+
 def start_runtime(device: str = "auto", strategy: str = "auto", xla: bool | None = None) -> Runtime:
-    """Set up the devices. Call it before anything computes.
+    """Set up the devices, as far as the user has not. It is best called before anything computes.
 
     Args:
-        device: `"auto"` uses a GPU if there is one, `"gpu"` insists, `"cpu"` hides them.
+        device: `"auto"` uses a GPU if there is one, and `"gpu"` insists. For `"cpu"` the caller is
+            `on_its_device`, or has hidden the GPUs.
         strategy: `"auto"` is `"multi_worker"` if `TF_CONFIG` is set, `"mirrored"` with several
             GPUs, and else `"none"`.
-        xla: Whether to compile the training step. `None` leaves it to Keras: yes on a GPU.
+        xla: Whether to compile the training step. `None` means yes on one GPU, and always on JAX.
 
     Example:
         >>> start_runtime(strategy="none").workers
@@ -78,18 +121,16 @@ def start_runtime(device: str = "auto", strategy: str = "auto", xla: bool | None
     """
     arguments.choice("device", device, ("auto", "cpu", "gpu"))
     arguments.choice("strategy", strategy, ("auto", "none", "mirrored", "multi_worker"))
-    if importlib.util.find_spec("tensorflow"):
-        _set_up_gpus(device)
-        _keep_to_quota()
+    _prepare_process()
     if device == "gpu" and not gpu_count():
         raise ValueError(
             f"--device gpu was asked for, but {keras.backend.backend()} sees no GPU. Check "
-            "`nvidia-smi`, and install the [gpu] extra for TensorFlow's CUDA libraries."
+            f'`nvidia-smi`, and pip install "{devices.cuda_package()}".'
         )
     if strategy == "auto":
         strategy = _usual_strategy()
     if strategy == "none":
-        return Runtime(xla="auto" if xla is None else xla)
+        return Runtime(asks_for_xla=xla)
     return _distributed(strategy, xla)
 
 
@@ -97,20 +138,62 @@ def _on_tensorflow() -> bool:
     return bool(keras.backend.backend() == "tensorflow")
 
 
-def _set_up_gpus(device: str) -> None:
+def _prepare_process() -> None:
+    """Make the settings that a backend reads only once, as it starts."""
+    if keras.backend.backend() == "jax" and "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if not importlib.util.find_spec("tensorflow"):
+        return
+    _keep_to_quota()
+    if _on_tensorflow():
+        _grow_memory()
+    else:
+        _hide_gpus()  # TensorFlow then only reads data.
+
+
+def _grow_memory() -> None:
     import tensorflow as tf
 
-    gpus = tf.config.list_physical_devices("GPU")
-    # Under another backend, TensorFlow only reads TFDS sets.
-    if gpus and (device == "cpu" or not _on_tensorflow()):
-        tf.config.set_visible_devices([], "GPU")
-    with contextlib.suppress(RuntimeError):  # A program may have used the GPU already.
-        for gpu in gpus:
+    if devices.is_memory_chosen():
+        return
+    with contextlib.suppress(RuntimeError):  # It has started. `devices.describe` says so.
+        for gpu in tf.config.get_visible_devices("GPU"):
             tf.config.experimental.set_memory_growth(gpu, True)
 
 
+def _hide_gpus() -> None:
+    import tensorflow as tf
+
+    with contextlib.suppress(RuntimeError):  # It has started, as the user chose.
+        tf.config.set_visible_devices([], "GPU")
+
+
+def _oldest_gpu() -> tuple[int, ...]:
+    """Return the lowest compute capability. A GPU that is not NVIDIA's counts as a recent one."""
+    found = [_AMPERE]
+    if _on_tensorflow():
+        import tensorflow as tf
+
+        for gpu in tf.config.get_visible_devices("GPU"):
+            details = tf.config.experimental.get_device_details(gpu)
+            found.append(details.get("compute_capability", _AMPERE))
+    elif keras.backend.backend() == "jax":
+        import jax
+
+        for gpu in jax.local_devices():
+            major = str(getattr(gpu, "compute_capability", "")).partition(".")[0]
+            if major.isdigit():
+                found.append((int(major), 0))
+    return min(found)
+
+
+def _is_cluster(strategy: object) -> bool:
+    is_set = bool(os.environ.get("TF_CONFIG"))
+    return strategy == "multi_worker" or (strategy == "auto" and is_set)
+
+
 def _usual_strategy() -> str:
-    if os.environ.get("TF_CONFIG"):
+    if _is_cluster("auto"):
         return "multi_worker"
     if _on_tensorflow() and gpu_count() > 1:
         return "mirrored"
@@ -127,9 +210,10 @@ def _distributed(strategy: str, xla: bool | None) -> Runtime:
     import tensorflow as tf
 
     if strategy == "mirrored":
-        return Runtime(tf.distribute.MirroredStrategy(), xla=False)
+        among = tf.config.list_logical_devices("GPU" if gpu_count() else "CPU")
+        return Runtime(tf.distribute.MirroredStrategy(among))
     workers, is_chief = _cluster()
-    return Runtime(tf.distribute.MultiWorkerMirroredStrategy(), workers, is_chief, xla=False)
+    return Runtime(tf.distribute.MultiWorkerMirroredStrategy(), workers, is_chief)
 
 
 def _keep_to_quota() -> None:
@@ -163,37 +247,3 @@ def _cluster() -> tuple[int, bool]:
             'TF_CONFIG must be JSON like {"cluster": {"worker": ["host1:2222", "host2:2222"]}, '
             '"task": {"type": "worker", "index": 0}}.'
         ) from None
-
-
-def fit_across_workers(
-    model: keras.Model,
-    runtime: Runtime,
-    batches: TrainingBatches,
-    epochs: range,
-    callbacks: keras.callbacks.CallbackList,
-) -> None:
-    """Do what `fit` does, which fails under `MultiWorkerMirroredStrategy` in Keras 3.
-
-    Every worker draws the same global batches and trains on its share of each.
-    """
-    import tensorflow as tf
-
-    strategy = runtime.strategy
-    assert strategy, "Several workers have a strategy."
-
-    def own_share(context: tf.distribute.InputContext) -> tf.data.Dataset:
-        local = strategy.num_replicas_in_sync // context.num_input_pipelines
-        first = context.input_pipeline_id * local
-        return batches.dataset(epochs, range(first, first + local), strategy.num_replicas_in_sync)
-
-    step = tf.function(functools.partial(strategy.run, model.train_step), autograph=False)
-    iterator = iter(strategy.distribute_datasets_from_function(own_share))
-    callbacks.on_train_begin()
-    for epoch in epochs:
-        model.reset_metrics()
-        callbacks.on_epoch_begin(epoch)
-        for _ in range(batches.steps):
-            step(args=(next(iterator),))
-        logs = {name: float(value) for name, value in model.get_metrics_result().items()}
-        callbacks.on_epoch_end(epoch, logs)
-    callbacks.on_train_end()

@@ -9,7 +9,8 @@ from keras import ops
 
 from keras_lipconv.data.batches import TrainingBatches
 from keras_lipconv.training import room
-from keras_lipconv.training.distribution import ONE_DEVICE, Runtime, fit_across_workers
+from keras_lipconv.training.across_workers import fit_across_workers
+from keras_lipconv.training.distribution import ONE_DEVICE, Runtime
 from keras_lipconv.training.fittable import Fittable
 from keras_lipconv.utils.aliases import Logs
 

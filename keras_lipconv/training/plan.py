@@ -75,18 +75,25 @@ class Plan:
         own: OwnModel | None = None,
         facts: DataFacts | None = None,
         course: Course | None = None,
+        replicas: int = 1,
     ) -> "Plan":
-        """Decide what `config` leaves open. Plans on the same data may share their `facts`."""
+        """Decide what `config` leaves open, for this many devices.
+
+        Plans on the same data may share their `facts`.
+        """
         task = task or tasks.find(data.task)
         if config.family:
             _require_fitting_family(config.family, config, data, task)
         pool = _pool(data, course)
+        asked_size = config.batch_size
         config = with_defaults_for(config, data, course)
         facts = facts or DataFacts.of(data, config.family, pool.unlabelled)
         blueprint = Blueprint.of(config, task, facts, own)
         if course or not data.train.is_plain:
             blueprint = dataclasses.replace(blueprint, soft=True)
         batch_size = recipes.batch_size_for(config, blueprint.recipe, len(pool))
+        if batch_size != asked_size:
+            batch_size = max(batch_size // replicas, 1) * replicas
         epochs = config.epochs or _usual_epochs(pool, batch_size)
         augment = _augment(config, blueprint.recipe, data)
         return cls(blueprint, data, epochs, batch_size, augment, course=course)
@@ -178,6 +185,7 @@ class Plan:
         if self.batch_size % runtime.replicas:
             rule = f"a multiple of the {runtime.replicas} replicas"
             raise arguments.invalid("batch_size", rule, self.batch_size)
+        runtime.check_precision(self.blueprint.config.precision)
         keras.utils.set_random_seed(self.seed)
         with runtime.scope():
             return self.blueprint.build(self.steps, runtime.xla, self.validation_epsilon)

@@ -12,6 +12,7 @@ from keras_lipconv.graph.inference import freeze
 from keras_lipconv.models import pixels
 from keras_lipconv.models.recipes import BATCH_SIZE, RECIPES, Recipe
 from keras_lipconv.training.config import TrainConfig
+from keras_lipconv.training.distribution import ONE_DEVICE
 from keras_lipconv.utils import arguments
 
 # The name of every recipe's schedule, by which a stored model shows that it has one.
@@ -164,5 +165,6 @@ def compile_with_recipe(
     optimizer = make_optimizer(model, config, used, epochs * math.ceil(samples / size))
     optimizer.build(model.trainable_variables)
     frozen = freeze(model)
-    model.compile(optimizer, make_loss(model, job, used, frozen), metrics=job.metrics(frozen))
+    loss = make_loss(model, job, used, frozen)
+    model.compile(optimizer, loss, metrics=job.metrics(frozen), jit_compile=ONE_DEVICE.xla)
     return dataclasses.replace(used, batch_size=size)

@@ -7,11 +7,12 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Iterator, Sequence
 
 import keras_tuner
 
-from keras_lipconv.ops.devices import cores, gpu_count
+from keras_lipconv.ops import devices
 from keras_lipconv.tuning import oracles
 
 _LOCAL = "KERAS_LIPCONV_LOCAL_WORKER"
@@ -45,6 +46,8 @@ def as_local_chief() -> Iterator[None]:
 
 def serve(tuner: keras_tuner.Tuner, command: Sequence[str] = (), count: int = 0) -> None:
     """Hand out trials until none is left, to remote workers and to `count` runs of `command`."""
+    if count and devices.holds_all_memory():
+        warnings.warn(f"The workers may find no memory. {devices.ALL_MEMORY}.", stacklevel=1)
     oracle = tuner.oracle
     oracle.is_served = True
     server = threading.Thread(target=tuner.search, daemon=True)
@@ -90,11 +93,9 @@ def _start(command: Sequence[str], index: int, count: int) -> subprocess.Popen:
         _LOCAL: "1",
         "no_grpc_proxy": "127.0.0.1",
     }
-    gpus = gpu_count()
-    if gpus:
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus))))
-        environment["CUDA_VISIBLE_DEVICES"] = visible.split(",")[index % gpus]
-    threads = str(max(cores() // count, 1))
+    environment["CUDA_VISIBLE_DEVICES"] = _gpu_of(index)
+    environment.pop("JAX_CUDA_VISIBLE_DEVICES", None)  # It counts among the chief's GPUs.
+    threads = str(max(devices.cores() // count, 1))
     for name in ("TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS"):
         environment.setdefault(name, threads)
     return subprocess.Popen(
@@ -104,6 +105,18 @@ def _start(command: Sequence[str], index: int, count: int) -> subprocess.Popen:
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
     )
+
+
+def _gpu_of(index: int) -> str:
+    """Return a worker's `CUDA_VISIBLE_DEVICES`: in turn, the GPUs that this process may use."""
+    if not devices.gpu_count():
+        return "-1"
+    places = devices.visible_gpus()
+    place = places[index % len(places)]
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if listed is None:
+        return str(place)
+    return listed.split(",")[place].strip()
 
 
 def exit_with_local_chief() -> None:

@@ -18,7 +18,7 @@ from keras_lipconv.reports.compression import COMPRESSED
 from keras_lipconv.training import descriptions, distilling
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.distilling import Schedule
-from keras_lipconv.training.distribution import start_runtime
+from keras_lipconv.training.distribution import on_its_device, start_runtime
 from keras_lipconv.training.plan import data_settings
 from keras_lipconv.training.run_folder import RunFolder
 from keras_lipconv.utils import arguments, progress
@@ -37,6 +37,7 @@ _RIVALS: dict[str, Way] = {
 }
 
 
+@on_its_device
 def compress(
     model: keras.Model | inputs.PathLike,
     data: Nested,

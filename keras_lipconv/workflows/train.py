@@ -21,7 +21,7 @@ from keras_lipconv.tasks.radii import Asked, Epsilons, Radii
 from keras_lipconv.tasks.refining import Refinement
 from keras_lipconv.training import descriptions, migrations, trainer
 from keras_lipconv.training.config import TrainConfig, configure
-from keras_lipconv.training.distribution import Runtime, start_runtime
+from keras_lipconv.training.distribution import Runtime, on_its_device, start_runtime
 from keras_lipconv.training.own_model import OwnModel
 from keras_lipconv.training.plan import Plan
 from keras_lipconv.training.run_folder import RunFolder
@@ -34,6 +34,7 @@ from keras_lipconv.workflows.destination import Command, Destination
 from keras_lipconv.workflows.run import Run
 
 
+@on_its_device
 def train(
     model: keras.Model | inputs.PathLike | None,
     data: inputs.TrainingData,
@@ -157,7 +158,7 @@ def train(
             chosen = default_model.chosen_for(config, images, task, course, begun_with)
         own = start.own_model(config, data, images, task) if start else None
         radii = wanted.radii(images, task.default_epsilons(images), reading)
-        plan = Plan.of(chosen, images, task, own, course=course)
+        plan = Plan.of(chosen, images, task, own, course=course, replicas=runtime.replicas)
         plan = dataclasses.replace(plan, validation_epsilon=min(radii.l2.values()))
         return Training(plan, source.name, radii, refinement)
 

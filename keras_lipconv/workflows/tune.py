@@ -24,7 +24,7 @@ from keras_lipconv.tasks.radii import Asked, Epsilons, Radii
 from keras_lipconv.tasks.refining import Refinement
 from keras_lipconv.training import display
 from keras_lipconv.training.config import TrainConfig, split_space
-from keras_lipconv.training.distribution import Runtime, start_runtime
+from keras_lipconv.training.distribution import Runtime, on_its_device, start_runtime
 from keras_lipconv.training.plan import Plan
 from keras_lipconv.training.run_folder import RunFolder
 from keras_lipconv.training.teaching import options as teacher_options
@@ -44,6 +44,7 @@ Build: TypeAlias = Callable[[keras_tuner.HyperParameters], keras.Model]
 _TRIALS_SHOWN = 20
 
 
+@on_its_device
 def tune(
     model: str | Build | keras_tuner.HyperModel | None,
     data: inputs.TrainingData,

@@ -158,12 +158,10 @@ def test_two_processes_end_with_the_weights_of_one(tmp_path, alone):
 @pytest.mark.exhaustive
 def test_two_mirrored_devices_end_with_the_weights_of_one(tmp_path, alone):
     script = (
-        "import functools, tensorflow as tf\n"
+        "import tensorflow as tf\n"
         "cpu, halves = tf.config.list_physical_devices('CPU')[0], "
         "[tf.config.LogicalDeviceConfiguration()] * 2\n"
         "tf.config.set_logical_device_configuration(cpu, halves)\n"
-        "tf.distribute.MirroredStrategy = functools.partial(tf.distribute.MirroredStrategy, "
-        "['CPU:0', 'CPU:1'])\n"
         "from keras_lipconv.cli.main import run; run()"
     )
     with started(
