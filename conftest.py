@@ -17,6 +17,7 @@ import keras
 import pytest
 
 from keras_lipconv.tasks import refining
+from keras_lipconv.utils import cache
 from tests.sampling import sample
 
 USUAL_METHOD = refining.DEFAULT_METHOD
@@ -125,6 +126,15 @@ def _global_figures():
     """Keep `train` and `evaluate` from spending seconds on local radii that a test never reads."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(refining, "DEFAULT_METHOD", "global")
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    """Keep the tests, and the commands that they start, out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(cache.FOLDER_VARIABLE, str(tmp_path_factory.mktemp("cache")))
+        patch.delenv(cache.LIMIT_VARIABLE, raising=False)
         yield
 
 

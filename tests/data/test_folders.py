@@ -158,6 +158,7 @@ def test_limits(tmp_path, monkeypatch):
     class_folders(tmp_path, ("a", "b", "c"))
     with pytest.raises(ValueError, match="1,048,576 pixels"):
         load(tmp_path, image_size=2000)
+    save(tmp_path / "a" / "0.png", pixels(0, (2, 300, 3)))  # A thumbnail is never near the limit.
     monkeypatch.setattr(decoding, "MAX_FILE_PIXELS", 10)
     with pytest.raises(ValueError, match=r"0\.png.*limit of 10 pixels"):
         load(tmp_path)

@@ -7,15 +7,17 @@ import functools
 import io
 import itertools
 import math
+import os
 import re
 import struct
 import warnings
 from collections.abc import Iterable, Iterator
+from typing import BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from keras_lipconv.data.images import png_metadata
+from keras_lipconv.data.images import png
 from keras_lipconv.data.images.pictures import Picture
 from keras_lipconv.data.limits import MAX_FILE_PIXELS, MAX_FILE_SIDE
 from keras_lipconv.data.source import Encoded
@@ -71,9 +73,29 @@ def content_of(encoded: Encoded) -> bytes:
         return file.read()
 
 
-def read(encoded: Encoded, white: float | None = None) -> Picture:
-    """Decode a file. `white` is for files of more than 8 bits, where it is 65,535 by default."""
-    with _opened(encoded) as image:
+def content_within(encoded: Encoded, most: int) -> bytes | None:
+    """Return a file's bytes, unless more than so many would have to be read."""
+    if isinstance(encoded, bytes):
+        return encoded
+    with open(encoded, "rb", buffering=0) as file:
+        if os.fstat(file.fileno()).st_size > most:
+            return None
+        return file.read()
+
+
+def read(encoded: Encoded, white: float | None = None, origin: Encoded | None = None) -> Picture:
+    """Decode a file.
+
+    Args:
+        encoded: Its path or its content.
+        white: For files of more than 8 bits, where it is 65,535 by default.
+        origin: Where its content was read from, for an error to name.
+    """
+    if isinstance(encoded, bytes):
+        thumbnail = png.bare_thumbnail(encoded)
+        if thumbnail is not None:
+            return _of_bytes(thumbnail)
+    with _opened(encoded, origin) as image:
         is_deep = _is_deep(image)
         image.load()
         upright = _upright(image, image)
@@ -186,11 +208,11 @@ def commonest(found: collections.Counter[Pair]) -> Pair:
 
 
 @contextlib.contextmanager
-def _opened(encoded: Encoded) -> Iterator[Image.Image]:
+def _opened(encoded: Encoded, origin: Encoded | None = None) -> Iterator[Image.Image]:
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _stream(encoded) as stream:
             warnings.simplefilter("ignore")  # Odd metadata, and a size that we check ourselves.
-            with Image.open(_for_pillow(encoded), formats=_available_formats()) as image:
+            with Image.open(stream, formats=available_formats()) as image:
                 if image.width * image.height > MAX_FILE_PIXELS:
                     raise Image.DecompressionBombError
                 if max(image.size) > MAX_FILE_SIDE:
@@ -206,25 +228,28 @@ def _opened(encoded: Encoded) -> Iterator[Image.Image]:
         reason = getattr(error, "strerror", None) or str(error)
     else:
         return
-    name = encoded if isinstance(encoded, str) else "in the data set"
+    origin = origin or encoded
+    name = origin if isinstance(origin, str) else "in the data set"
     raise UnreadableError(f"Cannot read the image {name}: {reason}.")
 
 
 @functools.cache
-def _available_formats() -> tuple[str, ...]:
+def available_formats() -> tuple[str, ...]:
+    """Return Pillow's names for the formats that are read."""
     Image.init()
     return tuple(name for name in _FORMATS if name in Image.OPEN)
 
 
-def _for_pillow(encoded: Encoded) -> str | io.BytesIO:
-    if isinstance(encoded, str):
-        with open(encoded, "rb", buffering=0) as file:
-            if file.read(len(png_metadata.SIGNATURE)) != png_metadata.SIGNATURE:
-                return encoded
-            encoded = png_metadata.SIGNATURE + file.read()
-    if encoded.startswith(png_metadata.SIGNATURE):
-        encoded = png_metadata.without_long_texts(encoded)
-    return io.BytesIO(encoded)
+@contextlib.contextmanager
+def _stream(encoded: Encoded) -> Iterator[BinaryIO]:
+    """Given a path, Pillow would map a plain TIFF into memory, and scramble one that is turned."""
+    with io.BytesIO(encoded) if isinstance(encoded, bytes) else open(encoded, "rb") as stream:
+        is_png = stream.read(len(png.SIGNATURE)) == png.SIGNATURE
+        stream.seek(0)
+        if is_png:
+            yield io.BytesIO(png.without_long_texts(stream.read()))
+        else:
+            yield stream
 
 
 def _orientation(image: Image.Image) -> str:

@@ -4,19 +4,20 @@ import array
 import collections
 import dataclasses
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from keras_lipconv.data.images import decoding
+from keras_lipconv.data.images import blocks, decoding
+from keras_lipconv.data.images.blocks import Block, File, Fitting
 from keras_lipconv.data.images.pictures import Picture, looks_grey
 from keras_lipconv.data.limits import check_input_size
 from keras_lipconv.data.reading import Reading
-from keras_lipconv.data.samples import identity
 from keras_lipconv.data.samples.store import FileStore
 from keras_lipconv.data.samples.unreadable import Unreadable
 from keras_lipconv.data.source import Encoded
 from keras_lipconv.utils.aliases import Pair
+from keras_lipconv.utils.cache import Cache
 
 # From the sizes of some images, and the number of all, to the size to give them.
 Sizing = Callable[[collections.Counter[Pair], int], Pair]
@@ -56,6 +57,8 @@ class FileReader:
 
     Attributes:
         white: That of files of more than 8 bits, if an argument or the model gives it.
+        keeps_whole: Whether its pictures are stretched to another shape, and not cropped.
+        count: How many files could be read.
     """
 
     def __init__(self, reading: Reading, offers_skipping: bool):
@@ -64,23 +67,23 @@ class FileReader:
         if self.white is None and reading._white is not None and reading._white > 255:
             self.white = reading._white
         self._unreadable = Unreadable("image", reading.skip_corrupt, offers_skipping)
-        self._keeps_whole = reading._keeps_whole
-        self._count = 0
+        self.keeps_whole = reading._keeps_whole
+        self.count = 0
 
-    def read(self, encoded: Encoded) -> Picture | None:
+    def read(self, encoded: Encoded, origin: Encoded | None = None) -> Picture | None:
         """Return a file's picture, or `None` if it cannot be read."""
         try:
-            picture = decoding.read(encoded, self.white)
+            picture = decoding.read(encoded, self.white, origin)
         except decoding.UnreadableError as error:
             self._unreadable.add(error)
             return None
-        self._count += 1
-        picture.keeps_whole = self._keeps_whole
+        self.count += 1
+        picture.keeps_whole = self.keeps_whole
         return picture
 
     def left_out(self) -> str | None:
         """Name the files that could not be read, if any. Raises unless they may be left out."""
-        return self._unreadable.left_out(self._count)
+        return self._unreadable.left_out(self.count)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,28 +121,32 @@ class ImageSet:
         self.scale = float(self._white or 255)
         self._deep_peak: float | None = None
         self._first: np.ndarray | None = None
-        self._count = 0
         self._differ = False
+        self._cache = Cache("decoded-images")
 
     def decode(
         self, files: Iterable[Encoded], channels: int | None, with_own_keys: bool = False
     ) -> Decoded:
         """Store files. With `channels` open, they have one channel if every pixel is grey."""
-        store = FileStore(self._size, self._white, is_grey=channels == 1)
+        reader = self._reader
+        is_grey = channels == 1
+        fitting = Fitting(
+            self._size, is_grey, reader.white, self._white, reader.keeps_whole, with_own_keys
+        )
+        store = FileStore(self._size, self._white, is_grey)
         kept = []
         own_keys = array.array("q")
         are_grey = channels in (None, 1)
-        for file in files:
-            picture = self._reader.read(file)
-            kept.append(picture is not None)
-            if picture is None:
+        for run in blocks.in_runs(files, fitting):
+            block, are_readable = self._block_of(run, fitting)
+            kept += are_readable
+            if not any(are_readable):
                 continue
-            stamp = picture.stamp(self._size, channels == 1, self._white)
-            are_grey = are_grey and looks_grey(stamp)
-            store.add(picture, stamp)
-            self._observe(picture, stamp)
-            if with_own_keys:
-                own_keys.append(identity.of_file(file, picture))
+            are_grey = are_grey and looks_grey(block.stamps)
+            store.add(block.stamps, block.are_exact, block.unrounded, block.forms())
+            own_keys.extend(block.own_keys.tolist())
+            self._observe(block)
+        self._cache.trim()
         if are_grey:
             store.channels = 1
         return Decoded(store, np.array(kept, bool), np.array(own_keys) if with_own_keys else None)
@@ -147,6 +154,7 @@ class ImageSet:
     def finish(self, must_differ: bool = False) -> list[str]:
         """Raise if the files were misread or some are corrupt. Returns notes on the rest."""
         notes = []
+        count = self._reader.count
         left_out = self._reader.left_out()
         if left_out:
             notes.append(left_out)
@@ -155,20 +163,39 @@ class ImageSet:
                 f"The 16-bit images reach only about {65535 * self._deep_peak:,.0f} of 65,535, so "
                 "they would be nearly black. Give their white with `pixel_max`: 4095 for 12 bits."
             )
-        if self._first is not None and self._count > 1 and not self._differ:
+        if self._first is not None and count > 1 and not self._differ:
             if must_differ and np.ptp(self._first, (0, 1)).max() == 0:
                 raise ValueError(
-                    f"All {self._count:,} images are alike, and blank. Transparency is read as "
+                    f"All {count:,} images are alike, and blank. Transparency is read as "
                     "white, so put white strokes on a dark ground first."
                 )
-            notes.append(f"All {self._count:,} images are alike.")
+            notes.append(f"All {count:,} images are alike.")
         return notes
 
-    def _observe(self, picture: Picture, stamp: np.ndarray) -> None:
-        if picture.is_deep and self._white is None:
-            peak = float(picture.values.max()) / picture.white
-            self._deep_peak = max(self._deep_peak or 0.0, peak)
+    def _block_of(self, run: list[File], fitting: Fitting) -> tuple[Block, list[bool]]:
+        """Return the block of those files that can be read, and for each whether it can."""
+        key = blocks.key_of(run, fitting)
+        arrays = self._cache.get(key) if key else None
+        if arrays:
+            self._reader.count += len(run)
+            return Block(*arrays), [True] * len(run)
+        are_readable = []
+
+        def pictures() -> Iterator[tuple[Encoded, Picture]]:
+            for file in run:
+                picture = self._reader.read(file.encoded, file.given)
+                are_readable.append(picture is not None)
+                if picture is not None:
+                    yield file.encoded, picture
+
+        block = Block.of(pictures(), fitting)
+        if key and all(are_readable):  # A failure may pass, as when memory was short.
+            self._cache.put(key, block)
+        return block, are_readable
+
+    def _observe(self, block: Block) -> None:
+        if len(block.deep_peaks) and self._white is None:
+            self._deep_peak = max(self._deep_peak or 0.0, float(block.deep_peaks.max()))
         if self._first is None:
-            self._first = stamp
-        self._differ = self._differ or bool((stamp != self._first).any())
-        self._count += 1
+            self._first = block.stamps[0].copy()
+        self._differ = self._differ or bool((block.stamps != self._first).any())

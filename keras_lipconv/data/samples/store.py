@@ -9,7 +9,7 @@ import weakref
 
 import numpy as np
 
-from keras_lipconv.data.images.pictures import Form, Picture, with_channels
+from keras_lipconv.data.images.pictures import Form, with_channels
 from keras_lipconv.data.images.units import Stretch
 from keras_lipconv.utils.aliases import Pair, Shape
 
@@ -140,15 +140,16 @@ class FileStore(ImageStore):
         self._distinct_forms: dict[Form, Form] = {}
         self._stretches: dict[Form, Stretch] = {}
 
-    def add(self, picture: Picture, stamp: np.ndarray) -> None:
-        """Add one file."""
-        if stamp.dtype != np.uint8 or not picture.is_ready(self._size, self._unrounded.channels):
-            pixels = picture.fitted(self._size, self._unrounded.channels)
-            self._unrounded_rows[self.count] = self._unrounded.count
-            self._unrounded._append_unhashed(pixels[None])
-        self.append(with_channels(stamp, 3)[None])
-        form = picture.form
-        self._forms.append(self._distinct_forms.setdefault(form, form))
+    def add(
+        self, stamps: np.ndarray, are_exact: np.ndarray, unrounded: np.ndarray, forms: list[Form]
+    ) -> None:
+        """Add files: their stamps in three channels, and the pixels of those that are not exact."""
+        rows = self.count + np.flatnonzero(~are_exact)
+        for place, row in enumerate(rows.tolist(), self._unrounded.count):
+            self._unrounded_rows[row] = place
+        self._unrounded._append_unhashed(unrounded)
+        self.append(stamps)
+        self._forms += [self._distinct_forms.setdefault(form, form) for form in forms]
 
     def stretches(self, rows: np.ndarray) -> list[Stretch]:
         forms = [self._forms[row] for row in rows]
