@@ -56,6 +56,18 @@ def test_certificates_are_computed_without_tf32():
 
 
 @needs_gpu
+def test_a_certificate_is_float32_after_a_convolution_of_its_shape_ran_in_tf32():
+    layers = keras.layers.Conv2D(64, 3, use_bias=False), keras.layers.Flatten()
+    model = oracles.model_of((3, 3, 256), *layers)
+    x = normal(128, 3, 3, 256)
+    model(x)
+    model.predict(x, batch_size=128, verbose=0)
+    exact = np.einsum("bhwc,hwcf->bf", array(x), array(layers[0].kernel))
+    found = klc.certification.certify_regression(model, x, epsilon=0.1).outputs
+    np.testing.assert_allclose(found, exact, atol=3e-5)  # TF32 would be off by about 1e-3.
+
+
+@needs_gpu
 def test_orthogonalisation_is_float32_accurate_in_an_inference_model():
     model = oracles.model_of((4, 4, 256), klc.COCKConv2D(256, k=9))
     assert klc.lipschitz_bound(model) == pytest.approx(1, abs=1e-5)

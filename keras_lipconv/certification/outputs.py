@@ -11,7 +11,8 @@ from keras_lipconv.certification import head, samples
 from keras_lipconv.certification.rounding import Allowance
 from keras_lipconv.certification.walk import Walk
 from keras_lipconv.graph.agreement import SAMPLES
-from keras_lipconv.graph.inference import freeze, predictor
+from keras_lipconv.graph.cpu_pass import CpuPass
+from keras_lipconv.graph.inference import freeze
 from keras_lipconv.ops.devices import full_precision
 from keras_lipconv.utils import arguments
 
@@ -44,7 +45,7 @@ class Outputs:
         self.allowance = Allowance(self.walk, worst_case)
         self._checked = False
         self._class_vectors = [*_of_last_layers(self.walk), *_of_last_chain(self.walk)]
-        self._predict = predictor(model)
+        self._predict = CpuPass(model).predictor()
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """Return the outputs in float64."""

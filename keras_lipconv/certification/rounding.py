@@ -11,7 +11,7 @@ import math
 
 import keras
 import numpy as np
-from keras import ops, tree
+from keras import ops
 
 from keras_lipconv import graph
 from keras_lipconv.certification.node import Node, combine
@@ -20,6 +20,7 @@ from keras_lipconv.certification.rules.base import unit_of
 from keras_lipconv.certification.rules.costs import Cost
 from keras_lipconv.certification.walk import Walk
 from keras_lipconv.graph.copying import Copy
+from keras_lipconv.graph.cpu_pass import CpuPass
 from keras_lipconv.graph.kinds import KEPT_WHOLE
 from keras_lipconv.ops.autodiff.gradients import sample_norms
 from keras_lipconv.ops.tensors import dtype_of, to_float64
@@ -156,16 +157,7 @@ class Allowance:
 
 def all_values(model: keras.Model, batch: np.ndarray) -> dict[int, Tensor]:
     """Run a model of one input, and return the value of each of its tensors, by its id."""
-    (source,) = model.inputs
-    values = {id(source): ops.convert_to_tensor(batch, source.dtype)}
-
-    def apply(call: graph.Call, args: tuple[Nested, ...], kwargs: Config) -> Nested:
-        outputs = call.operation(*args, **kwargs)
-        values.update(zip(map(id, call.outputs), tree.flatten(outputs), strict=True))
-        return outputs
-
-    graph.Graph.of(model).run([values[id(source)]], apply)
-    return values
+    return CpuPass(model).values(batch)
 
 
 def own_cost(node: Node, values: dict[int, Tensor], worst_case: bool) -> Cost:

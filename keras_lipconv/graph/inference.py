@@ -1,5 +1,6 @@
 """A fixed copy of a model, with every computed kernel computed once."""
 
+import functools
 from collections.abc import Callable
 
 import keras
@@ -94,13 +95,17 @@ def predictor(model: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
         function = tf.function(lambda x: model(x, training=False), autograph=False)
         forward = function.get_concrete_function(spec)
 
-    def predict(batch: np.ndarray) -> np.ndarray:
-        with full_precision():
-            outputs = to_float64(forward(ops.convert_to_tensor(batch, model.inputs[0].dtype)))
-        if not np.isfinite(outputs).all():
-            raise ValueError(
-                "The model's outputs are NaN or infinite: its weights are, or it overflows."
-            )
-        return outputs
+    return functools.partial(finite_outputs, forward, dtype=model.inputs[0].dtype)
 
-    return predict
+
+def finite_outputs(
+    forward: Callable[[Tensor], Tensor], batch: np.ndarray, dtype: str
+) -> np.ndarray:
+    """Return a forward pass's outputs in float64, or raise if they are no numbers."""
+    with full_precision():
+        outputs = to_float64(forward(ops.convert_to_tensor(batch, dtype)))
+    if not np.isfinite(outputs).all():
+        raise ValueError(
+            "The model's outputs are NaN or infinite: its weights are, or it overflows."
+        )
+    return outputs
