@@ -1,4 +1,4 @@
-"""Orthogonal mode against Keras's layers at many shapes, with oneDNN on and off, and exported."""
+"""COCK and shift layers against Keras's at many shapes, with oneDNN on and off, and exported."""
 
 import argparse
 import os
@@ -28,6 +28,18 @@ CASES = {
     )
     for batch, side, n in SQUARES
 } | {name: case for name, case in dimensions.CASES.items() if not name.startswith("2-D")}
+SHIFTS = {1: klc.ShiftConv1D, 2: klc.ShiftConv2D, 3: klc.ShiftConv3D}
+SHIFT_CASES = {
+    f"shift, {name}": (
+        shape,
+        lambda shape=shape, stock=stock: SHIFTS[len(shape) - 2](shape[-1], stock().kernel_size),
+        stock,
+    )
+    for name, (shape, _, stock) in CASES.items()
+    if not name.startswith("transposed")
+}
+KINDS = {"cock": CASES, "shift": SHIFT_CASES}
+RUNTIMES = ["ONNX Runtime", "LiteRT"]
 ROUNDS = 15
 
 
@@ -40,14 +52,14 @@ def _frozen(make: Callable[[], Any], shape: tuple[int, ...]) -> keras.Model:
     return klc.to_inference_model(keras.Sequential([keras.Input(shape[1:]), make()]))
 
 
-def layers() -> dict[str, list[float]]:
+def layers(kind: str = "cock", rounds: int = ROUNDS) -> dict[str, list[float]]:
     """Return each shape's ratios in training and in inference."""
     found = {}
-    for name, (shape, *makers) in CASES.items():
+    for name, (shape, *makers) in KINDS[kind].items():
         x = harness.images(*shape)
         found[name] = [
-            ratio(*(harness.forward_and_backward(make(), x) for make in makers)),
-            ratio(*(harness.forward(_frozen(make, shape), x) for make in makers)),
+            ratio(*(harness.forward_and_backward(make(), x) for make in makers), rounds),
+            ratio(*(harness.forward(_frozen(make, shape), x) for make in makers), rounds),
         ]
     return found
 
@@ -68,7 +80,8 @@ def _exported(model: keras.Model, path: Path, x: np.ndarray) -> Callable[[], Any
 
 def exports() -> dict[str, list[float]]:
     """Return the ratios under ONNX Runtime and LiteRT."""
-    pairs = {name: (x, [_frozen(m, x) for m in makers]) for name, (x, *makers) in CASES.items()}
+    cases = CASES | SHIFT_CASES
+    pairs = {name: (x, [_frozen(m, x) for m in makers]) for name, (x, *makers) in cases.items()}
     networks = [speed.network(name) for name in ("orthogonal", "stock")]
     pairs |= {f"LipConvNet-15, batch {n}": ((n, 32, 32, 3), networks) for n in (harness.BATCH, 1)}
     found: dict[str, list[float]] = {name: [] for name in pairs}
@@ -116,39 +129,59 @@ def networks() -> dict[str, float]:
     }
 
 
-def page() -> str:
-    """Measure everything, each setting in a process of its own."""
-    found: dict[str, list[Any]] = {"layers": [], "networks": []}
+def _on_and_off(function: str, *arguments: Any) -> list[Any]:
+    """Return what a function gives with oneDNN on and off, each in a process of its own."""
+    found = []
     for setting in "10":
         os.environ["TF_ENABLE_ONEDNN_OPTS"] = setting
-        for part, results in found.items():
-            results.append(harness.in_fresh_process("shapes", part))
-    (on, off), exported = found["layers"], harness.in_fresh_process("shapes", "exports")
-    rows = {name: [*np.ravel([on[name], off[name]], "F"), *exported.pop(name)] for name in CASES}
+        found.append(harness.in_fresh_process("shapes", function, *arguments))
+    return found
+
+
+def layer_table(kind: str, rounds: int, exported: dict[str, list[float]] | None = None) -> str:
+    """Measure one kind of layer, and add the ratios of its exports if they are given."""
+    cases = KINDS[kind]
+    on, off = _on_and_off("layers", kind, rounds)
+    columns = ["side x channels", "batch", "training, on", "off", "inference, on", "off"]
+    rows = {name: list(np.ravel([on[name], off[name]], "F")) for name in cases}
+    if exported:
+        columns += RUNTIMES
+        rows = {name: row + exported[name] for name, row in rows.items()}
     first_four = list(rows.values())[:4]
     mean = map(statistics.geometric_mean, zip(*first_four, strict=True))
-    table = [[name, CASES[name][0][0], *map("{:.2f}".format, row)] for name, row in rows.items()]
+    table = [[name, cases[name][0][0], *map("{:.2f}".format, row)] for name, row in rows.items()]
     table.insert(4, ["geometric mean of these", "", *map("{:.2f}".format, mean)])
-    columns = ["training, on", "off", "inference, on", "off", "ONNX Runtime", "LiteRT"]
-    whole = [[n, *(f"{r[n]:.2f}" for r in found["networks"])] for n in found["networks"][0]]
-    files = [[name, *map("{:.2f}".format, row)] for name, row in exported.items()]
+    return harness.markdown(columns, table)
+
+
+def page(rounds: int) -> str:
+    """Measure everything."""
+    on, off = _on_and_off("networks")
+    exported = harness.in_fresh_process("shapes", "exports")
+    whole = [[name, f"{on[name]:.2f}", f"{off[name]:.2f}"] for name in on]
+    of_networks = [name for name in exported if name not in CASES | SHIFT_CASES]
+    files = [[name, *map("{:.2f}".format, exported[name])] for name in of_networks]
     text = [
         "# Speed by shape",
         "Written by `python -m benchmarks.shapes --docs docs/results`. Each figure is a time over "
         "that of\nKeras's own layer, unless its row says otherwise. On and off are "
         "`TF_ENABLE_ONEDNN_OPTS` at 1 and 0.\n[Speed](../evidence/speed.md) gives the method.",
         f"Hardware: {harness.hardware()}.",
-        harness.markdown(["side x channels", "batch", *columns], table),
+        *(layer_table(kind, rounds, exported) for kind in KINDS),
         harness.markdown(["network", "on", "off"], whole),
-        harness.markdown(["exported", *columns[-2:]], files),
+        harness.markdown(["exported", *RUNTIMES], files),
     ]
     return "\n\n".join(text) + "\n"
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--docs", type=Path, help="write shapes.md here")
-    folder = parser.parse_args().docs
-    print(text := page())
-    if folder:
-        (folder / "shapes.md").write_text(text)
+    output = parser.add_mutually_exclusive_group()
+    output.add_argument("--docs", type=Path, help="write shapes.md here")
+    output.add_argument("--only", choices=KINDS, help="print just this table, without exports")
+    parser.add_argument("--rounds", type=int, default=ROUNDS, help="for each layer")
+    flags = parser.parse_args()
+    text = layer_table(flags.only, flags.rounds) if flags.only else page(flags.rounds)
+    print(text)
+    if flags.docs:
+        (flags.docs / "shapes.md").write_text(text)

@@ -18,6 +18,7 @@ SHAPES = ((32, 32), (16, 64), (8, 128), (4, 256))
 LAYERS: dict[str, Callable[[int], Any]] = {
     "stock": lambda n: keras.layers.Conv2D(n, 3, padding="same"),
     "orthogonal": klc.COCKConv2D,
+    "shift": klc.ShiftConv2D,
     "compact": lambda n: klc.COCKConv2D(n, mode="compact"),
     "paper": lambda n: klc.COCKConv2D(n, mode="paper"),
     "psd": lambda n: klc.PSDConv2D(n, lipschitz=True),
@@ -30,7 +31,7 @@ NETWORKS = {
     "compact": {"mode": "compact"},
     "paper": {"mode": "paper"},
     "psd": {"conv": "cock_psd"},
-    **{conv: {"conv": conv} for conv in ("soc", "bcop", "cayley")},
+    **{conv: {"conv": conv} for conv in ("shift", "soc", "bcop", "cayley")},
 }
 YARDSTICKS = {"stock": networks.stock_network, "printed": networks.printed_network}
 

@@ -12,6 +12,7 @@ from keras_lipconv.reports.plots import BLUE, GREY
 LABELS = {
     "stock": "stock Conv2D",
     "orthogonal": "COCK, orthogonal",
+    "shift": "Shift",
     "compact": "COCK, compact",
     "paper": "COCK, paper",
     "psd": "1-Lipschitz PSD",
@@ -22,7 +23,7 @@ LABELS = {
     "torch": "PyTorch Conv2d",
     "aoc": "orthogonium AOC",
 }
-_OURS = ("orthogonal", "compact", "paper", "psd")
+_OURS = ("orthogonal", "shift", "compact", "paper", "psd")
 
 
 def mean_ratio(by_shape: dict[str, dict[str, float]], name: str, over: str = "stock") -> float:

@@ -38,6 +38,9 @@ from keras_lipconv.layers import (
     PSDConv2D,
     PSDConv3D,
     PSDDense,
+    ShiftConv1D,
+    ShiftConv2D,
+    ShiftConv3D,
 )
 
 if TYPE_CHECKING:
@@ -65,6 +68,9 @@ __all__ = [
     "PSDDense",
     "Prediction",
     "Run",
+    "ShiftConv1D",
+    "ShiftConv2D",
+    "ShiftConv3D",
     "attacks",
     "callbacks",
     "certification",

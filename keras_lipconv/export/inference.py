@@ -12,6 +12,7 @@ from keras_lipconv.graph import joining
 from keras_lipconv.graph.agreement import SAMPLES
 from keras_lipconv.graph.inference import freeze
 from keras_lipconv.graph.inputs import shapes_of
+from keras_lipconv.graph.merging import merge_mixes
 from keras_lipconv.ops.devices import float32_policy
 from keras_lipconv.utils.aliases import Config, Shapes, Tensor
 
@@ -26,7 +27,7 @@ def of_one_size(
         real = next(signature.batches(x, None, SAMPLES)).arrays
         x = signature.pack(real)
         input_shape = input_shape or shapes_of(x)
-    frozen = freeze(model, input_shape, x, strict=strict)
+    frozen = merge_mixes(freeze(model, input_shape, x, strict=strict))
     if len(frozen.outputs) != 1:
         raise ValueError(f"Export takes a model with one output. Received: {frozen.output_shape}")
     for tensor in frozen.inputs:

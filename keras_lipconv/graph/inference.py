@@ -12,6 +12,7 @@ from keras_lipconv.graph import agreement, refusals
 from keras_lipconv.graph import has_graph as has_graph
 from keras_lipconv.graph.freezing import Freezer
 from keras_lipconv.graph.inputs import in_order, new_inputs, shapes_of
+from keras_lipconv.graph.merging import merge_mixes
 from keras_lipconv.ops.devices import float32_policy, full_precision
 from keras_lipconv.ops.tensors import to_float64
 from keras_lipconv.utils.aliases import Nested, Shapes, Tensor
@@ -25,7 +26,7 @@ def to_inference_model(
     The result is a flat Functional model and a snapshot: it shares no layer or variable with
     `model`. It computes in float32 (float64 where `model` does), also when `model` uses mixed
     precision. Subclassed models, your own layers and `Lambda` are traced into their ops; one that
-    cannot be is copied whole.
+    cannot be is copied whole. Shift layers with nothing between them share a mix.
 
     Args:
         model: Any built Keras model.
@@ -44,13 +45,16 @@ def to_inference_model(
         >>> type(to_inference_model(model).layers[-1]).__name__
         'Dense'
     """
-    return freeze(model, input_shape, x)
+    return merge_mixes(freeze(model, input_shape, x))
 
 
 def freeze(
     model: keras.Model, input_shape: Shapes | None = None, x: Nested = None, *, strict: bool = False
 ) -> keras.Model:
-    """Do what `to_inference_model` does. If `strict`, refuse code that cannot be traced."""
+    """Do what `to_inference_model` does, but merge no mixes, so that it rounds as `model` does.
+
+    If `strict`, refuse code that cannot be traced.
+    """
     is_graph = has_graph(model)
     refusals.require_plain_prediction(model)
     if input_shape is None and not is_graph:

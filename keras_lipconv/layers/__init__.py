@@ -19,6 +19,7 @@ from keras_lipconv.layers.convolutional.cock_conv_transpose import (
 )
 from keras_lipconv.layers.convolutional.low_rank_conv2d import LowRankConv2D
 from keras_lipconv.layers.convolutional.psd_conv2d import PSDConv1D, PSDConv2D, PSDConv3D
+from keras_lipconv.layers.convolutional.shift_conv import ShiftConv1D, ShiftConv2D, ShiftConv3D
 from keras_lipconv.layers.convolutional.sll_conv2d import SLLConv2D
 from keras_lipconv.layers.convolutional.soc_conv2d import SOCConv2D
 from keras_lipconv.layers.convolutional.symmetric_conv2d import SymmetricConv2D
@@ -35,6 +36,11 @@ from keras_lipconv.layers.frozen.circular_conv2d import (
     CircularConv1D,
     CircularConv2D,
     CircularConv3D,
+)
+from keras_lipconv.layers.frozen.fixed_shift_conv import (
+    FixedShiftConv1D,
+    FixedShiftConv2D,
+    FixedShiftConv3D,
 )
 from keras_lipconv.layers.frozen.frequency_conv2d import FrequencyConv2D
 from keras_lipconv.layers.frozen.traced_op import TracedOp
@@ -89,6 +95,9 @@ __all__ = [
     "DepthToSpace",
     "DepthToSpace1D",
     "DepthToSpace3D",
+    "FixedShiftConv1D",
+    "FixedShiftConv2D",
+    "FixedShiftConv3D",
     "FrequencyConv2D",
     "GroupSort",
     "Householder",
@@ -112,6 +121,9 @@ __all__ = [
     "ScaledAveragePooling1D",
     "ScaledAveragePooling2D",
     "ScaledAveragePooling3D",
+    "ShiftConv1D",
+    "ShiftConv2D",
+    "ShiftConv3D",
     "SmoothHead",
     "SpaceToDepth",
     "SpaceToDepth1D",

@@ -66,7 +66,8 @@ RANK_RATIOS = (1.0, 0.5, 0.25)
 
 _COCK = ("cock", "cock_psd")
 WIDTH = Option("channels of the first stage", range(1, 10**6))
-CONV = Option("the kind of convolution", (*_COCK, "soc", "bcop", "cayley"))
+CONV = Option("the kind of convolution", (*_COCK, "shift", "soc", "bcop", "cayley"))
+COCK_OR_SHIFT = Option(CONV.help, ("cock", "shift"))
 RANK_RATIO = Option(
     "rank of the PSD or UV layers, as a fraction",
     1.0,
@@ -77,7 +78,7 @@ ORTHOGONAL = {
     "width": Option(WIDTH.help, range(2, 10**6, 2), rule="even, because MaxMin pairs the channels"),
     "k": Option("matrices per COCK layer", range(1, 10), per_layer=True, only_with={"conv": _COCK}),
     "t": Option(
-        "Newton steps", range(1, 101), per_layer=True, only_with={"conv": (*_COCK, "bcop")}
+        "Newton steps", range(1, 101), per_layer=True, only_with={"conv": (*_COCK, "shift", "bcop")}
     ),
     "mode": Option(
         "of the COCK layers", ("orthogonal", "compact", "paper"), only_with={"conv": _COCK}
@@ -88,3 +89,5 @@ ORTHOGONAL = {
         ("flatten", "grid"),
     ),
 }
+FOR_SIGNALS = {name: option for name, option in ORTHOGONAL.items() if name != "pooling"}
+FOR_SIGNALS["conv"] = COCK_OR_SHIFT

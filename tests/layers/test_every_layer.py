@@ -58,6 +58,8 @@ LAYERS |= {
     "psd_factored_3d": lambda **kw: layers.PSDConv3D(rank=1, compute="factored", **kw),
     "sll": lambda **kw: layers.SLLConv2D(6, padding="circular", dilation_rate=2, **kw),
     "spectrogram": lambda **kw: layers.MelSpectrogram(100, window=10, bands=3, **kw),
+    "shift": lambda **kw: layers.ShiftConv2D(6, (5, 2), 2, "same", t=5, activation="tanh", **kw),
+    "shift_valid": lambda **kw: layers.ShiftConv2D(3, 4, 2, "valid", use_bias=False, **kw),
     "cayley": lambda **kw: layers.CayleyConv2D(3, padding="same", **kw),
 }
 pytestmark = [

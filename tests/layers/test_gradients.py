@@ -47,6 +47,8 @@ CASES = {
         for dims, shape in ((1, LINE), (3, (2, 3, 2, 8)))
         for name, options in {
             "BandConv{}D": {"filters": 2, "k": 3},
+            "ShiftConv{}D": {"filters": 2, "t": 4},
+            "FixedShiftConv{}D": {"filters": 2, "padding": "same"},
             "CircularConv{}D": {"filters": 2, "kernel_size": 2},
             "SpaceToDepth{}D": {},
             "DepthToSpace{}D": {},
@@ -54,6 +56,8 @@ CASES = {
             "ScaledAveragePooling{}D": {},
         }.items()
     },
+    "ShiftConv2D": (IMAGE, {"filters": 6, "padding": "same", "t": 5}),
+    "FixedShiftConv2D": (IMAGE, {"filters": 2, "inner_filters": 5}),
     "BCOPConv2D": (IMAGE, {"filters": 4, "t": 5}),
     "CayleyConv2D": (IMAGE, {"filters": 3}),
     "SOCConv2D": (IMAGE, {"filters": 4, "terms": 6, "training_terms": 3}),

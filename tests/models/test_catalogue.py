@@ -60,7 +60,7 @@ def test_an_unlisted_model_is_refused(name):
 @pytest.mark.filterwarnings("ignore:.*not 1-Lipschitz")
 @FAMILIES
 def test_the_catalogue_refuses_just_what_a_builder_does(family):
-    tried = {"conv": "soc bcop cock_psd", "variant": "uv baseline"}
+    tried = {"conv": "soc bcop cock_psd shift", "variant": "uv baseline"}
     parents = [{}] + [{n: v} for n in tried.keys() & family.options for v in tried[n].split()]
     sized = {"input_shape": shape_for(family)}
     children = [{}, {"k": 2}, {"t": 2}, {"mode": "compact"}, {"rank_ratio": 0.5}, {"width": 3}]

@@ -126,6 +126,13 @@ def keeps_shape(dice, x):
     return layer
 
 
+def shifts(dice, x):
+    """Return a shift layer, or two with nothing between them."""
+    first = own.ShiftConv2D(dice.up_to(9), **dice.geometry(x, ["same", "valid", "circular"]))
+    second = own.ShiftConv2D(dice.up_to(4), t=dice.up_to(8), activation=dice.activation())
+    return dice.pick(first, second, keras.Sequential([first, second]))
+
+
 def changes_shape(dice, x):
     _, height, width, channels = x.shape
     makers = [
@@ -138,7 +145,11 @@ def changes_shape(dice, x):
         lambda: layers.Conv2DTranspose(
             dice.up_to(2), dice.up_to(4), dice.up_to(2), dice.pick("same", "valid")
         ),
-        lambda: own.CircularConv2D(dice.up_to(3), **dice.geometry(x, ["circular"])),
+        lambda: (
+            own.CircularConv2D(dice.up_to(3), **dice.geometry(x, ["circular"]))
+            if dice.chance(0.4)
+            else shifts(dice, x)
+        ),
         lambda: dice.pick(own.PSDConv2D, own.LowRankConv2D)(
             rank=dice.up_to(channels),
             compute=dice.pick("direct", "factored"),

@@ -13,6 +13,7 @@ from keras_lipconv.certification.rules import (  # noqa: F401
     pooling,
     resizing,
     scalings,
+    shifts,
 )
 from keras_lipconv.certification.rules.base import Bound, Role, Rule
 from keras_lipconv.certification.rules.lookup import rule_of

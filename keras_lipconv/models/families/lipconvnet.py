@@ -46,8 +46,8 @@ def LipConvNet(
         input_shape: (height, width, channels), of any size. A side of 1 is not halved again.
         classes: Number of logits.
         conv: `"cock"`; `"cock_psd"`, which adds a 1-Lipschitz `PSDConv2D` and a `MaxMin` between
-            each two stages where the map is larger than 1x1; or a baseline: `"soc"`, `"bcop"` or
-            `"cayley"`.
+            each two stages where the map is larger than 1x1; `"shift"`; or a baseline: `"soc"`,
+            `"bcop"` or `"cayley"`.
         k: One value for all 3x3 layers, or one per layer. `None` gives each layer the least k
             with a matrix for every conjugate class that its map has.
         t: Newton steps: one value, or one per layer.

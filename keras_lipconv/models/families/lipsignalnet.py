@@ -16,7 +16,6 @@ from keras_lipconv.utils.aliases import Shape
 DEPTHS = range(2, 9)
 # Samples are scaled to about the norm of a centred 32x32 photograph, which the recipes suit.
 _NORM = 14.0
-_CONVOLUTIONS = {1: layers.COCKConv1D, 2: layers.COCKConv2D, 3: layers.COCKConv3D}
 _POOLINGS = {1: layers.L2NormPooling1D, 2: layers.L2NormPooling2D, 3: layers.L2NormPooling3D}
 
 
@@ -26,6 +25,7 @@ def LipSignalNet(
     width: int = 32,
     input_shape: Shape = (1024, 1),
     classes: int = 10,
+    conv: str = "cock",
     k: int | Sequence[int | None] | None = None,
     t: int | Sequence[int | None] | None = None,
     mode: str = "orthogonal",
@@ -45,6 +45,7 @@ def LipSignalNet(
         depth: Number of convolutions, from 2 to 8.
         width: Channels of the first one, an even number.
         input_shape: (length, channels) or (depth, height, width, channels). Images work too.
+        conv: `"cock"`, or `"shift"` for shift layers in place of the COCK layers.
         mean: Subtracted inside the model: one number, or one per channel.
         std: The values' deviation. With it the model scales them, which counts in its bound, so
             radii stay in the input's units. The other arguments are those of `LipConvNet`.
@@ -61,10 +62,11 @@ def LipSignalNet(
     """
     arguments.integer("depth", depth, DEPTHS[0], DEPTHS[-1])
     parts.check_width(width)
+    parts.check_cock_or_shift(conv, k, mode)
     k_values = per_layer("k", k, depth)
     t_values = per_layer("t", t, depth)
     dims = len(input_shape) - 1
-    if dims not in _CONVOLUTIONS or None in input_shape:
+    if dims not in _POOLINGS or None in input_shape:
         raise arguments.invalid("input_shape", "1 to 3 known sizes and the channels", input_shape)
     kernel_size = 9 if dims == 1 else 3
     cells_per_side = 8 if dims == 1 else 2
@@ -72,15 +74,17 @@ def LipSignalNet(
     inputs = keras.Input(input_shape, name=input_name(input_shape))
     x = _normalization(input_shape, mean, std)(inputs)
     for index in range(depth):
-        x = _CONVOLUTIONS[dims](
+        x = parts.cock_or_shift(
+            conv,
+            x,
             width if index == 0 else 2 * width,
             kernel_size,
             _strides(x.shape[1:-1]),
             k=k_values[index],
             t=t_values[index],
             mode=mode,
-            name=f"conv_{index + 1}",
-        )(x)
+            number=index + 1,
+        )
         x = layers.MaxMin(name=f"max_min_{index + 1}")(x)
     if include_top:
         window = tuple(math.ceil(size / cells_per_side) for size in x.shape[1:-1])
@@ -109,7 +113,7 @@ catalogue.register(
         builder=LipSignalNet,
         summary="strided orthogonal layers for sequences and volumes, in their own units",
         depths=DEPTHS,
-        options={name: option for name, option in options.ORTHOGONAL.items() if name != "pooling"},
+        options=options.FOR_SIGNALS,
         space={"k": (5, 2, 9), "t": options.T_VALUES, "learning_rate": (3e-3, 1e-3, 1e-2)},
         signals=True,
     )

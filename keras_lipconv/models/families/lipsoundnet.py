@@ -30,6 +30,7 @@ def LipSoundNet(
     input_shape: Shape = (16000, 1),
     sample_rate: int = 16000,
     classes: int = 10,
+    conv: str = "cock",
     k: int | Sequence[int | None] | None = None,
     t: int | Sequence[int | None] | None = None,
     mode: str = "orthogonal",
@@ -49,6 +50,7 @@ def LipSoundNet(
         width: Their channels, an even number.
         input_shape: (length, channels).
         sample_rate: Of the waveforms, in hertz.
+        conv: `"cock"`, or `"shift"` for shift layers in place of the COCK layers.
         std: The samples' usual deviation. The model scales them by it, which counts in its bound,
             so radii stay in the input's units. The other arguments are those of `LipConvNet`.
 
@@ -64,6 +66,7 @@ def LipSoundNet(
     """
     arguments.integer("depth", depth, DEPTHS[0], DEPTHS[-1])
     parts.check_width(width)
+    parts.check_cock_or_shift(conv, k, mode)
     k_values = per_layer("k", k, depth)
     t_values = per_layer("t", t, depth)
     if len(input_shape) != 2 or None in input_shape:
@@ -75,15 +78,17 @@ def LipSoundNet(
     for layer in front_end(arguments.integer("sample_rate", sample_rate), level):
         x = layer(x)
     for index in range(depth):
-        x = layers.COCKConv1D(
+        x = parts.cock_or_shift(
+            conv,
+            x,
             width,
             5,
-            min(x.shape[1], 2),
+            (min(x.shape[1], 2),),
             k=k_values[index],
             t=t_values[index],
             mode=mode,
-            name=f"conv_{index + 1}",
-        )(x)
+            number=index + 1,
+        )
         x = layers.MaxMin(name=f"max_min_{index + 1}")(x)
     if include_top:
         x = layers.L2NormPooling1D(math.ceil(x.shape[1] / _CELLS), name="pool")(x)
@@ -110,7 +115,7 @@ catalogue.register(
         builder=LipSoundNet,
         summary="a bounded mel spectrogram and orthogonal layers, for sounds",
         depths=DEPTHS,
-        options={name: option for name, option in options.ORTHOGONAL.items() if name != "pooling"},
+        options=options.FOR_SIGNALS,
         recipe="certified_sound",
         space={"k": (3, 2, 5), "t": options.T_VALUES, "learning_rate": (0.1, 0.05, 0.2)},
         signals=True,

@@ -10,6 +10,7 @@ from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape, Tensor
 
 DEPTHS = range(1, 7)
+CONVS = {"bcop": layers.BCOPConv2D, "shift": layers.ShiftConv2D}
 
 
 def LipUNet(
@@ -18,6 +19,7 @@ def LipUNet(
     width: int = 16,
     input_shape: Shape = (None, None, 3),
     classes: int = 2,
+    conv: str = "bcop",
     mean: PerChannel = 0.5,
     include_top: bool = True,
     name: str | None = None,
@@ -26,13 +28,14 @@ def LipUNet(
 
     On the way down, each level sets half its channels aside, and convolves the rest to half the
     size and twice the channels. The way up joins them again. Nothing is copied, so the skips do
-    not raise the bound. The convolutions are `BCOPConv2D`, orthogonal at every size.
+    not raise the bound. The convolutions are local, and take any size.
 
     Args:
         depth: How often the image is halved, from 1 to 6.
         width: Channels at full size, an even number.
         input_shape: (height, width, channels). Sides may be odd, or `None` for any size.
         classes: Outputs per pixel: logits for segmentation, or an image's channels.
+        conv: `"bcop"` for `BCOPConv2D`, or `"shift"` for `ShiftConv2D`.
         mean: Subtracted first: one number, or one per channel.
         include_top: Whether to add the last layer.
 
@@ -49,9 +52,10 @@ def LipUNet(
     arguments.integer("depth", depth, DEPTHS[0], DEPTHS[-1])
     arguments.integer("classes", classes)
     parts.check_width(width)
+    convolution = CONVS[arguments.choice("conv", conv, CONVS)]
 
     def block(x: Tensor, filters: int, strides: int, name: str) -> Tensor:
-        x = layers.BCOPConv2D(filters, 3, strides, "same", name=name)(x)
+        x = convolution(filters, 3, strides, "same", name=name)(x)
         return layers.MaxMin(name=f"{name}_max_min")(x)
 
     inputs, x = image_input(input_shape, mean, 1.0)
@@ -77,7 +81,10 @@ catalogue.register(
         builder=LipUNet,
         summary="an orthogonal U-Net, with outputs for each pixel: masks or images",
         depths=DEPTHS,
-        options={"width": options.ORTHOGONAL["width"]},
+        options={
+            "width": options.ORTHOGONAL["width"],
+            "conv": options.Option(options.CONV.help, tuple(CONVS)),
+        },
         recipe="certified_maps",
         space={"learning_rate": (1e-2, 3e-3, 3e-2), "width": (16, 8, 32)},
         maps=True,

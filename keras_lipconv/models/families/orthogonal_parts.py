@@ -6,7 +6,7 @@ import keras
 
 from keras_lipconv import layers
 from keras_lipconv.models.common import PerChannel, image_input
-from keras_lipconv.models.options import ORTHOGONAL
+from keras_lipconv.models.options import COCK_OR_SHIFT, ORTHOGONAL
 from keras_lipconv.ops.bands.plan import smallest_equivalent_k
 from keras_lipconv.ops.padding import torus_size
 from keras_lipconv.utils import arguments
@@ -16,10 +16,13 @@ from keras_lipconv.utils.aliases import Pair, Shape, Tensor
 CONVS: dict[str, tuple[type, tuple[str, ...]]] = {
     "cock": (layers.COCKConv2D, ("k", "t", "mode")),
     "cock_psd": (layers.COCKConv2D, ("k", "t", "mode")),
+    "shift": (layers.ShiftConv2D, ("t",)),
     "soc": (layers.SOCConv2D, ()),
     "bcop": (layers.BCOPConv2D, ("t",)),
     "cayley": (layers.CayleyConv2D, ()),
 }
+_COCK_LAYERS = {1: layers.COCKConv1D, 2: layers.COCKConv2D, 3: layers.COCKConv3D}
+_SHIFT_LAYERS = {1: layers.ShiftConv1D, 2: layers.ShiftConv2D, 3: layers.ShiftConv3D}
 HEADS = {"orthogonal": layers.OrthogonalDense, "unit_row": layers.UnitRowDense}
 
 
@@ -56,11 +59,14 @@ class Convolutions:
         strides = halving_strides(x) if halve else (1, 1)
         if "k" in self._takes and k is None and self._mode == "orthogonal":
             k = least_k(x, strides, side, self.padding)
+        kernel_size: Shape = arguments.pair("kernel_size", side)
+        if self._class is layers.ShiftConv2D:
+            kernel_size = _shift_kernel(x, kernel_size, strides)
         given = {"k": k, "t": t, "mode": self._mode}
         options = {name: given[name] for name in self._takes}
         convolution = self._class(
             filters,
-            side,
+            kernel_size,
             strides,
             self.padding,
             proxy_initializer=start,
@@ -68,6 +74,38 @@ class Convolutions:
             **options,
         )
         return layers.MaxMin(name=f"max_min_{number}")(convolution(x))
+
+
+def check_cock_or_shift(conv: str, k: object, mode: str = "orthogonal") -> None:
+    """Raise unless `conv` is one of these two, and takes the other arguments."""
+    Convolutions(arguments.choice("conv", conv, COCK_OR_SHIFT.words), k, None, mode)
+
+
+def cock_or_shift(
+    conv: str,
+    x: Tensor,
+    filters: int,
+    side: int,
+    strides: Shape,
+    *,
+    k: int | None,
+    t: int | None,
+    number: int,
+    mode: str = "orthogonal",
+) -> Tensor:
+    """Return `x` after the circular convolution of this `number`, in its own dimensions."""
+    dims = len(strides)
+    name = f"conv_{number}"
+    if conv == "shift":
+        kernel_size = _shift_kernel(x, (side,) * dims, strides)
+        return _SHIFT_LAYERS[dims](filters, kernel_size, strides, t=t, name=name)(x)
+    return _COCK_LAYERS[dims](filters, side, strides, k=k, t=t, mode=mode, name=name)(x)
+
+
+def _shift_kernel(x: Tensor, kernel_size: Shape, strides: Shape) -> Shape:
+    """Return the kernel size, but 1 along an axis that leaves the channels nowhere to move."""
+    axes = zip(x.shape[1:-1], kernel_size, strides, strict=True)
+    return tuple(side if size > stride else 1 for size, side, stride in axes)
 
 
 def halving_strides(x: Tensor) -> Pair:

@@ -12,7 +12,7 @@ from keras_lipconv.utils.aliases import Shape
 
 STAGES = 3
 DEPTHS = range(3, 31, STAGES)
-CONVS = ("cock", "soc", "bcop", "cayley")
+CONVS = ("cock", "shift", "soc", "bcop", "cayley")
 
 
 def WideLipNet(
@@ -41,8 +41,8 @@ def WideLipNet(
     Args:
         depth: Number of convolutions: 3, 6, ..., 30.
         width: Channels of the first stage, an even number.
-        conv: `"cock"`, or a baseline: `"soc"`, `"bcop"` or `"cayley"`. The other arguments are
-            those of `LipConvNet`.
+        conv: `"cock"`, `"shift"`, or a baseline: `"soc"`, `"bcop"` or `"cayley"`. The other
+            arguments are those of `LipConvNet`.
 
     Returns:
         An uncompiled Functional model.
