@@ -148,3 +148,6 @@ def usual_method(monkeypatch):
 def blank_plots(monkeypatch):
     """Lay out a report's figures but do not render them, which takes half of a tiny run."""
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    monkeypatch.setattr(
+        "matplotlib.backends.backend_agg.FigureCanvasAgg.print_png", lambda *_, **__: None
+    )

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Self
 
@@ -9,8 +10,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_lipconv.certification import certify
+from keras_lipconv.certification import Certificate
 from keras_lipconv.certification.answers import TaskName
+from keras_lipconv.certification.certificates import sharing
 from keras_lipconv.certification.samples import Labels, Samples
 from keras_lipconv.metrics.tracking import Tracked, Tracker
 from keras_lipconv.ops.tensors import to_float64
@@ -79,6 +81,9 @@ class Certify(_Shareable):
         if self._takes_data_of_fit:
             self._data = (None, None)
 
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
+        sharing.forget()
+
     def on_test_begin(self, logs: Logs = None) -> None:
         if not self._takes_data_of_fit:
             return
@@ -118,15 +123,20 @@ class Certify(_Shareable):
                 "Pass `validation_data` or `validation_split`, or give the data to `Certify`."
             )
         with self._final_weights():
-            certificate = certify(self.model, x, y, threshold=self.threshold, task=self.task)
-        if hasattr(x, "in_source_units"):  # A split from `keras_lipconv.data`.
-            certificate = x.in_source_units(certificate)
+            certificate = self._certificate(x, y)
         if logs is None:
             return
         logs.setdefault(f"{self.prefix}accuracy", certificate.accuracy)
         logs[f"{self.prefix}certified_accuracy"] = certificate.certified_accuracy(self.epsilon)
         logs[f"{self.prefix}mean_radius"] = float(certificate.radii.mean())
         logs["lipschitz_bound"] = certificate.lipschitz_bound
+
+    def _certificate(self, x: Samples, y: Labels) -> Certificate:
+        certifier = sharing.certifier(self.model, self.threshold, self.task)
+        certify = functools.partial(certifier.up_to, -1, x, y)
+        if not hasattr(x, "in_source_units"):  # It is no split from `keras_lipconv.data`.
+            return certify()
+        return x.in_source_units(sharing.once(certifier, x, certify))
 
 
 def _assign(weights: list[keras.Variable], values: list[Tensor]) -> None:

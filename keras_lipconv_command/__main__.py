@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import json
 import os
 import sys
@@ -61,6 +62,17 @@ def _without_standard_error() -> Iterator[None]:
         os.close(saved)
 
 
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """What is imported stays for good, so no collection need walk it, now or later."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def main() -> None:
     """Run the command of this process."""
     flags = make_parser().parse_args()
@@ -70,6 +82,7 @@ def main() -> None:
             os.environ.setdefault("GRPC_VERBOSITY", "NONE")
             stack.enter_context(_without_standard_error())
         try:
+            stack.enter_context(_without_collecting())
             from keras_lipconv.cli.main import run
         except KeyboardInterrupt:
             sys.exit(130)

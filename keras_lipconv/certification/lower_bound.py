@@ -1,14 +1,26 @@
 """A slope that the model really has, to show how tight its upper bound is."""
 
+import math
+
 import keras
 import numpy as np
 from keras import ops
 
 from keras_lipconv.graph.inference import to_inference_model
-from keras_lipconv.ops.autodiff.gradients import input_gradient, sample_norms, unit_samples
+from keras_lipconv.ops.autodiff.gradients import (
+    input_gradient,
+    pull_back,
+    sample_norms,
+    unit_samples,
+)
 from keras_lipconv.ops.devices import full_precision
+from keras_lipconv.ops.tensors import to_float64
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Tensor
+
+# Up to so many values in all, the Jacobians cost less than to compile a power iteration.
+_MOST_JACOBIAN_VALUES = 2**18
+_MOST_JACOBIAN_ROWS = 128
 
 
 def lipschitz_lower_bound(
@@ -26,11 +38,28 @@ def lipschitz_lower_bound(
         >>> round(lipschitz_lower_bound(model, np.ones((1, 3))), 4)
         2.0
     """
-    return steepest_slope(to_inference_model(model, np.shape(x)[1:], x=x), x, steps, seed)
+    return _by_iteration(to_inference_model(model, np.shape(x)[1:], x=x), x, steps, seed)
 
 
-def steepest_slope(model: keras.Model, x: np.ndarray, steps: int = 10, seed: int = 0) -> float:
-    """Do what `lipschitz_lower_bound` does, for a model that is frozen already."""
+def steepest_slope(model: keras.Model, x: np.ndarray) -> float:
+    """Return the largest Jacobian norm found at a few samples, for a frozen model."""
+    outputs = math.prod(model.outputs[0].shape[1:])
+    is_large = outputs * len(x) > _MOST_JACOBIAN_ROWS or outputs * x.size > _MOST_JACOBIAN_VALUES
+    # JAX would compile each op of a plain pass, and integers have no gradient.
+    if is_large or keras.backend.backend() == "jax" or "float" not in model.inputs[0].dtype:
+        return _by_iteration(model, x)
+    # Each copy of a sample gives one row of its Jacobian.
+    copies = ops.convert_to_tensor(np.repeat(x, outputs, 0), model.inputs[0].dtype)
+    one_hot = np.tile(np.eye(outputs), (len(x), 1)).reshape(-1, *model.outputs[0].shape[1:])
+    upstream = ops.convert_to_tensor(one_hot, model.outputs[0].dtype)
+    with full_precision():
+        (rows,) = pull_back(lambda x: model(x, training=False), [copies], upstream)
+    jacobians = to_float64(rows).reshape(len(x), outputs, -1)
+    finite = jacobians[np.isfinite(jacobians).all((1, 2))]
+    return float(np.linalg.norm(finite, 2, (1, 2)).max(initial=0))
+
+
+def _by_iteration(model: keras.Model, x: np.ndarray, steps: int = 10, seed: int = 0) -> float:
     x = np.asarray(x, model.inputs[0].dtype)
 
     def along(x: Tensor, direction: Tensor) -> Tensor:

@@ -72,10 +72,12 @@ def mix_channels(x: Tensor, matrix: Tensor) -> Tensor:
     else:
         product = ops.transpose(ops.reshape(x, (-1, groups[0], rows)), (1, 0, 2)) @ matrix
         product = ops.transpose(product, (1, 0, 2))
-    leading = list(ops.shape(x)[:-1])
+    leading = list(x.shape[:-1])
     unknown = [axis for axis, size in enumerate(leading) if not isinstance(size, int)]
     if len(unknown) == 1 and 0 not in x.shape:  # Beside a size of 0, -1 could be anything.
         leading[unknown[0]] = -1
+    elif unknown:  # This adds ops to a graph, which then takes longer to trace.
+        leading = list(ops.shape(x)[:-1])
     return ops.reshape(product, (*leading, math.prod(groups) * columns))
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -48,7 +49,9 @@ def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # A layer name in another script.
-        figure.savefig(buffer, format="png", dpi=110)
+        # `savefig` would draw it twice: once for the layout, and once for the file.
+        figure.set_dpi(110)
+        FigureCanvasAgg(figure).print_png(buffer)
     return buffer.getvalue()
 
 

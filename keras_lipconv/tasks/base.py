@@ -7,8 +7,8 @@ from typing import ClassVar, TypeAlias
 
 import keras
 
-from keras_lipconv.certification import lipschitz_bound
 from keras_lipconv.certification.box import Limits
+from keras_lipconv.certification.walk import Walk
 from keras_lipconv.data import ImageData, Split
 from keras_lipconv.data.images import photos
 from keras_lipconv.data.readers.base import Labelled
@@ -219,8 +219,9 @@ class Task(abc.ABC):
 
     def require_bound(self, model: keras.Model, input_shape: Shape) -> keras.Model:
         """Return the inference model, or raise if the model cannot be certified."""
-        lipschitz_bound(model, input_shape)
-        return freeze(model, input_shape)
+        frozen = freeze(model, input_shape, strict=True)
+        Walk(frozen)  # It refuses a layer that has no bound.
+        return frozen
 
     def validation(
         self, data: ImageData, epsilon: float | None = None

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -9,6 +10,7 @@ import keras
 import numpy as np
 
 from keras_lipconv.certification import Certificate, LayerBound
+from keras_lipconv.certification.certificates import sharing
 from keras_lipconv.certification.lower_bound import steepest_slope
 from keras_lipconv.certification.spectra import layer_spectra
 from keras_lipconv.data import ImageData, Split
@@ -77,7 +79,8 @@ class ClassEvaluation(Evaluation):
         total = sum(map(len, data.splits.values()))
         with progress.bar("Certifying", total, show_progress) as bar:
             for name, split in data.splits.items():
-                found = certifier.up_to(-1, counted(split))
+                certify = functools.partial(certifier.up_to, -1, counted(split))
+                found = sharing.once(certifier, split, certify)
                 certificates[name] = split.in_source_units(found).unrefined()
         refined = None
         if refinement.is_on:

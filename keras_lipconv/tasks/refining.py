@@ -13,6 +13,7 @@ import numpy as np
 from keras_lipconv.attacks import Attacker
 from keras_lipconv.certification import Certificate, Certifier, box
 from keras_lipconv.certification.answers import TaskName
+from keras_lipconv.certification.certificates import sharing
 from keras_lipconv.certification.methods import method_named
 from keras_lipconv.data import Split
 from keras_lipconv.data.images import units
@@ -80,8 +81,7 @@ class Refinement:
 
     def certifier(self, model: keras.Model, threshold: float | None, task: TaskName) -> Certifier:
         """Return the one certifier from which the global and the local figures both come."""
-        method = self.chosen_method
-        return Certifier(model, threshold=threshold, task=task, method=method, box=self.box)
+        return sharing.certifier(model, threshold, task, self.chosen_method, self.box)
 
     def after_fitting(self, seconds: float) -> "Refinement":
         """Return it with the default limit for a model that took so long to train."""

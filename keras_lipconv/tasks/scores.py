@@ -14,6 +14,9 @@ from keras_lipconv.utils.aliases import Config
 from keras_lipconv.utils.messages import worded
 from keras_lipconv.utils.tables import Table, bound_text, percent
 
+# From so many epochs on, the whole training split is scored after training.
+_EPOCHS_FOR_ALL = 10
+_LEAST_TRAINING_SAMPLES = 5000
 # Each mask is scored at its file's size, and so many show well enough what was learnt by heart.
 _TRAINING_MAPS = 200
 _VALUES_AT_ONCE = 2**18
@@ -143,6 +146,24 @@ class Scores(Evaluation):
                     is_test = name == self.data.test_name
                     row.append(float(self.refined.certificate.radii[position]) if is_test else "")
                 yield [*row, name]
+
+
+def training_samples(total: int, epochs: int) -> int:
+    """Return how many to score after so many epochs. All would add a third to a single epoch."""
+    share = math.ceil(total * epochs / _EPOCHS_FOR_ALL)
+    return min(max(share, _LEAST_TRAINING_SAMPLES), total)
+
+
+def after_training(data: ImageData, epochs: int) -> ImageData:
+    """Return the data to score after so many epochs, with a sample of a large training split."""
+    count = training_samples(len(data.train), epochs)
+    if count == len(data.train) or data.train.has_maps:
+        return data
+    drawn = dataclasses.replace(data, splits={**data.splits, "train": data.train.sample(count)})
+    return drawn.with_note(
+        f"After so few epochs, the training figures are from {count:,} of the "
+        f"{len(data.train):,} {data.noun}s. Certify the model on these data for all of them."
+    )
 
 
 def splits_of(data: ImageData) -> dict[str, Split]:

@@ -7,6 +7,7 @@ import time
 import keras
 
 from keras_lipconv.data.batches import steps_per_epoch
+from keras_lipconv.tasks import scores
 from keras_lipconv.training import fit
 from keras_lipconv.training.fittable import Fittable
 from keras_lipconv.utils import progress
@@ -85,7 +86,10 @@ class Forecast(keras.callbacks.Callback):
 
     def _tell(self, tracing: float, step: float, between_epochs: float) -> None:
         epoch = step * self._plan.steps_per_epoch + between_epochs
-        # Certifying at the end traces the model again, and passes over every split.
-        ending = 2 * tracing + self._forward_time(step, *self._plan.data.splits)
+        # Certifying at the end traces the model again, and passes over the other splits.
+        total = len(self._plan.data.splits["train"])
+        share = scores.training_samples(total, self._epochs) / total
+        ending = tracing + self._forward_time(step, "test")
+        ending += share * self._forward_time(step, "train")
         self.seconds = self._runs * (tracing + self._epochs * epoch + ending)
         progress.say(f"Expected time: {progress.in_words(self.seconds)}.")

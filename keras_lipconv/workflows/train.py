@@ -8,6 +8,7 @@ import time
 import keras
 
 from keras_lipconv import tasks
+from keras_lipconv.certification.certificates import sharing
 from keras_lipconv.data import ImageData
 from keras_lipconv.data.captures import Captures
 from keras_lipconv.data.loading import is_path
@@ -16,7 +17,7 @@ from keras_lipconv.data.targets.facts import TargetFacts
 from keras_lipconv.data.targets.jobs import CLASSIFICATION
 from keras_lipconv.data.teaching.extra import Samples
 from keras_lipconv.models import pixels, stored, with_new_head
-from keras_lipconv.tasks import class_data
+from keras_lipconv.tasks import class_data, scores
 from keras_lipconv.tasks.radii import Asked, Epsilons, Radii
 from keras_lipconv.tasks.refining import Refinement
 from keras_lipconv.training import descriptions, migrations, trainer
@@ -288,6 +289,17 @@ class Training:
     ) -> Run | None:
         """Train, certify and report. On a worker that is not the chief, only train."""
         progress.say(self._introduction(folder), verbose)
+        with sharing.job(self.refinement.chosen_method):
+            return self._run(folder, runtime, overwrite, about, verbose)
+
+    def _run(
+        self,
+        folder: RunFolder | None,
+        runtime: Runtime,
+        overwrite: bool,
+        about: Config,
+        verbose: bool,
+    ) -> Run | None:
         start = time.monotonic()
         if folder is None:
             trained = trainer.train(self.plan, None, runtime, verbose)
@@ -317,8 +329,11 @@ class Training:
     def _certified(self, trained: trainer.Trained, seconds: float, verbose: bool) -> Run:
         show_progress = verbose and progress.is_watched()
         refinement = self.refinement.after_fitting(seconds)
+        data = scores.after_training(self.plan.data, self.plan.epochs)
+        for note in data.notes[len(self.plan.data.notes) :]:
+            progress.say(note, verbose)
         evaluation = self.plan.task.evaluate(
-            trained.model, self.plan.data, self.radii.l2, refinement, show_progress=show_progress
+            trained.model, data, self.radii.l2, refinement, show_progress=show_progress
         )
         return Run(
             trained.model,

@@ -15,6 +15,7 @@ import numpy as np
 
 from keras_lipconv.certification.endings import Scaling
 from keras_lipconv.certification.rounding_sums import FUNCTION_UNITS, matrix_product, steps
+from keras_lipconv.ops.eigenvalues import largest_when_scaled
 from keras_lipconv.ops.norms import SLACK
 from keras_lipconv.ops.tensors import to_float64
 from keras_lipconv.utils.aliases import Tensor
@@ -67,10 +68,7 @@ class SoftplusHead:
 
     def _largest(self, weights: np.ndarray) -> float:
         """Bound the largest eigenvalue of W diag(max(weights, 0)) W'."""
-        used = np.flatnonzero(weights > 0)
-        roots = np.sqrt(weights[used])
-        matrix = roots[:, None] * self.gram[np.ix_(used, used)] * roots
-        return float(np.linalg.eigvalsh(matrix).max(initial=0)) * SLACK
+        return float(largest_when_scaled(self.gram, [weights])[0])
 
     def bend(self, weights: np.ndarray) -> float:
         """The most that this weighted sum of the logits bends down, in any direction."""
@@ -84,14 +82,13 @@ class SoftplusHead:
         """The most that the margin from each class to each other bends down, in any direction."""
         classes, units = self.vectors.shape
         if classes**2 * units**3 <= _PAIRS_BUDGET:
-            largest = np.zeros((classes, classes))
-            for own, rival in np.ndindex(classes, classes):
-                largest[own, rival] = self._largest(self.vectors[rival] - self.vectors[own])
+            differences = (rival - own for own in self.vectors for rival in self.vectors)
+            largest = largest_when_scaled(self.gram, differences).reshape(classes, classes)
         else:
             # max(a - b, 0) is at most max(a, 0) + max(-b, 0).
             centred = self.vectors - self.vectors.mean(0)
-            as_own = [self._largest(-row) for row in centred]
-            as_rival = [self._largest(row) for row in centred]
+            as_own = largest_when_scaled(self.gram, -centred)
+            as_rival = largest_when_scaled(self.gram, centred)
             largest = np.add.outer(as_own, as_rival)
         return largest / 4  # Softplus bends by at most 1/4.
 

@@ -72,7 +72,8 @@ def says(name: str, pattern: str) -> bool:
 
 def masks_beside_images(images: Collection[str]) -> list[str]:
     """Return the files like `1_mask.png` beside `1.png`, if they are more than a stray few."""
-    if not _MASK_WORD.search("\n".join(images).lower()):  # This spares most sets the work below.
+    said = sum(bool(_MASK_WORD.search(file.rpartition("/")[2].lower())) for file in images)
+    if said <= len(images) / 10:  # This spares most sets the work below.
         return []
     stems = {file: posixpath.split(posixpath.splitext(file)[0]) for file in images}
     names = {(folder, _IMAGE_MARK.sub("", stem)) for folder, stem in stems.values()}
