@@ -1,5 +1,6 @@
 """A fixed model with all that every certificate rests on: its bounds, and its rounding."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -45,7 +46,11 @@ class Outputs:
         self.allowance = Allowance(self.walk, worst_case)
         self._checked = False
         self._class_vectors = [*_of_last_layers(self.walk), *_of_last_chain(self.walk)]
-        self._predict = CpuPass(model).predictor()
+
+    @functools.cached_property
+    def _predict(self) -> Callable[[np.ndarray], np.ndarray]:
+        """It is traced at the first call, since a model that is run in parts never gets one."""
+        return CpuPass(self.model).predictor()
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """Return the outputs in float64."""

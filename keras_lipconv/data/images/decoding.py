@@ -78,9 +78,13 @@ def content_within(encoded: Encoded, most: int) -> bytes | None:
     if isinstance(encoded, bytes):
         return encoded
     with open(encoded, "rb", buffering=0) as file:
-        if os.fstat(file.fileno()).st_size > most:
+        size = os.fstat(file.fileno()).st_size
+        if size > most:
             return None
-        return file.read()
+        content = file.read(size + 1)  # For a thumbnail, to read to the end takes far longer.
+        if len(content) != size:
+            content += file.read()
+    return content
 
 
 def read(encoded: Encoded, white: float | None = None, origin: Encoded | None = None) -> Picture:
