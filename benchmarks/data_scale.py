@@ -1,5 +1,6 @@
 """Time per image and peak memory for a data set of CIFAR-10's size, and for ten times that."""
 
+import os
 import tempfile
 import time
 import zipfile
@@ -68,6 +69,7 @@ def load(path: str) -> tuple[float, float]:
 
 
 def main() -> None:
+    os.environ["KERAS_LIPCONV_CACHE_GB"] = "0"  # Each loading is to decode its files.
     rows = []
     for count in (60_000, 600_000):
         with tempfile.TemporaryDirectory() as folder:

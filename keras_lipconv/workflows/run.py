@@ -28,7 +28,8 @@ class Run:
     Attributes:
         model: The model. It takes pixels in [0, 1], or after `compress` what the original took.
         evaluation: The certificates of each split, with a radius per image. Its `refined` holds
-            the local ones of the test split. After `compress`, the models side by side.
+            the local ones of the test split. After fewer than 10 epochs, its `data` may hold only a
+            part of the training split. After `compress`, the models side by side.
         folder: Where the model and the report are, or `None` without `out`.
         history: The logs of each epoch.
         trials: After `tune`, every trial, best first.
