@@ -64,6 +64,7 @@ def test_train_needs_no_tensorflow_on_jax(tmp_path):
 
 def test_other_backends_get_the_same_batches_in_the_same_order(monkeypatch):
     batches = TrainingBatches(klc.data.load("digits").train.sample(20), 8, 0, "crop_flip")
+    expected = [batches(step) for step in range(3, 9)]  # The real backend compiles the moves.
     monkeypatch.setattr(keras.backend, "backend", lambda: "jax")
     given = list(batches.fit_arguments(range(1, 3))["x"])
-    np.testing.assert_equal(given, [batches(step) for step in range(3, 9)])
+    np.testing.assert_equal(given, expected)

@@ -11,7 +11,7 @@ import numpy as np
 from keras_lipconv.data.dataset import Split
 from keras_lipconv.data.prefetching import Target, as_dataset
 from keras_lipconv.data.targets.jobs import VOID
-from keras_lipconv.ops.augmentation import COLOR_REACH, augment, reach
+from keras_lipconv.ops.augmentation import COLOR_REACH, augment_at_once, reach
 from keras_lipconv.utils.aliases import Config, Shape, Tensor
 
 if TYPE_CHECKING:
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # A channel of images that varies less than this is constant, and is not scaled.
 _LEAST_DEVIATION = 1e-4
+# Small batches are made together, up to this many values, since each call costs a millisecond.
+_VALUES_AT_ONCE = 2**21
 
 
 def steps_per_epoch(split: Split, batch_size: int) -> int:
@@ -71,21 +73,28 @@ class TrainingBatches:
 
     def example_labels(self) -> np.ndarray:
         """Return the labels of one sample, in the form that the batches have."""
-        return self._read(0, slice(1))[1]
+        return self._read(range(1), slice(1))[1]
 
     def dataset(self, epochs: range, replicas: range = range(1), of: int = 1) -> "tf.data.Dataset":
         """Return these epochs as a `tf.data.Dataset`: of each batch, these replicas' shares."""
+        import tensorflow as tf
+
         size = self._batch_size // of
+        share = slice(replicas.start * size, replicas.stop * size)
+        together = max(_VALUES_AT_ONCE // math.prod(self.shape), 1)
+        calls_an_epoch = math.ceil(self.steps / together)
 
-        def share(index: int) -> tuple[np.ndarray, ...]:
-            step, position = divmod(index, len(replicas))
-            start = replicas[position] * size
-            return self._read(step, slice(start, start + size))
+        def make(call: int) -> tuple[np.ndarray, ...]:
+            epoch, index = divmod(call, calls_an_epoch)
+            steps = range(epoch * self.steps, (epoch + 1) * self.steps)
+            return self._read(steps[index * together : (index + 1) * together], share)
 
-        per_epoch = self.steps * len(replicas)
-        indices = range(epochs.start * per_epoch, epochs.stop * per_epoch)
-        shape = (size, *self._split.image_shape)
-        return as_dataset(share, indices, shape, self._moved, self._targets)
+        calls = range(epochs.start * calls_an_epoch, epochs.stop * calls_an_epoch)
+        shape = (None, *self._split.image_shape)
+        most = together * size * len(replicas)
+        made = as_dataset(make, calls, shape, most, self._moved, self._targets)
+        count = tf.data.experimental.assert_cardinality(len(epochs) * self.steps * len(replicas))
+        return made.rebatch(size, drop_remainder=True).apply(count)
 
     def fit_arguments(self, epochs: range) -> Config:
         """Return the arguments with which `Model.fit` trains for these epochs."""
@@ -112,25 +121,26 @@ class TrainingBatches:
                 yield images, labels, *weights
 
     def _on_device(self, step: int) -> tuple[Tensor, ...]:
-        return self._moved(*self._read(step))
+        return self._moved(*self._read(range(step, step + 1)))
 
     def _moved(self, images: Tensor, targets: Tensor, *others: Tensor) -> tuple[Tensor, ...]:
         """Return what `_read` gave, with its moves made."""
         *weights, moves = others
         if self._augment == "none":
             return images, targets, *weights
-        moves = keras.ops.convert_to_tensor(moves)
-        images = augment(keras.ops.convert_to_tensor(images), moves, self._augment)
+        images = augment_at_once(images, moves, self._augment)
         if self._has_maps:
             targets = _moved_maps(keras.ops.convert_to_tensor(targets), moves, self._augment)
         return images, targets, *weights
 
-    def _read(self, step: int, share: slice = slice(None)) -> tuple[np.ndarray, ...]:
-        """Return a step's images and targets, and how `augment` is to move each."""
-        epoch, index = divmod(step, self.steps)
-        chosen = self._order(epoch)[index, share]
-        moves = self._moves(epoch, index)[share]
-        return self._split.images(chosen), self._split.targets(chosen), moves
+    def _read(self, steps: range, share: slice = slice(None)) -> tuple[np.ndarray, ...]:
+        """Return the images and targets of some steps of one epoch, and how each is to move."""
+        chosen = self._chosen(steps, share)
+        return self._split.images(chosen), self._split.targets(chosen), self._moves(steps, share)
+
+    def _chosen(self, steps: range, share: slice) -> np.ndarray:
+        epoch, first = divmod(steps.start, self.steps)
+        return self._order(epoch)[first : first + len(steps), share].ravel()
 
     def _order(self, epoch: int) -> np.ndarray:
         """Return the positions of an epoch's samples, with a row for each batch."""
@@ -141,18 +151,24 @@ class TrainingBatches:
             self._shuffled = (epoch, order)
         return order
 
-    def _moves(self, epoch: int, index: int) -> np.ndarray:
-        random = np.random.default_rng([self._seed, epoch, index + 1])
-        return random_moves(random, self._batch_size, self._augment, self._split.image_shape)
+    def _moves(self, steps: range, share: slice) -> np.ndarray:
+        moves = []
+        for step in steps:
+            epoch, index = divmod(step, self.steps)
+            random = np.random.default_rng([self._seed, epoch, index + 1])
+            moves.append(
+                random_moves(random, self._batch_size, self._augment, self.shape[1:])[share]
+            )
+        return np.concatenate(moves)
 
 
 def _moved_maps(maps: Tensor, moves: Tensor, kind: str) -> Tensor:
     """Shift and flip masks or target images. What a crop adds to a mask is void."""
     kind = kind.removesuffix("_color")
     if len(maps.shape) == 4:
-        return augment(maps, moves, kind)
+        return augment_at_once(maps, moves, kind)
     from_void = keras.ops.cast(maps[..., None], "int32") - VOID
-    return keras.ops.cast(augment(from_void, moves, kind)[..., 0] + VOID, "uint8")
+    return keras.ops.cast(augment_at_once(from_void, moves, kind)[..., 0] + VOID, "uint8")
 
 
 def channel_statistics(split: Split) -> tuple[list[float], list[float]]:

@@ -194,7 +194,8 @@ class Split:
             return self.images(positions), self.targets(positions)
 
         indices = range(math.ceil(len(self) / batch_size))
-        return as_dataset(batch, indices, (None, *self.image_shape), targets=[self.target_form])
+        shape = (None, *self.image_shape)
+        return as_dataset(batch, indices, shape, batch_size, targets=[self.target_form])
 
     def in_source_units(self, certificate: Certificate) -> Certificate:
         """Turn a certificate of these images into one that also holds for their files."""

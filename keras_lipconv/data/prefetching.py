@@ -30,13 +30,15 @@ def as_dataset(
     batch: Callable[[int], tuple[np.ndarray, ...]],
     indices: range,
     shape: Shape,
+    most: int,
     finish: Callable[..., tuple[Tensor, ...]] | None = None,
     targets: Sequence[Target] = CLASSES,
 ) -> "tf.data.Dataset":
     """Return a `tf.data.Dataset` of `batch(index)`, made ahead on several cores and kept in order.
 
-    A batch has images of this shape, and then the `targets`. With `finish`, it has a last array,
-    with a row of integers per image, and it becomes what `finish` makes of it in TensorFlow.
+    A batch has images of this shape, at `most` so many, and then the `targets`. With `finish`, it
+    has a last array, with a row of integers per image, and it becomes what `finish` makes of it in
+    TensorFlow.
     """
     import tensorflow as tf
 
@@ -66,7 +68,7 @@ def as_dataset(
     options = tf.data.Options()
     options.autotune.enabled = False
     dataset = dataset.with_options(options)
-    batch_values = math.prod(size or 128 for size in shape)
+    batch_values = most * math.prod(shape[1:])
     calls = min(cores(), max(_VALUES_IN_FLIGHT // batch_values, 1))
     unconverted = tf.autograph.experimental.do_not_convert(load)
     return dataset.map(unconverted, num_parallel_calls=calls, deterministic=True).prefetch(2)

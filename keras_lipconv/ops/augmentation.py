@@ -1,7 +1,12 @@
 """Shifts and flips of whole pixels, and changes of colour, that run on any device."""
 
+import functools
+from collections.abc import Callable
+
+import keras
 from keras import ops
 
+from keras_lipconv.ops.tensors import dtype_of
 from keras_lipconv.utils.aliases import Pair, Shape, Tensor
 
 # The most by which saturation, contrast and brightness change, in percent.
@@ -44,6 +49,33 @@ def augment(images: Tensor, moves: Tensor, kind: str) -> Tensor:
     column_inside = ops.equal(source_columns, columns)[:, None]
     inside = ops.logical_and(row_inside, column_inside)
     return moved * ops.cast(inside[..., None], moved.dtype)
+
+
+def augment_at_once(images: Tensor, moves: Tensor, kind: str) -> Tensor:
+    """Do what `augment` does, with all moves in one pass that XLA compiles."""
+    images = ops.convert_to_tensor(images)
+    moves = ops.convert_to_tensor(moves)
+    if "color" in kind:  # Under XLA this part takes twice as long on a CPU.
+        images = _recolored(images, moves[:, 3:])
+    compiled = _compiled(kind.removesuffix("_color"), tuple(images.shape[1:]), dtype_of(images))
+    return compiled(images, moves)
+
+
+@functools.cache  # XLA never frees a program, so all runs of a process share one.
+def _compiled(kind: str, shape: Shape, dtype: str) -> Callable[[Tensor, Tensor], Tensor]:
+    def moved(images: Tensor, moves: Tensor) -> Tensor:
+        return augment(images, moves, kind)
+
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        specs = [tf.TensorSpec((None, *shape), dtype), tf.TensorSpec((None, None), "int32")]
+        return tf.function(moved, input_signature=specs, autograph=False, jit_compile=True)
+    if keras.backend.backend() == "jax":
+        import jax
+
+        return jax.jit(moved)
+    return moved
 
 
 def _recolored(images: Tensor, percentages: Tensor) -> Tensor:

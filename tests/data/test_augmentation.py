@@ -4,6 +4,9 @@ import pytest
 
 import keras_lipconv as klc
 from keras_lipconv.data.batches import TrainingBatches
+from keras_lipconv.data.samples import store
+from keras_lipconv.data.teaching.soft_batches import Lessons, SoftBatches
+from keras_lipconv.data.teaching.views import Pool, Views
 from tests import oracles
 from tests.oracles import array
 
@@ -52,3 +55,42 @@ def test_a_model_trains_through_it_and_is_certified_without_it():
     assert np.isfinite(model.train_on_batch(X, np.arange(40) % 2))
     assert klc.lipschitz_bound(model) == pytest.approx(1, abs=1e-4)
     assert len(klc.to_inference_model(model).layers) == 3
+
+
+@oracles.tensorflow_only
+@pytest.mark.parametrize("as_rows", [None, True, False], ids=["labels", "rows", "drawn"])
+def test_steps_that_are_made_together_are_those_made_alone(monkeypatch, as_rows):
+    monkeypatch.setattr("keras_lipconv.data.batches._VALUES_AT_ONCE", 3 * X[:6].size)
+    splits = {"train": (X, np.arange(40)), "test": (X[:1], [0])}
+    split = klc.data.load(splits, keep_copies=True).train
+    batches = TrainingBatches(split, 6, 3, "crop_flip")
+    if as_rows is not None:
+        pool = Pool(split, 40)
+        lessons = Lessons(Views(pool, 2, "crop_flip", 0.5, 3), oracles.normal(2, 40, 40), 1, 0.5)
+        batches = SoftBatches(pool, lessons, as_rows, 6, 3, "crop_flip", steps=7)
+    alone = [batches(step) for step in range(7, 21)]
+    whole = batches.dataset(range(1, 3))
+    assert len(whole) == 14 and whole.element_spec[0].shape == (6, 16, 33, 2)
+    np.testing.assert_equal(list(whole.as_numpy_iterator()), alone)
+    last_thirds = [
+        tuple(part[start : start + 2] for part in each) for each in alone for start in (2, 4)
+    ]
+    shares = batches.dataset(range(1, 3), range(1, 3), of=3)
+    np.testing.assert_equal(list(shares.as_numpy_iterator()), last_thirds)
+    if as_rows is None:  # A stored run goes on in this order.
+        order = np.random.default_rng([3, 1]).permutation(40)
+        np.testing.assert_equal(np.concatenate([y for _, y in alone[:7]])[:40], order)
+
+
+@pytest.mark.parametrize("most_mapped", [0, 2**28])
+def test_a_store_gives_the_same_images_mapped_or_read_also_after_it_grows(monkeypatch, most_mapped):
+    monkeypatch.setattr(store, "_MOST_MAPPED_BYTES", most_mapped)
+    images = store.ImageStore(X.shape[1:], "float32")
+    images.scale = 1.0
+    for start, rows in ((0, [7, 2, 2, 19]), (20, [39, 0, 21])):
+        images.append(X[start : start + 20])
+        found = images.read(np.array(rows))
+        np.testing.assert_array_equal(found, X[rows])
+        assert found.flags.writeable
+    with pytest.raises(IndexError):
+        images.read(np.array([3, 40]))

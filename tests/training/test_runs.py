@@ -48,12 +48,12 @@ from keras_lipconv.training.fit import StopOnDivergence
 
 make, interrupted = TrainingBatches._read, threading.Event()
 
-def slow(self, step, part):
-    if step:
+def slow(self, steps, part):
+    if steps.start:
         interrupted.wait()
         for _ in range(500):
             time.sleep(0.002)
-    return make(self, step, part)
+    return make(self, steps, part)
 
 def interrupt(*_, **__):
     interrupted.set()

@@ -64,17 +64,16 @@ class SoftBatches(TrainingBatches):
         labels = ("float32", (pool.classes,)) if as_rows else ("int64", ())
         self._targets = (labels, ("float32", ()))
 
-    def _read(self, step: int, share: slice = slice(None)) -> tuple[np.ndarray, ...]:
-        epoch, index = divmod(step, self.steps)
-        chosen = self._order(epoch)[index, share]
-        moves = self._moves(epoch, index)[share]
+    def _read(self, steps: range, share: slice = slice(None)) -> tuple[np.ndarray, ...]:
+        chosen = self._chosen(steps, share)
         rows = self._pool.label_rows(chosen)
         weights = self._pool.weights(chosen)
+        moves = None
         if self._lessons is None:
             images = self._pool.images(chosen)
         else:
             views = self._lessons.views
-            number = epoch % views.count
+            number = steps.start // self.steps % views.count
             view = views.view(number, chosen)
             images = views.mixed(view, chosen)
             rows = blend(rows, self._pool.label_rows(view.partners), view.shares)
@@ -82,11 +81,14 @@ class SoftBatches(TrainingBatches):
             weights = blend(weights, self._pool.weights(view.partners), view.shares)
             if views.count > 1:
                 moves = view.moves
+        if moves is None:
+            moves = self._moves(steps, share)
         if self._as_rows:
             return images, rows, weights, moves
-        return images, self._drawn(rows, step, share), weights, moves
+        return images, self._drawn(rows, steps, share), weights, moves
 
-    def _drawn(self, rows: np.ndarray, step: int, share: slice) -> np.ndarray:
-        draws = np.random.default_rng([self._seed, _SALT, step]).random(self._batch_size)[share]
+    def _drawn(self, rows: np.ndarray, steps: range, share: slice) -> np.ndarray:
+        generators = [np.random.default_rng([self._seed, _SALT, step]) for step in steps]
+        draws = np.concatenate([each.random(self._batch_size)[share] for each in generators])
         totals = rows.cumsum(axis=1, dtype="float64")
         return (totals > draws[:, None] * totals[:, -1:]).argmax(axis=1).astype("int64")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from typing import NamedTuple
 
 import keras
@@ -9,10 +10,12 @@ import numpy as np
 
 from keras_lipconv.data.batches import random_moves
 from keras_lipconv.data.dataset import Split
-from keras_lipconv.ops.augmentation import augment
+from keras_lipconv.ops.augmentation import augment_at_once
 
 # It keeps the seeds of views apart from those of batches.
 _SALT = 2**31
+# So many values are mixed at a time, which then stay in a core's cache.
+_VALUES_IN_CACHE = 2**17
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -100,10 +103,12 @@ class Views:
     def mixed(self, view: View, positions: np.ndarray) -> np.ndarray:
         """Return these samples with their partners mixed in, but not yet moved."""
         images = self.pool.images(positions)
-        is_mixed = view.shares > 0
-        if is_mixed.any():
-            partners = self.pool.images(view.partners[is_mixed])
-            images[is_mixed] = blend(images[is_mixed], partners, view.shares[is_mixed])
+        mixed = np.flatnonzero(view.shares > 0)
+        step = max(_VALUES_IN_CACHE // math.prod(images.shape[1:]), 1)
+        for start in range(0, len(mixed), step):
+            part = mixed[start : start + step]
+            partners = self.pool.images(view.partners[part])
+            images[part] = blend(images[part], partners, view.shares[part])
         return images
 
     def images(self, number: int, positions: np.ndarray) -> np.ndarray:
@@ -112,11 +117,13 @@ class Views:
         images = self.mixed(view, positions)
         if self._augment == "none":
             return images
-        as_tensor = keras.ops.convert_to_tensor
-        moved = augment(as_tensor(images), as_tensor(view.moves), self._augment)
+        moved = augment_at_once(images, view.moves, self._augment)
         return np.asarray(keras.ops.convert_to_numpy(moved))
 
 
 def blend(own: np.ndarray, other: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Return each of `own` with its share of `other` mixed in."""
-    return own + shares.reshape(-1, *[1] * (own.ndim - 1)) * (other - own)
+    blended = other - own
+    blended *= shares.reshape(-1, *[1] * (own.ndim - 1))
+    blended += own
+    return blended
