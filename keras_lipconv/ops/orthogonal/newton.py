@@ -10,6 +10,7 @@ from keras import ops
 
 from keras_lipconv.ops.autodiff.custom_gradient import ValueAndGradient, with_gradient
 from keras_lipconv.ops.devices import gpu_count
+from keras_lipconv.ops.orthogonal.eigen import gram_eigh
 from keras_lipconv.ops.orthogonal.spectrum import eigh_limit, spectrum_of
 from keras_lipconv.ops.tensors import at_least_float32, dtype_of, transposed
 from keras_lipconv.ops.tracing import fused_on_jax
@@ -35,7 +36,9 @@ def automatic_method(steps: int) -> str:
     return "newton" if steps < 3 or gpu_count() else "eigh"
 
 
-def orthogonalize(matrices: Tensor, t: int | None = None, method: str = "auto") -> Tensor:
+def orthogonalize(
+    matrices: Tensor, t: int | None = None, method: str = "auto", *, training: bool = False
+) -> Tensor:
     """Apply ONI_t to the last two axes, in float32 or better.
 
     Args:
@@ -43,6 +46,7 @@ def orthogonalize(matrices: Tensor, t: int | None = None, method: str = "auto") 
         t: Newton steps. `None` means `default_steps(min(m, n))`.
         method: `"newton"` uses matrix products, `"eigh"` one eigendecomposition whatever t
             is, and `"auto"` the first on a GPU or for t below 3. They compute one function.
+        training: Whether it is for a training step, which may call into Python to save time.
 
     Example:
         >>> import numpy as np
@@ -52,11 +56,16 @@ def orthogonalize(matrices: Tensor, t: int | None = None, method: str = "auto") 
     """
     unit = _unit_frobenius(at_least_float32(matrices))
     steps = check_steps(t) or default_steps(min(unit.shape[-2:]))
-    return _iterate(unit, steps, method)
+    return _iterate(unit, steps, method, training, is_complex=False)
 
 
 def orthogonalize_complex(
-    real: Tensor, imag: Tensor, t: int | None = None, method: str = "auto"
+    real: Tensor,
+    imag: Tensor,
+    t: int | None = None,
+    method: str = "auto",
+    *,
+    training: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """Return the real and imaginary parts of ONI_t(real + i imag), in real arithmetic."""
     steps = check_steps(t) or default_steps(min(real.shape[-2:]))
@@ -64,7 +73,7 @@ def orthogonalize_complex(
     real, imag = ops.split(top, 2, -1)
     # [[A, B], [-B, A]] has each singular value of A + iB twice.
     embedded = ops.concatenate([top, ops.concatenate([-imag, real], -1)], -2)
-    top, bottom = ops.split(_iterate(embedded, steps, method), 2, -2)
+    top, bottom = ops.split(_iterate(embedded, steps, method, training, is_complex=True), 2, -2)
     a, b = ops.split(top, 2, -1)
     minus_b, a_again = ops.split(bottom, 2, -1)
     # Rounding can part the two copies. Their mean is a convex mix, so it keeps the bound.
@@ -104,25 +113,23 @@ def _unit_frobenius(z: Tensor) -> Tensor:
     return with_gradient(forward, z, plain=lambda z: _normalized(z)[0])
 
 
-def _iterate(v: Tensor, steps: int, method: str) -> Tensor:
+def _iterate(v: Tensor, steps: int, method: str, training: bool, is_complex: bool) -> Tensor:
     if arguments.choice("method", method, METHODS) == "auto":
         method = automatic_method(steps)
-    return _take_steps(v, steps, method)
+    return _take_steps(v, steps, method, training, is_complex)
 
 
-@fused_on_jax(1, 2)
-def _take_steps(v: Tensor, steps: int, method: str) -> Tensor:
-    if v.shape[-2] > v.shape[-1]:  # The wide form has the smaller Gram matrix.
-        return transposed(_take_wide_steps(transposed(v), steps, method))
-    return _take_wide_steps(v, steps, method)
-
-
-def _take_wide_steps(v: Tensor, steps: int, method: str) -> Tensor:
+@fused_on_jax(1, 2, 3, 4)
+def _take_steps(v: Tensor, steps: int, method: str, training: bool, is_complex: bool) -> Tensor:
+    is_tall = v.shape[-2] > v.shape[-1]
+    if is_tall:  # The wide form has the smaller Gram matrix.
+        v = transposed(v)
     if method == "eigh":
         at_once, dtype = eigh_limit(steps, dtype_of(v))
-        v = _steps_through_eigh(v, at_once, dtype)
+        v = _steps_through_eigh(v, at_once, dtype, training, is_complex)
         steps -= at_once
-    return _newton_steps(v, steps)
+    v = _newton_steps(v, steps)
+    return transposed(v) if is_tall else v
 
 
 def _newton_steps(v: Tensor, steps: int) -> Tensor:
@@ -131,12 +138,14 @@ def _newton_steps(v: Tensor, steps: int) -> Tensor:
     return v
 
 
-def _steps_through_eigh(v: Tensor, steps: int, dtype: str) -> Tensor:
+def _steps_through_eigh(
+    v: Tensor, steps: int, dtype: str, training: bool, is_complex: bool
+) -> Tensor:
     """Return b(VV')V, where b is the scalar form of `steps` Newton steps."""
 
     def forward(v: Tensor) -> ValueAndGradient:
-        precise = ops.cast(v, dtype)
-        spectrum = spectrum_of(precise @ transposed(precise), steps, dtype_of(v))
+        values, vectors = gram_eigh(ops.cast(v, dtype), training, is_complex)
+        spectrum = spectrum_of(values, vectors, steps, dtype_of(v))
         vectors = spectrum.vectors
         rotated = transposed(vectors) @ v
 

@@ -7,6 +7,7 @@ the norm a little above 1 for a proxy that is close to singular. No bound is tak
 from keras import ops
 
 from keras_lipconv.ops.autodiff.custom_gradient import ValueAndGradient, with_gradient
+from keras_lipconv.ops.orthogonal.eigen import gram_eigh
 from keras_lipconv.ops.orthogonal.newton import automatic_method, default_steps, plain_orthogonalize
 from keras_lipconv.ops.orthogonal.spectrum import eigh_limit, spectrum_of
 from keras_lipconv.ops.tensors import at_least_float32, dtype_of, transposed
@@ -73,12 +74,10 @@ class _Factors:
         self.shrink = 1.0 / (peak + vanishes)
         self.z = z * self.shrink
         _, gram_dtype = eigh_limit(steps, dtype_of(z))
-        precise = ops.cast(self.z, gram_dtype)
-        gram = transposed(precise) @ precise if self.is_tall else precise @ transposed(precise)
-        trace = ops.trace(gram, axis1=-2, axis2=-1)[..., None, None]
-        trace = trace + ops.cast(vanishes, gram_dtype)
-        self.spectrum = spectrum_of(gram / trace, steps, dtype_of(z))
-        self.scale = ops.cast(trace**-0.5, dtype_of(z))
+        values, vectors = gram_eigh(ops.cast(self.z, gram_dtype), training=True)
+        trace = ops.sum(values, -1, keepdims=True) + ops.cast(vanishes[..., 0], gram_dtype)
+        self.spectrum = spectrum_of(values / trace, vectors, steps, dtype_of(z))
+        self.scale = ops.cast(trace[..., None] ** -0.5, dtype_of(z))
         self.gain = transposed(self.spectrum.gain)
 
     def from_short_side(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:

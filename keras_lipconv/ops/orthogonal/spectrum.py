@@ -56,10 +56,8 @@ class Spectrum(NamedTuple):
         return ops.where(meet, mean_slope, quotient)
 
 
-def spectrum_of(gram: Tensor, steps: int, dtype: str) -> Spectrum:
-    """Decompose a Gram matrix whose trace is at most 1, and give the results in `dtype`."""
-    # `eigh` raises on NaN. This way a diverged proxy gives NaN, like any other layer.
-    values, vectors = ops.eigh(ops.where(ops.isnan(gram), constant_like(0, gram), gram))
+def spectrum_of(values: Tensor, vectors: Tensor, steps: int, dtype: str) -> Spectrum:
+    """Return in `dtype` what the steps make of a Gram matrix whose eigenvalues are at most 1."""
     values = ops.expand_dims(ops.cast(ops.abs(values), dtype), -1)
     last_but_one, gain, slope = _scalar_steps(values, steps)
     return Spectrum(ops.cast(vectors, dtype), values, last_but_one, gain, slope, steps)
