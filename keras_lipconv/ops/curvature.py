@@ -3,7 +3,13 @@
 from keras import ops
 
 from keras_lipconv.ops.autodiff.custom_gradient import ValueAndGradient, with_gradient
-from keras_lipconv.ops.tensors import dtype_of, inverse_norm, mix_channels, transposed
+from keras_lipconv.ops.tensors import (
+    at_least_float32,
+    dtype_of,
+    inverse_norm,
+    mix_channels,
+    transposed,
+)
 from keras_lipconv.utils.aliases import Tensor
 
 _RIVALS = 3
@@ -18,7 +24,7 @@ def distances(logits: Tensor, hidden: Tensor, first: Tensor, second: Tensor) -> 
     Args:
         logits: `softplus(hidden) @ second`, plus a bias, of shape (batch, classes).
         hidden: `features @ first`, plus a bias.
-        first: The hidden layer's kernel.
+        first: The hidden layer's kernel. The large products are taken in its dtype.
         second: The last layer's kernel.
     """
     classes = logits.shape[-1]
@@ -31,13 +37,14 @@ def distances(logits: Tensor, hidden: Tensor, first: Tensor, second: Tensor) -> 
     rivals = ranked[:, 1:]
 
     by_hidden = ops.sigmoid(hidden)[:, None] * mix_channels(rivals - own[:, None], class_vectors)
-    squared_slopes = _quadratic_form(by_hidden, gram)
+    squared_slopes = _quadratic_form(ops.cast(by_hidden, dtype_of(gram)), gram)
     rival_slopes = ops.sqrt(ops.relu(squared_slopes) + 1e-9)
     other_slopes = (1.0 - ops.sum(rivals, 1)) * ops.mean(rival_slopes, 1, keepdims=True)
     slopes = ops.sum(rival_slopes[:, :, None] * rivals, 1) + other_slopes
 
     centred = class_vectors - ops.mean(class_vectors, 0)
-    largest = _largest_eigenvalues(gram, ops.relu(ops.concatenate([-centred, centred])))
+    weights = ops.relu(ops.concatenate([-centred, centred]))
+    largest = _largest_eigenvalues(ops.cast(gram, dtype_of(weights)), weights)
     # The second derivative of softplus is at most 1/4.
     bends = _PAIRS_OVER_CLASSES / 4 * (own @ largest[:classes, None] + largest[classes:])
 
@@ -61,19 +68,22 @@ def _gram(kernel: Tensor) -> Tensor:
 def _quadratic_form(vectors: Tensor, gram: Tensor) -> Tensor:
     """Return v'Gv for each v along the last axis. G is symmetric, so Gv serves the gradient too."""
 
+    def dots(first: Tensor, second: Tensor) -> Tensor:
+        return ops.sum(at_least_float32(first * second), -1)
+
     def plain(vectors: Tensor, gram: Tensor) -> Tensor:
-        return ops.sum(mix_channels(vectors, gram) * vectors, -1)
+        return dots(mix_channels(vectors, gram), vectors)
 
     def forward(vectors: Tensor, gram: Tensor) -> ValueAndGradient:
         images = mix_channels(vectors, gram)
 
         def gradient(upstream: Tensor) -> tuple[Tensor, Tensor]:
-            weights = upstream[..., None]
+            weights = ops.cast(upstream[..., None], dtype_of(vectors))
             rows = ops.reshape(vectors, (-1, gram.shape[0]))
             weighted_rows = ops.reshape(weights * vectors, (-1, gram.shape[0]))
             return 2.0 * weights * images, transposed(weighted_rows) @ rows
 
-        return ops.sum(images * vectors, -1), gradient
+        return dots(images, vectors), gradient
 
     return with_gradient(forward, vectors, gram, plain=plain)
 

@@ -3,9 +3,10 @@
 import numpy as np
 from keras import ops
 
+from keras_lipconv.layers import SmoothHead
 from keras_lipconv.ops import curvature
 from keras_lipconv.ops.autodiff.gradients import pull_back
-from tests.oracles import array
+from tests.oracles import array, normal
 
 
 def differences(function, point):
@@ -50,3 +51,28 @@ def test_the_gram_gradient_takes_an_upstream_that_is_not_symmetric():
 
     expected = differences(lambda moved: np.sum(upstream * (moved.T @ moved)), kernel)
     np.testing.assert_allclose(array(found), expected, atol=1e-5)
+
+
+def test_a_head_trains_in_bfloat16_as_in_float32_and_predicts_with_float32_sums():
+    def rounded(values):
+        return ops.cast(ops.cast(values, "bfloat16"), "float32")
+
+    x = rounded(normal(16, 48))
+    upstream = tensor(normal(16, 3, seed=1))
+    exact = SmoothHead(3, 32)
+    rough = SmoothHead(3, 32, dtype="mixed_bfloat16")
+    exact.build(x.shape)
+    rough.build(x.shape)
+    exact.logits.kernel.assign(rounded(exact.logits.kernel))  # As Keras reads it in that policy.
+    rough.set_weights(exact.get_weights())
+
+    def proxy_gradient(head):
+        def distances(proxy):
+            weights = [proxy, *(weight.value for weight in head.trainable_weights[1:])]
+            return ops.cast(head.stateless_call(weights, [], x, training=True)[0], "float32")
+
+        return array(pull_back(distances, [tensor(head.proxy)], upstream)[0])
+
+    expected = proxy_gradient(exact)
+    assert np.linalg.norm(proxy_gradient(rough) - expected) < 0.03 * np.linalg.norm(expected)
+    np.testing.assert_array_equal(array(rough(x)), array(ops.cast(exact(x), "bfloat16")))

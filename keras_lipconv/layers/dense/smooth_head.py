@@ -8,7 +8,7 @@ from keras import ops
 
 from keras_lipconv.layers.base import Step, VersionedLayer, drawn_in_float32, register
 from keras_lipconv.ops import curvature
-from keras_lipconv.ops.tensors import at_least_float32, mix_channels
+from keras_lipconv.ops.tensors import at_least_float32, dtype_of, mix_channels
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Shape, Tensor
 
@@ -64,10 +64,13 @@ class SmoothHead(VersionedLayer):
         return [hidden_kernel, at_least_float32(self.bias)], [kernel, bias]
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
-        # These are the sums of the inference model, so its allowance for rounding covers them.
-        # In 16 bits the margins would be too coarse to divide.
+        # A prediction takes the sums of the inference model, so its allowance for rounding holds.
         (hidden_kernel, hidden_bias), (kernel, bias) = self._applied_weights()
-        hidden = mix_channels(at_least_float32(inputs), hidden_kernel) + hidden_bias
+        if training and self.compute_dtype == "bfloat16":  # Squares could overflow float16.
+            hidden_kernel = ops.cast(hidden_kernel, "bfloat16")
+        product = mix_channels(ops.cast(inputs, dtype_of(hidden_kernel)), hidden_kernel)
+        # In 16 bits the margins would be too coarse to divide.
+        hidden = at_least_float32(product) + hidden_bias
         logits = mix_channels(ops.softplus(hidden), kernel) + bias
         if training:
             rows = ops.reshape(logits, (-1, self.units))
