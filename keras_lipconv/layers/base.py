@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from keras_lipconv.layers.structure import with_kernel_penalty
+from keras_lipconv.ops.onednn import require_bfloat16
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config, Shape, Tensor
 from keras_lipconv.utils.errors import refuse
@@ -52,6 +53,11 @@ class VersionedLayer(keras.layers.Layer):
     rounding: ClassVar[Literal["exact", "local", "sums"]] = "sums"
     # The names of the arguments that a class adds to the config, from its attributes.
     _saved: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, **kwargs: Any):
+        super().__init__(**kwargs)
+        if self.compute_dtype == "bfloat16":
+            require_bfloat16()
 
     def freeze(self, input_shape: Shape, **options: Any) -> Sequence[Step] | None:
         """Return the unbuilt layers that stand for this one at inference, or `None` for a copy.

@@ -15,6 +15,7 @@ import threadpoolctl
 
 from keras_lipconv.ops import devices
 from keras_lipconv.ops.devices import cores, gpu_count
+from keras_lipconv.ops.onednn import require_bfloat16
 from keras_lipconv.utils import arguments
 
 if TYPE_CHECKING:
@@ -61,7 +62,10 @@ class Runtime:
 
     def check_precision(self, precision: str) -> None:
         """Object to a dtype policy that these devices do badly."""
-        if precision == "mixed_bfloat16" and gpu_count() and _oldest_gpu() < _AMPERE:
+        if precision != "mixed_bfloat16":
+            return
+        require_bfloat16()
+        if gpu_count() and _oldest_gpu() < _AMPERE:
             warnings.warn(
                 "This GPU has no bfloat16 of its own, which came with the A100 and RTX 30. "
                 'Train with `mixed_precision="float16"`.',
