@@ -103,9 +103,7 @@ class StackedMuon(keras.optimizers.Optimizer):
     def _muon_step(self, gradient: Tensor, mean: Tensor, variable: keras.Variable) -> Tensor:
         ahead = self.momentum * mean + (1 - self.momentum) * gradient
         step = _level_singular_values(ahead, self.direction_dtype)
-        if self.matrix_decay:
-            step = step + self.matrix_decay * variable
-        return step
+        return step + self.matrix_decay * variable
 
     def _adam_step(self, gradient: Tensor, mean: Tensor, squares: keras.Variable) -> Tensor:
         decay = _SECOND_MOMENT_DECAY

@@ -108,6 +108,8 @@ def shortened(words):
         flags += ["--epochs", "1"]
     if words[0] == "tune":
         flags += ["--trials", "1", "--width", "2"]
+    if "--minutes" in words:
+        flags += ["--minutes", "0.001"]
     if words[0] in ("train", "tune") and "--model" not in words:
         flags += ["--model", "widelipnet-3", "--width", "2"]
     if words[:3] == ["train", "--data", "cells"]:

@@ -16,14 +16,19 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     shared.add_refinement(parser, after_training=True)
     meaning = "in all; a larger number continues a search"
     shared.add(parser, "--trials N", values.count, meaning, default=12)
-    tuners = ("random", "hyperband", "bayesian", "grid")
-    shared.add(parser, "--tuner", tuners, "the method", default="random")
-    meaning = "the accuracy that scores a trial (default: certified, for a 1-Lipschitz model)"
-    shared.add(parser, "--objective", ("certified", "clean"), meaning)
+    meaning = "end the trials in time; with --retrain they get a third, and the winner the rest"
+    shared.add(parser, "--minutes N", values.positive, meaning)
+    tuners = ("stepwise", "random", "hyperband", "bayesian", "grid")
+    shared.add(parser, "--tuner", tuners, "the method (default: stepwise)")
+    meaning = "what scores a trial: certified, clean, loss, mean_radius or a Keras metric's name "
+    meaning += "(default: certified, for a 1-Lipschitz model)"
+    shared.add(parser, "--objective NAME", str, meaning)
+    meaning = "which way is better, if the objective's name does not show it"
+    shared.add(parser, "--direction", ("max", "min"), meaning)
     meaning = "train the winner again on all training images, for N epochs or as long as `train`"
     shared.add(parser, "--retrain N", values.count, meaning, nargs="?", const=True)
 
-    default_epochs = f"{TRIAL_EPOCHS} a trial; Hyperband's most"
+    default_epochs = f"of a full trial: as in `train` if stepwise, else {TRIAL_EPOCHS}"
     groups = shared.add_training(parser, default_epochs, validation=0.1)
     shared.add(groups.hardware, "--workers N", values.count, "local processes, one per GPU in turn")
 

@@ -1,6 +1,7 @@
 """Plots of a search's trials, as PNG bytes."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -20,7 +21,7 @@ _MOST_TICKS = 6
 
 def hyperparameter_plots(results: Sequence["TrialResult"]) -> bytes:
     """Clean and certified validation accuracy against each hyperparameter."""
-    done = [result for result in results if not result.failure]
+    done = _comparable([result for result in results if not result.failure])
     names = search_tables.hyperparameter_names(done) or ["(nothing searched)"]
     columns = min(len(names), 3)
     rows = math.ceil(len(names) / columns)
@@ -33,6 +34,12 @@ def hyperparameter_plots(results: Sequence["TrialResult"]) -> bytes:
     figure.supylabel(_title(results), fontsize=10)
     _legend_on_top(figure, panels[0])
     return png(figure)
+
+
+def _comparable(results: Sequence["TrialResult"]) -> list["TrialResult"]:
+    """Return the trials of the commonest length. A longer one would flatter its values."""
+    epochs = statistics.mode(result.epochs for result in results)
+    return [result for result in results if result.epochs == epochs]
 
 
 def _draw_hyperparameter(panel: Axes, name: str, results: Sequence["TrialResult"]) -> None:
@@ -69,14 +76,17 @@ def pareto_plot(results: Sequence["TrialResult"], front: Sequence["TrialResult"]
 
 
 def cost_plot(results: Sequence["TrialResult"], max_weights: int | None = None) -> bytes:
-    """Each trial's score against its weights and its latency, with those that no other beats."""
+    """Each trial's accuracy against its weights and its latency, with those that no other beats."""
     figure, (by_weights, by_latency) = make_panels(1, 2, (9, 3.8), share_y=True)
     done = [result for result in results if result.weights]
-    _draw_costs(by_weights, done, np.array([result.weights for result in done]))
-    _draw_costs(by_latency, done, np.array([result.latency for result in done]))
+    is_certified = all(result.score == result.certified_accuracy for result in done)
+    clean, certified = _accuracies(done)
+    scores = certified if is_certified else clean
+    _draw_costs(by_weights, done, np.array([result.weights for result in done]), scores)
+    _draw_costs(by_latency, done, np.array([result.latency for result in done]), scores)
     if max_weights:
         by_weights.axvline(max_weights, color=BLUE, linestyle="--", label="budget")
-    kind = "clean" if all(result.score == result.accuracy for result in done) else "certified"
+    kind = "certified" if is_certified else "clean"
     by_weights.set(xlabel="weights", ylabel=f"{kind} {_title(results)}")
     by_weights.xaxis.set_major_formatter(EngFormatter(sep=""))
     by_weights.yaxis.set_major_formatter(PercentFormatter(1))
@@ -85,8 +95,9 @@ def cost_plot(results: Sequence["TrialResult"], max_weights: int | None = None) 
     return png(figure)
 
 
-def _draw_costs(panel: Axes, results: Sequence["TrialResult"], costs: np.ndarray) -> None:
-    scores = np.array([result.score or 0 for result in results])
+def _draw_costs(
+    panel: Axes, results: Sequence["TrialResult"], costs: np.ndarray, scores: np.ndarray
+) -> None:
     order = np.lexsort((-scores, costs))  # By rising cost, then by falling score.
     costs = costs[order]
     scores = scores[order]

@@ -18,7 +18,7 @@ def value_text(name: str, value: object) -> str:
     """Format a hyperparameter's value as the command line takes it. A search stores `None` as 0."""
     if value is None:
         return "-"
-    if value == 0 and name == "t":
+    if value == 0 and (name in ("t", "k") or name.startswith(("k_stage_", "k_layer_"))):
         return "auto"
     if value == 0 and (name == "rank_ratio" or name.startswith("rank_layer_")):
         return "none"
@@ -67,6 +67,9 @@ def trial_line(result: "TrialResult") -> str:
     else:
         clean = percent(result.accuracy)
         outcome = f"{clean} clean, {percent(result.certified_accuracy)} certified"
+        if result.objective:
+            outcome += f", {result.objective} {result.score:.4g}"
+    drawn.append(f"epochs={result.epochs}")
     return f"trial {result.trial_id}: {outcome}  ({' '.join(drawn)})"
 
 
@@ -82,9 +85,12 @@ def leaderboard_table(results: Sequence["TrialResult"]) -> Table:
     """A search's trials, with their validation figures."""
     names = hyperparameter_names(results)
     has_costs = any(result.weights for result in results)
-    has_epochs = any(result.epochs for result in results)
+    has_epochs = len({result.epochs for result in results}) > 1
+    objective = results[0].objective
 
     header = ["trial", "clean", "certified"]
+    if objective:
+        header.append(objective.removeprefix("val_"))
     if has_costs:
         header += ["weights", "ms"]
     if has_epochs:
@@ -98,6 +104,8 @@ def leaderboard_table(results: Sequence["TrialResult"]) -> Table:
             row += ["failed", "-"]
         else:
             row += [percent(result.accuracy), percent(result.certified_accuracy)]
+        if objective:
+            row.append("-" if result.failure else f"{result.score:.4g}")
         if result.weights:
             row += [f"{result.weights:,}", f"{result.latency:.2f}"]
         elif has_costs:
@@ -120,6 +128,10 @@ def write_leaderboard(
     has_costs = any(result.weights for result in results)
     if has_costs:
         header += ["weights", "latency_ms"]
+    objective = results[0].objective
+    has_score = objective is not None and objective not in header
+    if has_score:
+        header.append(str(objective))
     rows = []
     for result in results:
         row = [
@@ -134,5 +146,7 @@ def write_leaderboard(
         ]
         if has_costs:
             row += [result.weights, result.latency]
+        if has_score:
+            row.append(result.score)
         rows.append(row)
     write_csv(path, header, rows)

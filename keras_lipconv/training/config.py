@@ -169,7 +169,7 @@ def _refuse_unknown(options: Config) -> None:
 def split_space(model: object, options: Config) -> tuple[TrainConfig, dict[str, list[OptionValue]]]:
     """Return what the options of `tune` fix, and the checked lists of what they search."""
     searchable = ("train_radius", "learning_rate", *catalogue.all_options())
-    fixed: Config = {"epochs": TRIAL_EPOCHS}
+    fixed: Config = {}
     lists = {}
     for name, given in sorted(options.items()):
         if given is None:

@@ -8,7 +8,7 @@ import collections
 import dataclasses
 import json
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,6 +29,7 @@ Read = Callable[[image_sets.Sizing, bool], ImageData]
 
 _OLD_RADIUS = "offset"
 _RADIUS = "train_radius"
+FORMER_TUNER = "random"
 _OLD_OWN_MODEL = "your own model"
 _OLD_DEFAULT_MODEL = "lipconvnet-5"
 # By a name that now stands for other weights: the hash of the old ones, and their present name.
@@ -152,11 +153,18 @@ def _compiling(compile_config: Config) -> Config:
 # Searches.
 
 
+def former_space(config: Config, space: Mapping[str, Sequence[object]]) -> Config:
+    """Return a family's lists as an old search had them: none added, and no default in front."""
+    stored = _with_key_renamed(config["settings"]["space"]["values"])
+    return {name: values for name, values in space.items() if name in stored}
+
+
 def search_state(path: Path) -> Config:
     """Read a search's `trials/search.json`."""
     state = files.read_json(path)
     # A Hyperband search with KerasTuner's own brackets keeps its trials, and goes on with ours.
     state["oracle"].setdefault("plan", [])
+    state.setdefault("time", {})
     config = path.parent.parent / "config.json"
     if not config.exists():
         return state

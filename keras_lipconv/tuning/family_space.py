@@ -1,16 +1,23 @@
 """The values that a search tries for a model's options, and how a trial draws them."""
 
 import contextlib
+import inspect
+import typing
 
 import keras_tuner
 
 from keras_lipconv.models import catalogue
 from keras_lipconv.models.options import OptionValue
+from keras_lipconv.models.recipes import Recipe
 from keras_lipconv.training import migrations
 from keras_lipconv.training.config import TrainConfig, as_list, check_values
 from keras_lipconv.tuning.spaces import choose
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config
+
+_RADIUS_LOSS = "offset_cross_entropy"
+# That of this loss, where a recipe names none.
+_USUAL_RADIUS = 72 / 255
 
 
 class FamilySpace:
@@ -20,6 +27,7 @@ class FamilySpace:
         config: The model, and what is fixed. An option that it sets is not searched.
         lists: The user's values, by option.
         k_per: As in `FamilyHyperModel`, like `rank_per`.
+        usual: The lists to take for the family's own.
 
     Attributes:
         config: As it was given.
@@ -32,6 +40,7 @@ class FamilySpace:
         lists: Config | None = None,
         k_per: str = "stage",
         rank_per: str = "model",
+        usual: Config | None = None,
     ):
         self.config = config
         self._family = config.family
@@ -41,7 +50,8 @@ class FamilySpace:
             rule = f"left out for {config.model or 'your own model'}"
             raise arguments.invalid("rank_per", rule, rank_per)
 
-        usual = self._family.space if self._family else {}
+        if usual is None:
+            usual = dict(self._family.space) if self._family else {}
         given = {**pinned(self._family, config.model_options), **(lists or {})}
         self.lists = {name: as_list(values) for name, values in {**usual, **given}.items()}
         for name, values in self.lists.items():  # Now, and not in some later trial.
@@ -116,6 +126,36 @@ class FamilySpace:
         if self._k_per == "stage":
             return f"k_stage_{stage + 1}"
         return "k"
+
+
+def led_by_defaults(family: catalogue.Family, recipe: Recipe) -> Config:
+    """Return a family's lists of values, each with the value that `train` would take in front."""
+    lists = {}
+    for name, values in family.space.items():
+        if name == "train_radius" and recipe.offset is None and recipe.loss != _RADIUS_LOSS:
+            continue  # The family's radii go with its own loss.
+        default = _default_of(name, family, recipe)
+        lists[name] = [default, *(value for value in values if value != default)]
+    return lists
+
+
+def _default_of(name: str, family: catalogue.Family, recipe: Recipe) -> OptionValue:
+    if name == "learning_rate":
+        return recipe.learning_rate
+    if name == "train_radius":
+        if recipe.offset is None and _USUAL_RADIUS in family.space[name]:
+            return _USUAL_RADIUS
+        return recipe.offset
+    parameter = inspect.signature(family.builder).parameters.get(name)
+    if name in family.defaults:
+        default = family.defaults[name]
+    elif parameter and parameter.default is not parameter.empty:
+        default = parameter.default
+    else:
+        default = family.space[name][0]
+    if name == "rank_ratio" and default is None and family.ranks:
+        return 1.0  # That is full rank too.
+    return typing.cast(OptionValue, default)
 
 
 def pinned(family: catalogue.Family | None, values: Config) -> Config:

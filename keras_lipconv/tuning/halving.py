@@ -4,8 +4,10 @@ import dataclasses
 import math
 from collections.abc import Callable, Mapping
 
+import keras_tuner
 from keras_tuner.engine.trial import Trial
 
+from keras_lipconv.tuning.objectives import merit
 from keras_lipconv.tuning.points import Point
 
 FACTOR = 3
@@ -43,7 +45,11 @@ class Bracket:
         return sum(self.sizes) - sum(map(len, self.trials))
 
     def next(
-        self, trial_id: str, trials: Mapping[str, Trial], draw: Callable[[], Point | None]
+        self,
+        trial_id: str,
+        trials: Mapping[str, Trial],
+        draw: Callable[[], Point | None],
+        objective: keras_tuner.Objective,
     ) -> Point | None:
         """Return the values of its next trial, or `None` if it is done or must wait for a round."""
         for index, started in enumerate(self.trials):
@@ -56,7 +62,7 @@ class Bracket:
                 before = [trials[name] for name in self.trials[index - 1]]
                 if any(trial.status == "RUNNING" for trial in before):
                     return None
-                values = _promotion(before, place=len(started))
+                values = _promotion(before, len(started), objective)
                 first_epoch = self.epochs[index - 1]
             if values is None:  # The space is used up, or too many trials have failed.
                 self.sizes[index] = len(started)
@@ -71,10 +77,12 @@ class Bracket:
         return None
 
 
-def _promotion(round_before: list[Trial], place: int) -> Point | None:
+def _promotion(
+    round_before: list[Trial], place: int, objective: keras_tuner.Objective
+) -> Point | None:
     """Return the values that go on from the trial in this place, where 0 is the best."""
     completed = [trial for trial in round_before if trial.status == "COMPLETED"]
     if place >= len(completed):
         return None
-    trial = sorted(completed, key=lambda trial: -trial.score)[place]
+    trial = sorted(completed, key=lambda trial: -merit(trial.score, objective))[place]
     return {**trial.hyperparameters.values, "tuner/trial_id": trial.trial_id}

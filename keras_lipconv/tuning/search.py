@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import functools
+import math
+import os
 from collections.abc import Callable, Sequence
 
 import keras
@@ -11,16 +13,16 @@ from keras_tuner.engine.trial import Trial
 from keras_lipconv import tasks
 from keras_lipconv.data import ImageData
 from keras_lipconv.ops import devices
-from keras_lipconv.training import room
-from keras_lipconv.training.config import TrainConfig
+from keras_lipconv.training import migrations, recipes, room
+from keras_lipconv.training.config import TRIAL_EPOCHS, TrainConfig
 from keras_lipconv.training.distribution import ONE_DEVICE, Runtime
 from keras_lipconv.training.forecast import Forecast
 from keras_lipconv.training.plan import Plan, data_settings, with_defaults_for
-from keras_lipconv.training.run_folder import RunFolder
+from keras_lipconv.training.run_folder import EpochLogs, RunFolder
 from keras_lipconv.training.teaching.course import Course
-from keras_lipconv.tuning import latency, objectives, tuners, workers
+from keras_lipconv.tuning import latency, objectives, reuse, stepwise, tuners, workers
 from keras_lipconv.tuning.budget import Budget
-from keras_lipconv.tuning.family_space import FamilySpace
+from keras_lipconv.tuning.family_space import FamilySpace, led_by_defaults
 from keras_lipconv.tuning.leaderboard import TrialResult, leaderboard
 from keras_lipconv.tuning.trials import MakeOwn, Trials
 from keras_lipconv.utils import arguments, files
@@ -39,12 +41,16 @@ class Outcome:
         model: The winner, at its best epoch.
         history: The logs of the winner's epochs.
         plan: The winner's plan. A user's model in it is not trained.
+        seconds: What the trials have taken, over all calls.
+        step_seconds: What a training step of the winner took, if that is known.
     """
 
     results: list[TrialResult]
     model: keras.Model
-    history: list[dict[str, float]]
+    history: list[EpochLogs]
     plan: Plan
+    seconds: float
+    step_seconds: float | None
 
 
 class Search:
@@ -56,6 +62,9 @@ class Search:
         lists: The user's values to try, by option.
         epsilon: The radius that is scored.
         course: The teacher and the unlabelled samples, if there are any.
+        old: The `config.json` of a search of version 0.1.0, which keeps the defaults of its day.
+        only_screens: Whether most of a limited time is kept for training the winner again. Stepwise
+            trials are then all short, unless `config` has epochs.
         make_own: Makes each trial's model, if `config` names none. The rest is as in `tune`.
     """
 
@@ -66,8 +75,9 @@ class Search:
         lists: Config,
         *,
         epsilon: float,
-        tuner: str = "random",
-        objective: str | None = None,
+        tuner: str | None = None,
+        objective: objectives.Given | None = None,
+        direction: str | None = None,
         k_per: str = "stage",
         rank_per: str = "model",
         max_weights: float | None = None,
@@ -75,35 +85,77 @@ class Search:
         runtime: Runtime = ONE_DEVICE,
         make_own: MakeOwn | None = None,
         course: Course | None = None,
+        old: Config | None = None,
+        only_screens: bool = False,
     ):
         if data.validation is None:
             raise ValueError(
                 "A search needs a validation split. Give `validation` a share above 0."
             )
-        if objective is not None:
-            arguments.choice("objective", objective, objectives.PREFIXES)
         if max_weights is not None:
             max_weights = arguments.number("max_weights", max_weights, positive=True)
         self._max_weights = max_weights
-        self._config = with_defaults_for(config, data, course)
+        if tuner is None:
+            tuner = migrations.FORMER_TUNER if old else tuners.DEFAULT
         self._tuner_name = arguments.choice("tuner", tuner, tuners.TUNERS)
-        self._objective_name = objective
-        self._runtime = runtime
         task = task or tasks.find(data.task)
+        self._shortens = not only_screens or config.epochs is not None
+        if tuner != "stepwise":
+            config = config.updated({"epochs": config.epochs or TRIAL_EPOCHS})
+        elif not self._shortens:
+            in_full = Plan.of(config, data, task, course=course).epochs
+            config = config.updated({"epochs": stepwise.short_epochs(in_full)})
+        self._config = with_defaults_for(config, data, course)
+        self._runtime = runtime
+        self._goal = objectives.Goal.of(objective, direction, config.family, task)
+        usual = self._usual_lists(task, old)
         if not task.has_margins:
             lists = {"train_radius": [None], **lists}
-        self._space = FamilySpace(self._config, lists, k_per, rank_per)
-        self._trials = Trials(self._space, data, task, epsilon, runtime, make_own, course)
+        self._space = FamilySpace(self._config, lists, k_per, rank_per, usual)
+        self._trials = Trials(
+            self._space, data, task, epsilon, self._goal, runtime, make_own, course
+        )
+
+    def _usual_lists(self, task: tasks.Task, old: Config | None) -> Config:
+        family = self._config.family
+        if family is None:
+            return {}
+        if old:
+            return migrations.former_space(old, family.space)
+        lists = led_by_defaults(family, recipes.recipe_for(self._config, task))
+        if self._goal.metric == objectives.LOSS:  # The least radius would win by that alone.
+            lists.pop("train_radius", None)
+        return lists
 
     @property
     def first(self) -> Plan:
-        """The plan with the first value of each hyperparameter."""
+        """The plan with the default of each hyperparameter."""
         return self._trials.first
 
     @functools.cached_property
     def example(self) -> keras.Model:
         """The model of that plan."""
-        return self.first.build(self._runtime)
+        return self._trials.models.for_plan(self.first)
+
+    def try_objective(self) -> None:
+        """Raise now, and not after a trial's first epoch, if its metric cannot score a model."""
+        for scoring in self._trials.scoring():
+            try:
+                scoring.score(self.example)
+            except Exception as error:  # Each backend has errors of its own.
+                name = self._goal.objective.name
+                shape = self.example.output_shape
+                cause = str(error).strip().partition("\n")[0]
+                raise ValueError(
+                    f"The objective {name} cannot score outputs of shape {shape}: {cause}"
+                ) from error
+
+    def require_timed(self) -> None:
+        """Raise unless its tuner can keep to a time."""
+        if self._tuner_name == "hyperband":
+            raise ValueError(
+                "Hyperband plans its rounds by `trials`. Leave out `minutes`, or `tuner`."
+            )
 
     @functools.cached_property
     def budget(self) -> Budget | None:
@@ -133,7 +185,7 @@ class Search:
             "precision": config.precision,
             "seed": config.seed,
             "tuner": self._tuner_name,
-            "objective": self._objective_name,
+            "objective": self._goal.setting,
             "epsilon": first.validation_epsilon,
             "space": space,
         }
@@ -160,24 +212,31 @@ class Search:
             )
         folder.check(self.settings, reuse_finished=True)
         self._trials.label(folder.teaching, verbose=False)  # The chief has made them by then too.
-        tuner.search(epochs=self.first.epochs)
+        if workers._LOCAL in os.environ:
+            # Only the end of a process frees what XLA has compiled. The chief starts another.
+            models = self._trials.models
+            most = models.compiled + reuse.COMPILED_MODELS_KEPT
+            tuner.should_retire = lambda: models.compiled >= most
+        with reuse.quick_collections(), contextlib.suppress(tuners.RetiredError):
+            tuner.search(epochs=self.first.epochs)
 
     def run(
         self,
         folder: RunFolder,
         trials: int,
         *,
+        seconds: float = math.inf,
         on_result: OnResult = lambda result, done: None,
         local_workers: int = 0,
         worker_command: Sequence[str] = (),
         callbacks: Sequence[keras.callbacks.Callback] = (),
         verbose: bool = False,
     ) -> Outcome:
-        """Bring the folder's search up to `trials` trials, and save the winner."""
+        """Bring the folder's search up to `trials` trials or these seconds, and save the winner."""
 
         def on_trial_end(trial: Trial) -> None:
             ended = sum(other.status != "RUNNING" for other in tuner.oracle.trials.values())
-            on_result(TrialResult.of(trial), ended)
+            on_result(TrialResult.of(trial, self._goal.objective, self.first.epochs), ended)
             room.require_disk(self.example, folder.path)
 
         folder.path.mkdir(parents=True, exist_ok=True)
@@ -185,31 +244,37 @@ class Search:
         self._trials.label(folder.teaching, verbose)
         self._trials.callbacks = list(callbacks)
         with contextlib.ExitStack() as stack:
+            stack.enter_context(reuse.quick_collections())
+            stack.callback(self._trials.models.forget)
             if local_workers and not tuners.is_chief():
                 stack.enter_context(workers.as_local_chief())
-            tuner = self._tuner(folder, trials, on_trial_end)
-            if verbose:
+            tuner = self._tuner(folder, trials, seconds, on_trial_end)
+            if verbose and seconds == math.inf:
                 self._forecast(trials - len(tuner.oracle.end_order), local_workers)
             if tuners.is_chief():
                 workers.serve(tuner, worker_command, local_workers)
             else:
                 tuner.search(epochs=self.first.epochs)
-        return self._outcome(tuner, folder)
+            return self._outcome(tuner, folder)
 
     def _tuner(
-        self, folder: RunFolder, trials: int, on_trial_end: Callable[[Trial], None] | None = None
+        self,
+        folder: RunFolder,
+        trials: int,
+        seconds: float = math.inf,
+        on_trial_end: Callable[[Trial], None] | None = None,
     ) -> tuners.SafeTuner:
-        figure = self.first.task.figure
-        objective = objectives.chosen(self._config.family, self._objective_name, figure)
         return tuners.make_tuner(
             self._tuner_name,
             self._trials,
-            objective,
+            self._goal.objective,
             folder.path / "trials",
             trials=trials,
             epochs=self.first.epochs,
             seed=self.first.seed,
             budget=None if tuners.is_worker() else self.budget,
+            seconds=seconds,
+            shortens=self._shortens,
             on_trial_end=on_trial_end,
         )
 
@@ -218,7 +283,10 @@ class Search:
         if trials_left <= 0:
             return
         at_once = min(local_workers, devices.gpu_count()) or 1  # On a CPU they share the cores.
-        forecast = Forecast(self.first, self.first.epochs, runs=trials_left / at_once)
+        epochs = self.first.epochs
+        if self._tuner_name == "stepwise":
+            epochs = stepwise.mean_epochs(epochs, trials_left)
+        forecast = Forecast(self.first, epochs, runs=trials_left / at_once)
         # A chief runs no trial that could be timed, and a first step is mostly tracing.
         if tuners.is_chief() or self.first.steps_per_epoch == 1:
             forecast.rehearse(self.example)
@@ -226,24 +294,33 @@ class Search:
             self._trials.callbacks.append(forecast)
 
     def _outcome(self, tuner: tuners.SafeTuner, folder: RunFolder) -> Outcome:
-        results = leaderboard(tuner.oracle)
+        results = leaderboard(tuner.oracle, self.first.epochs)
         if results[0].failure:
             raise ValueError(f"All {len(results)} trials failed. The first: {results[0].failure}")
         if self.budget or any(_is_about_rank(result) for result in results):
             # Here and not in the trials, which may have shared the machine.
             results = [self._with_cost(result, tuner) for result in results]
         winner = tuner.oracle.trials[results[0].trial_id]
-        model = tuner.load_model(winner)
+        model = self._trained(winner, tuner)
         with files.atomic(folder.model) as partial:
             model.save(partial)
             folder.metrics.unlink(missing_ok=True)  # It must never describe an earlier winner.
         history = tuner.history(winner.trial_id)
-        return Outcome(results, model, history, self._trials.plan(winner.hyperparameters))
+        plan = self._trials.plan(winner.hyperparameters)
+        seconds = tuner.oracle.allowance.spent
+        return Outcome(results, model, history, plan, seconds, tuner.step_seconds(winner.trial_id))
+
+    def _trained(self, trial: Trial, tuner: tuners.SafeTuner) -> keras.Model:
+        """Return a trial's model at its best epoch, as one that no other trial shares."""
+        reuse.new_session()
+        model = self._trials.plan(trial.hyperparameters).build(self._runtime)
+        model.load_weights(tuner.weights_file(trial.trial_id))
+        return model
 
     def _with_cost(self, result: TrialResult, tuner: tuners.SafeTuner) -> TrialResult:
         if result.failure:
             return result
-        model = tuner.load_model(tuner.oracle.trials[result.trial_id])
+        model = self._trained(tuner.oracle.trials[result.trial_id], tuner)
         milliseconds = latency.measure(model, self.first.data.image_shape)
         return dataclasses.replace(result, weights=model.count_params(), latency=milliseconds)
 

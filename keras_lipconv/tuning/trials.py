@@ -15,7 +15,11 @@ from keras_lipconv.training.distribution import Runtime
 from keras_lipconv.training.own_model import OwnModel
 from keras_lipconv.training.plan import Plan
 from keras_lipconv.training.teaching.course import Course
+from keras_lipconv.tuning import stepwise
 from keras_lipconv.tuning.family_space import FamilySpace
+from keras_lipconv.tuning.objectives import Goal
+from keras_lipconv.tuning.reuse import Models, new_session
+from keras_lipconv.tuning.scoring import Scoring
 
 # Makes the user's model for a trial, and says which value it takes for white.
 MakeOwn = Callable[[keras_tuner.HyperParameters], tuple[keras.Model, float]]
@@ -25,10 +29,11 @@ class Trials(keras_tuner.HyperModel):
     """Turns hyperparameters into a plan, and carries that out.
 
     Attributes:
-        first: The plan with the first value of each hyperparameter. All trials share its data,
-            batches and epochs.
+        first: The plan with the default of each hyperparameter. All trials share its data and
+            batches.
         hyperparameters: Those that made it.
-        callbacks: They watch every trial. The tuner does not copy them.
+        callbacks: They watch every trial.
+        models: Those that the trials train.
     """
 
     def __init__(
@@ -37,6 +42,7 @@ class Trials(keras_tuner.HyperModel):
         data: ImageData,
         task: tasks.Task,
         epsilon: float,
+        goal: Goal,
         runtime: Runtime,
         make_own: MakeOwn | None = None,
         course: Course | None = None,
@@ -46,7 +52,8 @@ class Trials(keras_tuner.HyperModel):
         self._data = data
         self._task = task
         self._epsilon = epsilon
-        self._runtime = runtime
+        self._goal = goal
+        self.models = Models(runtime)
         self._make_own = make_own
         self._course = course
         self._facts: DataFacts | None = None
@@ -70,6 +77,8 @@ class Trials(keras_tuner.HyperModel):
         else:
             config = self._space.draw(hp)
             own = None
+        if stepwise.SHORT in hp.values:
+            config = dataclasses.replace(config, epochs=hp.values[stepwise.SHORT])
         plan = Plan.of(config, self._data, self._task, own, self._facts, self._course)
         return dataclasses.replace(plan, validation_epsilon=self._epsilon)
 
@@ -84,7 +93,15 @@ class Trials(keras_tuner.HyperModel):
         return self._weights[options]
 
     def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
-        return self.plan(hp).build(self._runtime)
+        if self._make_own:
+            new_session()
+        return self.models.for_plan(self.plan(hp))
+
+    def scoring(self) -> list[Scoring]:
+        """Return the callback that logs the objective, unless the task's validation does."""
+        if self._goal.metric is None:
+            return []
+        return [Scoring(self._goal.metric, self._goal.objective.name, self.first)]
 
     def fit(
         self,
@@ -97,5 +114,11 @@ class Trials(keras_tuner.HyperModel):
     ) -> keras.callbacks.History:
         # A trial that Hyperband promotes has the state of its best epoch, perhaps not its last.
         model.optimizer.iterations.assign(initial_epoch * self.first.steps_per_epoch)
-        every_callback = [*callbacks, *self.callbacks]
-        return fit.fit(model, self.first, range(initial_epoch, epochs), every_callback)
+        every_callback = [*self.scoring(), *callbacks, *self.callbacks]
+        try:
+            return fit.fit(model, self.first, range(initial_epoch, epochs), every_callback)
+        except fit.DivergedError:
+            raise
+        except Exception:  # The next trial may need their memory.
+            self.models.forget()
+            raise

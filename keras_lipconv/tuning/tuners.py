@@ -3,6 +3,7 @@
 import importlib
 import math
 import os
+import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -13,33 +14,47 @@ import tensorflow as tf
 from keras_tuner.engine.trial import Trial
 
 from keras_lipconv.training.fit import DivergedError
-from keras_lipconv.tuning import oracles
+from keras_lipconv.training.run_folder import EpochLogs
+from keras_lipconv.tuning import allowance, oracles, stepwise
 from keras_lipconv.tuning.budget import Budget
 from keras_lipconv.utils import arguments, files
+from keras_lipconv.utils.aliases import Logs
 
-TUNERS = ("random", "hyperband", "bayesian", "grid")
+TUNERS = ("stepwise", "random", "hyperband", "bayesian", "grid")
+DEFAULT = "stepwise"
+_IDLE_SECONDS = 0.5
+
+
+class RetiredError(Exception):
+    """A worker takes no further trial, so that a new process takes its place."""
 
 
 class SafeTuner(keras_tuner.Tuner):
-    """Leaves all state to its oracle, and keeps each trial's history."""
+    """Leaves all state to its oracle, and keeps each trial's history and best weights.
 
-    _last_request = 0.0
+    Attributes:
+        should_retire: Asked before each trial. If it says so, `search` raises `RetiredError`.
+    """
+
+    should_retire: Callable[[], bool] | None = None
+    _was_idle = False
 
     def save(self) -> None:
         """Do nothing: the oracle saves itself after every change."""
 
     def pre_create_trial(self) -> None:
-        # KerasTuner would have an idle worker ask the chief without pause.
-        time.sleep(max(self._last_request + 0.5 - time.monotonic(), 0))
-        self._last_request = time.monotonic()
+        if self.should_retire and self.should_retire():
+            raise RetiredError
+        if self._was_idle:  # KerasTuner would have an idle worker ask the chief without pause.
+            time.sleep(_IDLE_SECONDS)
+        self._was_idle = True
 
-    def run_trial(
-        self, trial: Trial, *args: object, **kwargs: object
-    ) -> list[keras.callbacks.History] | dict[str, float]:
+    def run_trial(self, trial: Trial, epochs: int = 1) -> dict[str, float]:
+        """Train a trial of a search with this many epochs, and return its best epoch's logs."""
+        self._was_idle = False
+        failed = {self.oracle.objective.name: math.nan}
         try:
-            histories = super().run_trial(trial, *args, **kwargs)
-            self._write_history(trial, histories[0].history)
-            return histories
+            record = self._train(trial, epochs)
         except OSError as error:  # A full disk would fail every trial to come.
             raise keras_tuner.errors.FatalValueError(str(error)) from error
         except _failures() as error:
@@ -47,7 +62,32 @@ class SafeTuner(keras_tuner.Tuner):
                 trial.message = str(error).partition("\n")[0]
             else:
                 trial.message = "It ran out of memory."
-            return {self.oracle.objective.name: math.nan}
+            return failed
+        if record.best is None:
+            trial.message = f"Its {self.oracle.objective.name} was not a finite number."
+            return failed
+        return record.best
+
+    def _train(self, trial: Trial, epochs: int) -> "_Record":
+        hp = trial.hyperparameters
+        model = self.hypermodel.build(hp)
+        earlier = []
+        promoted_from = hp.values.get("tuner/trial_id")
+        if promoted_from:
+            model.load_weights(self.weights_file(promoted_from))
+            earlier = self.history(promoted_from)
+        record = _Record(self.oracle.objective, self.weights_file(trial.trial_id))
+        self.hypermodel.fit(
+            hp,
+            model,
+            callbacks=[record],
+            epochs=hp.values.get("tuner/epochs") or hp.values.get(stepwise.SHORT) or epochs,
+            initial_epoch=hp.values.get("tuner/initial_epoch", 0),
+        )
+        if record.best is not None:
+            content = {"epochs": [*earlier, *record.epochs], "step_seconds": record.step_seconds()}
+            files.write_json(self._history_file(trial.trial_id), content)
+        return record
 
     def on_trial_end(self, trial: Trial) -> None:
         if is_worker() and trial.message:
@@ -55,28 +95,57 @@ class SafeTuner(keras_tuner.Tuner):
             files.write_json(reason, {"message": trial.message})
         super().on_trial_end(trial)
 
-    def history(self, trial_id: str) -> list[dict[str, float]]:
+    def history(self, trial_id: str) -> list[EpochLogs]:
         """Return the logs of each epoch of a finished trial, and of the trials it goes on from."""
         return list(files.read_json(self._history_file(trial_id))["epochs"])
+
+    def step_seconds(self, trial_id: str) -> float | None:
+        """Return how long a step of a finished trial took, if that is known."""
+        return files.read_json(self._history_file(trial_id)).get("step_seconds")
+
+    def weights_file(self, trial_id: str) -> Path:
+        """Return where the weights of a trial's best epoch are, with its optimiser's state."""
+        return Path(self.get_trial_dir(trial_id), "checkpoint.weights.h5")
 
     def _history_file(self, trial_id: str) -> Path:
         return Path(self.get_trial_dir(trial_id), "history.json")
 
-    def _write_history(self, trial: Trial, logs: dict[str, list[float]]) -> None:
-        epochs = []
-        promoted_from = trial.hyperparameters.values.get("tuner/trial_id")
-        if promoted_from:
-            epochs = self.history(promoted_from)
-        for figures in zip(*logs.values(), strict=True):
-            epochs.append(dict(zip(logs, map(float, figures), strict=True)))
-        files.write_json(self._history_file(trial.trial_id), {"epochs": epochs})
 
+class _Record(keras.callbacks.Callback):
+    """Keeps a trial's logs, times its steps, and saves the weights of its best epoch."""
 
-class SafeHyperband(keras_tuner.Hyperband, SafeTuner):
-    """Hyperband's promotions, with an oracle that is given and not made."""
+    def __init__(self, objective: keras_tuner.Objective, weights_file: Path):
+        super().__init__()
+        self._objective = objective
+        self._weights_file = weights_file
+        self._steps: list[float] = []
+        self.epochs: list[EpochLogs] = []
+        self.best: dict[str, float] | None = None
 
-    def __init__(self, **options: object):
-        SafeTuner.__init__(self, **options)
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
+        self._last = allowance.now()
+
+    def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
+        before = self._last
+        self._last = allowance.now()
+        self._steps.append(self._last - before)
+
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        figures = {name: float(value) for name, value in (logs or {}).items()}
+        finite = {name: value for name, value in figures.items() if math.isfinite(value)}
+        self.epochs.append({name: finite.get(name) for name in figures})
+        name = self._objective.name
+        if name not in finite:
+            return
+        if self.best is None or self._objective.better_than(finite[name], self.best[name]):
+            self.best = figures
+            self.model.save_weights(self._weights_file)
+
+    def step_seconds(self) -> float | None:
+        """Return the mean over all steps but the first, which includes tracing."""
+        if len(self._steps) < 2:
+            return None
+        return statistics.mean(self._steps[1:])
 
 
 def _failures() -> tuple[type[Exception], ...]:
@@ -110,6 +179,8 @@ def make_tuner(
     epochs: int,
     seed: int = 0,
     budget: Budget | None = None,
+    seconds: float = math.inf,
+    shortens: bool = True,
     on_trial_end: Callable[[Trial], None] | None = None,
 ) -> SafeTuner:
     """Return a tuner that keeps its search in `folder` and resumes from there."""
@@ -120,6 +191,8 @@ def make_tuner(
     }
     if arguments.choice("tuner", name, TUNERS) == "hyperband":
         oracle = oracles.HyperbandOracle(max_epochs=epochs, **options)
+    elif name == "stepwise":
+        oracle = oracles.StepwiseOracle(max_epochs=epochs, shortens=shortens, **options)
     elif name == "bayesian":
         oracle = oracles.BayesianOracle(num_initial_points=5, **options)
     elif name == "random":
@@ -128,10 +201,9 @@ def make_tuner(
         oracle = oracles.GridOracle(**options)
     oracle.max_trials = trials
     oracle.budget = budget
-    kind = SafeHyperband if name == "hyperband" else SafeTuner
-    tuner = kind(
+    tuner = SafeTuner(
         oracle=oracle, hypermodel=hypermodel, directory=folder.parent, project_name=folder.name
     )
     if not is_worker():
-        oracle.attach(folder / "search.json", on_trial_end)
+        oracle.attach(folder / "search.json", on_trial_end, seconds)
     return tuner

@@ -73,18 +73,26 @@ class Destination:
         return {"command": self.command.words if self.command else None}
 
     def choose(
-        self, source: TrainingSource, make_job: Callable[[ImageData, str | None], SomeJob]
+        self,
+        source: TrainingSource,
+        make_job: Callable[[ImageData, str | None], SomeJob],
+        make_old_job: Callable[[ImageData, str | None, Config], SomeJob] | None = None,
     ) -> tuple[SomeJob, RunFolder | None]:
         """Return the job on these data and its folder.
 
         Earlier work keeps the split that it had. It also keeps its default model, which `make_job`
-        gets after the data.
+        gets after the data. For work of version 0.1.0, `make_old_job` takes its place if there is
+        one, and also gets the `config.json`.
         """
         for config in self._old_configs(source.name):
             data = source.as_begun(config) if migrations.is_old(config) else source.for_new_run()
             if data is None:
                 continue
-            job = make_job(data, migrations.former_default(config))
+            begun_with = migrations.former_default(config)
+            if make_old_job and migrations.is_old(config):
+                job = make_old_job(data, begun_with, config)
+            else:
+                job = make_job(data, begun_with)
             folder = self._folder_for(job)
             if self.given and self.given.is_begun() and not self.overwrite:
                 return job, folder  # If a flag differs, the folder will name it.

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import math
 import os
 import tempfile
 import time
@@ -29,7 +30,7 @@ from keras_lipconv.training.plan import Plan
 from keras_lipconv.training.run_folder import RunFolder
 from keras_lipconv.training.teaching import options as teacher_options
 from keras_lipconv.training.teaching import teachers
-from keras_lipconv.tuning import leaderboard, tuners
+from keras_lipconv.tuning import allowance, leaderboard, objectives, tuners
 from keras_lipconv.tuning.search import Outcome, Search
 from keras_lipconv.tuning.workers import exit_with_local_chief
 from keras_lipconv.utils import arguments, progress
@@ -53,10 +54,12 @@ def tune(
     teacher: teachers.Given | None = None,
     unlabeled: Samples | None = None,
     trials: int = 12,
+    minutes: float | None = None,
     out: inputs.PathLike | None = None,
     overwrite: bool = False,
-    tuner: str = "random",
-    objective: str | None = None,
+    tuner: str | None = None,
+    objective: objectives.Given | None = None,
+    direction: str | None = None,
     k_per: str = "stage",
     rank_per: str = "model",
     max_weights: float | None = None,
@@ -85,12 +88,17 @@ def tune(
             compiles the model, trials keep that optimiser and loss, as in `train`.
         data: As in `train`, like `task`.
         teacher: As in `train`, like `unlabeled`. It labels once, for all trials.
-        trials: In all. A larger number continues the search in `out`.
+        trials: In all. A larger number continues the search in `out`. The first has the values
+            of `train`, and the first of each list that you give.
+        minutes: Start no trial that would end after this time. With `retrain=True` short trials
+            get a third of it, and the winner trains for the rest.
         out: The search's folder. The same call resumes there. `None` keeps nothing.
-        tuner: `"random"`, `"hyperband"`, `"bayesian"` or `"grid"`.
+        tuner: `"stepwise"` by default, or `"random"`, `"hyperband"`, `"bayesian"` or `"grid"`.
         objective: `"certified"` accuracy at the first radius reported, or `"clean"` accuracy. The
             default is the first, but for the families that are not made for certificates. For
-            masks the figure is the mean IoU, and for regression R squared.
+            masks the figure is the mean IoU, and for regression R squared. It may also be `"loss"`,
+            `"mean_radius"`, or any Keras metric: an object, a function or a name.
+        direction: `"max"` or `"min"`, for an objective whose name does not show which is better.
         k_per: One k for each `"stage"`, each `"layer"`, or the whole `"model"`.
         rank_per: One `rank_ratio` for the whole `"model"`, or for each `"layer"`.
         max_weights: Try no model with more weights: a count, or up to 1 a share of the largest
@@ -101,8 +109,9 @@ def tune(
         epsilons: As in `train`, like `norm`, `noise` and `captures`.
         method: As in `train`, like `refine_seconds`. It is for the winner's test figures alone:
             trials are scored by their global radii.
-        **options: Those of `train`. `epochs` is per trial, and 5 by default. Each of the family's
-            options, `learning_rate` and `train_radius` takes a list to search, or one value.
+        **options: Those of `train`. `epochs` is that of a full trial: by default as in `train` for
+            the stepwise tuner, and 5 for the others. Each of the family's options, `learning_rate`
+            and `train_radius` takes a list to search, or one value.
 
     Returns:
         The winner's `Run`, or with `retrain` that of its second training. It holds the `trials`.
@@ -131,6 +140,10 @@ def tune(
     retrain_epochs = None
     if not isinstance(retrain, bool):
         retrain_epochs = arguments.optional_integer("retrain", retrain)
+    seconds = math.inf
+    if minutes is not None:
+        seconds = 60 * arguments.number("minutes", minutes, positive=True)
+    fills_the_time = retrain is True and minutes is not None
     runtime = _command.runtime if _command else start_runtime(device, "none", xla)
     exit_with_local_chief()
 
@@ -139,7 +152,7 @@ def tune(
     named = named or destination.begun_task()
     source = inputs.TrainingSource(data, example, config.family, named, **reading)
 
-    def make_job(whole: ImageData, begun_with: str | None) -> _Tuning:
+    def make_job(whole: ImageData, begun_with: str | None, old: Config | None = None) -> _Tuning:
         task = named or tasks.find(whole.task)
         task.require_method(refinement)
         whole = inputs.with_default_radii(whole, task)
@@ -160,6 +173,7 @@ def tune(
             epsilon=next(iter(radii.l2.values())),
             tuner=tuner,
             objective=objective,
+            direction=direction,
             k_per=k_per,
             rank_per=rank_per,
             max_weights=max_weights,
@@ -167,14 +181,18 @@ def tune(
             runtime=runtime,
             make_own=make_own,
             course=course,
+            old=old,
+            only_screens=fills_the_time,
         )
         return _Tuning(search, whole, source.name, radii, refinement, verbose)
 
     asked.refuse_to_lose(destination.given)
-    job, kept = destination.choose(source, make_job)
+    job, kept = destination.choose(source, make_job, make_old_job=make_job)
     progress.say(job.search.first.task.describe(job.search.first.data), verbose)
     teaching.describe(job.search.first.course, job.search.first.data, verbose)
     job.search.first.blueprint.require_bound()
+    if minutes is not None:
+        job.search.require_timed()
 
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -188,7 +206,8 @@ def tune(
         command = worker_commands.repeating(call, config, place, scratch) if workers else []
         place.start(job.settings, destination.about, overwrite, reuse_finished=True)
         start = time.monotonic()
-        outcome = job.run_trials(place, trials, workers or 0, command)
+        for_trials = seconds * allowance.TRIALS_SHARE if fills_the_time else seconds
+        outcome = job.run_trials(place, trials, for_trials, workers or 0, command)
         sources = {"data": data, "teacher": teacher, "unlabeled": unlabeled}
         data_options = {**_as_paths(sources), "task": task, **reading, **of_teacher}
         run = job.winners_run(outcome, time.monotonic() - start, data_options)
@@ -196,6 +215,8 @@ def tune(
             job.write(run, place)
             kept.take_replacement()
             run = dataclasses.replace(run, folder=kept.path)
+        if fills_the_time:
+            retrain_epochs = job.epochs_within(seconds - outcome.seconds, outcome)
         if retrain:
             return job.retrain(outcome, retrain_epochs, kept, runtime, destination.about)
         return run
@@ -284,6 +305,7 @@ class _Tuning:
     def introduce(self, trials: int, folder: RunFolder | None) -> None:
         """Say what is searched. A model that cannot be built fails here, before any trial."""
         example = self.search.example
+        self.search.try_objective()
         text = f"Searching {trials} trials of {self.search.first.model_name}"
         if self.search.budget:
             text += f" with at most {self.search.budget.limit:,} weights"
@@ -294,7 +316,12 @@ class _Tuning:
             progress.say(display.model_line(example), self.verbose)
 
     def run_trials(
-        self, folder: RunFolder, trials: int, workers: int, worker_command: list[str]
+        self,
+        folder: RunFolder,
+        trials: int,
+        seconds: float,
+        workers: int,
+        worker_command: list[str],
     ) -> Outcome:
         """Run the trials, under one bar and with a line for each, and show the best."""
         with progress.bar("Searching", trials, self.verbose and progress.is_watched()) as bar:
@@ -310,6 +337,7 @@ class _Tuning:
             outcome = self.search.run(
                 folder,
                 trials,
+                seconds=seconds,
                 on_result=report,
                 local_workers=workers,
                 worker_command=worker_command,
@@ -333,6 +361,8 @@ class _Tuning:
             "values": winner.values,
             "config": dataclasses.asdict(plan.config),
         }
+        if winner.objective:
+            summary["objective"] = winner.objective
         if self.search.budget:
             summary["max_weights"] = self.search.budget.limit
         if not plan.blueprint.own:
@@ -361,6 +391,19 @@ class _Tuning:
         run = dataclasses.replace(run, folder=folder.path)
         run.write(title, settings=summary["config"], search=section)
 
+    def epochs_within(self, seconds: float, outcome: Outcome) -> int | None:
+        """Return for how many epochs the winner can train again, and at least its trial's."""
+        if outcome.step_seconds is None:
+            return None
+        steps = self._plan_again(outcome, 1).steps
+        affordable = int(allowance.STEPS_SHARE * seconds / (steps * outcome.step_seconds))
+        return max(affordable, outcome.plan.epochs)
+
+    def _plan_again(self, outcome: Outcome, epochs: int | None) -> Plan:
+        winner = outcome.plan
+        config = dataclasses.replace(winner.config, epochs=epochs)
+        return Plan.of(config, self.whole, winner.task, winner.blueprint.own, course=winner.course)
+
     def retrain(
         self,
         outcome: Outcome,
@@ -370,9 +413,7 @@ class _Tuning:
         about: Config,
     ) -> Run | None:
         """Train the winner from the start, with the held-out samples put back."""
-        winner = outcome.plan
-        config = dataclasses.replace(winner.config, epochs=epochs)
-        plan = Plan.of(config, self.whole, winner.task, winner.blueprint.own, course=winner.course)
+        plan = self._plan_again(outcome, epochs)
         folder = None
         if search_folder:
             parent = search_folder.path

@@ -38,8 +38,8 @@ def test_a_family_from_one_file_trains_tunes_and_exports(slab, tmp_path, capsys)
     assert call("train", "--model", "slab-2", "--units", 12, "--epochs", 2, "--out", tmp_path) == 0
     assert [w.shape for w in weights(tmp_path)[::2]] == [(64, 12), (12, 12), (12, 10)]
     assert call("export", tmp_path / "model.keras", "--radius", "--out", tmp_path / "saved") == 0
-    run = klc.tune("slab", "digits", trials=2, tuner="grid", epochs=1, retrain=1)
-    assert sorted(trial.values["units"] for trial in run.trials) == [4, 6]
+    run = klc.tune("slab", "digits", trials=3, tuner="grid", epochs=1, retrain=1)
+    assert sorted(trial.values["units"] for trial in run.trials) == [4, 6, 8]
     assert run.model.weights[0].shape == (64, run.trials[0].values["units"])
     x = np.full((1, 8, 8), 16, "uint8")  # White in the digits.
     assert klc.predict(run.model, x).radii == klc.certify(run.model, np.ones((1, 8, 8, 1))).radii

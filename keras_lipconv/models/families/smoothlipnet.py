@@ -111,7 +111,13 @@ _FAMILY = catalogue.register(
             "t": options.ORTHOGONAL["t"],
         },
         recipe="certified_smooth",
-        space={"k": (9, 3, 5), "t": options.T_VALUES, "learning_rate": (0.1, 0.05, 0.2)},
+        space={
+            "k": (9, 3, 5),
+            "t": options.T_VALUES,
+            "learning_rate": (0.1, 0.05, 0.2),
+            "train_radius": (56 / 255, 112 / 255, 168 / 255, 36 / 255),
+        },
+        defaults={"k": 9},
         recommended=True,
         weights=_TRAINED,
     )
@@ -124,6 +130,7 @@ catalogue.register(
         summary="SmoothLipNet for photographs of 64, 128 and 224 pixels",
         depths=DEPTHS[1:],
         recipe="certified_photo",
+        space={**_FAMILY.space, "train_radius": (1.0, 2.0, 0.5)},
     )
 )
 catalogue.register(
@@ -131,6 +138,6 @@ catalogue.register(
         _PRESET,
         name="smoothlipnet_large",
         summary="SmoothLipNet at width 192, with 12.7 M weights, for a GPU; not yet run",
-        defaults={"width": 192},
+        defaults={**_FAMILY.defaults, "width": 192},
     )
 )
