@@ -14,43 +14,53 @@ import scipy
 import threadpoolctl
 from scipy.linalg import cython_lapack
 
+# For each dtype, the routines that make a matrix tridiagonal, form the basis in which it is, and
+# decompose the tridiagonal one. They take less time than `syevd`, which does not form the basis.
 _ROUTINES = {
-    "float32": "ssyevd",
-    "float64": "dsyevd",
-    "complex64": "cheevd",
-    "complex128": "zheevd",
+    "float32": ("ssytrd", "sorgtr", "sstedc"),
+    "float64": ("dsytrd", "dorgtr", "dstedc"),
+    "complex64": ("chetrd", "cungtr", "sstedc"),
+    "complex128": ("zhetrd", "zungtr", "dstedc"),
 }
+# Rows that lie a power of two apart push each other out of the cache.
+_ROW_PADDING = 16
 
 
 def eigh_in_place(matrix: np.ndarray) -> np.ndarray:
     """Overwrite a Hermitian U diag(l) U' with U', and return l. Both are NaN if that fails."""
     side = len(matrix)
-    values = np.empty(side, matrix.real.dtype)
-    # This is above what each routine asks for, and lets it work in blocks.
-    room = 2 * side * side + 70 * side + 5000
-    workspaces = [np.empty(room, matrix.dtype)]
-    if np.iscomplexobj(matrix):
-        workspaces.append(np.empty(room, values.dtype))
-    workspaces.append(np.empty(5 * side + 3, np.intc))
-
-    status = np.zeros(1, np.intc)
-    sides = np.array([side], np.intc)
-    with_vectors = np.array([b"V"])
-    lower_triangle = np.array([b"L"])
-    arrays = [with_vectors, lower_triangle, sides, matrix, sides, values]
-    for workspace in workspaces:
-        arrays += [workspace, np.array([workspace.size], np.intc)]
-    arrays.append(status)
-
-    assert matrix.shape == (side, side) and matrix.flags.c_contiguous
-    is_finite = np.isfinite(matrix.trace())
-    if is_finite:
-        routine = _routine(_ROUTINES[matrix.dtype.name])
-        routine(*(ctypes.c_void_p(array.ctypes.data) for array in arrays))
-    if not is_finite or status[0]:
+    real = matrix.real.dtype
+    if not np.isfinite(matrix.trace()):
         matrix.fill(np.nan)
+        return np.full(side, np.nan, real)
+    reduce, form_basis, decompose = _ROUTINES[matrix.dtype.name]
+    stride = side + _ROW_PADDING
+    room = side * side + 64 * side + 4200  # Enough for each routine to work in blocks.
+    work = np.empty(room, matrix.dtype)
+
+    basis = np.empty((side, stride), matrix.dtype)
+    basis[:, :side] = matrix
+    values, beside = np.empty((2, side), real)
+    factors = np.empty(side, matrix.dtype)
+    _call(reduce, b"U", side, basis, stride, values, beside, factors, work, room)
+    _call(form_basis, b"U", side, basis, stride, factors, work, room)
+
+    turn = np.empty((side, stride), real)
+    places = np.empty(5 * side + 3, np.intc)
+    if _call(decompose, b"I", side, values, beside, turn, stride, work, room, places, len(places)):
+        turn.fill(np.nan)
         values.fill(np.nan)
+    # LAPACK's columns are NumPy's rows. A real matrix multiplies both parts of a complex one alike.
+    np.matmul(turn[:, :side], basis[:, :side].view(real), out=matrix.view(real))
     return values
+
+
+def _call(name: str, *arguments: bytes | int | np.ndarray) -> int:
+    """Call a routine with all of its arguments but the last, and return that: 0 for success."""
+    status = np.zeros(1, np.intc)
+    arrays = [np.asarray(np.intc(each) if isinstance(each, int) else each) for each in arguments]
+    _routine(name)(*(ctypes.c_void_p(array.ctypes.data) for array in [*arrays, status]))
+    return int(status[0])
 
 
 @functools.cache
