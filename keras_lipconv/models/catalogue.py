@@ -129,12 +129,28 @@ class Family:
         option = self.options[name]
         if option.words and given[name] == option.words[0]:  # The default goes with anything.
             return
-        for other, allowed in option.only_with.items():
+        obstacle = self._obstacle(name, given)
+        if obstacle:
+            raise arguments.invalid(name, f"left out for {obstacle}", given[name])
+
+    def _obstacle(self, name: str, given: Mapping[str, object]) -> str | None:
+        """Return the other option and its value, if there is one with which this has no meaning."""
+        if name not in self.options:
+            return None
+        for other, allowed in self.options[name].only_with.items():
             if other not in self.options:
                 continue
             chosen = given.get(other, self.options[other].words[0])
             if chosen not in allowed:
-                raise arguments.invalid(name, f"left out for {other}={chosen!r}", given[name])
+                return f"{other}={chosen!r}"
+        return None
+
+    def with_defaults(self, given: Mapping[str, object]) -> Config:
+        """Return these options, and those of `defaults` that go with them."""
+        options = {**self.defaults, **given}
+        unused = [name for name in self.defaults if self._obstacle(name, options)]
+        kept = {name: value for name, value in options.items() if name not in unused}
+        return {**kept, **given}
 
 
 def register(family: Family) -> Family:

@@ -117,7 +117,7 @@ class Blueprint:
         return network
 
     def _call_builder(self, family: catalogue.Family) -> keras.Model:
-        options = {**self._normalizing(family), **family.defaults, **self.config.model_options}
+        options = {**self._normalizing(family), **family.with_defaults(self.config.model_options)}
         options["input_shape"] = self.facts.input_shape
         options["classes"] = len(self.facts.class_names)
         if family.depths:

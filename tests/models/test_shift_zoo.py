@@ -15,6 +15,7 @@ CASES = [
     exhaustive("lipsignalnet", (20, 2)),
     exhaustive("lipsoundnet", (1500, 1)),
     exhaustive("lipunet", (5, 6, 1)),
+    exhaustive("smoothlipnet", (16, 16, 1)),
     exhaustive("widelipnet", (8, 8, 1)),
 ]
 
@@ -35,7 +36,7 @@ def test_no_channel_moves_along_an_axis_of_one_place():
     assert sizes == [(3, 3), (3, 1), (1, 1)]
 
 
-@pytest.mark.parametrize("name", ["widelipnet", "lipconvnet"])
+@pytest.mark.parametrize("name", ["smoothlipnet", "lipconvnet"])
 def test_a_search_draws_k_only_for_cock(name):
     hypermodel = klc.tuning.FamilyHyperModel(
         name, (8, 8, 1), space={"conv": ["shift", "cock"]}, width=2

@@ -27,6 +27,7 @@ def SmoothLipNet(
     width: int = 64,
     input_shape: Shape = (32, 32, 3),
     classes: int = 10,
+    conv: str = "cock",
     k: int | None = None,
     t: int | Sequence[int | None] | None = None,
     mean: PerChannel = 0.5,
@@ -44,6 +45,7 @@ def SmoothLipNet(
     Args:
         depth: Number of convolutions: 3 for sides up to 32 pixels, 4 for 64, 5 for 128, 6 for 224.
         width: Channels of the third convolution from the end, an even number.
+        conv: `"cock"`, or `"shift"` for shift layers in place of the COCK layers.
         k: The most matrices in a convolution after the first, from 1 to 9. `None` is 9. The last
             has at most 5, and the first, whose matrices are small, has 49 in a 7x7 kernel. The
             other arguments are those of `LipConvNet`.
@@ -60,6 +62,7 @@ def SmoothLipNet(
     """
     arguments.integer("depth", depth, DEPTHS[0], DEPTHS[-1])
     parts.check_width(width)
+    parts.check_cock_or_shift(conv, k)
     most_matrices = arguments.optional_integer("k", k, 1, 9) or 9
     t_values = per_layer("t", t, depth)
     # Each layer's channels, and the eighths of them that `PairNorm` passes on unchanged.
@@ -70,16 +73,16 @@ def SmoothLipNet(
     for number, (filters, eighths) in enumerate(stages, 1):
         strides = parts.halving_strides(x)
         shortest_side = math.ceil(min(x.shape[1:3]) / 2)
-        side = 7 if number == 1 and shortest_side >= 7 else 3
+        side = 7 if conv == "cock" and number == 1 and shortest_side >= 7 else 3
         if number < depth and shortest_side > 2:
             matrices = side**2
         else:  # On small maps, further matrices would go unused.
             matrices = parts.least_k(x, strides, side, "circular") or 1
         if number > 1:
             matrices = min(matrices, most_matrices)
-        x = layers.COCKConv2D(
-            filters, side, strides, k=matrices, t=t_values[number - 1], name=f"conv_{number}"
-        )(x)
+        x = parts.cock_or_shift(
+            conv, x, filters, side, strides, k=matrices, t=t_values[number - 1], number=number
+        )
         pairs = max(filters * (8 - eighths) // 16, 1)
         x = layers.PairNorm(filters - 2 * pairs, name=f"pair_norm_{number}")(x)
     if include_top:
@@ -109,6 +112,7 @@ _FAMILY = catalogue.register(
             "width": options.ORTHOGONAL["width"],
             "k": dataclasses.replace(options.ORTHOGONAL["k"], per_layer=False),
             "t": options.ORTHOGONAL["t"],
+            "conv": options.COCK_OR_SHIFT,
         },
         recipe="certified_smooth",
         space={
