@@ -96,6 +96,7 @@ SWITCHES_ON_TRAINING = (
     "COCKConv1D",
     "COCKConv2D",
     "COCKConv3D",
+    "ShiftConv2D",
     "OrthogonalDense",
     "SOCConv2D",
     "BatchCentering",

@@ -158,6 +158,12 @@ def test_a_graph_without_a_size_gives_the_same_values_and_gradients(padding, fil
             np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
+def test_a_training_pass_of_a_wide_layer_gives_the_same_outputs():
+    layer = oracles.randomized(klc.ShiftConv1D(128), (3, 128))
+    x = normal(2, 3, 128)
+    np.testing.assert_allclose(array(layer(x, training=True)), array(layer(x)), atol=1e-4)
+
+
 def test_a_1x1_layer_has_one_mix_and_groups_are_refused():
     model = model_of((2, 2, 3), klc.ShiftConv2D(4, 1, 2))
     assert [tuple(weight.shape) for weight in model.weights] == [(12, 4), (4,)]

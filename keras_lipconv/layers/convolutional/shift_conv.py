@@ -1,5 +1,6 @@
 """The orthogonal convolution that shifts channels, in one, two or three dimensions."""
 
+import functools
 from typing import Any, ClassVar
 
 from keras_lipconv.layers.base import Step, register
@@ -46,13 +47,20 @@ class BaseShiftConv(BaseOrthogonalConv):
     def mixes(self) -> tuple[Tensor | None, Tensor]:
         """The matrices before and after the shift, computed from the present proxies."""
         self._require_built()
-        second = orthogonalize(self.proxy, self.t)
+        return self._mixes(training=False)
+
+    def _mixes(self, training: bool) -> tuple[Tensor | None, Tensor]:
+        second = orthogonalize(self.proxy, self.t, training=training)
         if self.first_proxy is None:
             return None, second
-        return orthogonalize(self.first_proxy, self.t), second
+        return orthogonalize(self.first_proxy, self.t, training=training), second
 
-    def _convolve_folded(self, images: Tensor) -> Tensor:
-        return convolve_shifted(self, images, *self.mixes)
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        convolve = functools.partial(self._convolve_folded, training=bool(training))
+        return self._finish(functools.partial(self._with_strides, convolve), inputs)
+
+    def _convolve_folded(self, images: Tensor, training: bool = False) -> Tensor:
+        return convolve_shifted(self, images, *self._mixes(training))
 
     def _add_bias(self, outputs: Tensor) -> Tensor:
         return outputs  # The second mix has added it.
