@@ -1,3 +1,4 @@
+import itertools
 import warnings
 
 import keras
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 
 import keras_lipconv as klc
 from keras_lipconv.layers.convolutional import cock_conv2d
-from keras_lipconv.ops.bands import convolution
+from keras_lipconv.ops.bands import mixing, slices
 from keras_lipconv.ops.bands.plan import band_plan
 from tests import oracles
 from tests.oracles import array, model_of, normal, randomized, singular_values
@@ -31,17 +32,59 @@ def test_orthogonal_mode_equals_a_loop_over_the_fft(k, size):
 
 @pytest.mark.sampled(16)
 @pytest.mark.parametrize("k", [2, 5, 7, 9])
-@pytest.mark.parametrize("size", [(12, 10), (128, 3), (135, 4), (130, 98)])
-@pytest.mark.parametrize("way", ["tiles", "sorted", "slices"])
+@pytest.mark.parametrize(
+    ("size", "way"),
+    [
+        *itertools.product([(12, 10), (9, 11)], ["tiles", "sorted", "slices"]),
+        *itertools.product([(128, 3), (135, 4), (130, 98)], ["sorted", "slices"]),
+    ],
+)
 def test_every_way_to_mix_the_bands_equals_that_loop(k, size, way, monkeypatch):
-    monkeypatch.setattr(convolution, "_MIN_ROWS_PER_CHANNEL", 1e9 if way == "sorted" else 0)
+    monkeypatch.setattr(mixing, "_MIN_ROWS_PER_CHANNEL", 1e9 if way == "sorted" else 1e-9)
     if way == "slices":
         per_sample = 3 * sum(band_plan(size, (3, 3), k).sizes)
-        monkeypatch.setattr(convolution, "_MAX_REUSED_VALUES", 2 * per_sample)
+        monkeypatch.setattr(slices, "_MAX_REUSED_VALUES", 2 * per_sample)
     layer = randomized(klc.COCKConv2D(2, k=k, t=4, use_bias=False), (*size, 3))
     x = normal(3, *size, 3)
     expected = oracles.band_conv_by_fft(array(x), array(layer.proxy), 4)
     np.testing.assert_allclose(array(layer(x)), expected, atol=2e-5)
+
+
+@oracles.tensorflow_only
+@pytest.mark.parametrize(("size", "k"), [((12, 10), 7), ((96, 4), 5)])
+def test_a_graph_in_slices_has_the_values_and_gradients_of_the_whole_batch(size, k, monkeypatch):
+    import tensorflow as tf
+
+    layer = randomized(klc.COCKConv2D(2, k=k, t=4), (*size, 3))
+    upstream = normal(5, *size, 2, seed=1)
+
+    def step(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = layer(x, training=True)
+        return [y, *tape.gradient(y, [x, *layer.trainable_weights], upstream)]
+
+    monkeypatch.setattr(slices, "_CACHED_VALUES_PER_CORE", 1)
+    monkeypatch.setattr(slices, "_MAX_SLICES", 3)  # Of two samples, two and one.
+    monkeypatch.setattr(mixing, "_MIN_ROWS_PER_CHANNEL", 1e-9)
+    x = tf.constant(normal(5, *size, 3))
+    traced = tf.function(step, autograph=False).get_concrete_function(x)
+    splits = [op for op in traced.graph.get_operations() if op.type == "SplitV"]
+    assert [2, 2, 1] in [[part.shape[0] for part in op.outputs] for op in splits]
+    for sliced, whole in zip(traced(x), step(x), strict=True):
+        np.testing.assert_allclose(sliced, whole, atol=1e-5 * np.abs(whole).max())
+
+
+@pytest.mark.parametrize(
+    ("size", "kernel_size", "k", "channels"),
+    [((16, 16), (7, 7), 49, 12), ((112, 112), (7, 7), 49, 12), ((8, 8), (3, 3), 9, 128)],
+)
+def test_slices_do_not_multiply_the_products_of_many_bands(size, kernel_size, k, channels):
+    """Sixteen slices with 49 sorted groups each would take 20 seconds to trace."""
+    plan = band_plan(size, kernel_size, k)
+    matrices = [np.zeros((channels, channels))] * len(plan.sizes)
+    count = max(mixing.most_slices(matrices, plan, 256), 1)
+    assert count == 1 or mixing._tiles_pay(matrices[0], plan, 256 // count)
 
 
 @pytest.mark.parametrize("k", range(1, 10))

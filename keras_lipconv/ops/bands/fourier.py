@@ -9,29 +9,25 @@ from keras_lipconv.utils.aliases import Pair, Shape
 
 # From this size on, two short passes beat one long one.
 _MIN_FACTORED = 96
-# The first axis's pass is half as costly, so it pays to split it only later.
-_MIN_FACTORED_FIRST = 128
 # Up to here a pass takes little longer than to copy its input.
 _CHEAP_PASS = 32
+# The last pass is many narrow products, which are slow without oneDNN if it is longer than this.
+_SHORT_PASS = 8
 # The longest pass. Its matrix takes 130 MB on the first axis, and four times that on another.
 MAX_PASS = 4096
 
 
 def pass_lengths(size: int, is_first: bool) -> Shape:
-    """Return a long size as two factors, if it has any worth using, and else as it is.
-
-    The larger goes where it is cheap: in the first pass, which is real, or in the last, where it
-    makes the tiles long.
-    """
+    """Return a long size as two factors, the larger first, if it has any worth using."""
     factors = [factor for factor in range(3, math.isqrt(size) + 1) if size % factor == 0]
-    shortest_to_split = _MIN_FACTORED_FIRST if is_first else _MIN_FACTORED
-    if not factors or size < shortest_to_split:
+    if not factors or size < _MIN_FACTORED:
         return (size,)
-    cheap = [factor for factor in factors if size // factor <= _CHEAP_PASS]
-    small = cheap[0] if cheap else factors[-1]
-    if is_first:
-        return (size // small, small)
-    return (small, size // small)
+    cheap = [factor for factor in factors if size // factor <= _CHEAP_PASS] or factors[-1:]
+    small = cheap[0]
+    # The very first pass is real, so it may as well be long. Any other costs twice as much.
+    if not is_first:
+        small = max((factor for factor in cheap if factor <= _SHORT_PASS), default=small)
+    return (size // small, small)
 
 
 def output_frequencies(axes: Sequence[Shape]) -> np.ndarray:
@@ -100,7 +96,7 @@ def _second_pass(radix: int, length: int, is_first_axis: bool) -> np.ndarray:
     frequency = np.arange(first_digits)[:, None] + radix * np.arange(length)
     turns = np.multiply.outer(frequency, np.arange(length)) % size
     stage = _as_real(2 * np.pi * turns / size)
-    if is_first_axis:  # Past Nyquist it gives the mirror, so that fewer tiles differ.
+    if is_first_axis:  # Past Nyquist it gives the mirror, as `output_frequencies` says.
         sines = stage[:, length:]
         sines[2 * frequency > size] *= -1
     return _interleaved(stage)

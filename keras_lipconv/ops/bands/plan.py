@@ -35,8 +35,8 @@ class BandPlan:
             takes two, as in a fast Fourier transform.
         spacings: For each stage, the distance in pixels between the values that it mixes.
         order: With several stages, the permutation that sorts their output into the groups.
-        tiles: With several stages, the group of each run of equally many coefficients. Rows of
-            zeros in the last stage fill the runs, so that no sorting is needed.
+        tiles: With one stage for each axis, the group of each run of equally many coefficients.
+            Rows of zeros in the last stage fill the runs, so that no sorting is needed.
         partners: For each tile of a complex band, the one with its other parts.
     """
 
@@ -54,10 +54,7 @@ def band_plan(image_size: Shape, kernel_size: Shape, k: int, dilation: Shape = (
     """Return the plan for one size, in any number of dimensions."""
     dims = len(image_size)
     is_dense = math.prod(image_size) <= _MAX_DENSE_PIXELS
-    axes = [
-        fourier.pass_lengths(side, is_first=axis == 0 and dims > 1)
-        for axis, side in enumerate(image_size)
-    ]
+    axes = [fourier.pass_lengths(side, is_first=axis == 0) for axis, side in enumerate(image_size)]
     frequency = fourier.output_frequencies(axes)
     cosines, sines = groups_of(
         list(frequency), image_size, kernel_size, k, dilation or (1,) * dims, np
@@ -81,23 +78,25 @@ def band_plan(image_size: Shape, kernel_size: Shape, k: int, dilation: Shape = (
 
 def _staged_plan(bands: tuple[Band, ...], axes: Sequence[Shape], groups: np.ndarray) -> BandPlan:
     """Return the plan with a stage for each pass. `groups` are those of the stages' output."""
-    *early, last = fourier.stages(axes)
+    stages = fourier.stages(axes)
+    passes = list(itertools.chain(*axes))
+    spacings = tuple(math.prod(passes[index + 1 :]) for index in range(len(passes)))
+    if len(passes) > len(axes):  # A split axis scatters each group too finely for tiles.
+        # Partners must come in the same order within their groups.
+        order = np.argsort(groups, kind="stable").astype("int32")
+        return BandPlan(bands, tuple(np.bincount(groups).tolist()), tuple(stages), spacings, order)
+
+    *early, last = stages
     price = _TILE_PRICE_REAL if bands[-1].imag is None else _TILE_PRICE_COMPLEX
     tiling = tiled(last, groups, price)
-    tile_count = len(tiling.groups)
-    products = len(groups) // last.shape[-2]
-    tile_length = products * tiling.stage.shape[-2] // tile_count
-
-    # Partners must come in the same order within their groups.
-    pair_of_tile = np.minimum(tiling.partners, np.arange(tile_count))
+    pair_of_tile = np.minimum(tiling.partners, np.arange(len(tiling.groups)))
     tile_order = np.lexsort((pair_of_tile, tiling.groups))
-    order = tile_length * tile_order[:, None] + np.arange(tile_length)
-    passes = list(itertools.chain(*axes))
+    order = tiling.length * tile_order[:, None] + np.arange(tiling.length)
     return BandPlan(
         bands,
-        sizes=tuple((tile_length * np.bincount(tiling.groups)).tolist()),
+        sizes=tuple((tiling.length * np.bincount(tiling.groups)).tolist()),
         stages=(*early, tiling.stage),
-        spacings=tuple(math.prod(passes[index + 1 :]) for index in range(len(passes))),
+        spacings=spacings,
         order=order.ravel().astype("int32"),
         tiles=tiling.groups,
         partners=tiling.partners,

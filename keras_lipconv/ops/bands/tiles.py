@@ -13,12 +13,14 @@ class Tiling(NamedTuple):
 
     Attributes:
         stage: The stage with its rows sorted, and padded with zeros to fill the tiles.
+        length: The coefficients in a tile.
         groups: The group of each tile.
         partners: For each tile, the one with the sines of its cosines or the reverse. That is
             the tile itself where both are in one group.
     """
 
     stage: np.ndarray
+    length: int
     groups: np.ndarray
     partners: np.ndarray
 
@@ -27,33 +29,27 @@ def tiled(stage: np.ndarray, groups: np.ndarray, price: float) -> Tiling:
     """Return the cheapest tiling of a stage.
 
     Args:
-        stage: A matrix, or a stack of them that take turns. Rows 2i and 2i + 1 are a cosine and
-            its sine.
+        stage: A matrix whose rows 2i and 2i + 1 are a cosine and its sine.
         groups: The group of each value that the stage gives, over all the times it is applied.
         price: What one more tile costs, in rows of zeros.
     """
-    stack = stage.reshape(-1, *stage.shape[-2:])
-    matrices, rows, columns = stack.shape
-    groups = groups.reshape(-1, matrices, rows)
+    rows, columns = stage.shape
+    groups = groups.reshape(-1, rows)
     times = len(groups)
-    kinds = [_kinds_of_rows(groups[:, index]) for index in range(matrices)]
-    count, length = _cheapest_tiles(kinds, price)
+    kind = _kinds_of_rows(groups)
+    count, length = _cheapest_tiles(kind, price)
 
-    padded = np.zeros((matrices, count * length, columns))
-    tile_groups = np.zeros((times, matrices, count), "int32")
-    partners = np.zeros_like(tile_groups)
-    partners += np.arange(count)
+    places = _places_of_rows(kind, length)
+    padded = np.zeros((count * length, columns))
+    padded[places] = stage
+    tile = places // length
+    tile_groups = np.zeros((times, count), "int32")
+    tile_groups[:, tile] = groups
     other_part = np.arange(rows) ^ 1
-    for index, kind in enumerate(kinds):
-        places = _places_of_rows(kind, length)
-        padded[index, places] = stack[index]
-        tile = places // length
-        tile_groups[:, index, tile] = groups[:, index]
-        partners[:, index, tile] = np.where(kind == kind[other_part], tile, tile[other_part])
-    # So far each partner is counted from the first tile of its own product.
-    partners += count * np.arange(times * matrices).reshape(times, matrices, 1)
-    padded = padded.reshape(*stage.shape[:-2], count * length, columns)
-    return Tiling(padded, tile_groups.ravel(), partners.ravel())
+    partner = np.zeros(count, int)
+    partner[tile] = np.where(kind == kind[other_part], tile, tile[other_part])
+    partners = count * np.arange(times)[:, None] + partner
+    return Tiling(padded, length, tile_groups.ravel(), partners.ravel().astype("int32"))
 
 
 def _kinds_of_rows(groups: np.ndarray) -> np.ndarray:
@@ -62,13 +58,11 @@ def _kinds_of_rows(groups: np.ndarray) -> np.ndarray:
     return kinds.ravel()
 
 
-def _cheapest_tiles(kinds: list[np.ndarray], price: float) -> tuple[int, int]:
-    """Return how many tiles each matrix gets, and their length."""
-    lengths = np.arange(1, len(kinds[0]) + 1)
-    counts = np.zeros_like(lengths)
-    for kind in kinds:
-        tiles_per_kind = -(-np.bincount(kind)[:, None] // lengths)
-        counts = np.maximum(counts, tiles_per_kind.sum(0))
+def _cheapest_tiles(kind: np.ndarray, price: float) -> tuple[int, int]:
+    """Return how many tiles the matrix gets, and their length."""
+    lengths = np.arange(1, len(kind) + 1)
+    tiles_per_kind = -(-np.bincount(kind)[:, None] // lengths)
+    counts = tiles_per_kind.sum(0)
     best = np.argmin(counts * (lengths + price))
     return int(counts[best]), int(lengths[best])
 
