@@ -54,6 +54,7 @@ nav:
       - evidence/speed.md
       - results/speed.md
       - results/shapes.md
+      - results/gpu.md
       - evidence/proofs.md
       - evidence/local.md
       - evidence/paper.md

@@ -67,7 +67,7 @@ def rate(batches: TrainingBatches, epochs: int, clock: Callable[[], float]) -> f
 
 
 def measure(
-    samples: int = 50_000, epochs: int = 2, clock: Callable[[], float] = time.perf_counter
+    samples: int = 50_000, epochs: int = 1, clock: Callable[[], float] = time.perf_counter
 ) -> dict[str, list[float]]:
     """Return each case's rate at each of the `BATCH_SIZES`."""
     pool = _pool(samples)
@@ -92,7 +92,7 @@ def table(rates: dict[str, list[float]]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=50_000)
-    parser.add_argument("--epochs", type=int, default=2)
+    parser.add_argument("--epochs", type=int, default=1)
     flags = parser.parse_args()
     start_runtime(strategy="none")
     rates = measure(flags.samples, flags.epochs)

@@ -10,7 +10,6 @@ import gc
 from collections.abc import Iterator
 
 import keras
-import tensorflow as tf
 
 from keras_lipconv.losses import OffsetCrossEntropy
 from keras_lipconv.optimizers import StackedMuon
@@ -90,6 +89,8 @@ class _Reusable:
     """A model that has not been trained yet, whose schedule and margin can then be set anew."""
 
     def __init__(self, model: keras.Model, plan: Plan):
+        import tensorflow as tf  # A search on JAX does without it.
+
         self.model = model
         self._architecture = self._what_is_traced(plan)
         self._variables = [*model.variables, *model.optimizer.variables]
