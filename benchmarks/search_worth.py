@@ -100,7 +100,7 @@ class Contest:
         plan = Plan.of(config, self.data)
         ends: list[float] = []
         timer = keras.callbacks.LambdaCallback(
-            on_train_batch_end=lambda *_: ends.append(self.clock())
+            on_train_batch_end=lambda batch, logs: ends.append(self.clock())
         )
         fit.fit(plan.build(), plan, range(1), [timer], steps=_TIMED_STEPS)
         return statistics.mean(np.diff(ends)) * plan.steps_per_epoch

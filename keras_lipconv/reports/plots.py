@@ -74,7 +74,16 @@ def learning_curves(history: Sequence[Mapping[str, float | None]]) -> bytes:
         for prefix, label, colour, style in _CURVES:
             if prefix + name in logged:
                 values = np.array([row.get(prefix + name) for row in history], float)
-                panel.plot(epochs, values, style, color=colour, label=label, marker=marker, ms=4)
+                known = ~np.isnan(values)  # A long trial of a search validates only some epochs.
+                panel.plot(
+                    epochs[known],
+                    values[known],
+                    style,
+                    color=colour,
+                    label=label,
+                    marker=marker,
+                    ms=4,
+                )
         panel.set(xlabel="epoch", ylabel=figure_title(name))
         panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         panel.legend(frameon=False)

@@ -15,7 +15,7 @@ from keras_lipconv.training.distribution import Runtime
 from keras_lipconv.training.own_model import OwnModel
 from keras_lipconv.training.plan import Plan
 from keras_lipconv.training.teaching.course import Course
-from keras_lipconv.tuning import stepwise
+from keras_lipconv.tuning import spacing, stepwise
 from keras_lipconv.tuning.family_space import FamilySpace
 from keras_lipconv.tuning.objectives import Goal
 from keras_lipconv.tuning.reuse import Models, new_session
@@ -114,9 +114,12 @@ class Trials(keras_tuner.HyperModel):
     ) -> keras.callbacks.History:
         # A trial that Hyperband promotes has the state of its best epoch, perhaps not its last.
         model.optimizer.iterations.assign(initial_epoch * self.first.steps_per_epoch)
-        every_callback = [*self.scoring(), *callbacks, *self.callbacks]
+        trained = range(initial_epoch, epochs)
+        validated = spacing.validated_epochs(trained, stepwise.SHORT in hp.values)
+        validation = spacing.Spaced([*self.first.validation(), *self.scoring()], validated)
+        every_callback = [validation, *callbacks, *self.callbacks]
         try:
-            return fit.fit(model, self.first, range(initial_epoch, epochs), every_callback)
+            return fit.fit(model, spacing.Unvalidated.like(self.first), trained, every_callback)
         except fit.DivergedError:
             raise
         except Exception:  # The next trial may need their memory.

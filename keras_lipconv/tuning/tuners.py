@@ -85,7 +85,9 @@ class SafeTuner(keras_tuner.Tuner):
             initial_epoch=hp.values.get("tuner/initial_epoch", 0),
         )
         if record.best is not None:
-            content = {"epochs": [*earlier, *record.epochs], "step_seconds": record.step_seconds()}
+            blank = dict.fromkeys(record.best)  # For the epochs that were not validated.
+            logs = [blank | figures for figures in record.epochs]
+            content = {"epochs": [*earlier, *logs], "step_seconds": record.step_seconds()}
             files.write_json(self._history_file(trial.trial_id), content)
         return record
 

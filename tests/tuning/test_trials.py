@@ -97,14 +97,20 @@ def mistakes(labels, outputs):
 
 @pytest.mark.slow
 def test_an_own_build_starts_at_its_defaults_and_is_ranked_by_an_own_metric(tmp_path):
-    options = {"objective": mistakes, "trials": 2, "epochs": 3, "batch_size": 16, **QUIET}
+    options = {"objective": mistakes, "trials": 2, "epochs": 12, "batch_size": 16, **QUIET}
     with pytest.raises(ValueError, match="Is more or less of 'mistakes' better"):
         klc.tune(build, (ROWS, CLASSES), **options)
     run = klc.tune(build, (ROWS, CLASSES), direction="min", out=tmp_path, **options)
     with open(tmp_path / "leaderboard.csv") as file:
         best, worst = csv.DictReader(file)
-    assert (best["trial"], best["rate"], best["epochs"], worst["epochs"]) == ("0", "0.3", "3", "3")
+    assert (best["trial"], best["rate"], best["epochs"], worst["epochs"]) == (
+        "0",
+        "0.3",
+        "12",
+        "12",
+    )
     assert float(best["val_mistakes"]) == pytest.approx(1 - float(best["val_accuracy"]), abs=1e-6)
+    assert [logs["val_mistakes"] is None for logs in run.history] == [True, False] * 6
     assert run.trials[0].score < run.trials[1].score
     with pytest.raises(ValueError, match="different `objective`"):
         klc.tune(build, (ROWS, CLASSES), direction="max", out=tmp_path, **options)
@@ -118,6 +124,22 @@ def test_workers_take_a_metric():
     run = klc.tune("lipmlp-1", (ROWS, CLASSES), objective=metric, **options)
     assert [trial.epochs for trial in run.trials] == [5, 5, 1, 1, 1]
     assert run.trials[0].objective == "val_f1_score"
+
+
+def build_and_retire(hp):
+    """Workers import this, and so retire after one compilation."""
+    reuse.COMPILED_MODELS_KEPT = 1
+    return build(hp)
+
+
+@pytest.mark.slow
+@exhaustive
+def test_a_new_worker_replaces_one_that_has_compiled_enough(monkeypatch, capsys):
+    monkeypatch.setattr(reuse, "COMPILED_MODELS_KEPT", reuse.COMPILED_MODELS_KEPT)
+    options = {"trials": 2, "epochs": 1, "workers": 1, "xla": True, **QUIET}
+    run = klc.tune(build_and_retire, (ROWS, CLASSES), **options)
+    assert [trial.failure for trial in run.trials] == [None, None]
+    assert "Worker 0 ended with status 0" in capsys.readouterr().out
 
 
 @pytest.mark.slow

@@ -103,5 +103,10 @@ def test_every_command_takes_a_folder_of_sounds(tmp_path):
     assert call("predict", model, tmp_path / "tones/low") == 0
     assert call("data", tmp_path / "tones", "--sheet", tmp_path / "sheet.png") == 0
     more = ["--unlabeled", sound_folders(tmp_path / "more", 4, seed=1), "--teacher-epochs", 30]
-    assert call("tune", *data, *TINY, *more, "--trials", 1, "--out", tmp_path / "search") == 0
+    assert (
+        call(
+            "tune", *data, *TINY, *more, "--trials", 1, "--epochs", 5, "--out", tmp_path / "search"
+        )
+        == 0
+    )
     assert pixels.sample_rate(klc.models.load(tmp_path / "search/model.keras")) == 2000
