@@ -115,8 +115,12 @@ def test_a_graph_calls_python_unless_xla_compiles_it(xla, lapack_calls):
     assert bool(lapack_calls) != xla
 
 
-def test_a_prediction_never_calls_python(lapack_calls):
+@oracles.tensorflow_only
+@pytest.mark.parametrize("side", [1, 4])
+def test_a_layer_calls_python_in_training_only(side, lapack_calls):
     layer = klc.COCKConv2D(24, k=9)
-    layer(normal(1, 4, 4, 24))
-    layer(normal(1, 1, 1, 24))
+    x = normal(1, side, side, 24)
+    predicted = array(layer(x))
     assert not lapack_calls
+    np.testing.assert_allclose(array(layer(x, training=True)), predicted, atol=1e-5)
+    assert lapack_calls

@@ -16,15 +16,17 @@ from keras_lipconv.ops.tracing import fused_on_jax
 from keras_lipconv.utils.aliases import Tensor
 
 
-def matrices_of(proxy: Tensor, bands: Sequence[Band], t: int | None) -> list[Tensor]:
+def matrices_of(
+    proxy: Tensor, bands: Sequence[Band], t: int | None, training: bool = False
+) -> list[Tensor]:
     """Return one matrix per group: W for a real band, Re W and Im W for a complex one."""
     real = [band.real for band in bands if band.imag is None]
     paired = [band for band in bands if band.imag is not None]
-    matrices = list(ops.unstack(orthogonalize(_select(proxy, real), t)))
+    matrices = list(ops.unstack(orthogonalize(_select(proxy, real), t, training=training)))
     if paired:
         first, second = zip(*paired, strict=True)
         real_parts, imag_parts = orthogonalize_complex(
-            _select(proxy, first), _select(proxy, second), t
+            _select(proxy, first), _select(proxy, second), t, training=training
         )
         for parts in zip(ops.unstack(real_parts), ops.unstack(imag_parts), strict=True):
             matrices.extend(parts)
@@ -62,7 +64,7 @@ def training_band_conv(x: Tensor, proxy: Tensor, plan: BandPlan, t: int | None) 
     is_one_stack = plan.sizes == (size,) * count and plan.order is None
     has_channel_groups = len(proxy.shape) > 3
     if has_channel_groups or not is_one_stack or not product_pays(x.shape[0], size, proxy.shape, t):
-        return band_conv(x, matrices_of(proxy, plan.bands, t), plan)
+        return band_conv(x, matrices_of(proxy, plan.bands, t, training=True), plan)
     proxy = _select(proxy, [band.real for band in plan.bands])
     transform = Transform(plan, x)
     coefficients = transform.analyse(x)
