@@ -125,7 +125,7 @@ def shortened(words):
     if "resnet-18" in words:
         flags += ["--model", "mlp-3"]
     if words[0] == "tune" and "--max-weights" in words:  # Its PSD layers must hold most weights.
-        flags += ["--model", "mlp-5", "--width", "256"]
+        flags += ["--model", "mlp-5", "--width", "512"]
     return [*words, *flags]
 
 

@@ -118,7 +118,7 @@ def _fitted(
         scores = _logarithms(scores)
     takes_answers = isinstance(metric, keras.metrics.Accuracy) or config.get("sparse_y_pred")
     if takes_answers:
-        scores = scores.argmax(1)
+        scores = scores.argmax(1).astype("int32")
     is_sparse = "sparse" in f"{type(metric).__name__} {config.get('fn')}".lower()
     if is_sparse or config.get("sparse_y_true", takes_answers):
         return labels, scores

@@ -144,10 +144,10 @@ class _Record(keras.callbacks.Callback):
             self.model.save_weights(self._weights_file)
 
     def step_seconds(self) -> float | None:
-        """Return the mean over all steps but the first, which includes tracing."""
-        if len(self._steps) < 2:
+        """Return the mean step. The first includes tracing, so it counts only if it is alone."""
+        if not self._steps:
             return None
-        return statistics.mean(self._steps[1:])
+        return statistics.mean(self._steps[1:] or self._steps)
 
 
 def _failures() -> tuple[type[Exception], ...]:
