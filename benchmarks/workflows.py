@@ -1,6 +1,5 @@
 """What a second `predict` costs against a forward pass."""
 
-
 import keras_lipconv as klc
 from benchmarks import harness
 from keras_lipconv.graph.inference import predictor

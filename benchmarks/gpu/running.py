@@ -82,8 +82,12 @@ def in_a_process(words: Sequence[str], log: Path, seconds: float) -> int | None:
     limit = seconds if math.isfinite(seconds) else None
     with open(log, "ab") as file:
         command = [sys.executable, "-u", "-m", *words]
+        environment = dict(os.environ)
+        environment.pop("JAX_PLATFORMS", None)  # Certificates need the CPU beside the GPU.
         try:
-            done = subprocess.run(command, stdout=file, stderr=file, cwd=ROOT, timeout=limit)
+            done = subprocess.run(
+                command, stdout=file, stderr=file, cwd=ROOT, env=environment, timeout=limit
+            )
         except subprocess.TimeoutExpired:
             return None
     return done.returncode

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Iterator
 
-from keras_lipconv.training.distribution import Runtime, start_runtime
+from keras_lipconv.training.distribution import Runtime, keep_process_to_cpu, start_runtime
 from keras_lipconv.utils.aliases import Config
 from keras_lipconv.workflows.destination import Command
 
@@ -36,7 +36,7 @@ def start_backend(flags: argparse.Namespace) -> Runtime:
     strategy = getattr(flags, "strategy", "none")
     xla = getattr(flags, "xla", None)
     if device == "cpu":
-        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+        keep_process_to_cpu()
     if not flags.debug:
         logging.getLogger("tensorflow").setLevel(logging.ERROR)
     with silenced(flags):

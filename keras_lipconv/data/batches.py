@@ -11,6 +11,7 @@ import numpy as np
 from keras_lipconv.data.dataset import Split
 from keras_lipconv.data.prefetching import Target, as_dataset
 from keras_lipconv.data.targets.jobs import VOID
+from keras_lipconv.ops import devices
 from keras_lipconv.ops.augmentation import COLOR_REACH, augment_at_once, reach
 from keras_lipconv.utils.aliases import Config, Shape, Tensor
 
@@ -110,11 +111,19 @@ class TrainingBatches:
     def _one_ahead(self, epochs: range) -> Iterator[tuple[Tensor, ...]]:
         """Yield these epochs' batches, each made while the one before trains."""
         steps = range(epochs.start * self.steps, epochs.stop * self.steps)
+        has_gpu = bool(devices.gpu_count())
+
+        def make(step: int) -> tuple[Tensor, ...]:
+            if has_gpu:
+                return self._on_device(step)
+            with devices.on_cpu():  # A thread does not inherit its maker's device.
+                return self._on_device(step)
+
         with ThreadPoolExecutor(1) as pool:
-            coming = pool.submit(self._on_device, steps.start)
+            coming = pool.submit(make, steps.start)
             for step in steps:
                 ready = coming
-                coming = pool.submit(self._on_device, step + 1)
+                coming = pool.submit(make, step + 1)
                 images, labels, *weights = ready.result()
                 if labels.dtype == np.int64:  # JAX warns of it.
                     labels = labels.astype("int32")

@@ -109,12 +109,21 @@ def on_its_device(job: Callable[_Arguments, _Result]) -> Callable[_Arguments, _R
     return placed
 
 
+def keep_process_to_cpu() -> None:
+    """Hide the GPUs for good, before the backend has started. It then never opens one."""
+    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+    if keras.backend.backend() == "jax":
+        import jax
+
+        jax.config.update("jax_platforms", "cpu")  # It may take CUDA without a GPU for an error.
+
+
 def start_runtime(device: str = "auto", strategy: str = "auto", xla: bool | None = None) -> Runtime:
     """Set up the devices, as far as the user has not. It is best called before anything computes.
 
     Args:
         device: `"auto"` uses a GPU if there is one, and `"gpu"` insists. For `"cpu"` the caller is
-            `on_its_device`, or has hidden the GPUs.
+            `on_its_device`, or has called `keep_process_to_cpu`.
         strategy: `"auto"` is `"multi_worker"` if `TF_CONFIG` is set, `"mirrored"` with several
             GPUs, and else `"none"`.
         xla: Whether to compile the training step. `None` means yes on one GPU, and always on JAX.
