@@ -1,5 +1,7 @@
 import importlib.util
+import re
 import sys
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -60,6 +62,11 @@ def test_train_needs_no_tensorflow_on_jax(tmp_path):
         assert finished(process)[1] == ""
     assert read(tmp_path / "metrics.json")["test"]["accuracy"] > 0.5
     assert list(tmp_path.glob("tensorboard/events*"))
+
+
+def test_no_module_imports_tensorflow_before_it_is_needed():
+    for path in Path(klc.__file__).parent.rglob("*.py"):
+        assert not re.search(r"^(import|from) tensorflow\b", path.read_text("utf-8"), re.M), path
 
 
 def test_other_backends_get_the_same_batches_in_the_same_order(monkeypatch):

@@ -1,6 +1,5 @@
 """Tuners over the durable oracles, in which a diverged or oversized trial just fails."""
 
-import importlib
 import math
 import os
 import statistics
@@ -10,14 +9,14 @@ from pathlib import Path
 
 import keras
 import keras_tuner
-import tensorflow as tf
 from keras_tuner.engine.trial import Trial
 
+from keras_lipconv.ops import devices
 from keras_lipconv.training.fit import DivergedError
 from keras_lipconv.training.run_folder import EpochLogs
 from keras_lipconv.tuning import allowance, oracles, stepwise
 from keras_lipconv.tuning.budget import Budget
-from keras_lipconv.utils import arguments, files
+from keras_lipconv.utils import arguments, errors, files
 from keras_lipconv.utils.aliases import Logs
 
 TUNERS = ("stepwise", "random", "hyperband", "bayesian", "grid")
@@ -57,11 +56,11 @@ class SafeTuner(keras_tuner.Tuner):
             record = self._train(trial, epochs)
         except OSError as error:  # A full disk would fail every trial to come.
             raise keras_tuner.errors.FatalValueError(str(error)) from error
-        except _failures() as error:
-            if isinstance(error, DivergedError) or type(error).__name__ == "JaxRuntimeError":
-                trial.message = str(error).partition("\n")[0]
-            else:
-                trial.message = "It ran out of memory."
+        except Exception as error:
+            reason = _reason(error)
+            if reason is None:
+                raise
+            trial.message = reason
             return failed
         if record.best is None:
             trial.message = f"Its {self.oracle.objective.name} was not a finite number."
@@ -150,14 +149,16 @@ class _Record(keras.callbacks.Callback):
         return statistics.mean(self._steps[1:] or self._steps)
 
 
-def _failures() -> tuple[type[Exception], ...]:
-    """Return the errors for divergence and for lack of memory, which JAX does not set apart."""
-    kinds = [DivergedError, MemoryError, tf.errors.ResourceExhaustedError]
-    if keras.backend.backend() == "jax":
-        kinds.append(importlib.import_module("jax.errors").JaxRuntimeError)
-    if keras.backend.backend() == "torch":
-        kinds.append(importlib.import_module("torch").OutOfMemoryError)
-    return tuple(kinds)
+def _reason(error: Exception) -> str | None:
+    """Say why a trial failed, or return `None` for an error that is not the trial's own."""
+    if errors.is_out_of_memory(error):
+        return "It ran out of memory."
+    if devices.is_gpu_failure(error):
+        return "The GPU failed, most likely for lack of memory. `train --debug` shows the error."
+    # JAX does not always set a lack of memory apart.
+    if isinstance(error, DivergedError) or type(error).__name__ == "JaxRuntimeError":
+        return str(error).partition("\n")[0]
+    return None
 
 
 def is_worker() -> bool:

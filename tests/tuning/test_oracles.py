@@ -102,6 +102,12 @@ def test_failures_are_recorded_and_the_search_goes_on(tmp_path):
     assert search("random", tmp_path, 5) == (results, 0)
 
 
+def test_a_gpus_internal_error_fails_only_its_trial(tmp_path, monkeypatch):
+    monkeypatch.setattr("keras_lipconv.ops.devices.is_gpu_failure", lambda error: True)
+    results, _ = search("random", tmp_path, 2, tf.errors.InternalError(None, None, ""))
+    assert results[0].failure is None and "lack of memory" in results[1].failure
+
+
 def test_a_trial_that_always_kills_its_process_is_given_up(tmp_path):
     for _ in range(oracles.MAX_INTERRUPTIONS + 1):
         with pytest.raises(Killed):
