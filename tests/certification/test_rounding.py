@@ -12,6 +12,7 @@ from keras_lipconv.certification import head, rounding_sums
 from keras_lipconv.certification.methods import GlobalMethod
 from keras_lipconv.certification.methods.radius_layers import radius_output
 from keras_lipconv.certification.methods.softplus_head import HeadRounding, SoftplusHead
+from tests import oracles
 from tests.oracles import array, model_of, normal
 
 UNIT = 2.0**-24
@@ -165,6 +166,17 @@ def test_this_backend_sums_the_outputs_of_a_product_in_few_orders(rows, outputs,
         draws.append(array(y).reshape(-1, outputs))
     for window in np.stack(draws, 1):
         assert np.unique(window, axis=1).shape[1] <= rounding_sums.ORDERS
+
+
+@pytest.mark.parametrize(("size", "k"), [((96, 112), 7), ((3, 105), 5)])
+def test_the_allowance_covers_a_transform_with_split_axes(size, k):
+    layer = oracles.randomized(klc.COCKConv2D(2, k=k, t=4, use_bias=False), (*size, 2))
+    model = model_of((*size, 2), layer, layers.Flatten())
+    x = np.stack([normal(*size, 2), np.full((*size, 2), 0.7, "float32")])
+    exact = oracles.band_conv_by_fft(array(x), array(layer.proxy), 4).reshape(2, -1)
+    for sample, expected in zip(x[:, None], exact, strict=True):
+        error = np.linalg.norm(array(model(sample)) - expected)
+        assert 0 < error < klc.certify(model, sample).rounding_allowance
 
 
 def test_worst_case_rounding_gives_smaller_radii():

@@ -80,7 +80,7 @@ def test_a_graph_in_slices_has_the_values_and_gradients_of_the_whole_batch(size,
     [((16, 16), (7, 7), 49, 12), ((112, 112), (7, 7), 49, 12), ((8, 8), (3, 3), 9, 128)],
 )
 def test_slices_do_not_multiply_the_products_of_many_bands(size, kernel_size, k, channels):
-    """Sixteen slices with 49 sorted groups each would take 20 seconds to trace."""
+    """A slice with 49 sorted groups takes over a second to trace."""
     plan = band_plan(size, kernel_size, k)
     matrices = [np.zeros((channels, channels))] * len(plan.sizes)
     count = max(mixing.most_slices(matrices, plan, 256), 1)

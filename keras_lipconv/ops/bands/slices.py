@@ -15,8 +15,8 @@ from keras_lipconv.utils.aliases import Tensor
 _CACHED_VALUES_PER_CORE = 2**18
 # Linux's malloc maps a block of over 32 MiB afresh each time, which triples the cost of a pass.
 _MAX_REUSED_VALUES = 2**23 - 2**10
-# Each slice adds to the graph, and so to the time of the first step.
-_MAX_SLICES = 16
+# Each slice adds to the graph, and so to its memory and to the time of the first step.
+_MAX_SLICES = 8
 
 
 def slices(x: Tensor, matrices: Sequence[Tensor], plan: BandPlan) -> list[Tensor]:
