@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from keras_lipconv.ops.orthogonal import lapack
-from keras_lipconv.ops.tensors import constant_like, transposed
+from keras_lipconv.ops.tensors import constant_like, is_traced, transposed
 from keras_lipconv.utils.aliases import Tensor
 
 # Below this side, LAPACK gains less than a call into Python costs.
@@ -24,11 +24,24 @@ def gram_eigh(z: Tensor, training: bool, is_complex: bool = False) -> tuple[Tens
         is_complex: Whether Z is [[A, B], [-B, A]], so that a problem of half the size will do.
     """
     z = ops.stop_gradient(z)
-    *stack, rows, columns = z.shape
-    side = min(rows, columns)
-    if not training or side < _MIN_LAPACK_SIDE or keras.backend.backend() != "tensorflow":
+    is_small = min(z.shape[-2:]) < _MIN_LAPACK_SIDE
+    if not training or is_small or keras.backend.backend() != "tensorflow":
         return _by_backend(z)
     import tensorflow as tf
+
+    solve = functools.partial(_by_device, is_complex=is_complex)
+    if is_traced(z):  # With branches in the step's own graph, its peak memory is 180 MiB higher.
+        solve = tf.function(solve, autograph=False, experimental_attributes={"_noinline": True})
+    values, as_rows = solve(z)
+    return tf.stop_gradient(values), transposed(tf.stop_gradient(as_rows))
+
+
+def _by_device(z: Tensor, is_complex: bool) -> tuple[Tensor, Tensor]:
+    """Return the eigenvalues, and the eigenvectors as rows, by LAPACK if it can be called."""
+    import tensorflow as tf
+
+    *stack, rows, columns = z.shape
+    side = min(rows, columns)
 
     def by_lapack() -> tuple[Tensor, Tensor]:
         solve = functools.partial(_by_lapack, is_complex=is_complex)
@@ -44,7 +57,7 @@ def gram_eigh(z: Tensor, training: bool, is_complex: bool = False) -> tuple[Tens
     # XLA cannot call Python. There this index is the constant 1, and the first branch is dropped.
     device = tf.raw_ops.DeviceIndex(device_names=["CPU"])
     values, as_rows = tf.switch_case(device, [by_lapack, by_backend])
-    return tf.stop_gradient(values), transposed(tf.stop_gradient(as_rows))
+    return values, as_rows
 
 
 def _by_backend(z: Tensor) -> tuple[Tensor, Tensor]:
