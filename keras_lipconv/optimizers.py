@@ -7,6 +7,7 @@ import keras
 from keras import ops
 from keras.optimizers.schedules import LearningRateSchedule
 
+from keras_lipconv.ops.onednn import require_bfloat16
 from keras_lipconv.ops.tensors import dense, dtype_of, transposed
 from keras_lipconv.utils import arguments
 from keras_lipconv.utils.aliases import Config, Tensor
@@ -66,6 +67,8 @@ class StackedMuon(keras.optimizers.Optimizer):
         self.exclude_layers = tuple(exclude_layers)
         dtypes = ("float32", "bfloat16")
         self.direction_dtype = arguments.choice("direction_dtype", direction_dtype, dtypes)
+        if direction_dtype == "bfloat16":
+            require_bfloat16()
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
         if self.built:

@@ -41,6 +41,9 @@ def test_a_capped_onednn_is_refused_or_works_but_never_crashes():
     [
         lambda dtype: klc.OrthogonalDense(2, dtype=dtype),
         lambda dtype: distribution.ONE_DEVICE.check_precision(dtype),
+        lambda dtype: klc.optimizers.StackedMuon(
+            direction_dtype="bfloat16" if "bfloat16" in dtype else "float32"
+        ),
     ],
 )
 def test_only_bfloat16_is_refused(start, monkeypatch):
