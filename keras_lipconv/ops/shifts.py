@@ -1,10 +1,12 @@
 """A mix of the channels, a shift of some of them, and a second mix, in any number of dimensions."""
 
+import math
 from typing import NamedTuple
 
 import keras
 from keras import ops
 
+from keras_lipconv.ops.batch_slices import batch_slices
 from keras_lipconv.ops.padding import Amounts, crop_sides
 from keras_lipconv.ops.tensors import dtype_of, mix_channels, split_by_sizes, transposed
 from keras_lipconv.ops.tracing import fused_on_jax
@@ -79,6 +81,17 @@ def shift_conv(
         >>> ops.convert_to_numpy(y).tolist()
         [[[1.0, 0.0], [2.0, 10.0], [3.0, 20.0]]]
     """
+    places = math.prod(size or 1 for size in x.shape[1:-1])
+    parts = batch_slices(x, places * (sum(shift.sizes) + 1))
+    outputs = [_at_once(part, first, second, bias, shift) for part in parts]
+    if len(outputs) == 1:
+        return outputs[0]
+    return ops.concatenate(outputs, 0)
+
+
+def _at_once(
+    x: Tensor, first: Tensor | None, second: Tensor, bias: Tensor | None, shift: Shift
+) -> Tensor:
     if first is not None and sum(shift.sizes) < _WIDE:
         return crop_sides(_through_planes(x, first, second, bias, shift), shift.cropped)
     if first is not None:

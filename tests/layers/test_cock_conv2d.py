@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import keras_lipconv as klc
 from keras_lipconv.layers.convolutional import cock_conv2d
+from keras_lipconv.ops import batch_slices
 from keras_lipconv.ops.bands import mixing, slices
 from keras_lipconv.ops.bands.plan import band_plan
 from tests import oracles
@@ -43,7 +44,7 @@ def test_every_way_to_mix_the_bands_equals_that_loop(k, size, way, monkeypatch):
     monkeypatch.setattr(mixing, "_MIN_ROWS_PER_CHANNEL", 1e9 if way == "sorted" else 1e-9)
     if way == "slices":
         per_sample = 3 * sum(band_plan(size, (3, 3), k).sizes)
-        monkeypatch.setattr(slices, "_MAX_REUSED_VALUES", 2 * per_sample)
+        monkeypatch.setattr(batch_slices, "_MAX_REUSED_VALUES", 2 * per_sample)
     layer = randomized(klc.COCKConv2D(2, k=k, t=4, use_bias=False), (*size, 3))
     x = normal(3, *size, 3)
     expected = oracles.band_conv_by_fft(array(x), array(layer.proxy), 4)
@@ -65,7 +66,7 @@ def test_a_graph_in_slices_has_the_values_and_gradients_of_the_whole_batch(size,
         return [y, *tape.gradient(y, [x, *layer.trainable_weights], upstream)]
 
     monkeypatch.setattr(slices, "_CACHED_VALUES_PER_CORE", 1)
-    monkeypatch.setattr(slices, "_MAX_SLICES", 3)  # Of two samples, two and one.
+    monkeypatch.setattr(batch_slices, "_MAX_SLICES", 3)  # Of two samples, two and one.
     monkeypatch.setattr(mixing, "_MIN_ROWS_PER_CHANNEL", 1e-9)
     x = tf.constant(normal(5, *size, 3))
     traced = tf.function(step, autograph=False).get_concrete_function(x)

@@ -56,6 +56,14 @@ def test_outputs_match_a_loop(name, padding):
     np.testing.assert_allclose(array(layer(x)), by_loop(x, layer, offsets), atol=2e-5)
 
 
+def test_a_batch_that_is_cut_into_slices_matches_the_loop(monkeypatch):
+    monkeypatch.setattr("keras_lipconv.ops.batch_slices._MAX_REUSED_VALUES", 1000)
+    shape, _, offsets = LAYOUTS["eighths"]
+    layer = oracles.randomized(klc.ShiftConv2D(5, t=7), shape)
+    x = normal(7, *shape)
+    np.testing.assert_allclose(array(layer(x)), by_loop(x, layer, offsets), atol=2e-5)
+
+
 def test_valid_and_causal_outputs_match_the_loop():
     x = normal(2, 6, 4)
     valid = oracles.randomized(klc.ShiftConv1D(3, padding="valid", t=7), x.shape[1:])
