@@ -1,4 +1,4 @@
-"""All that is known of the runs and searches that earlier versions stored.
+"""All that is known of the runs and searches that version 0.1.0 stored.
 
 Each function takes what is stored, and returns it as this version would have it. The rest of the
 package knows only today's forms. A stored `config.json` is never rewritten.
@@ -31,8 +31,7 @@ _OLD_RADIUS = "offset"
 _RADIUS = "train_radius"
 FORMER_TUNER = "random"
 _OLD_OWN_MODEL = "your own model"
-# By the name in the settings, to which a search adds the depth.
-_OLD_DEFAULT_MODELS = {"lipconvnet-5": "lipconvnet-5", "lipunet": "lipunet", "lipunet-3": "lipunet"}
+_OLD_DEFAULT_MODEL = "lipconvnet-5"
 # By a name that now stands for other weights: the hash of the old ones, and their present name.
 _FORMER_WEIGHTS = {"cifar10": ("bfafd1fcd15f3fb4", "cifar10_small")}
 
@@ -49,9 +48,9 @@ def former_default(config: Config) -> str | None:
     """Return the model of this `config.json`, if it may have got it as the default of its day."""
     words = config.get("command") or []
     is_named = any(word.partition("=")[0] == "--model" for word in words)
-    if is_named:
+    if is_named or config.get("settings", {}).get("model") != _OLD_DEFAULT_MODEL:
         return None
-    return _OLD_DEFAULT_MODELS.get(config.get("settings", {}).get("model"))
+    return _OLD_DEFAULT_MODEL
 
 
 def start_named(name: str, unfinished: list[Config]) -> str:

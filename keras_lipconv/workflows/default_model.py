@@ -30,15 +30,12 @@ def chosen_for(
     """
     unlabelled = course.unlabelled if course else None
     best = task.default_model(data, len(unlabelled or ()))
-    if data.are_signals:
+    if data.are_signals or data.train.has_maps:
         return config.updated({"model": best})
-    has_maps = data.train.has_maps
-    if begun_with and catalogue.find(begun_with)[0].maps != has_maps:  # That was another job.
-        begun_with = None
     try:
         chosen = config.updated({"model": begun_with or best})
         for name, values in (searched or {}).items():
             check_values(chosen.model, name, values)
     except ValueError:
-        return config.updated({"model": "lipunet" if has_maps else catalogue.MOST_OPTIONS})
+        return config.updated({"model": catalogue.MOST_OPTIONS})
     return chosen

@@ -2,13 +2,11 @@
 
 import dataclasses
 
-import keras
 import numpy as np
 import pytest
 
 import keras_lipconv as klc
 from keras_lipconv import tasks
-from keras_lipconv.tasks.segmentation import Segmentation
 from keras_lipconv.training.config import configure
 from keras_lipconv.workflows.default_model import chosen_for
 from tests import oracles
@@ -77,47 +75,3 @@ def test_work_resumes_with_the_default_that_it_began_with(words, tmp_path, monke
     assert call(*words) == 0
     assert list((tmp_path / "runs").iterdir()) == [folder] and (folder / "metrics.json").exists()
     assert read(folder / "config.json")["settings"]["model"] == "lipconvnet-5"
-
-
-def masks():
-    x, _ = samples(6, 6, 1)
-    return x, (x[..., 0] > 0.5).astype(int)
-
-
-@pytest.mark.parametrize(
-    ("options", "searched", "begun_with", "expected"),
-    [
-        ({"width": 4}, {}, None, "lipunet_shift"),
-        ({"conv": "bcop"}, {}, None, "lipunet"),
-        ({}, {"conv": ["bcop", "shift"]}, None, "lipunet"),
-        ({}, {}, "lipunet", "lipunet"),
-        ({}, {}, "lipconvnet-5", "lipunet_shift"),
-    ],
-)
-def test_masks_get_shift_layers_unless_something_else_was_chosen(
-    options, searched, begun_with, expected
-):
-    data = klc.data.load(masks(), task="segmentation")
-    chosen = chosen_for(configure(None, options), data, Segmentation(), None, begun_with, searched)
-    assert chosen.model == expected
-
-
-@oracles.tensorflow_only
-@pytest.mark.exhaustive
-@pytest.mark.usefixtures("blank_plots")
-@pytest.mark.parametrize("words", [["train"], ["tune", "--trials", 1]])
-def test_work_on_masks_resumes_with_the_layers_that_it_began_with(words, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    x, y = masks()
-    np.savez("set.npz", x=x, y=y)
-    words = [*words, "--data", "set.npz", "--task", "segmentation", "--epochs", 1, "--width", 2]
-    with monkeypatch.context() as earlier:
-        earlier.delattr(Segmentation, "default_model")
-        assert call(*words) == 0
-    (folder,) = (tmp_path / "runs").iterdir()
-    (folder / "metrics.json").unlink()
-
-    assert call(*words) == 0
-    assert list((tmp_path / "runs").iterdir()) == [folder] and (folder / "metrics.json").exists()
-    model = keras.saving.load_model(folder / "model.keras")
-    assert type(model.get_layer("stem")) is klc.layers.BCOPConv2D

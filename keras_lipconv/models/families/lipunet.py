@@ -1,7 +1,5 @@
 """A U-Net that is 1-Lipschitz at every image size."""
 
-import dataclasses
-
 import keras
 
 from keras_lipconv import layers
@@ -77,7 +75,7 @@ def LipUNet(
     return keras.Model(inputs, x, name=name or f"lipunet_{depth}")
 
 
-_FAMILY = catalogue.register(
+catalogue.register(
     catalogue.Family(
         name="lipunet",
         builder=LipUNet,
@@ -90,14 +88,5 @@ _FAMILY = catalogue.register(
         recipe="certified_maps",
         space={"learning_rate": (1e-2, 3e-3, 3e-2), "width": (16, 8, 32)},
         maps=True,
-    )
-)
-catalogue.register(
-    dataclasses.replace(
-        _FAMILY,
-        name="lipunet_shift",
-        summary="LipUNet of shift layers; the default for masks",
-        options={"width": _FAMILY.options["width"]},
-        defaults={"conv": "shift"},
     )
 )

@@ -51,12 +51,6 @@ class Segmentation(Task):
     ) -> Scores:
         return scoring.scores(PixelModel(model, threshold), data, epsilons, show_progress)
 
-    def default_model(self, data: ImageData, unlabelled: int = 0) -> str:
-        usual = super().default_model(data, unlabelled)
-        if usual == "lipunet":
-            return "lipunet_shift"
-        return usual
-
     def adapted(self, recipe: Recipe) -> Recipe:
         return dataclasses.replace(recipe, offset=None, temperature=_TEMPERATURE)
 
