@@ -104,9 +104,11 @@ class StackedMuon(keras.optimizers.Optimizer):
         self.assign_sub(variable, ops.cast(learning_rate, dtype_of(variable)) * step)
 
     def _muon_step(self, gradient: Tensor, mean: Tensor, variable: keras.Variable) -> Tensor:
+        return self._direction(gradient, mean) + self.matrix_decay * variable
+
+    def _direction(self, gradient: Tensor, mean: Tensor) -> Tensor:
         ahead = self.momentum * mean + (1 - self.momentum) * gradient
-        step = _level_singular_values(ahead, self.direction_dtype)
-        return step + self.matrix_decay * variable
+        return _level_singular_values(ahead, self.direction_dtype)
 
     def _adam_step(self, gradient: Tensor, mean: Tensor, squares: keras.Variable) -> Tensor:
         decay = _SECOND_MOMENT_DECAY

@@ -122,7 +122,7 @@ def shortened(words):
         flags += ["--model", "lipsoundnet-1", "--k", "1", "--method", "global"]
     if "customers.csv" in words:
         flags += ["--model", "lipmlp-1", "--method", "global"]
-    if "resnet-18" in words:
+    if "resnet-18" in words or "--minutes" in words or "--objective" in words:
         flags += ["--model", "mlp-3"]
     if words[0] == "tune" and "--max-weights" in words:  # Its PSD layers must hold most weights.
         flags += ["--model", "mlp-5", "--width", "512"]

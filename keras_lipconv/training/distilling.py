@@ -164,7 +164,7 @@ class _RelativeMuon(StackedMuon):
 
     def _muon_step(self, gradient: Tensor, mean: Tensor, variable: keras.Variable) -> Tensor:
         gradient, mean = (ops.reshape(x, (-1, variable.shape[-1])) for x in (gradient, mean))
-        step = super()._muon_step(gradient, mean, variable)
+        step = self._direction(gradient, mean)
         scale = ops.sqrt(ops.sum(ops.square(variable)) / min(gradient.shape))
         return scale * ops.reshape(step, variable.shape)
 

@@ -212,7 +212,7 @@ class Search:
             )
         folder.check(self.settings, reuse_finished=True)
         self._trials.label(folder.teaching, verbose=False)  # The chief has made them by then too.
-        if workers._LOCAL in os.environ:
+        if workers.LOCAL in os.environ:
             # Only the end of a process frees what XLA has compiled. The chief starts another.
             models = self._trials.models
             most = models.compiled + reuse.COMPILED_MODELS_KEPT

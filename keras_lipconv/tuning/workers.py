@@ -15,7 +15,7 @@ import keras_tuner
 from keras_lipconv.ops import devices
 from keras_lipconv.tuning import oracles
 
-_LOCAL = "KERAS_LIPCONV_LOCAL_WORKER"
+LOCAL = "KERAS_LIPCONV_LOCAL_WORKER"
 _HEARTBEAT_SECONDS = 5.0
 # KerasTuner's own workers wait an hour for a chief that is not there.
 _CHIEF_TIMEOUT_SECONDS = 300.0
@@ -90,7 +90,7 @@ def _start(command: Sequence[str], index: int, count: int) -> subprocess.Popen:
     environment = {
         **os.environ,
         "KERASTUNER_TUNER_ID": f"worker{index}",
-        _LOCAL: "1",
+        LOCAL: "1",
         "no_grpc_proxy": "127.0.0.1",
     }
     environment["CUDA_VISIBLE_DEVICES"] = _gpu_of(index)
@@ -126,7 +126,7 @@ def exit_with_local_chief() -> None:
         os.read(0, 1)  # The chief holds the other end of the pipe and never writes.
         os._exit(1)
 
-    if _LOCAL in os.environ:
+    if LOCAL in os.environ:
         threading.Thread(target=wait, daemon=True).start()
 
 
