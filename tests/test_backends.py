@@ -33,9 +33,12 @@ run()
 def test_a_model_saved_on_one_backend_loads_on_another(other, tmp_path):
     if not importlib.util.find_spec(other):
         pytest.skip(f"{other} is not installed")
-    model = klc.models.LipConvNet(
-        width=2, input_shape=(4, 4, 1), conv="cock_psd", k=[7, 2, 2, 1, 1]
-    )
+    model = keras.Sequential([keras.Input((4, 4, 1))])
+    model.add(klc.COCKConv2D(4, k=7, activation=klc.MaxMin()))
+    model.add(klc.PSDConv2D(lipschitz=True))
+    model.add(klc.ShiftConv2D(8, strides=2))
+    model.add(keras.layers.Flatten())
+    model.add(klc.OrthogonalDense(3))
     x = oracles.normal(4, 4, 4, 1)
     paths = tmp_path / "model.keras", tmp_path / "x.npy"
     model.save(paths[0])

@@ -215,7 +215,12 @@ def open_model(dims):
 
 @pytest.mark.parametrize(
     "sizes",
-    [[(2, 1), (13, 11), (8, 10)], exhaustive([(1,), (12,), (101,)]), exhaustive([(5, 4, 6)])],
+    [
+        [(2, 1), (13, 11)],
+        exhaustive([(2, 1), (13, 11), (8, 10)]),
+        exhaustive([(1,), (12,), (101,)]),
+        exhaustive([(5, 4, 6)]),
+    ],
 )
 def test_one_model_runs_trains_and_certifies_at_any_size(sizes):
     model, maps = open_model(len(sizes[0]))
