@@ -13,6 +13,7 @@ nav:
       - tasks/own-model.md
       - tasks/radius.md
       - tasks/search.md
+      - tasks/when-psd.md
       - tasks/compress.md
       - tasks/deployment.md
       - tasks/tables.md
