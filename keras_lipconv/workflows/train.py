@@ -290,33 +290,23 @@ class Training:
         """Train, certify and report. On a worker that is not the chief, only train."""
         progress.say(self._introduction(folder), verbose)
         with sharing.job(self.refinement.chosen_method):
-            return self._run(folder, runtime, overwrite, about, verbose)
-
-    def _run(
-        self,
-        folder: RunFolder | None,
-        runtime: Runtime,
-        overwrite: bool,
-        about: Config,
-        verbose: bool,
-    ) -> Run | None:
-        start = time.monotonic()
-        if folder is None:
-            trained = trainer.train(self.plan, None, runtime, verbose)
-            return self._certified(trained, time.monotonic() - start, verbose)
-        about = {**about, "class_names": self.plan.data.class_names}
-        with folder.lock() if runtime.is_chief else contextlib.nullcontext():
-            place = folder.place_for(self.settings, overwrite)
-            trained = trainer.train(self.plan, place, runtime, verbose, overwrite, about)
-            if not runtime.is_chief:
-                return None
-            run = self._certified(trained, time.monotonic() - start, verbose)
-            shown = dict(self.settings)
-            for key in descriptions.KEYS:  # They are too long for a table.
-                shown.pop(key, None)
-            dataclasses.replace(run, folder=place.path).write(self.title, settings=shown)
-            folder.take_replacement()
-        return dataclasses.replace(run, folder=folder.path)
+            start = time.monotonic()
+            if folder is None:
+                trained = trainer.train(self.plan, None, runtime, verbose)
+                return self._certified(trained, time.monotonic() - start, verbose)
+            about = {**about, "class_names": self.plan.data.class_names}
+            with folder.lock() if runtime.is_chief else contextlib.nullcontext():
+                place = folder.place_for(self.settings, overwrite)
+                trained = trainer.train(self.plan, place, runtime, verbose, overwrite, about)
+                if not runtime.is_chief:
+                    return None
+                run = self._certified(trained, time.monotonic() - start, verbose)
+                shown = dict(self.settings)
+                for key in descriptions.KEYS:  # They are too long for a table.
+                    shown.pop(key, None)
+                dataclasses.replace(run, folder=place.path).write(self.title, settings=shown)
+                folder.take_replacement()
+            return dataclasses.replace(run, folder=folder.path)
 
     def _introduction(self, folder: RunFolder | None) -> str:
         plan = self.plan
