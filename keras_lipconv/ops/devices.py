@@ -41,6 +41,11 @@ def gpu_count() -> int:
     return len(visible_gpus())
 
 
+def is_tensorflow_cpu() -> bool:
+    """Whether TensorFlow's CPU kernels compute here."""
+    return keras.backend.backend() == "tensorflow" and not gpu_count()
+
+
 @contextlib.contextmanager
 def on_cpu() -> Iterator[None]:
     """Compute on the CPU and in the ways that suit it. Unlike hiding the GPUs, it can be undone."""

@@ -2,9 +2,7 @@
 
 import functools
 
-import keras
-
-from keras_lipconv.ops.devices import gpu_count
+from keras_lipconv.ops.devices import is_tensorflow_cpu
 
 
 def require_bfloat16() -> None:
@@ -13,7 +11,7 @@ def require_bfloat16() -> None:
     TensorFlow hands bfloat16 to oneDNN if the processor has AVX-512, even when oneDNN may not use
     that. oneDNN then makes no kernel, and TensorFlow's products run the missing one.
     """
-    if keras.backend.backend() != "tensorflow" or gpu_count() or _has_bfloat16_kernels():
+    if not is_tensorflow_cpu() or _has_bfloat16_kernels():
         return
     raise ValueError(
         "TensorFlow would crash in bfloat16: it gives that type to oneDNN, which has no kernels "

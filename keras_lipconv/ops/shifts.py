@@ -1,19 +1,23 @@
 """A mix of the channels, a shift of some of them, and a second mix, in any number of dimensions."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
-import keras
+import numpy as np
 from keras import ops
 
-from keras_lipconv.ops.batch_slices import batch_slices
+from keras_lipconv.ops.batch_slices import batch_slices, map_slices
+from keras_lipconv.ops.devices import is_tensorflow_cpu
 from keras_lipconv.ops.padding import Amounts, crop_sides
-from keras_lipconv.ops.tensors import dtype_of, mix_channels, split_by_sizes, transposed
+from keras_lipconv.ops.permutation import permute
+from keras_lipconv.ops.tensors import mix_channels, split_by_sizes
 from keras_lipconv.ops.tracing import fused_on_jax
 from keras_lipconv.utils.aliases import Shape, Tensor
 
-# Below this many channels, a pixel's share of a group is too short to be copied quickly.
-_WIDE = 64
+# A gather of shorter runs of channels is no faster than to cut the groups apart and join them.
+_MIN_GATHERED_CHANNELS = 4
 
 
 class Move(NamedTuple):
@@ -64,83 +68,76 @@ def shift_of(channels: int, kernel_size: Shape, dilation_rate: Shape, padding: s
 
 def shift_channels(x: Tensor, shift: Shift) -> Tensor:
     """Apply a shift to a batch whose channels lie last."""
-    groups = _moved_groups(x, shift, channel_axis=-1, first_spatial_axis=1)
-    return crop_sides(ops.concatenate(groups, -1), shift.cropped)
+    still, *groups = split_by_sizes(x, shift.sizes, -1)
+    moved = [
+        _moved(group, 1 + move.axis, move.offset, shift.wraps)
+        for group, move in zip(groups, shift.moves, strict=True)
+    ]
+    return crop_sides(ops.concatenate([still, *moved], -1), shift.cropped)
 
 
-@fused_on_jax(4)
+@fused_on_jax(4, 5)
 def shift_conv(
-    x: Tensor, first: Tensor | None, second: Tensor, bias: Tensor | None, shift: Shift
+    x: Tensor,
+    first: Tensor | None,
+    second: Tensor,
+    bias: Tensor | None,
+    shift: Shift,
+    training: bool,
 ) -> Tensor:
     """Return `shift_channels(x @ first, shift) @ second + bias`. `None` leaves a step out.
 
     Example:
         >>> import numpy as np
         >>> x = ops.convert_to_tensor(np.array([[[1, 10], [2, 20], [3, 30]]], "float32"))
-        >>> y = shift_conv(x, None, ops.eye(2), None, shift_of(2, (3,), (1,), "same"))
+        >>> shift = shift_of(2, (3,), (1,), "same")
+        >>> y = shift_conv(x, None, ops.eye(2), None, shift, False)
         >>> ops.convert_to_numpy(y).tolist()
         [[[1.0, 0.0], [2.0, 10.0], [3.0, 20.0]]]
     """
-    places = math.prod(size or 1 for size in x.shape[1:-1])
-    parts = batch_slices(x, places * (sum(shift.sizes) + 1))
-    outputs = [_at_once(part, first, second, bias, shift) for part in parts]
-    if len(outputs) == 1:
-        return outputs[0]
-    return ops.concatenate(outputs, 0)
+    size = tuple(x.shape[1:-1])
+    move: Callable[[Tensor], Tensor] = functools.partial(shift_channels, shift=shift)
+    # Only in training, since an exported file would hold the indices.
+    if training and _gather_pays(size, shift):
+        move = _as_one_gather(size, shift)
+
+    def convolve(part: Tensor) -> Tensor:
+        if first is not None:
+            part = mix_channels(part, first)
+        part = mix_channels(move(part), second)
+        if bias is None:
+            return part
+        return part + bias
+
+    places = math.prod(side or 1 for side in size)
+    return map_slices(convolve, batch_slices(x, places * sum(shift.sizes)))
 
 
-def _at_once(
-    x: Tensor, first: Tensor | None, second: Tensor, bias: Tensor | None, shift: Shift
-) -> Tensor:
-    if first is not None and sum(shift.sizes) < _WIDE:
-        return crop_sides(_through_planes(x, first, second, bias, shift), shift.cropped)
-    if first is not None:
-        x = mix_channels(x, first)
-    y = mix_channels(shift_channels(x, shift), second)
-    if bias is None:
-        return y
-    return y + bias
+def _gather_pays(size: Shape, shift: Shift) -> bool:
+    is_known_permutation = shift.wraps and bool(shift.moves) and None not in size
+    has_long_runs = math.gcd(*shift.sizes) >= _MIN_GATHERED_CHANNELS
+    return is_known_permutation and has_long_runs and is_tensorflow_cpu()
 
 
-def _through_planes(
-    x: Tensor, first: Tensor, second: Tensor, bias: Tensor | None, shift: Shift
-) -> Tensor:
-    """Hold each channel as one plane between the mixes, so that a shift copies long runs."""
-    places = list(ops.shape(x)[:-1])
-    if not isinstance(places[0], int) and None not in x.shape[1:]:
-        places[0] = -1
-    planes = _transposed_product(first, ops.reshape(x, (-1, first.shape[0])), both=True)
-    planes = ops.reshape(planes, (first.shape[1], *places))
-    groups = _moved_groups(planes, shift, channel_axis=0, first_spatial_axis=2)
-    if bias is not None:  # As the weights of a plane of ones, it takes no pass over the outputs.
-        groups.append(ops.ones((1, *ops.shape(x)[:-1]), dtype_of(x)))
-        second = ops.concatenate([second, bias[None]], 0)
-    planes = ops.reshape(ops.concatenate(groups, 0), (second.shape[0], -1))
-    y = _transposed_product(planes, second, both=False)
-    return ops.reshape(y, (*places, second.shape[1]))
-
-
-def _transposed_product(left: Tensor, right: Tensor, both: bool) -> Tensor:
-    """Return left' right, or left' right' if `both` are to be transposed."""
-    if keras.backend.backend() == "tensorflow":
-        import tensorflow as tf
-
-        # TensorFlow would carry out a transpose of its own, in the gradient if not before.
-        return tf.matmul(left, right, transpose_a=True, transpose_b=both)
-    if both:
-        right = transposed(right)
-    return transposed(left) @ right
-
-
-def _moved_groups(
-    x: Tensor, shift: Shift, channel_axis: int, first_spatial_axis: int
-) -> list[Tensor]:
-    still, *groups = split_by_sizes(x, shift.sizes, channel_axis)
+def _as_one_gather(size: Shape, shift: Shift) -> Callable[[Tensor], Tensor]:
+    """Return a shift that wraps as a permutation of runs of channels, which takes a single pass."""
+    channels = sum(shift.sizes)
+    run = math.gcd(*shift.sizes)
+    runs = np.arange(math.prod(size) * channels // run, dtype="int32").reshape(*size, -1)
+    still, *groups = np.split(runs, np.cumsum(shift.sizes[:-1]) // run, -1)
     moved = [
-        _moved(group, first_spatial_axis + move.axis, move.offset, shift.wraps)
+        np.roll(group, -move.offset, move.axis)
         for group, move in zip(groups, shift.moves, strict=True)
     ]
-    return [still, *moved]
+    sources = np.concatenate([still, *moved], -1).ravel()
+    order = ops.convert_to_tensor(sources)
+    inverse = ops.convert_to_tensor(np.argsort(sources), "int32")
+
+    def gathered(x: Tensor) -> Tensor:
+        in_runs = ops.reshape(x, (-1, len(sources), run))
+        return ops.reshape(permute(in_runs, order, inverse), (-1, *size, channels))
+
+    return gathered
 
 
 def _moved(x: Tensor, axis: int, offset: int, wraps: bool) -> Tensor:

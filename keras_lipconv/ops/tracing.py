@@ -29,6 +29,13 @@ def fused_on_jax(*static: int) -> Callable[[Function], Function]:
     return decorate
 
 
+def as_one_node(function: Function) -> Function:
+    """Wrap a function so that TensorFlow's graphs call it, and hold no copy of its ops."""
+    import tensorflow as tf
+
+    return tf.function(function, autograph=False, experimental_attributes={"_noinline": True})
+
+
 def traced_once(function: Elementwise) -> Elementwise:
     """Wrap `function(x, count)`, whose results have `x`'s shape and need no gradient.
 
@@ -39,9 +46,8 @@ def traced_once(function: Elementwise) -> Elementwise:
     def compiled(count: int, dtype: str) -> Callable[[Tensor], tuple[Tensor, ...]]:
         import tensorflow as tf
 
-        options = {"autograph": False, "experimental_attributes": {"_noinline": True}}
         with tf.init_scope():  # So that it belongs to no model's graph.
-            traced = tf.function(lambda x: function(x, count), **options)
+            traced = as_one_node(lambda x: function(x, count))
             concrete = traced.get_concrete_function(tf.TensorSpec([None], dtype))
 
         def at_any_shape(x: Tensor) -> tuple[Tensor, ...]:

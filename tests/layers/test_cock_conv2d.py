@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import keras_lipconv as klc
 from keras_lipconv.layers.convolutional import cock_conv2d
 from keras_lipconv.ops import batch_slices
-from keras_lipconv.ops.bands import mixing, slices
+from keras_lipconv.ops.bands import mixing
 from keras_lipconv.ops.bands.plan import band_plan
 from tests import oracles
 from tests.oracles import array, model_of, normal, randomized, singular_values
@@ -65,7 +65,7 @@ def test_a_graph_in_slices_has_the_values_and_gradients_of_the_whole_batch(size,
             y = layer(x, training=True)
         return [y, *tape.gradient(y, [x, *layer.trainable_weights], upstream)]
 
-    monkeypatch.setattr(slices, "_CACHED_VALUES_PER_CORE", 1)
+    monkeypatch.setattr(batch_slices, "_CACHED_VALUES_PER_CORE", 1)
     monkeypatch.setattr(batch_slices, "_MAX_SLICES", 3)  # Of two samples, two and one.
     monkeypatch.setattr(mixing, "_MIN_ROWS_PER_CHANNEL", 1e-9)
     x = tf.constant(normal(5, *size, 3))

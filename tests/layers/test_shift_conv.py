@@ -10,6 +10,7 @@ import keras_lipconv as klc
 from keras_lipconv import layers
 from keras_lipconv.certification import rounding_sums
 from keras_lipconv.certification.rules.lookup import rule_for
+from keras_lipconv.ops.autodiff.gradients import pull_back
 from keras_lipconv.ops.shifts import shift_of
 from tests import oracles
 from tests.oracles import array, model_of, normal
@@ -54,6 +55,26 @@ def test_outputs_match_a_loop(name, padding):
     oracles.randomized(layer, shape)
     x = normal(2, *shape)
     np.testing.assert_allclose(array(layer(x)), by_loop(x, layer, offsets), atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "offsets"),
+    [
+        LAYOUTS["wide"],
+        ((5, 16), {"dilation_rate": 7}, [(0,)] * 8 + [(-7,)] * 4 + [(7,)] * 4),
+    ],
+)
+def test_a_training_pass_and_its_gradient_match_the_loop(shape, options, offsets):
+    layer = oracles.randomized(CLASSES[len(shape) - 1](5, t=7, **options), shape)
+    x, change = normal(2, 3, *shape)
+    expected = by_loop(x, layer, offsets)
+    np.testing.assert_allclose(array(layer(x, training=True)), expected, atol=2e-5)
+
+    upstream = normal(*expected.shape, seed=1)
+    tensor = keras.ops.convert_to_tensor
+    (gradient,) = pull_back(lambda x: layer(x, training=True), [tensor(x)], tensor(upstream))
+    moved = by_loop(x + change, layer, offsets) - expected
+    assert np.vdot(array(gradient), change) == pytest.approx(np.vdot(upstream, moved), abs=1e-3)
 
 
 def test_a_batch_that_is_cut_into_slices_matches_the_loop(monkeypatch):
@@ -148,7 +169,7 @@ def test_both_mixes_sum_their_outputs_in_few_orders(places, outputs):
 
 
 @oracles.tensorflow_only
-@pytest.mark.parametrize(("padding", "filters"), [("circular", 128), ("circular", 8), ("same", 8)])
+@pytest.mark.parametrize(("padding", "filters"), [("circular", 8), ("same", 8)])
 def test_a_graph_without_a_size_gives_the_same_values_and_gradients(padding, filters):
     import tensorflow as tf
 

@@ -60,7 +60,7 @@ class BaseShiftConv(BaseOrthogonalConv):
         return self._finish(functools.partial(self._with_strides, convolve), inputs)
 
     def _convolve_folded(self, images: Tensor, training: bool = False) -> Tensor:
-        return convolve_shifted(self, images, *self._mixes(training))
+        return convolve_shifted(self, images, *self._mixes(training), training=training)
 
     def _add_bias(self, outputs: Tensor) -> Tensor:
         return outputs  # The second mix has added it.

@@ -17,7 +17,9 @@ def shift_between(layer: BaseConv, second: Tensor) -> Shift:
     return shift_of(second.shape[0], layer.kernel_size, layer.dilation_rate, layer._inner_padding)
 
 
-def convolve_shifted(layer: BaseConv, x: Tensor, first: Tensor | None, second: Tensor) -> Tensor:
+def convolve_shifted(
+    layer: BaseConv, x: Tensor, first: Tensor | None, second: Tensor, training: bool = False
+) -> Tensor:
     """Apply the mixes, the shift and the bias of a shift layer or its fixed form."""
 
     def cast(weights: Tensor | None) -> Tensor | None:
@@ -25,7 +27,8 @@ def convolve_shifted(layer: BaseConv, x: Tensor, first: Tensor | None, second: T
             return None
         return ops.cast(ops.convert_to_tensor(weights), layer.compute_dtype)
 
-    return shift_conv(x, cast(first), cast(second), cast(layer.bias), shift_between(layer, second))
+    shift = shift_between(layer, second)
+    return shift_conv(x, cast(first), cast(second), cast(layer.bias), shift, training)
 
 
 class FixedShiftConv(BaseConv):

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from keras import ops
 
 from keras_lipconv.ops.bands.groups import Band
-from keras_lipconv.ops.bands.mixing import mixer
+from keras_lipconv.ops.bands.mixing import mixer, most_slices
 from keras_lipconv.ops.bands.plan import BandPlan
-from keras_lipconv.ops.bands.slices import slices
 from keras_lipconv.ops.bands.transform import Transform
+from keras_lipconv.ops.batch_slices import batch_slices, map_slices
 from keras_lipconv.ops.orthogonal.newton import orthogonalize, orthogonalize_complex
 from keras_lipconv.ops.orthogonal.product import orthogonal_product, product_pays
 from keras_lipconv.ops.tensors import dtype_of, mix_channels
@@ -47,13 +47,11 @@ def band_conv(x: Tensor, matrices: Sequence[Tensor], plan: BandPlan) -> Tensor:
     matrices = [ops.cast(matrix, dtype_of(x)) for matrix in matrices]
     if not plan.stages:
         return mix_channels(x, matrices[0])
-    parts = slices(x, matrices, plan)
+    values = sum(plan.sizes) * max(x.shape[-1], matrices[0].shape[-1])
+    parts = batch_slices(x, values, most_slices(matrices, plan, x.shape[0]))
     transform = Transform(plan, x)
     mix = mixer(matrices, plan, batch=parts[0].shape[0])
-    outputs = [transform.synthesise(mix(transform.analyse(part))) for part in parts]
-    if len(outputs) == 1:
-        return outputs[0]
-    return ops.concatenate(outputs)
+    return map_slices(lambda part: transform.synthesise(mix(transform.analyse(part))), parts)
 
 
 def training_band_conv(x: Tensor, proxy: Tensor, plan: BandPlan, t: int | None) -> Tensor:

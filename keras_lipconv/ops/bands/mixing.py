@@ -7,11 +7,11 @@ from typing import TypeAlias
 import numpy as np
 from keras import ops
 
-from keras_lipconv.ops.autodiff.custom_gradient import ValueAndGradient, with_gradient
 from keras_lipconv.ops.bands.groups import Band
 from keras_lipconv.ops.bands.plan import BandPlan
 from keras_lipconv.ops.orthogonal.product import USUAL_BATCH
-from keras_lipconv.ops.tensors import constant_like, gather, mix_channels, split_by_sizes
+from keras_lipconv.ops.permutation import permute
+from keras_lipconv.ops.tensors import constant_like, mix_channels, split_by_sizes
 from keras_lipconv.utils.aliases import Tensor
 
 # It takes and returns (coefficients, batch, channels).
@@ -33,8 +33,10 @@ def mixer(matrices: Sequence[Tensor], plan: BandPlan, batch: int | None) -> Mixe
     return _by_sorting(matrices, plan)
 
 
-def most_slices(matrices: Sequence[Tensor], plan: BandPlan, batch: int) -> int:
+def most_slices(matrices: Sequence[Tensor], plan: BandPlan, batch: int | None) -> int:
     """Return into how many slices a batch can be cut before their products get too small."""
+    if not isinstance(batch, int):
+        return 1
     channels = min(matrices[0].shape[-2:])
     if _tiles_pay(matrices[0], plan, batch):
         return batch // _fewest_samples_for_tiles(plan, channels)
@@ -131,15 +133,3 @@ def mix_bands(
             outputs.append(mix_channels(cosines, real) + mix_channels(sines, imag))
             outputs.append(mix_channels(sines, real) - mix_channels(cosines, imag))
     return ops.concatenate(outputs, axis)
-
-
-def permute(x: Tensor, order: Tensor, inverse: Tensor, axis: int = 1) -> Tensor:
-    """Reorder an axis. The gradient is the inverse gather, not autodiff's slow scatter."""
-
-    def gradient(upstream: Tensor) -> Tensor:
-        return gather(upstream, inverse, axis)
-
-    def forward(x: Tensor) -> ValueAndGradient:
-        return gather(x, order, axis), gradient
-
-    return with_gradient(forward, x)

@@ -11,7 +11,8 @@ import numpy as np
 from keras import ops
 
 from keras_lipconv.ops.bands.groups import all_bands, groups_of
-from keras_lipconv.ops.bands.mixing import mix_bands, permute
+from keras_lipconv.ops.bands.mixing import mix_bands
+from keras_lipconv.ops.permutation import permute
 from keras_lipconv.ops.tensors import at_least_float32, dtype_of, transposed
 from keras_lipconv.utils.aliases import Shape, Tensor
 

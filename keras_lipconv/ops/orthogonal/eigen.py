@@ -8,6 +8,7 @@ from keras import ops
 
 from keras_lipconv.ops.orthogonal import lapack
 from keras_lipconv.ops.tensors import constant_like, is_traced, transposed
+from keras_lipconv.ops.tracing import as_one_node
 from keras_lipconv.utils.aliases import Tensor
 
 # Below this side, LAPACK gains less than a call into Python costs.
@@ -31,7 +32,7 @@ def gram_eigh(z: Tensor, training: bool, is_complex: bool = False) -> tuple[Tens
 
     solve = functools.partial(_by_device, is_complex=is_complex)
     if is_traced(z):  # With branches in the step's own graph, its peak memory is 180 MiB higher.
-        solve = tf.function(solve, autograph=False, experimental_attributes={"_noinline": True})
+        solve = as_one_node(solve)
     values, as_rows = solve(z)
     return tf.stop_gradient(values), transposed(tf.stop_gradient(as_rows))
 
@@ -45,10 +46,13 @@ def _by_device(z: Tensor, is_complex: bool) -> tuple[Tensor, Tensor]:
 
     def by_lapack() -> tuple[Tensor, Tensor]:
         solve = functools.partial(_by_lapack, is_complex=is_complex)
-        values, as_rows = tf.numpy_function(solve, [z], [z.dtype, z.dtype], stateful=False)
-        values.set_shape((*stack, side))
-        as_rows.set_shape((*stack, side, side))
-        return values, as_rows
+        # A call takes one thread, so each matrix has its own, and several run at once.
+        solved = [
+            tf.numpy_function(solve, [matrix], [z.dtype, z.dtype], stateful=False)
+            for matrix in tf.unstack(tf.reshape(z, (-1, rows, columns)))
+        ]
+        values, as_rows = zip(*solved, strict=True)
+        return tf.reshape(values, (*stack, side)), tf.reshape(as_rows, (*stack, side, side))
 
     def by_backend() -> tuple[Tensor, Tensor]:
         values, vectors = _by_backend(z)
