@@ -33,6 +33,12 @@ def new_session() -> None:
     keras.config.set_dtype_policy(policy)
 
 
+def may_outgrow_process(runtime: Runtime, trials: int) -> bool:
+    """Whether TensorFlow may compile more models in so many trials than a process should keep."""
+    is_compiled = keras.backend.backend() == "tensorflow" and bool(runtime.xla)
+    return is_compiled and trials > COMPILED_MODELS_KEPT
+
+
 @contextlib.contextmanager
 def quick_collections() -> Iterator[None]:
     """Keep the garbage collector from walking all of the backend's modules after every trial."""

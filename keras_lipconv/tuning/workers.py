@@ -74,16 +74,19 @@ def serve(tuner: keras_tuner.Tuner, command: Sequence[str] = (), count: int = 0)
                 deaths += 1
                 if deaths > (oracles.MAX_INTERRUPTIONS + 1) * count:
                     raise ValueError("The workers keep dying. Their messages are above.")
-                print(
-                    f"Worker {index} ended with status {process.returncode}. Starting it again.",
-                    flush=True,
-                )
+                print(_why_replaced(index, process.returncode), flush=True)
                 running[index] = _start(command, index, count)
         oracle.raise_any_error()
     finally:
         for process in running.values():
             process.kill()
             process.communicate()
+
+
+def _why_replaced(index: int, status: int) -> str:
+    if status == 0:
+        return f"Worker {index} is replaced, to free what XLA has compiled."
+    return f"Worker {index} ended with status {status}. Starting it again."
 
 
 def _start(command: Sequence[str], index: int, count: int) -> subprocess.Popen:

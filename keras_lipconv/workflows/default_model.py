@@ -6,8 +6,10 @@ from keras_lipconv.data import ImageData
 from keras_lipconv.models import catalogue
 from keras_lipconv.models.options import OptionValue
 from keras_lipconv.tasks import Task
+from keras_lipconv.training import migrations
 from keras_lipconv.training.config import TrainConfig, check_values
 from keras_lipconv.training.teaching.course import Course
+from keras_lipconv.utils.aliases import Config
 
 
 def chosen_for(
@@ -15,7 +17,7 @@ def chosen_for(
     data: ImageData,
     task: Task,
     course: Course | None = None,
-    begun_with: str | None = None,
+    begun: Config | None = None,
     searched: Mapping[str, Sequence[OptionValue]] | None = None,
 ) -> TrainConfig:
     """Return the options with the best model for the data, if that takes them.
@@ -25,7 +27,7 @@ def chosen_for(
         data: The splits.
         task: It knows the best model.
         course: The teacher and the unlabelled samples, if there are any.
-        begun_with: The default of stored work that may go on.
+        begun: The `config.json` of stored work that may go on. It keeps the default of its day.
         searched: The lists of values that a search is to try.
     """
     unlabelled = course.unlabelled if course else None
@@ -33,7 +35,7 @@ def chosen_for(
     if data.are_signals or data.train.has_maps:
         return config.updated({"model": best})
     try:
-        chosen = config.updated({"model": begun_with or best})
+        chosen = config.updated({"model": migrations.former_default(begun or {}) or best})
         for name, values in (searched or {}).items():
             check_values(chosen.model, name, values)
     except ValueError:

@@ -73,32 +73,24 @@ class Destination:
         return {"command": self.command.words if self.command else None}
 
     def choose(
-        self,
-        source: TrainingSource,
-        make_job: Callable[[ImageData, str | None], SomeJob],
-        make_old_job: Callable[[ImageData, str | None, Config], SomeJob] | None = None,
+        self, source: TrainingSource, make_job: Callable[[ImageData, Config], SomeJob]
     ) -> tuple[SomeJob, RunFolder | None]:
         """Return the job on these data and its folder.
 
-        Earlier work keeps the split that it had. It also keeps its default model, which `make_job`
-        gets after the data. For work of version 0.1.0, `make_old_job` takes its place if there is
-        one, and also gets the `config.json`.
+        Earlier work keeps the split and the defaults that it had. For those, `make_job` gets its
+        `config.json` after the data, and for new work an empty one.
         """
         for config in self._old_configs(source.name):
             data = source.as_begun(config) if migrations.is_old(config) else source.for_new_run()
             if data is None:
                 continue
-            begun_with = migrations.former_default(config)
-            if make_old_job and migrations.is_old(config):
-                job = make_old_job(data, begun_with, config)
-            else:
-                job = make_job(data, begun_with)
+            job = make_job(data, config)
             folder = self._folder_for(job)
             if self.given and self.given.is_begun() and not self.overwrite:
                 return job, folder  # If a flag differs, the folder will name it.
             if folder and folder.continues(job.settings, self.overwrite, self.is_search):
                 return job, folder
-        job = make_job(source.for_new_run(), None)
+        job = make_job(source.for_new_run(), {})
         return job, self._folder_for(job)
 
     def _folder_for(self, job: Job) -> RunFolder | None:

@@ -4,7 +4,7 @@ from keras_lipconv.data import ImageData, Reading
 from keras_lipconv.data.preparing import paths_in
 from keras_lipconv.data.teaching import extra
 from keras_lipconv.training.run_folder import RunFolder
-from keras_lipconv.training.teaching import summary, teachers
+from keras_lipconv.training.teaching import learners, summary, teachers
 from keras_lipconv.training.teaching.course import Course
 from keras_lipconv.training.teaching.options import TeacherOptions
 from keras_lipconv.utils import arguments, progress
@@ -18,7 +18,7 @@ class Teaching:
         teacher: As in `train`.
         unlabeled: As in `train`.
         options: The fields of `TeacherOptions` that are set.
-        seed: That of the run.
+        seed: That of the run, like `xla`.
     """
 
     def __init__(
@@ -27,6 +27,7 @@ class Teaching:
         unlabeled: extra.Samples | None,
         options: Config,
         seed: int,
+        xla: bool | None,
     ):
         if options and teacher is None and unlabeled is None:
             name, value = next(iter(options.items()))
@@ -36,10 +37,10 @@ class Teaching:
                 raise ValueError(f"There is no file or folder {path}, which `unlabeled` names.")
         self._options = TeacherOptions(**options)
         self._unlabeled = unlabeled
-        self._seed = seed
+        self._learning = learners.Learning(self._options.teacher_epochs, seed, xla)
         self._teacher = None
         if teacher is not None:
-            self._teacher = teachers.find(teacher, self._options.teacher_epochs, seed)
+            self._teacher = teachers.find(teacher, self._learning)
 
     def refuse_to_lose(self, folder: RunFolder | None) -> None:
         """Raise if the run would replace its own teacher."""
@@ -58,8 +59,7 @@ class Teaching:
             fields = {name: value for name, value in reading.items() if name != "image_size"}
             show_progress = verbose and progress.is_watched()
             samples = extra.read(self._unlabeled, data, Reading(**fields), show_progress)
-        epochs = self._options.teacher_epochs
-        teacher = self._teacher or teachers.default_for(data, epochs, self._seed)
+        teacher = self._teacher or teachers.default_for(data, self._learning)
         return Course(teacher, samples, self._options)
 
 

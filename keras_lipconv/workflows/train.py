@@ -128,7 +128,6 @@ def train(
     named = tasks.named(task)
     of_teacher = teacher_options.take(options)
     config = configure(model, options)
-    asked = teaching.Teaching(teacher, unlabeled, of_teacher, config.seed)
     wanted = Asked(epsilons, norm, noise, captures)
     refinement = Refinement(method, refine_seconds)
     if config.family and (new_head or freeze_body or input_max):
@@ -139,6 +138,7 @@ def train(
     if not config.family and not is_path(model):
         strategy = _without_strategy(strategy)
     runtime = _command.runtime if _command else start_runtime(device, strategy, xla)
+    asked = teaching.Teaching(teacher, unlabeled, of_teacher, config.seed, runtime.asks_for_xla)
     destination = Destination(out, overwrite, _command)
     _require_usable(destination, runtime)
     asked.refuse_to_lose(destination.given)
@@ -149,14 +149,14 @@ def train(
     named = named or (start and start.task) or destination.begun_task()
     source = inputs.TrainingSource(data, start and start.model, config.family, named, **reading)
 
-    def make_job(whole: ImageData, begun_with: str | None) -> Training:
+    def make_job(whole: ImageData, begun: Config) -> Training:
         task = named or tasks.find(whole.task)
         task.require_method(refinement)
         images = inputs.with_validation(inputs.with_default_radii(whole, task), validation)
         course = asked.course(images, reading, verbose)
         chosen = config
         if model is None:
-            chosen = default_model.chosen_for(config, images, task, course, begun_with)
+            chosen = default_model.chosen_for(config, images, task, course, begun)
         own = start.own_model(config, data, images, task) if start else None
         radii = wanted.radii(images, task.default_epsilons(images), reading)
         plan = Plan.of(chosen, images, task, own, course=course, replicas=runtime.replicas)

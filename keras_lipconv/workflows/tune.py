@@ -23,14 +23,14 @@ from keras_lipconv.reports import page, search_tables
 from keras_lipconv.tasks import class_data
 from keras_lipconv.tasks.radii import Asked, Epsilons, Radii
 from keras_lipconv.tasks.refining import Refinement
-from keras_lipconv.training import display
+from keras_lipconv.training import display, migrations
 from keras_lipconv.training.config import TrainConfig, split_space
 from keras_lipconv.training.distribution import Runtime, on_its_device, start_runtime
 from keras_lipconv.training.plan import Plan
 from keras_lipconv.training.run_folder import RunFolder
 from keras_lipconv.training.teaching import options as teacher_options
 from keras_lipconv.training.teaching import teachers
-from keras_lipconv.tuning import allowance, leaderboard, objectives, tuners
+from keras_lipconv.tuning import allowance, leaderboard, objectives, reuse, tuners
 from keras_lipconv.tuning.search import Outcome, Search
 from keras_lipconv.tuning.workers import exit_with_local_chief
 from keras_lipconv.utils import arguments, progress
@@ -131,7 +131,6 @@ def tune(
     named = tasks.named(task)
     of_teacher = teacher_options.take(options)
     config, lists = split_space(model, options)
-    asked = teaching.Teaching(teacher, unlabeled, of_teacher, config.seed)
     build = _users_build(model, config, input_max)
     wanted = Asked(epsilons, norm, noise, captures)
     refinement = Refinement(method, refine_seconds)
@@ -146,13 +145,17 @@ def tune(
     fills_the_time = retrain is True and minutes is not None
     runtime = _command.runtime if _command else start_runtime(device, "none", xla)
     exit_with_local_chief()
+    # A worker can repeat a command, but not all that a program may have set up before its call.
+    if _command and reuse.may_outgrow_process(runtime, trials) and not tuners.is_chief():
+        workers = workers or 1
+    asked = teaching.Teaching(teacher, unlabeled, of_teacher, config.seed, runtime.asks_for_xla)
 
     example = _built(build, keras_tuner.HyperParameters()) if build else None
     destination = Destination(out, overwrite, _command, is_search=True)
     named = named or destination.begun_task()
     source = inputs.TrainingSource(data, example, config.family, named, **reading)
 
-    def make_job(whole: ImageData, begun_with: str | None, old: Config | None = None) -> _Tuning:
+    def make_job(whole: ImageData, begun: Config) -> _Tuning:
         task = named or tasks.find(whole.task)
         task.require_method(refinement)
         whole = inputs.with_default_radii(whole, task)
@@ -162,7 +165,7 @@ def tune(
         course = asked.course(searched, reading, verbose)
         chosen = config
         if model is None:
-            chosen = default_model.chosen_for(config, whole, task, course, begun_with, lists)
+            chosen = default_model.chosen_for(config, whole, task, course, begun, lists)
         make_own = None
         if build:
             make_own = functools.partial(_model_and_white, build, data, whole, input_max)
@@ -181,13 +184,13 @@ def tune(
             runtime=runtime,
             make_own=make_own,
             course=course,
-            old=old,
+            old=begun if migrations.is_old(begun) else None,
             only_screens=fills_the_time,
         )
         return _Tuning(search, whole, source.name, radii, refinement, verbose)
 
     asked.refuse_to_lose(destination.given)
-    job, kept = destination.choose(source, make_job, make_old_job=make_job)
+    job, kept = destination.choose(source, make_job)
     progress.say(job.search.first.task.describe(job.search.first.data), verbose)
     teaching.describe(job.search.first.course, job.search.first.data, verbose)
     job.search.first.blueprint.require_bound()

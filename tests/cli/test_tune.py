@@ -81,3 +81,19 @@ def test_a_family_without_certificates_is_scored_by_clean_accuracy(tmp_path):
     (row,) = rows(tmp_path)
     score = read(tmp_path / "metrics.json")["search"]["score"]
     assert score == float(row["val_accuracy"]) > float(row["val_certified_accuracy"])
+
+
+@pytest.mark.parametrize(
+    ("words", "workers"),
+    [(["--xla", "--trials", 13], 1), (["--xla", "--trials", 12], 0), (["--trials", 13], 0)],
+)
+def test_a_long_search_under_xla_runs_in_a_worker(words, workers, tmp_path, monkeypatch):
+    asked = []
+
+    def stop(search, folder, trials, local_workers, **options):
+        asked.append(local_workers)
+        raise ValueError("No trial is needed.")
+
+    monkeypatch.setattr("keras_lipconv.tuning.search.Search.run", stop)
+    call(*SEARCH, *words, "--out", tmp_path / "search")
+    assert asked == [workers]

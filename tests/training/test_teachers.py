@@ -16,6 +16,7 @@ from keras_lipconv.training.plan import Plan
 from keras_lipconv.training.teaching import exam, keras_models, soft_targets, teachers
 from keras_lipconv.training.teaching.base import Ready
 from keras_lipconv.training.teaching.course import Course
+from keras_lipconv.training.teaching.learners import Learning
 from keras_lipconv.training.teaching.options import TeacherOptions
 
 NAMES = tuple("abcdefghij")
@@ -201,7 +202,18 @@ def test_soft_targets_ask_for_a_margin_in_step_with_their_sureness():
 def test_the_default_teacher_suits_the_data_and_what_is_installed(data, monkeypatch):
     monkeypatch.setattr(repository, "is_installed", lambda: True)
     signals = klc.data.load((np.random.default_rng(0).random((10, 16)), np.arange(10) % 2), dims=1)
-    assert "resnet18" in teachers.default_for(data, None, 0).name
-    assert "ordinary network" in teachers.default_for(signals, None, 0).name
+    assert "resnet18" in teachers.default_for(data, Learning(None, 0)).name
+    assert "ordinary network" in teachers.default_for(signals, Learning(None, 0)).name
     monkeypatch.setattr(repository, "is_installed", lambda: False)
-    assert "ordinary network" in teachers.default_for(data, None, 0).name
+    assert "ordinary network" in teachers.default_for(data, Learning(None, 0)).name
+
+
+@pytest.mark.parametrize("asked", [{"teacher": "mlp-3"}, {"unlabeled": np.zeros((4, 8, 8, 1))}])
+def test_a_teacher_that_is_trained_first_follows_the_choice_of_xla(asked, monkeypatch):
+    def stop(model, *args):
+        raise InterruptedError(model.jit_compile)
+
+    monkeypatch.setattr("keras_lipconv.training.fit.fit", stop)
+    monkeypatch.setattr(repository, "is_installed", lambda: False)
+    with pytest.raises(InterruptedError, match="True"):
+        klc.train("lipmlp", "digits", xla=True, verbose=False, **asked)

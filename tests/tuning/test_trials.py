@@ -139,7 +139,7 @@ def test_a_new_worker_replaces_one_that_has_compiled_enough(monkeypatch, capsys)
     options = {"trials": 2, "epochs": 1, "workers": 1, "xla": True, **QUIET}
     run = klc.tune(build_and_retire, (ROWS, CLASSES), **options)
     assert [trial.failure for trial in run.trials] == [None, None]
-    assert "Worker 0 ended with status 0" in capsys.readouterr().out
+    assert "Worker 0 is replaced" in capsys.readouterr().out
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -11,6 +12,7 @@ from keras_lipconv.data.batches import channel_statistics
 from keras_lipconv.models.families import lipsoundnet
 from keras_lipconv.training import trainer
 from keras_lipconv.training.config import TrainConfig
+from keras_lipconv.training.distribution import Runtime
 from keras_lipconv.training.own_model import OwnModel
 from keras_lipconv.training.plan import Plan
 from keras_lipconv.training.run_folder import RunFolder
@@ -26,15 +28,24 @@ _MOST_WIDTH = 128
 _MOST_STAGES = 6
 
 
+class Learning(NamedTuple):
+    """How a teacher is trained. Each field is the argument of `train`, for the teacher."""
+
+    epochs: int | None
+    seed: int
+    xla: bool | None = None
+
+
 class FromCatalogue(Teacher):
     """A model of the catalogue, trained as `train` would."""
 
-    def __init__(self, model: str, epochs: int | None, seed: int):
-        self._config = TrainConfig(model, epochs=epochs, seed=seed)
+    def __init__(self, model: str, learning: Learning):
+        self._config = TrainConfig(model, epochs=learning.epochs, seed=learning.seed)
+        self._xla = learning.xla
         self.name = f"{model}, trained on the labels"
 
     def open(self, data: ImageData, folder: Path, verbose: bool) -> Ready:
-        return _trained(Plan.of(self._config, data), self.name, folder, verbose)
+        return _trained(Plan.of(self._config, data), self.name, self._xla, folder, verbose)
 
 
 class PlainNetwork(Teacher):
@@ -42,22 +53,23 @@ class PlainNetwork(Teacher):
 
     name = "an ordinary network, trained on the labels"
 
-    def __init__(self, epochs: int | None, seed: int):
-        self._epochs = epochs
-        self._seed = seed
+    def __init__(self, learning: Learning):
+        self._learning = learning
 
     def open(self, data: ImageData, folder: Path, verbose: bool) -> Ready:
         config = TrainConfig(
             None,
             loss="cross_entropy",
             augment="crop_flip" if data.can_flip and not data.are_signals else "none",
-            epochs=self._epochs,
+            epochs=self._learning.epochs,
             batch_size=_BATCH_SIZE,
-            seed=self._seed,
+            seed=self._learning.seed,
         )
-        keras.utils.set_random_seed(self._seed)
+        keras.utils.set_random_seed(config.seed)
         own = OwnModel.of(_plain_network(data), config, data.image_shape, 1.0)
-        return _trained(Plan.of(config, data, own=own), self.name, folder, verbose)
+        return _trained(
+            Plan.of(config, data, own=own), self.name, self._learning.xla, folder, verbose
+        )
 
 
 class Forest(Teacher):
@@ -84,9 +96,9 @@ class Forest(Teacher):
         return Ready(answer, data.class_names)
 
 
-def _trained(plan: Plan, name: str, folder: Path, verbose: bool) -> Ready:
+def _trained(plan: Plan, name: str, xla: bool | None, folder: Path, verbose: bool) -> Ready:
     progress.say(f"Preparing the teacher: {name} for {plan.epochs} epoch(s).", verbose)
-    model = trainer.train(plan, RunFolder(folder), verbose=verbose).model
+    model = trainer.train(plan, RunFolder(folder), Runtime(asks_for_xla=xla), verbose).model
     return keras_models.ready(model, plan.data)
 
 

@@ -22,13 +22,13 @@ from keras_lipconv.utils import arguments, progress
 Given: TypeAlias = keras.Model | str | os.PathLike | Callable[[np.ndarray], np.ndarray]
 
 
-def find(given: Given, epochs: int | None, seed: int) -> Teacher:
-    """Return the teacher that the user means. `epochs` and `seed` are for one that is trained."""
+def find(given: Given, learning: learners.Learning) -> Teacher:
+    """Return the teacher that the user means. `learning` is for one that is trained."""
     is_pretrained = isinstance(given, str) and given.partition(":")[0] == "pretrained"
     if isinstance(given, str) and not is_pretrained and not stored.is_stored(given):
-        return _by_name(given, epochs, seed)
-    if epochs is not None:
-        raise arguments.invalid("teacher_epochs", "left out for a ready teacher", epochs)
+        return _by_name(given, learning)
+    if learning.epochs is not None:
+        raise arguments.invalid("teacher_epochs", "left out for a ready teacher", learning.epochs)
     if is_pretrained:
         return Pretrained(str(given).partition(":")[2])
     if is_path(given):
@@ -41,22 +41,22 @@ def find(given: Given, epochs: int | None, seed: int) -> Teacher:
     raise ValueError(f"`teacher` must be {rule}. Received: a {type(given).__name__}")
 
 
-def default_for(data: ImageData, epochs: int | None, seed: int) -> Teacher:
+def default_for(data: ImageData, learning: learners.Learning) -> Teacher:
     """Return the teacher for unlabelled samples if the user names none."""
     if data.noun == "row":
-        return learners.Forest(seed)
+        return learners.Forest(learning.seed)
     if pretrained.suits(data) and repository.is_installed():
         return Pretrained("")
-    return learners.PlainNetwork(epochs, seed)
+    return learners.PlainNetwork(learning)
 
 
-def _by_name(name: str, epochs: int | None, seed: int) -> Teacher:
+def _by_name(name: str, learning: learners.Learning) -> Teacher:
     try:
         catalogue.find(name)
     except ValueError:
         rule = f"a .keras file, pretrained, or one of {catalogue.model_names()}"
         raise arguments.invalid("teacher", rule, name) from None
-    return learners.FromCatalogue(name, epochs, seed)
+    return learners.FromCatalogue(name, learning)
 
 
 class Function(Teacher):
