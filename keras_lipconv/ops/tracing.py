@@ -2,11 +2,15 @@
 
 import functools
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import keras
 
 from keras_lipconv.ops.tensors import dtype_of
 from keras_lipconv.utils.aliases import Nested, Tensor
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 Function = Callable[..., Nested]
 Elementwise = Callable[[Tensor, int], tuple[Tensor, ...]]
@@ -29,7 +33,7 @@ def fused_on_jax(*static: int) -> Callable[[Function], Function]:
     return decorate
 
 
-def as_one_node(function: Function) -> Function:
+def as_one_node(function: Function) -> "tf.types.experimental.PolymorphicFunction":
     """Wrap a function so that TensorFlow's graphs call it, and hold no copy of its ops."""
     import tensorflow as tf
 

@@ -108,6 +108,7 @@ class Certifier:
         task: TaskName | None = None,
         method: str = "global",
         box: Limits | None = None,
+        _copies: "Copies | None" = None,
     ):
         graph.has_graph(model)  # It refuses what is no model.
         self._model = model
@@ -119,7 +120,7 @@ class Certifier:
         if box is not None and not self._method.refines():
             raise ValueError('`box` needs `method="local"`. A global radius holds outside any box.')
         self._limits = box
-        self._by_shape: Copies = {}
+        self._by_shape = {} if _copies is None else _copies  # Other certifiers may share them.
 
     def logits_model(self, shape: Shape) -> keras.Model:
         """Return the model that the certificates of classes are about, for this sample shape."""

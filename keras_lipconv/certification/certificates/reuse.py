@@ -17,6 +17,7 @@ class Fingerprint:
     """A model's weights and settings at one moment."""
 
     def __init__(self, model: keras.Model):
+        graph.has_graph(model)  # It refuses what is no model.
         parts = graph.all_layers(model)
         activations = [part.activation for part in parts if getattr(part, "activation", None)]
         # A user's code may read anything, so nothing shows that it is unchanged.
@@ -47,15 +48,15 @@ def kept_certifier(
     box: Limits | None = None,
 ) -> Certifier:
     """Return a certifier with the last one's bounds, if no weight or setting has changed since."""
-    certifier = Certifier(model, threshold=threshold, task=task, method=method, box=box)
     now = Fingerprint(model)
+    copies: Copies = {}
     if model in _KEPT:
-        before, kept_threshold, by_shape = _KEPT[model]
+        before, kept_threshold, kept_copies = _KEPT[model]
         if now.matches(before) and threshold == kept_threshold:
-            certifier._by_shape = by_shape
+            copies = kept_copies
     if now.is_known:
-        _KEPT[model] = (now, threshold, certifier._by_shape)
-    return certifier
+        _KEPT[model] = (now, threshold, copies)
+    return Certifier(model, threshold=threshold, task=task, method=method, box=box, _copies=copies)
 
 
 def _is_users_code(thing: object) -> bool:

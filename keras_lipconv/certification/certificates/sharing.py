@@ -26,6 +26,7 @@ class _Work:
     state: Fingerprint
     reading: tuple[float | None, TaskName | None]
     copies: Copies = dataclasses.field(default_factory=dict)
+    certifiers: list[Certifier] = dataclasses.field(default_factory=list)
     certificates: dict[Hashable, Certificate] = dataclasses.field(default_factory=dict)
 
 
@@ -57,14 +58,17 @@ def certifier(
 ) -> Certifier:
     """Return a certifier of the model as it is now. For global radii, any `method` will do."""
     running = _JOB.get()
-    method = method or (running.method if running else "global")
-    made = Certifier(model, threshold=threshold, task=task, method=method, box=box)
     if running is None:
-        return made
-    now = _Work(model, Fingerprint(model), (threshold, task))
-    if running.work is None or not _is_same(running.work, now):
-        running.work = now
-    made._by_shape = running.work.copies
+        return Certifier(model, threshold=threshold, task=task, method=method or "global", box=box)
+    work = _Work(model, Fingerprint(model), (threshold, task))
+    if running.work and _is_same(running.work, work):
+        work = running.work
+    running.work = work
+    method = method or running.method
+    made = Certifier(
+        model, threshold=threshold, task=task, method=method, box=box, _copies=work.copies
+    )
+    work.certifiers.append(made)
     return made
 
 
@@ -76,7 +80,7 @@ def _is_same(before: _Work, now: _Work) -> bool:
 def once(made: Certifier, split: Hashable, certify: Callable[[], Certificate]) -> Certificate:
     """Return a split's global certificate: from `certify`, unless this very work has it already."""
     running = _JOB.get()
-    if running is None or running.work is None or running.work.copies is not made._by_shape:
+    if running is None or running.work is None or made not in running.work.certifiers:
         return certify()
     found = running.work.certificates
     if split not in found:
