@@ -1,8 +1,5 @@
 """Forward plus backward of layers that are built or traced without a size, as ratios."""
 
-from collections.abc import Callable
-from typing import Any
-
 import keras
 import tensorflow as tf
 
@@ -40,7 +37,7 @@ CASES = {
 }
 
 
-def step(layer: Any, shape: tuple[int, ...], is_open: bool = False) -> Callable[[], Any]:
+def step(layer: keras.Layer, shape: tuple[int, ...], is_open: bool = False) -> harness.Pass:
     """Return a compiled pass with all gradients, whose graph may leave the size open."""
     x = tf.constant(harness.images(*shape))
     upstream = tf.random.normal(layer(x).shape)
@@ -50,7 +47,7 @@ def step(layer: Any, shape: tuple[int, ...], is_open: bool = False) -> Callable[
     ]
 
     @tf.function(autograph=False, input_signature=specs)
-    def run(x: Any, upstream: Any) -> Any:
+    def run(x: tf.Tensor, upstream: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
         with tf.GradientTape() as tape:
             tape.watch(x)
             y = layer(x, training=True)

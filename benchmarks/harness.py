@@ -12,15 +12,24 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+
+if TYPE_CHECKING:  # Some benchmarks time the import, or set what it reads.
+    import keras
+    import tensorflow as tf
+
+    from keras_lipconv.utils.aliases import Nested
+
+# What is timed.
+Pass: TypeAlias = Callable[[], object]
 
 BATCH = 128
 
 
 def in_turns(
-    contenders: Mapping[str, Callable[[], Any]],
+    contenders: Mapping[str, Pass],
     rounds: int,
     warmup: int = 2,
     clock: Callable[[], float] = time.perf_counter,
@@ -42,15 +51,16 @@ def images(*shape: int) -> np.ndarray:
     return np.random.default_rng(0).random(shape, "float32")
 
 
-def forward(model: Any, x: np.ndarray) -> Callable[[], Any]:
+def forward(model: "keras.Model", x: np.ndarray) -> Pass:
     """Return a compiled TensorFlow forward pass on `x`."""
     import tensorflow as tf
 
-    tensor, run = tf.constant(x), tf.function(lambda x: model(x, training=False), autograph=False)
+    tensor = tf.constant(x)
+    run = tf.function(lambda x: model(x, training=False), autograph=False)
     return lambda: run(tensor)
 
 
-def forward_and_backward(layer: Any, x: np.ndarray) -> Callable[[], Any]:
+def forward_and_backward(layer: "keras.Layer", x: np.ndarray) -> Pass:
     """Return a compiled pass that also gives the gradients of the input and of every weight."""
     import tensorflow as tf
 
@@ -58,7 +68,7 @@ def forward_and_backward(layer: Any, x: np.ndarray) -> Callable[[], Any]:
     upstream = tf.random.normal(layer(tensor).shape)
 
     @tf.function(autograph=False)
-    def run(x: Any, upstream: Any) -> Any:
+    def run(x: "tf.Tensor", upstream: "tf.Tensor") -> "Nested":
         with tf.GradientTape() as tape:
             tape.watch(x)
             y = layer(x, training=True)
@@ -67,14 +77,15 @@ def forward_and_backward(layer: Any, x: np.ndarray) -> Callable[[], Any]:
     return lambda: run(tensor, upstream)
 
 
-def training_step(model: Any, batch: int = BATCH, **options: Any) -> Callable[[], Any]:
+def training_step(model: "keras.Model", batch: int = BATCH, **options: object) -> Pass:
     """Return one step of Adam on a fixed batch."""
     import keras
 
     from keras_lipconv.losses import OffsetCrossEntropy
 
     model.compile(keras.optimizers.Adam(1e-3), OffsetCrossEntropy(), **options)
-    x, y = images(batch, *model.input_shape[1:]), np.arange(batch) % 10
+    x = images(batch, *model.input_shape[1:])
+    y = np.arange(batch) % 10
     return lambda: model.train_on_batch(x, y)
 
 
@@ -85,7 +96,7 @@ def peak_memory() -> float:
     return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) / 1024
 
 
-def in_fresh_process(module: str, function: str, *arguments: Any) -> Any:
+def in_fresh_process(module: str, function: str, *arguments: object) -> "Nested":
     """Return what a function of a benchmark gives in a process of its own."""
     call = f"from benchmarks.{module} import {function}; import json; "
     call += f"print('\\n' + json.dumps({function}(*{arguments!r})))"
@@ -118,7 +129,7 @@ def _gpu_name() -> str:
     return (found or "a GPU").splitlines()[0] + "; "
 
 
-def markdown(header: list[str], rows: list[list[Any]]) -> str:
+def markdown(header: list[str], rows: list[list[object]]) -> str:
     """Return a table whose first column is text and whose others are figures."""
     lines = [header, [":--", *["--:"] * (len(header) - 1)], *rows]
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)

@@ -1,7 +1,6 @@
 """LipConvNet with its convolutions swapped for the yardsticks."""
 
 from collections.abc import Callable
-from typing import Any
 
 import keras
 import numpy as np
@@ -10,6 +9,7 @@ from keras import ops
 import keras_lipconv as klc
 from keras_lipconv.ops.convolution import conv
 from keras_lipconv.ops.tensors import transposed
+from keras_lipconv.utils.aliases import Tensor
 
 
 class PrintedConv2D(keras.layers.Layer):
@@ -24,7 +24,7 @@ class PrintedConv2D(keras.layers.Layer):
         self.proxy = self.add_weight((self.side**2, self.filters, shape[-1]), start)
         self.bias = self.add_weight((self.filters,), "zeros")
 
-    def call(self, x: Any) -> Any:
+    def call(self, x: Tensor) -> Tensor:
         v = self.proxy / ops.sqrt(ops.sum(self.proxy**2, (1, 2), keepdims=True))
         s, b = v @ transposed(v), ops.eye(self.filters)
         for _ in range(self.t):
@@ -37,7 +37,7 @@ class PrintedConv2D(keras.layers.Layer):
 
 
 def _swapped(
-    make: Callable[[int, int], Any], head: Callable[[int], Any], **options: Any
+    make: Callable[[int, int], keras.Layer], head: Callable[[int], keras.Layer], **options: object
 ) -> keras.Model:
     model = klc.models.LipConvNet(k=1, **options)
     x = inputs = keras.Input(model.input_shape[1:])
@@ -50,7 +50,7 @@ def _swapped(
     return keras.Model(inputs, x)
 
 
-def stock_network(**options: Any) -> keras.Model:
+def stock_network(**options: object) -> keras.Model:
     """Return LipConvNet with unconstrained, zero-padded `Conv2D` and `Dense` layers."""
     return _swapped(
         lambda filters, side: keras.layers.Conv2D(filters, side, padding="same"),
@@ -59,6 +59,6 @@ def stock_network(**options: Any) -> keras.Model:
     )
 
 
-def printed_network(**options: Any) -> keras.Model:
+def printed_network(**options: object) -> keras.Model:
     """Return LipConvNet on Algorithm 1 as printed: t = 9, all nine frequencies."""
     return _swapped(PrintedConv2D, klc.OrthogonalDense, **options)

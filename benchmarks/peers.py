@@ -1,8 +1,6 @@
 """The PyTorch contenders: orthogonium's AOC layer, and PyTorch's own convolution beside it."""
 
 import copy
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -18,7 +16,7 @@ def _tensor(images: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(images.transpose(0, 3, 1, 2).copy())
 
 
-def _inference(module: torch.nn.Module, images: np.ndarray) -> Callable[[], Any]:
+def _inference(module: torch.nn.Module, images: np.ndarray) -> harness.Pass:
     """Return a forward pass in which every kernel has been computed beforehand."""
 
     def plain(part: torch.nn.Module) -> torch.nn.Module:
@@ -38,7 +36,7 @@ def _inference(module: torch.nn.Module, images: np.ndarray) -> Callable[[], Any]
     return torch.no_grad()(lambda: frozen(x))
 
 
-def layer_passes(name: str, images: np.ndarray) -> tuple[Callable[[], Any], Callable[[], Any]]:
+def layer_passes(name: str, images: np.ndarray) -> tuple[harness.Pass, harness.Pass]:
     """Return a layer's training pass and its inference pass."""
     channels = images.shape[-1]
     layer = torch.nn.Sequential(CONVOLUTIONS[name](channels, channels, 3, padding="same"))
@@ -48,7 +46,7 @@ def layer_passes(name: str, images: np.ndarray) -> tuple[Callable[[], Any], Call
     return lambda: torch.autograd.grad(layer(x), sources, upstream), _inference(layer, images)
 
 
-def network_passes(name: str, batches: dict[str, np.ndarray]) -> dict[str, Callable[[], Any]]:
+def network_passes(name: str, batches: dict[str, np.ndarray]) -> dict[str, harness.Pass]:
     """Return LipConvNet-15's training step, and an inference pass for each batch."""
     parts, channels = [], 3
     for index in range(15):

@@ -7,17 +7,18 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
 
 import keras_lipconv as klc
 from benchmarks import dimensions, harness, speed
+from benchmarks.harness import Pass
 from keras_lipconv.data.batches import TrainingBatches
 from keras_lipconv.training import fit
 from keras_lipconv.training.config import TrainConfig
 from keras_lipconv.training.plan import Plan
+from keras_lipconv.utils.aliases import Nested
 
 SQUARES = [(harness.BATCH, *shape) for shape in speed.SHAPES] + [(8, 112, 64), (8, 224, 32)]
 CASES = {
@@ -43,12 +44,12 @@ RUNTIMES = ["ONNX Runtime", "LiteRT"]
 ROUNDS = 15
 
 
-def ratio(ours: Callable[[], Any], stock: Callable[[], Any], rounds: int = ROUNDS) -> float:
+def ratio(ours: Pass, stock: Pass, rounds: int = ROUNDS) -> float:
     times = harness.in_turns({"ours": ours, "stock": stock}, rounds)
     return times["ours"] / times["stock"]
 
 
-def _frozen(make: Callable[[], Any], shape: tuple[int, ...]) -> keras.Model:
+def _frozen(make: Callable[[], keras.Layer], shape: tuple[int, ...]) -> keras.Model:
     return klc.to_inference_model(keras.Sequential([keras.Input(shape[1:]), make()]))
 
 
@@ -64,7 +65,7 @@ def layers(kind: str = "cock", rounds: int = ROUNDS) -> dict[str, list[float]]:
     return found
 
 
-def _exported(model: keras.Model, path: Path, x: np.ndarray) -> Callable[[], Any]:
+def _exported(model: keras.Model, path: Path, x: np.ndarray) -> Pass:
     import onnxruntime
     from ai_edge_litert.interpreter import Interpreter
 
@@ -88,15 +89,18 @@ def exports() -> dict[str, list[float]]:
     for name, (shape, models) in pairs.items():
         for suffix in ("onnx", "tflite"):
             with tempfile.TemporaryDirectory() as out:
-                paths, x = (Path(out, f"{i}.{suffix}") for i in range(2)), harness.images(*shape)
-                found[name].append(ratio(*map(_exported, models, paths, [x, x]), rounds=5))
+                x = harness.images(*shape)
+                ours = _exported(models[0], Path(out, f"ours.{suffix}"), x)
+                stock = _exported(models[1], Path(out, f"stock.{suffix}"), x)
+                found[name].append(ratio(ours, stock, rounds=5))
     return found
 
 
 def large_memory(name: str) -> float:
     """Return the peak MiB of three steps at 224x224."""
     step = harness.training_step(speed.network(name, input_shape=(224, 224, 3), pooling="grid"), 8)
-    step(), step(), step()
+    for _ in range(3):
+        step()
     return harness.peak_memory()
 
 
@@ -109,7 +113,8 @@ def _around_the_step() -> dict[str, float]:
     clock = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: marks.append(time.monotonic()))
     fit.fit(model, plan, range(3), [clock])
     batches = TrainingBatches(data.train, 1024, 0, plan.augment)
-    batch, epoch = batches(0), batches.dataset(range(1))
+    batch = batches(0)
+    epoch = batches.dataset(range(1))
     calls = {"step": lambda: model.train_on_batch(*batch), "batches": lambda: list(epoch)}
     ms = harness.in_turns(calls, rounds=5, warmup=1)
     bare = batches.steps * ms["step"]
@@ -129,7 +134,7 @@ def networks() -> dict[str, float]:
     }
 
 
-def _on_and_off(function: str, *arguments: Any) -> list[Any]:
+def _on_and_off(function: str, *arguments: object) -> list[Nested]:
     """Return what a function gives with oneDNN on and off, each in a process of its own."""
     found = []
     for setting in "10":
@@ -147,10 +152,10 @@ def layer_table(kind: str, rounds: int, exported: dict[str, list[float]] | None 
     if exported:
         columns += RUNTIMES
         rows = {name: row + exported[name] for name, row in rows.items()}
-    first_four = list(rows.values())[:4]
-    mean = map(statistics.geometric_mean, zip(*first_four, strict=True))
+    squares = list(rows.values())[: len(SQUARES)]
+    mean = map(statistics.geometric_mean, zip(*squares, strict=True))
     table = [[name, cases[name][0][0], *map("{:.2f}".format, row)] for name, row in rows.items()]
-    table.insert(4, ["geometric mean of these", "", *map("{:.2f}".format, mean)])
+    table.insert(len(SQUARES), ["geometric mean of these", "", *map("{:.2f}".format, mean)])
     return harness.markdown(columns, table)
 
 

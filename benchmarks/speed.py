@@ -7,15 +7,16 @@ import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 import keras
 
 import keras_lipconv as klc
 from benchmarks import harness, networks, speed_report
+from keras_lipconv.utils.aliases import Config
 
 SHAPES = ((32, 32), (16, 64), (8, 128), (4, 256))
-LAYERS: dict[str, Callable[[int], Any]] = {
+LAYERS: dict[str, Callable[[int], keras.Layer]] = {
     "stock": lambda n: keras.layers.Conv2D(n, 3, padding="same"),
     "orthogonal": klc.COCKConv2D,
     "shift": klc.ShiftConv2D,
@@ -36,24 +37,22 @@ NETWORKS = {
 YARDSTICKS = {"stock": networks.stock_network, "printed": networks.printed_network}
 
 
-def network(name: str, depth: int = 15, **options: Any) -> keras.Model:
+def network(name: str, depth: int = 15, **options: object) -> keras.Model:
     """Return a contender's LipConvNet."""
     build = YARDSTICKS.get(name, klc.models.LipConvNet)
     return build(depth=depth, **NETWORKS.get(name, {}), **options)
 
 
-def peers() -> Any:
+def peers() -> ModuleType | None:
     """Return the module of PyTorch contenders, or `None` without the `peers` extra."""
-    return (
-        importlib.import_module("benchmarks.peers")
-        if importlib.util.find_spec("orthogonium")
-        else None
-    )
+    if not importlib.util.find_spec("orthogonium"):
+        return None
+    return importlib.import_module("benchmarks.peers")
 
 
-def time_layers(names: list[str], rounds: int) -> dict[str, Any]:
+def time_layers(names: list[str], rounds: int) -> Config:
     """Time a training pass and an inference pass of each layer at each shape."""
-    results: dict[str, Any] = {"training": {}, "inference": {}}
+    results: Config = {"training": {}, "inference": {}}
     for side, channels in SHAPES:
         x = harness.images(harness.BATCH, side, side, channels)
         layers = {name: LAYERS[name](channels) for name in names if name in LAYERS}
@@ -71,7 +70,7 @@ def time_layers(names: list[str], rounds: int) -> dict[str, Any]:
     return results
 
 
-def time_networks(names: list[str], rounds: int) -> dict[str, Any]:
+def time_networks(names: list[str], rounds: int) -> Config:
     """Time LipConvNet-15's training step, and its inference model at batch 128 and batch 1."""
     models = {name: network(name) for name in names if name != "aoc"}
     passes = {"training": {name: harness.training_step(model) for name, model in models.items()}}
@@ -92,7 +91,7 @@ def time_networks(names: list[str], rounds: int) -> dict[str, Any]:
     return {kind: harness.in_turns(passes[kind], repeats[kind], warmup=1) for kind in passes}
 
 
-def first_step_and_memory(name: str, options: dict[str, Any]) -> dict[str, float]:
+def first_step_and_memory(name: str, options: Config) -> dict[str, float]:
     """Return the first training step's ms, tracing included, and the peak MiB after three."""
     if name in ("aoc", "torch"):
         step = peers().network_passes(name, {})["training"]
@@ -101,11 +100,12 @@ def first_step_and_memory(name: str, options: dict[str, Any]) -> dict[str, float
     start = time.perf_counter()
     step()
     first = 1e3 * (time.perf_counter() - start)
-    step(), step()
+    for _ in range(2):
+        step()
     return {"first_step": first, "memory": harness.peak_memory()}
 
 
-def measure_fresh(names: list[str]) -> dict[str, Any]:
+def measure_fresh(names: list[str]) -> Config:
     """Measure each network in a process of its own."""
     cases = {name: (name, {}) for name in [*names, *["torch"] * ("aoc" in names)]}
     cases.update(

@@ -2,12 +2,12 @@
 
 import statistics
 from pathlib import Path
-from typing import Any
 
 from matplotlib.figure import Figure
 
 from benchmarks.harness import markdown
 from keras_lipconv.reports.plots import BLUE, GREY
+from keras_lipconv.utils.aliases import Config
 
 LABELS = {
     "stock": "stock Conv2D",
@@ -38,7 +38,7 @@ def _cell(figures: dict[str, float], name: str) -> str:
     return f"{value:,.{int(value < 100)}f} ({value / figures['stock']:.2f})"
 
 
-def _layers(layers: dict[str, Any]) -> list[str]:
+def _layers(layers: Config) -> list[str]:
     training = layers["training"]
     names = list(next(iter(training.values())))
     rows = [
@@ -64,7 +64,7 @@ def _layers(layers: dict[str, Any]) -> list[str]:
     return text
 
 
-def _networks(results: dict[str, Any]) -> list[str]:
+def _networks(results: Config) -> list[str]:
     columns = {
         title: results["networks"][kind]
         for kind, title in (
@@ -91,7 +91,7 @@ def _networks(results: dict[str, Any]) -> list[str]:
     return text
 
 
-def page(results: dict[str, Any]) -> str:
+def page(results: Config) -> str:
     """Return the results as Markdown."""
     text = [
         "# Speed results",
@@ -109,7 +109,7 @@ def page(results: dict[str, Any]) -> str:
     return "\n\n".join(text) + "\n"
 
 
-def plot(results: dict[str, Any], path: Path) -> None:
+def plot(results: Config, path: Path) -> None:
     """Draw each contender's time over stock's, if layers and networks were both timed."""
     if not {"layers", "networks"} <= set(results):
         return

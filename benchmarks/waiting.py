@@ -86,21 +86,24 @@ def one_run(folder: str, validation: float | None, scores_all: bool) -> dict[str
     return {**seconds, "importing": importing, "memory": harness.peak_memory()}
 
 
-def certify_seconds() -> float:
-    """Return the median CPU time of `Certify` at an epoch's end, on 8 images."""
+def certify_seconds() -> tuple[float, float]:
+    """Return the median time, and that of the CPU, of `Certify` at an epoch's end, on 8 images."""
     import keras_lipconv as klc
 
     model = klc.models.load("cifar10")
     callback = klc.callbacks.Certify(harness.images(8, 32, 32, 3), list(range(8)))
     callback.set_model(model)
     times = []
+    cpu_times = []
     for epoch in range(4):
         for weight in model.trainable_weights:
             weight.assign(0.999 * weight)
-        start = time.process_time()
+        start = time.perf_counter()
+        cpu_start = time.process_time()
         callback.on_epoch_end(epoch, {})
-        times.append(time.process_time() - start)
-    return statistics.median(times[1:])
+        times.append(time.perf_counter() - start)
+        cpu_times.append(time.process_time() - cpu_start)
+    return statistics.median(times[1:]), statistics.median(cpu_times[1:])
 
 
 def column(run: dict[str, float]) -> dict[str, str]:
@@ -129,7 +132,8 @@ def main() -> None:
     print(harness.hardware())
     rows = [[name, first[name], second[name]] for name in first]
     print(harness.markdown(["", "first run", "second run"], rows))
-    print(f"`Certify` on 8 images: {certify_seconds():.2f} CPU seconds an epoch.")
+    seconds, cpu_seconds = certify_seconds()
+    print(f"`Certify` on 8 images: {seconds:.2f} s an epoch, or {cpu_seconds:.2f} CPU seconds.")
 
 
 if __name__ == "__main__":
