@@ -82,9 +82,7 @@ def test_steps_that_are_made_together_are_those_made_alone(monkeypatch, as_rows)
         np.testing.assert_equal(np.concatenate([y for _, y in alone[:7]])[:40], order)
 
 
-@pytest.mark.parametrize("most_mapped", [0, 2**28])
-def test_a_store_gives_the_same_images_mapped_or_read_also_after_it_grows(monkeypatch, most_mapped):
-    monkeypatch.setattr(store, "_MOST_MAPPED_BYTES", most_mapped)
+def test_a_store_gives_its_images_in_any_order_also_after_it_grows():
     images = store.ImageStore(X.shape[1:], "float32")
     images.scale = 1.0
     for start, rows in ((0, [7, 2, 2, 19]), (20, [39, 0, 21])):

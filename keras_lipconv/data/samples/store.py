@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import mmap
 import os
 import tempfile
 import threading
@@ -16,8 +15,6 @@ from keras_lipconv.utils.aliases import Pair, Shape
 
 _ROWS_AT_ONCE = 256
 _BYTES_AT_ONCE = 2**18
-# A store up to this size is mapped, so that a shuffled batch is one copy and not a read per image.
-_MOST_MAPPED_BYTES = 2**28
 
 
 class ImageStore:
@@ -38,7 +35,6 @@ class ImageStore:
         weakref.finalize(self, self._file.close)
         self._unwritten = bytearray()
         self._lock = threading.Lock()
-        self._mapped = np.empty((0, *shape), dtype)
         self._digest = hashlib.sha256(str(self._shape).encode())
         self.count = 0
         self.scale = 255.0
@@ -100,8 +96,6 @@ class ImageStore:
 
     def _stored(self, rows: np.ndarray) -> np.ndarray:
         is_one_run = bool((np.diff(rows) == 1).all())
-        if not is_one_run and 0 < self.count * self._bytes <= _MOST_MAPPED_BYTES:
-            return self._all().take(rows, axis=0)
         images = np.empty((len(rows), *self._shape), self._dtype)
         with self._lock:
             self._write()
@@ -111,16 +105,6 @@ class ImageStore:
                 for image, row in zip(images, rows.tolist(), strict=True):
                     self._read_into(image, row)
         return images
-
-    def _all(self) -> np.ndarray:
-        """Return every image, as a view of the file."""
-        with self._lock:
-            if len(self._mapped) != self.count:
-                self._write()
-                size = self.count * self._bytes
-                content = mmap.mmap(self._file.fileno(), size, access=mmap.ACCESS_READ)
-                self._mapped = np.frombuffer(content, self._dtype).reshape(-1, *self._shape)
-            return self._mapped
 
     def _write(self) -> None:
         try:
