@@ -119,7 +119,7 @@ _FAMILY = catalogue.register(
             "k": (9, 3, 5),
             "t": options.T_VALUES,
             "learning_rate": (0.1, 0.05, 0.2),
-            "train_radius": (56 / 255, 112 / 255, 168 / 255, 36 / 255),
+            "train_radius": (56 / 255, 112 / 255, 168 / 255, 224 / 255),
         },
         defaults={"k": 9},
         recommended=True,
