@@ -47,7 +47,7 @@ def test_a_capped_onednn_is_refused_or_works_but_never_crashes():
     ],
 )
 def test_only_bfloat16_is_refused(start, monkeypatch):
-    monkeypatch.setattr(onednn, "gpu_count", lambda: 0)
+    monkeypatch.setattr(onednn, "is_tensorflow_cpu", lambda: True)
     monkeypatch.setattr(onednn, "_has_bfloat16_kernels", lambda: False)
     start("float32")
     start("mixed_float16")
