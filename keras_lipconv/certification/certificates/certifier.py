@@ -23,7 +23,7 @@ from keras_lipconv.layers import DataInfo
 from keras_lipconv.ops.devices import full_precision
 from keras_lipconv.ops.tensors import to_float64
 from keras_lipconv.utils import progress
-from keras_lipconv.utils.aliases import Shape
+from keras_lipconv.utils.aliases import Nested, Shape
 
 # So many samples are refined at a time: enough to be efficient, and few enough for a lively bar.
 _CHUNK = 128
@@ -244,7 +244,7 @@ class Certifier:
     ) -> np.ndarray:
         """Return the answers, from the outputs that the user sees where the logits may not tell."""
         if _computes_in_16_bits(self._model):
-            outputs = self._model(signature.pack(batch.arrays), training=False)
+            outputs = _own_outputs(self._model, signature.pack(batch.arrays))
         elif classifier.answer.squash and not found.radii.all():
             outputs = classifier.whole(batch.inputs, training=False)
         else:
@@ -345,6 +345,14 @@ def _certificate(
 
 def _computes_in_16_bits(model: keras.Model) -> bool:
     return any(layer.compute_dtype in ("float16", "bfloat16") for layer in graph.all_layers(model))
+
+
+def _own_outputs(model: keras.Model, inputs: Nested) -> Nested:
+    """Run the user's model, compiled if it can be: an eager call takes three times as long."""
+    strategy = getattr(model, "distribute_strategy", None)
+    if strategy and strategy.num_replicas_in_sync > 1:  # Every replica would answer for the batch.
+        return model(inputs, training=False)
+    return model.predict_on_batch(inputs)
 
 
 def takes_unit_pixels(model: keras.Model) -> bool:
