@@ -112,6 +112,7 @@ def test_three_logical_devices_train_with_the_default_batch(tmp_path):
         "from keras_lipconv.cli.main import run; run()"
     )
     words = *TINY, "--strategy", "mirrored", "--method", "global", "--out", tmp_path
+    words += "--mixed-precision", "bfloat16", "--validation", 0.1  # The model itself then answers.
     with started("-c", script, *words, command=[sys.executable]) as process:
         finished(process)
     assert '"batch_size": 126' in (tmp_path / "config.json").read_text()
