@@ -64,14 +64,16 @@ def pareto_plot(results: Sequence["TrialResult"], front: Sequence["TrialResult"]
         panel.scatter(clean, certified, 22, GREY, label="other trials")
     clean, certified = _accuracies(front)
     panel.plot(clean, certified, "o-", color=ORANGE, label="Pareto front")
+    ids_at: dict[tuple[float, float], list[str]] = {}  # Trials that tie share a label.
     for index, result in enumerate(front):
-        point = (clean[index], certified[index])
-        panel.annotate(result.trial_id, point, (5, 4), textcoords="offset points", fontsize=8)
+        ids_at.setdefault((clean[index], certified[index]), []).append(result.trial_id)
+    for point, ids in ids_at.items():
+        panel.annotate(", ".join(ids), point, (5, 4), textcoords="offset points", fontsize=8)
     panel.set(xlabel=f"clean {_title(results)}", ylabel=f"certified {_title(results)}")
     panel.margins(0.08)
     panel.xaxis.set_major_formatter(PercentFormatter(1))
     panel.yaxis.set_major_formatter(PercentFormatter(1))
-    panel.legend(frameon=False, loc="upper left")
+    _legend_on_top(figure, panel)
     return png(figure)
 
 
