@@ -73,6 +73,7 @@ def test_no_module_imports_tensorflow_before_it_is_needed():
 
 
 def test_other_backends_get_the_same_batches_in_the_same_order(monkeypatch):
+    pytest.importorskip("jax")
     batches = TrainingBatches(klc.data.load("digits").train.sample(20), 8, 0, "crop_flip")
     expected = [batches(step) for step in range(3, 9)]  # The real backend compiles the moves.
     monkeypatch.setattr(keras.backend, "backend", lambda: "jax")

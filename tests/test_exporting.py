@@ -215,6 +215,8 @@ def test_no_radius_is_exported_without_a_bound(tmp_path):
 @pytest.mark.sampled(3)
 @pytest.mark.sampled(3)
 def test_several_inputs_are_exported_by_name(form, radius, name, tmp_path):
+    if name.endswith((".onnx", ".tflite")):
+        pytest.importorskip("tf2onnx" if name.endswith(".onnx") else "ai_edge_litert")
     model, _, x, _ = two_inputs(form)
     named = x if form == "dict" else {"z": x[0], "a": x[1]}
     klc.export_model(model, tmp_path / name, x=x, radius=radius)
